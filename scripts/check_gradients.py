@@ -1,0 +1,108 @@
+"""Compare the loop's loss and gradient with the plain model's, for one whole padded batch.
+
+The reference is transformers' own loss, in float64 on the CPU. Start this under `torchrun` to
+cover DDP and FSDP. `make gpu-check` does, and so do the tests, on CPU processes.
+"""
+
+import argparse
+import copy
+import itertools
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from summarize.batching.batch import Batch
+from summarize.batching.order import Order
+from summarize.config import Hardware
+from summarize.machine import Machine, find_machine
+from summarize.models import families
+from summarize.models.loading import start_id
+from summarize.models.memory import recompute_activations
+from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
+from summarize.processes import join
+from summarize.tokens.ragged import Ragged
+from summarize.training.loop import accumulate
+from summarize.training.objectives import CrossEntropy
+from summarize.training.optimizer import Optimizer
+from summarize.training.parallel import Parallel
+from summarize.training.schedule import Schedule
+
+TOLERANCE = {"fp32": 1e-5, "bf16": 1e-1, "fp16": 2e-2}
+VOCABULARY = 200
+# (pairs, max_tokens, gradient checkpointing). One pair leaves every other process without rows.
+SPLITS = [(7, 10_000, False), (7, 90, True), (1, 10_000, False)]
+
+
+def build(family: str) -> Any:
+    rates = {"dropout": 0.0} if family == "bart" else {"dropout_rate": 0.0}
+    words = [f"w{i}" for i in range(VOCABULARY)]
+    return tiny_model(family, word_tokenizer(family, words), width=64, **rates)
+
+
+def random_pairs(model: Any, count: int) -> Batch:
+    random = np.random.RandomState(count)
+    sources, targets = (
+        Ragged.of([random.randint(4, VOCABULARY, random.randint(2, most)) for _ in range(count)])
+        for most in (70, 14)
+    )
+    return Batch(sources, targets, start_id(model), model.config.pad_token_id)
+
+
+def flat_gradient(model: Any) -> torch.Tensor:
+    whole = (getattr(p.grad, "full_tensor", lambda p=p: p.grad)() for p in model.parameters())
+    return torch.cat([gradient.flatten() for gradient in whole]).cpu().double()
+
+
+def error(family: str, machine: Machine, count: int, max_tokens: int, recompute: bool) -> float:
+    """The larger of the loss's and the gradient's errors, each relative to its norm."""
+    model = build(family)
+    pairs, reference = random_pairs(model, count), copy.deepcopy(model).double()
+    ids, _, mask, _, labels = pairs.padded("cpu")
+    expected = reference(input_ids=ids, attention_mask=mask, labels=labels).loss
+    expected.backward()
+
+    if recompute:
+        recompute_activations(model)
+    parallel = Parallel(CrossEntropy(model, machine.device), machine)
+    parallel.module.train()
+    optimizer, schedule = (
+        Optimizer(parallel.module, machine),
+        Schedule(Order(count, count), 1, 0, 1),
+    )
+    loss = parallel.total(accumulate(parallel, optimizer, pairs, schedule, 1, max_tokens))
+    wanted, found = flat_gradient(reference), flat_gradient(model) / optimizer.loss_scale
+    errors = [(found - wanted).norm() / wanted.norm(), abs(loss.item() / expected.detach() - 1)]
+    return torch.stack(errors).max().item()
+
+
+def check(machine: Machine, precisions: list[str]) -> Iterator[tuple[bool, str]]:
+    shardings = [False, True] if machine.processes.launched else [False]
+    for family, sharded, precision in itertools.product(FAMILIES, shardings, precisions):
+        if precision == "fp16" and families.is_t5(build(family).config):
+            continue
+        case = replace(machine, sharded=sharded, precision=precision)
+        own = [error(family, case, *split) for split in SPLITS]
+        worst, allowed = np.max(machine.processes.gather(own)), TOLERANCE[precision]
+        yield worst <= allowed, f"{family}, {case.describe()}: {worst:.1e} (at most {allowed:.0e})"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
+    device = parser.parse_args().device
+    machine = find_machine(Hardware(device=device), join(device), training=True)
+    precisions = sorted({"fp32", machine.precision, *(["fp16"] if device == "cuda" else [])})
+    failed = False
+    for passed, text in check(machine, precisions):
+        failed |= not passed
+        if machine.processes.is_main:
+            print("ok  " if passed else "FAIL", text, flush=True)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,22 @@
+#!/bin/bash
+# From the checkout, after `make setup`:
+#   sbatch scripts/launch/slurm.sbatch --data my/folder --out runs/mine
+#SBATCH --job-name=summarize
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=16
+#SBATCH --time=04:00:00
+set -euo pipefail
+
+export FIRST_NODE PROCESSES=$((SLURM_NNODES * SLURM_GPUS_ON_NODE))
+export PORT=${PORT:-$((20000 + SLURM_JOB_ID % 10000))}
+FIRST_NODE=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
+
+# In single quotes, so that each node fills in its own SLURM_NODEID. With --kill-on-bad-exit, a
+# failure on one node ends the others.
+srun --kill-on-bad-exit bash -c 'exec "${ACCELERATE:-.venv/bin/accelerate}" launch \
+    --config_file scripts/launch/multi_node.yaml \
+    --num_machines "$SLURM_NNODES" --num_processes "$PROCESSES" --machine_rank "$SLURM_NODEID" \
+    --main_process_ip "$FIRST_NODE" --main_process_port "$PORT" \
+    -m summarize train "$@"' summarize "$@"

@@ -1,0 +1,55 @@
+"""Fine-tune BART or T5 for summarization and get ROUGE figures you can publish.
+
+The names in `__all__` are the public interface. Submodules are internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from summarize.batching.pairs import PairBatches
+    from summarize.batching.synthetic import random_token_batches
+    from summarize.batching.tensors import TensorBatches
+    from summarize.data.pairs import Pair
+    from summarize.data.splits import load_dataset
+    from summarize.decoding.summarizer import Summarizer
+    from summarize.errors import UserError
+    from summarize.evaluation.rouge import score
+    from summarize.pipeline import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Pair",
+    "PairBatches",
+    "Summarizer",
+    "TensorBatches",
+    "UserError",
+    "load_dataset",
+    "random_token_batches",
+    "score",
+    "train",
+]
+
+# Loaded on first use, so that reading and scoring never wait for torch.
+_HOMES = {
+    "Pair": "data.pairs",
+    "PairBatches": "batching.pairs",
+    "Summarizer": "decoding.summarizer",
+    "TensorBatches": "batching.tensors",
+    "UserError": "errors",
+    "load_dataset": "data.splits",
+    "random_token_batches": "batching.synthetic",
+    "score": "evaluation.rouge",
+    "train": "pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'summarize' has no attribute {name!r}")
+    return getattr(import_module(f"summarize.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,75 @@
+"""Tokenized pairs, and their padded view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from summarize.data.pairs import Pair
+from summarize.tokens.codec import Codec
+from summarize.tokens.ragged import Ints, Ragged
+
+IGNORED = -100
+
+
+class Padded(NamedTuple):
+    input_ids: Tensor
+    decoder_input_ids: Tensor
+    attention_mask: Tensor
+    decoder_attention_mask: Tensor
+    labels: Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Any number of pairs, without padding: a whole split, a step, or one forward pass."""
+
+    sources: Ragged
+    targets: Ragged
+    start_id: int
+    pad_id: int
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @cached_property
+    def tokens(self) -> Ints:
+        """Each pair's source and target tokens together."""
+        return self.sources.lengths + self.targets.lengths
+
+    def take(self, rows: Ints | Sequence[int]) -> "Batch":
+        return replace(self, sources=self.sources.take(rows), targets=self.targets.take(rows))
+
+    def decoder_inputs(self) -> Ragged:
+        """The token that decoding starts from, then the target without its last token."""
+        ids = np.roll(self.targets.ids, 1)
+        ids[self.targets.starts] = self.start_id
+        return Ragged(ids, self.targets.lengths)
+
+    def padded(self, device: torch.device | str) -> Padded:
+        decoder_inputs = self.decoder_inputs().padded(self.pad_id)
+        # transformers shifts the padded labels, which leaves a short row's end token in its first
+        # masked cell. Nothing reads it, but with it the two are equal cell for cell.
+        decoder_inputs[:, 1:] = self.targets.padded(self.pad_id)[:, :-1]
+        arrays = (
+            self.sources.padded(self.pad_id),
+            decoder_inputs,
+            self.sources.mask(),
+            self.targets.mask(),
+            self.targets.padded(IGNORED),
+        )
+        return Padded(*(torch.as_tensor(a, dtype=torch.long, device=device) for a in arrays))
+
+
+def tokenize(
+    codec: Codec, pairs: Sequence[Pair], start_id: int, name: str = ""
+) -> tuple[Batch, list[str]]:
+    """The pairs' ids, and warnings of what was cut or lost."""
+    sources = codec.sources([source for source, _ in pairs])
+    targets = codec.targets([target for _, target in pairs])
+    batch = Batch(sources.rows, targets.rows, start_id, codec.vocabulary.pad_id)
+    return batch, sources.warnings(name) + targets.warnings(name)

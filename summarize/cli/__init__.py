@@ -1,0 +1,46 @@
+"""Flags in, tables out. The only place that exits."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+
+from summarize.cli.parser import parse_arguments
+from summarize.errors import UserError
+from summarize.messages import printable
+
+_SECONDS_FOR_THE_FIRST_PROCESS = 15
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    try:
+        arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+        from summarize.cli import commands  # After parsing, so that --help is instant.
+
+        status = getattr(commands, arguments.pop("command"))(arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        _fail(str(error))
+    except BrokenPipeError:
+        # As in `summarize predict | head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+    sys.exit(status or 0)
+
+
+def _fail(message: str) -> NoReturn:
+    if os.environ.get("LOCAL_RANK", "0") not in ("0", "-1"):
+        # The machine's first process usually has the same message, and when it exits the launcher
+        # ends this one. If this process is still alive afterwards, the error is its alone.
+        time.sleep(_SECONDS_FOR_THE_FIRST_PROCESS)
+    print(f"error: {printable(message)}", file=sys.stderr, flush=True)
+    sys.exit(2)

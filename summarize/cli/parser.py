@@ -1,0 +1,122 @@
+"""The commands and their flags. Settings' flags are made from their definitions in `config`."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+import summarize
+from summarize import config
+from summarize.errors import UserError, suggestion
+
+_MODEL = "A run, a model folder or a Hub name"
+_SAVED = "Unless given, these are the settings saved with the model."
+_FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # No abbreviations: a new flag would break the scripts that used them.
+        super().__init__(**options, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def add_settings(self, *groups: type[config.Settings]) -> None:
+        for kind in groups:
+            group = self.add_argument_group(kind.__doc__)
+            for name, field in kind.model_fields.items():
+                options: dict[str, Any] = {"help": field.description}
+                if field.annotation is bool:
+                    negated = name.startswith("no_")
+                    options["action"] = "store_true" if negated else argparse.BooleanOptionalAction
+                elif get_origin(field.annotation) is Literal:
+                    options["metavar"] = "|".join(get_args(field.annotation))
+                else:
+                    options["metavar"] = name.split("_")[-1].upper()
+                if field.default is not None and field.annotation is not bool:
+                    options["help"] += f" (default: {field.default})"
+                group.add_argument(config.flag(name), **options)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"should be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    root = _Parser(prog="summarize", description=summarize.__doc__.splitlines()[0])
+    root.add_argument("--version", action="version", version=summarize.__version__)
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, job: str, epilog: str | None = None) -> _Parser:
+        return commands.add_parser(name, help=job, description=job, epilog=epilog)
+
+    train = command(
+        "train", "Fine-tune, keep the best model, and score it on the test split", _FITTED
+    )
+    train.add_argument("--config", metavar="FILE", help="A TOML file of settings; flags beat it")
+    train.add_settings(
+        config.Data,
+        config.FieldNames,
+        config.Learning,
+        config.Decoding,
+        config.Hardware,
+        config.Output,
+    )
+
+    evaluate = command("evaluate", "Decode a split and score it", _SAVED)
+    evaluate.add_argument("--model", required=True, help=_MODEL)
+    evaluate.add_argument("--data", help="A folder of splits or a file (default: the run's own)")
+    evaluate.add_argument(
+        "--split",
+        choices=["train", "val", "test"],
+        default="test",
+        help="Of a folder (default: test)",
+    )
+    evaluate.add_argument(
+        "--max-test-samples", type=_count, metavar="N", help="Only the first N pairs"
+    )
+    evaluate.add_argument("--out", metavar="DIR", help="By default a new folder under runs/")
+    evaluate.add_argument("--overwrite", action="store_true", help="Replace an evaluation there")
+    evaluate.add_settings(config.FieldNames, config.Decoding, config.Hardware)
+
+    predict = command("predict", "Summarize a text, a file or standard input, a line each", _SAVED)
+    predict.add_argument("--model", required=True, help=_MODEL)
+    source = predict.add_mutually_exclusive_group()
+    source.add_argument("--text", help="One text")
+    source.add_argument("--data", metavar="FILE", help="A text a line, or JSON Lines")
+    predict.add_argument("--source-field", metavar="FIELD", help="In JSON Lines (default: chq)")
+    predict.add_argument(
+        "--out", metavar="FILE", help="Write here; JSON Lines if it ends in .jsonl"
+    )
+    predict.add_settings(config.Decoding, config.Hardware)
+
+    score = command("score", "ROUGE for anyone's output")
+    for name in ("--predictions", "--references"):
+        score.add_argument(name, required=True, metavar="FILE", help="A text a line, or JSON Lines")
+    score.add_argument("--target-field", metavar="FIELD", help="In JSON Lines (default: faq)")
+    score.add_argument("--json", action="store_true", help="Print what scores.json holds")
+
+    prepare = command("prepare", "Write the three split files of a public data set")
+    prepare.add_argument("name", choices=["meqsum"], help="The data set")
+    prepare.add_argument(
+        "--from", metavar="WORKBOOK", help="A local copy, in place of the download"
+    )
+    prepare.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
+    prepare.add_argument("--overwrite", action="store_true", help="Replace other data there")
+
+    smoke = command("smoke", "Check this machine and launch on synthetic data, with no download")
+    smoke.add_settings(config.Hardware)
+    return root, commands.choices
+
+
+def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
+    """The command's name and only the flags that were given."""
+    root, commands = _parsers()
+    arguments, unknown = root.parse_known_args(argv)
+    if unknown:
+        parser, word = commands[arguments.command], unknown[0].split("=")[0]
+        hint = suggestion(word, parser._option_string_actions) or f" See `{parser.prog} --help`."
+        raise UserError(f"`{parser.prog}` does not take {word}.{hint}")
+    return vars(arguments)

@@ -1,0 +1,183 @@
+"""Every setting: its name, type, default and meaning, and where its value comes from."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from summarize.errors import UserError, suggestion
+
+Count = Annotated[int, Field(gt=0)]
+CountOrZero = Annotated[int, Field(ge=0)]
+Name = Annotated[str, Field(min_length=1)]
+Device = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Criterion = Literal["rouge1", "rouge2", "rougeL", "rougeLsum", "loss"]
+
+_RECIPES = files("summarize") / "recipes"
+
+
+def _setting(default: Any, meaning: str) -> Any:
+    return Field(default, description=meaning)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        is_switch = cls.model_fields[str(info.field_name)].annotation is bool
+        if isinstance(value, bool) and not is_switch:
+            raise ValueError("Input should not be true or false")
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class FieldNames(Settings):
+    """fields"""
+
+    source_field: Name = _setting("chq", "The field that holds the source text")
+    target_field: Name = _setting("faq", "The field that holds the summary")
+
+
+class Decoding(Settings):
+    """tokens and decoding"""
+
+    prefix: str | None = _setting(None, "Text put before every source")
+    max_source_length: Count | None = _setting(None, "Tokens kept of a source")
+    max_target_length: Count | None = _setting(None, "Tokens kept of a summary, and generated")
+    beams: Count | None = _setting(None, "Beams of the search; 1 is greedy")
+    min_length: CountOrZero | None = _setting(None, "Fewest tokens in a generated summary")
+    length_penalty: float | None = _setting(None, "Higher values favour longer summaries")
+    no_repeat_ngram_size: CountOrZero | None = _setting(
+        None, "Forbid repeating a run of this many tokens; 0 allows all"
+    )
+
+
+class Hardware(Settings):
+    """machine"""
+
+    device: Device = _setting("auto", "auto is cuda where there is a GPU, else cpu")
+    precision: Precision = _setting("auto", "Arithmetic; the weights stay float32")
+    max_tokens: Count | None = _setting(None, "Most tokens in one forward pass")
+
+
+class Inference(Hardware, Decoding):
+    """What `evaluate`, `predict` and `Summarizer.load` may change about a saved model."""
+
+
+class Data(Settings):
+    """data"""
+
+    data: Name | None = _setting(None, "A folder of splits, a training file, or `sample`")
+    val_data: Name | None = _setting(None, "A validation file, in place of the folder's")
+    test_data: Name | None = _setting(None, "A test file, in place of the folder's")
+    max_train_samples: Count | None = _setting(None, "Use only the first N training pairs")
+    max_val_samples: Count = _setting(1000, "Use only the first N validation pairs")
+    max_test_samples: Count | None = _setting(None, "Use only the first N test pairs")
+
+
+class Learning(Settings):
+    """learning"""
+
+    model: Name = _setting("facebook/bart-base", "A Hub name, a model folder or a run")
+    recipe: Name = _setting("plain", "A named group of settings")
+    epochs: Count | None = _setting(None, "Passes over the training pairs")
+    max_steps: Count | None = _setting(None, "Stop after this many optimizer steps")
+    batch_size: Count | None = _setting(None, "Pairs in one step, across all processes")
+    lr: Annotated[float, Field(gt=0)] | None = _setting(None, "Peak learning rate")
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = _setting(42, "Seeds the order and dropout")
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = _setting(
+        None, "Sets every dropout and layer-drop rate of the model"
+    )
+    validate_every: Count | None = _setting(None, "Steps between validations")
+    select_by: Criterion = _setting("rougeL", "The validation figure that picks the best model")
+    patience: CountOrZero = _setting(0, "Stop after N validations with no gain; 0 never stops")
+    gradient_checkpointing: bool = _setting(False, "Recompute activations to save memory")
+
+
+class Output(Settings):
+    """run"""
+
+    out: Name | None = _setting(None, "The folder to write; by default a new one under runs/")
+    overwrite: bool = _setting(False, "Replace what an earlier run wrote there")
+    no_test: bool = _setting(False, "Leave the test split unread, for tuning")
+
+
+class Config(Output, Inference, Learning, FieldNames, Data):
+    """The settings of `train`. `None` stands for a default that is fitted to the data."""
+
+    def to_toml(self) -> str:
+        # Without the destination, so that the file repeats the run and does not replace it.
+        return tomli_w.dumps(self.model_dump(exclude_none=True, exclude={"out", "overwrite"}))
+
+
+S = TypeVar("S", bound=Settings)
+T = TypeVar("T")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def settled(value: T | None) -> T:
+    """A setting that has been fitted by now."""
+    assert value is not None
+    return value
+
+
+def parse(kind: type[S], values: Mapping[str, Any], origin: str | None = None) -> S:
+    """Checked settings. `origin` is the file that they came from."""
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            name = str(fault["loc"][0])
+            if fault["type"] == "extra_forbidden":
+                hint = suggestion(name, kind.model_fields) or " See `summarize train --help`."
+                faults.append(f"There is no setting {name}.{hint}")
+            else:
+                cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+                faults.append(f"{name if origin else flag(name)} {cause}, not {fault['input']!r}.")
+        raise UserError("\n".join(f"{origin}: {f}" if origin else f for f in faults)) from None
+
+
+def _from_toml(text: str, origin: str) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{origin} is not valid TOML: {error}. Write `name = value`.") from None
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    if len(values) < len(table):
+        raise UserError(f"{origin} gives one setting twice, with - and with _. Remove one.")
+    parse(Config, values, origin)
+    return values
+
+
+def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        return _from_toml(Path(path).read_text(encoding="utf-8-sig"), str(path))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _recipe(name: str) -> dict[str, Any]:
+    known = sorted(entry.name.removesuffix(".toml") for entry in _RECIPES.iterdir())
+    if name not in known:
+        raise UserError(f"There is no recipe {name!r}. Choose from: {', '.join(known)}.")
+    return _from_toml((_RECIPES / f"{name}.toml").read_text(encoding="utf-8"), f"recipe {name}")
+
+
+def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Config:
+    """A flag beats the file, which beats the recipe, which beats the default."""
+    given = read_settings(file) if file is not None else {}
+    given |= {name: value for name, value in flags.items() if value is not None}
+    return parse(Config, _recipe(parse(Config, given).recipe) | given)

@@ -1,0 +1,1 @@
+"""Files become rows, pairs and splits. No torch."""

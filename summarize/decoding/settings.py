@@ -1,0 +1,110 @@
+"""Decoding settings, as the generation config that is saved with a model."""
+
+import copy
+from typing import Any
+
+from transformers import GenerationConfig
+
+from summarize.config import Decoding
+from summarize.errors import UserError
+from summarize.messages import log
+from summarize.models.loading import start_id
+from summarize.tokens.codec import Codec
+
+_LIMIT_IF_NONE_IS_SAVED = 128
+_NAMES = {
+    "beams": "num_beams",
+    "min_length": "min_length",
+    "length_penalty": "length_penalty",
+    "no_repeat_ngram_size": "no_repeat_ngram_size",
+}
+_NEUTRAL = {"num_beams": 1, "min_length": 0, "length_penalty": 1.0, "no_repeat_ngram_size": 0}
+
+
+def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
+    """Settings that owe nothing to the pretrained model's.
+
+    They must replace `model.generation_config`: passed to `generate`, they would have their gaps
+    filled from it.
+    """
+    vocabulary = codec.vocabulary
+    head = vocabulary.target_frame.head
+    config = GenerationConfig(
+        decoder_start_token_id=start_id(model),
+        eos_token_id=vocabulary.tokenizer.eos_token_id or model.generation_config.eos_token_id,
+        pad_token_id=vocabulary.pad_id,
+        # Every training target starts with it, so every summary does.
+        forced_bos_token_id=head[0] if head else None,
+    )
+    return _complete(config, codec, asked)
+
+
+def for_saved_model(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
+    """The model's own settings, changed only where asked."""
+    config = copy.deepcopy(model.generation_config)
+    if config.do_sample:
+        log.warning("The model's settings ask for sampling. Searching instead, so results repeat.")
+        config.temperature = config.top_k = config.top_p = None
+    config.decoder_start_token_id = next(
+        token for token in (config.decoder_start_token_id, start_id(model)) if token is not None
+    )
+    if config.min_new_tokens:
+        config.min_length, config.min_new_tokens = config.min_new_tokens + 1, None
+    return _complete(config, codec, asked)
+
+
+def saved_limit(model: Any) -> int:
+    config = model.generation_config
+    # `max_length` counts the start token, which is not part of a summary.
+    return config.max_new_tokens or (config.max_length or _LIMIT_IF_NONE_IS_SAVED + 1) - 1
+
+
+def _complete(config: GenerationConfig, codec: Codec, asked: Decoding) -> GenerationConfig:
+    for ours, theirs in _NAMES.items():
+        choices = (getattr(asked, ours), getattr(config, theirs), _NEUTRAL[theirs])
+        setattr(config, theirs, next(value for value in choices if value is not None))
+    config.max_length, config.max_new_tokens = codec.max_target_length + 1, None
+    config.do_sample, config.num_return_sequences = False, 1
+    config.return_dict_in_generate = False
+    if config.num_beams == 1:
+        # They mean nothing to a greedy search, and transformers refuses to save them with one.
+        config.length_penalty, config.early_stopping = 1.0, False
+        if asked.length_penalty not in (None, 1.0):
+            raise UserError("--length-penalty needs a beam search. Raise --beams, or leave it out.")
+    config.early_stopping = config.early_stopping or False
+    if config.min_length > codec.max_target_length:
+        raise UserError(
+            f"--min-length is {config.min_length}, above --max-target-length "
+            f"{codec.max_target_length}. Lower the one, or raise the other."
+        )
+    return config
+
+
+def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
+    """The settings in force, under our names, then any others that the model brought."""
+    ours = {
+        "prefix": codec.prefix,
+        "max_source_length": codec.max_source_length,
+        "max_target_length": codec.max_target_length,
+        **{name: getattr(config, theirs) for name, theirs in _NAMES.items()},
+    }
+    return (
+        ours
+        | ({"early_stopping": config.early_stopping} if config.early_stopping else {})
+        | unusual(config)
+    )
+
+
+def unusual(config: GenerationConfig) -> dict[str, Any]:
+    """The settings that steer the search and have no flag of ours."""
+    usual = {*_NEUTRAL, "max_length", "early_stopping", "use_cache", "transformers_version"}
+    neutral = GenerationConfig._get_default_generation_params()
+    return {
+        name: value
+        for name, value in config.to_diff_dict().items()
+        if name not in usual
+        and not name.startswith(("_", "output_"))
+        and not name.endswith("_token_id")
+        and value is not None
+        and value != neutral.get(name)
+    }

@@ -1,0 +1,81 @@
+"""Texts in, summaries out, in order."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from summarize.config import Inference, parse
+from summarize.evaluation.result import Prediction, output_warnings
+from summarize.messages import log, progress
+from summarize.processes import Processes
+from summarize.tokens.codec import Codec
+from summarize.tokens.ragged import Ragged
+
+
+class Engine(Protocol):
+    @property
+    def codec(self) -> Codec: ...
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The decoding settings in force, for people to read."""
+
+    def search(self, sources: Ragged) -> Iterator[tuple[int, list[int]]]:
+        """Each row's number and its generated ids, end token included, in any order."""
+
+
+def open_engine(model: str, asked: Inference, processes: Processes) -> Engine:
+    from summarize.decoding.engine import load_engine
+
+    return load_engine(model, asked, processes)
+
+
+def decode(engine: Engine, sources: Ragged, processes: Processes) -> list[Prediction]:
+    """One prediction for each source, in order, on every process."""
+    codec = engine.codec
+
+    def decode_share(rows: list[int]) -> list[Prediction]:
+        found = {}
+        with progress("decoding", len(rows)) as advance:
+            for row, ids in engine.search(sources.take(rows)):
+                hit_limit = len(ids) >= codec.max_target_length
+                found[row] = Prediction(codec.vocabulary.decode(ids), hit_limit)
+                advance(len(found), "")
+        return [found[row] for row in range(len(rows))]
+
+    # Dealing them out by length gives each process about the same number of tokens.
+    return processes.share_out(np.argsort(-sources.lengths, kind="stable").tolist(), decode_share)
+
+
+def summarize_texts(engine: Engine, texts: Sequence[str], processes: Processes) -> list[str]:
+    """A blank text gets a blank summary. What was cut or lost is reported."""
+    rows = [row for row, text in enumerate(texts) if text.strip()]
+    sources = engine.codec.sources([texts[row].strip() for row in rows])
+    predictions = decode(engine, sources.rows, processes)
+    for warning in sources.warnings() + output_warnings(predictions):
+        log.warning(warning)
+    summaries = [""] * len(texts)
+    for row, prediction in zip(rows, predictions, strict=True):
+        summaries[row] = prediction.text
+    return summaries
+
+
+class Summarizer:
+    """A model with its prefix, limits and decoding settings. Make one with `Summarizer.load`."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    @classmethod
+    def load(cls, model: str | os.PathLike[str], **settings: Any) -> "Summarizer":
+        """Open a run, a model folder or a Hub name. `settings` replace those saved with it."""
+        return cls(open_engine(os.fspath(model), parse(Inference, settings), Processes()))
+
+    def __call__(self, texts: Iterable[str]) -> list[str]:
+        """One summary for each text, in order."""
+        sources = list(texts)
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in sources):
+            raise TypeError("texts must be a list of strings; for one text, pass [text]")
+        return summarize_texts(self._engine, sources, Processes())

@@ -1,0 +1,1 @@
+"""ROUGE, intervals, baselines and reports. No torch."""

@@ -1,0 +1,67 @@
+"""What ROUGE gives to systems with no model: the floor that a score is read against."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TypeVar
+
+import numpy as np
+
+from summarize.data.pairs import Pair
+from summarize.evaluation import words
+from summarize.evaluation.rouge import Scores, score_pairs, scorers
+
+_MOST_CANDIDATES = 500
+_MOST_REFERENCES = 100
+# ROUGE-L fills a cell for each pair of words, so long summaries get fewer candidates.
+_MOST_CELLS = 20_000_000
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    key: str
+    name: str
+    scores: Scores
+    text: str | None = None
+
+
+def baselines(pairs: Sequence[Pair], constant: str | None) -> list[Baseline]:
+    references = [pair.faq for pair in pairs]
+    name, openings = _openings(pairs)
+    found = [Baseline("lead", name, score_pairs(openings, references))]
+    if constant is not None:
+        scores = score_pairs([constant] * len(pairs), references)
+        found.append(Baseline("constant", "One constant summary", scores, constant))
+    return found
+
+
+def _openings(pairs: Sequence[Pair]) -> tuple[str, list[str]]:
+    """Each source's opening, as long as the average reference."""
+    count = round(fmean(len(words.sentences(pair.faq)) for pair in pairs))
+    if count > 1:
+        openings = ["\n".join(words.sentences(pair.chq)[:count]) for pair in pairs]
+        return f"First {count} sentences", openings
+    count = max(1, round(fmean(words.count_words(pair.faq) for pair in pairs)))
+    name = "First word" if count == 1 else f"First {count} words"
+    return name, [words.opening_words(pair.chq, count) for pair in pairs]
+
+
+def best_constant(train: Sequence[Pair], val: Sequence[Pair]) -> str:
+    """The training summary with the best validation ROUGE-L, from a bounded, seeded sample."""
+    references = [pair.faq for pair in _shuffled(val, _MOST_REFERENCES)]
+    length = max(1.0, fmean(map(words.count_words, references)))
+    affordable = int(_MOST_CELLS / (len(references) * length**2))
+    counts = Counter(pair.faq for pair in _shuffled(train, len(train)))
+    candidates = [text for text, _ in counts.most_common(min(_MOST_CANDIDATES, max(5, affordable)))]
+    judges = list(zip(scorers(references, ["rougeL"])[0], references, strict=True))
+    return max(
+        candidates,
+        key=lambda text: sum(judge.score(ref, text)["rougeL"].fmeasure for judge, ref in judges),
+    )
+
+
+def _shuffled(items: Sequence[T], limit: int) -> list[T]:
+    return [items[i] for i in np.random.RandomState(0).permutation(len(items))[:limit].tolist()]

@@ -1,0 +1,25 @@
+"""summarize.json: what a model needs beyond transformers' own files."""
+
+from pathlib import Path
+from typing import Any
+
+from summarize.files import read_versioned, write_json
+from summarize.tokens.codec import Codec
+
+FILE = "summarize.json"
+FORMAT_VERSION = 1
+
+
+def read_extras(folder: Path) -> dict[str, Any]:
+    path = folder / FILE
+    return read_versioned(path, FORMAT_VERSION) if path.is_file() else {}
+
+
+def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
+    extras = {
+        "format_version": FORMAT_VERSION,
+        "prefix": codec.prefix,
+        "max_source_length": codec.max_source_length,
+        "max_target_length": codec.max_target_length,
+    }
+    write_json(folder / FILE, extras | more)

@@ -1,0 +1,164 @@
+"""Opening and saving models. No remote code runs, and no pickle is trusted or written."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+
+from summarize.config import Decoding
+from summarize.errors import UserError
+from summarize.files import replacing_folder, write_json
+from summarize.messages import log
+from summarize.models import extras, families
+from summarize.runs import model_location
+from summarize.tokens.codec import Codec
+from summarize.tokens.vocabulary import Vocabulary
+
+_EXAMPLES = "facebook/bart-base, facebook/bart-large-cnn, google/flan-t5-base or google-t5/t5-small"
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide its bars and advice. What matters in them, we check and say ourselves."""
+    logging = transformers.utils.logging
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    # Its own switch would also hide the Hub's download bars, which users do need.
+    logging._tqdm_active = False
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        logging._tqdm_active = bars
+
+
+@contextmanager
+def _loading(name: str, part: str) -> Iterator[None]:
+    # Otherwise a model with only .bin weights is reported to a conversion service on the Hub.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    try:
+        with quiet_transformers():
+            yield
+    except Exception as error:  # Each file format and each network layer has its own kinds.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise UserError(
+            f"Cannot load the {part} of {name}: {cause}\nCheck the name and the network; a gated "
+            f"model needs `hf auth login`. --model takes a run, a model folder, or a Hub name "
+            f"such as {_EXAMPLES}."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """All of a model but its weights, so that settings are checked before the slow part."""
+
+    location: str
+    config: Any
+    vocabulary: Vocabulary
+    extras: dict[str, Any]
+
+    def codec(self, asked: Decoding, max_target_length: int | None) -> Codec:
+        """What was asked, else what was saved with the model, else what suits its family."""
+        saved = self.extras.get("prefix", families.default_prefix(self.config))
+        return Codec(
+            self.vocabulary,
+            saved if asked.prefix is None else asked.prefix,
+            families.length_limit(self.config, "source", asked.max_source_length),
+            families.length_limit(self.config, "target", max_target_length),
+        )
+
+    def load_weights(self) -> Any:
+        """The model in float32 whatever it was saved in: in half precision, updates vanish."""
+        with _loading(self.location, "weights"):
+            model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+                self.location,
+                config=self.config,
+                dtype=torch.float32,
+                weights_only=True,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        if missing := sorted(report["missing_keys"]):
+            log.warning(
+                f"{self.location} lacks {len(missing)} weights, such as {missing[0]}: "
+                "they start at random."
+            )
+        return model
+
+
+def open_model(name: str) -> Pretrained:
+    location = model_location(name)
+    path = Path(location)
+    # A mistyped path must not be sent to the Hub as a name.
+    if not path.exists() and (len(path.parts) > 2 or name.startswith((".", "/", "~", "runs/"))):
+        raise UserError(f"There is no folder {name}. Check --model.")
+    if path.exists() and not (path / "config.json").is_file():
+        raise UserError(f"{name} has no config.json or run.json. Name a model folder or a run.")
+
+    with _loading(name, "configuration"):
+        config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
+    known = config.model_type in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+    if not (known and config.is_encoder_decoder):
+        raise UserError(
+            f"{name} is a {config.model_type} model, not a text encoder-decoder. "
+            f"Use one such as {_EXAMPLES}."
+        )
+    with _loading(name, "tokenizer"):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(location, trust_remote_code=False)
+    # With no tokenizer files, transformers makes one that knows only control tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
+        raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
+    vocabulary = Vocabulary(tokenizer, families.vocabulary_size(config))
+    return Pretrained(location, config, vocabulary, _find_extras(location))
+
+
+def _find_extras(location: str) -> dict[str, Any]:
+    if Path(location).is_dir():
+        return extras.read_extras(Path(location))
+    with suppress(OSError):  # Only models that we trained have the file.
+        return extras.read_extras(
+            Path(transformers.utils.cached_file(location, extras.FILE)).parent
+        )
+    return {}
+
+
+def start_id(model: Any) -> int:
+    """The token that the decoder starts from, in training as in decoding."""
+    for name in ("decoder_start_token_id", "bos_token_id"):
+        for holder in (model.config, model.generation_config):
+            if (token := getattr(holder, name, None)) is not None:
+                return token
+    raise UserError(
+        "The model names no first token. Set decoder_start_token_id in its config.json."
+    )
+
+
+def save_model(model: Any, codec: Codec, folder: Path) -> None:
+    """A plain transformers folder, with the tokenizer, prefix, limits and decoding settings."""
+    with replacing_folder(folder) as staging, quiet_transformers():
+        model.save_pretrained(staging)
+        codec.vocabulary.tokenizer.save_pretrained(staging)
+        extras.write_extras(staging, codec)
+        config = json.loads((staging / "config.json").read_text(encoding="utf-8"))
+        # The pretrained model's own lengths and prefix would mislead tools that read them here.
+        config["task_specific_params"] = {"summarization": {"prefix": codec.prefix}}
+        if config.get("scale_decoder_outputs") is False:
+            # transformers 5 writes every T5 as tied. Other readers would then drop flan-T5's
+            # output layer.
+            config["tie_word_embeddings"] = False
+        write_json(staging / "config.json", config)
+
+
+@torch.no_grad()
+def restore_weights(model: Any, folder: Path) -> None:
+    """Copy by parameter, which leaves tied weights tied and untied ones untied."""
+    saved = open_model(str(folder)).load_weights().state_dict()
+    for name, parameter in model.named_parameters():
+        parameter.copy_(saved[name])

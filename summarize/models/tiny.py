@@ -1,0 +1,71 @@
+"""Real architectures at toy size, with random weights, for checks that need no download."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+import torch
+import transformers
+
+from summarize.models.loading import quiet_transformers
+
+FAMILIES = ("bart", "t5", "flan-t5")
+
+
+def word_tokenizer(family: str, words: Sequence[str]) -> Any:
+    """One token a word, framed as the family's own tokenizer frames a text."""
+    vocabulary = {word: i for i, word in enumerate(["<s>", "<pad>", "</s>", "<unk>", *words])}
+    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    backend.post_processor = tokenizers.processors.TemplateProcessing(
+        single="<s> $A </s>" if family == "bart" else "$A </s>",
+        special_tokens=[("<s>", 0), ("</s>", 2)],
+    )
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        bos_token="<s>",
+        pad_token="<pad>",
+        eos_token="</s>",
+        unk_token="<unk>",
+    )
+
+
+def tiny_model(family: str, tokenizer: Any, width: int = 32, layers: int = 2, **config: Any) -> Any:
+    """The same weights on every call and every process."""
+    pad, end = tokenizer.pad_token_id, tokenizer.eos_token_id
+    shared = {
+        "vocab_size": len(tokenizer),
+        "d_model": width,
+        "pad_token_id": pad,
+        "eos_token_id": end,
+    }
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        if family == "bart":
+            sizes = {"layers": layers, "attention_heads": 4, "ffn_dim": 2 * width}
+            shape = {
+                f"{stack}_{k}": v for stack in ("encoder", "decoder") for k, v in sizes.items()
+            }
+            own = {"decoder_start_token_id": end, "max_position_embeddings": 512, "init_std": 0.1}
+            return transformers.BartForConditionalGeneration(
+                transformers.BartConfig(**shared | shape | own | config)
+            )
+        shape = {"num_layers": layers, "num_heads": 4, "d_kv": width // 4, "d_ff": 2 * width}
+        flan = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+        own = {"decoder_start_token_id": pad, **(flan if family == "flan-t5" else {})}
+        model = transformers.T5ForConditionalGeneration(
+            transformers.T5Config(**shared | shape | own | config)
+        )
+        if family == "flan-t5":
+            model.lm_head.weight = torch.nn.Parameter(
+                torch.randn(len(tokenizer), width) / width**0.5
+            )
+        return model
+
+
+def save_tiny(family: str, tokenizer: Any, folder: Path, **config: Any) -> Path:
+    with quiet_transformers():
+        tiny_model(family, tokenizer, **config).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    return folder

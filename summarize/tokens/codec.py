@@ -1,0 +1,90 @@
+"""The prefix and the two limits, applied in one place for training and for decoding."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from summarize.errors import UserError
+from summarize.tokens.ragged import Ragged
+from summarize.tokens.vocabulary import Vocabulary
+
+_TEXTS_AT_ONCE = 2048
+_CHARACTERS_NAMED = 12
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Framed ids, and what it cost to make them."""
+
+    rows: Ragged
+    side: str
+    limit: int
+    cut: int
+    rows_with_unknown: int
+    unknown: Counter[str]
+
+    def warnings(self, name: str = "") -> list[str]:
+        of_all = " ".join(filter(None, [f"of {len(self.rows):,}", name, f"{self.side}s"]))
+        found = []
+        if self.cut:
+            found.append(
+                f"{self.cut:,} {of_all} were cut to {self.limit:,} tokens "
+                f"(--max-{self.side}-length)."
+            )
+        if self.rows_with_unknown:
+            common = self.unknown.most_common(_CHARACTERS_NAMED)
+            named = ", ".join(f"{character!r} in {rows:,}" for character, rows in common)
+            more = ", and others" if len(self.unknown) > len(common) else ""
+            found.append(
+                f"{self.rows_with_unknown:,} {of_all} hold text that this tokenizer turns into "
+                f"<unk>{': ' if named else ''}{named}{more}. Replace it, or use a BART model."
+            )
+        return found
+
+
+@dataclass(frozen=True)
+class Codec:
+    vocabulary: Vocabulary
+    prefix: str
+    max_source_length: int
+    max_target_length: int
+
+    def __post_init__(self) -> None:
+        prefix = self.vocabulary.encode([self.prefix.rstrip()])[0]
+        for side, limit, taken in (
+            ("source", self.max_source_length, self.vocabulary.source_frame.size + len(prefix)),
+            ("target", self.max_target_length, self.vocabulary.target_frame.size),
+        ):
+            if limit <= taken:
+                raise UserError(
+                    f"--max-{side}-length {limit} leaves no room for text: control tokens and "
+                    f"any prefix take {taken}. Raise it."
+                )
+
+    def sources(self, texts: Sequence[str]) -> Encoded:
+        return self._encode(texts, "source", self.prefix, self.max_source_length)
+
+    def targets(self, texts: Sequence[str]) -> Encoded:
+        return self._encode(texts, "target", "", self.max_target_length)
+
+    def _encode(self, texts: Sequence[str], side: str, prefix: str, limit: int) -> Encoded:
+        vocabulary, target = self.vocabulary, side == "target"
+        frame = vocabulary.target_frame if target else vocabulary.source_frame
+        room = limit - frame.size
+
+        @cache
+        def is_unknown(character: str) -> bool:
+            return vocabulary.unknown_id in vocabulary.encode([character], target=target)[0]
+
+        parts, cut, rows_with_unknown, unknown = [], 0, 0, Counter[str]()
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            chunk = [prefix + text for text in texts[start : start + _TEXTS_AT_ONCE]]
+            rows = vocabulary.encode(chunk, target=target)
+            for text, row in zip(chunk, rows, strict=True):
+                cut += len(row) > room
+                if vocabulary.unknown_id in row:
+                    rows_with_unknown += 1
+                    unknown.update(filter(is_unknown, sorted(set(text))))
+            parts.append(Ragged.of([frame.head + row[:room] + frame.tail for row in rows]))
+        return Encoded(Ragged.join(parts), side, limit, cut, rows_with_unknown, unknown)

@@ -1,0 +1,31 @@
+"""Defaults that fit the data."""
+
+import math
+
+from summarize.config import Config
+
+# (fewer training pairs than this, epochs, batch size)
+_BY_SIZE = (
+    (100, 8, 8),
+    (300, 4, 8),
+    (2_000, 3, 8),
+    (20_000, 3, 16),
+    (200_000, 2, 32),
+    (math.inf, 1, 32),
+)
+_SPARE_ROOM = 1.25
+_SHORTEST_TARGET_LIMIT = 32
+
+
+def epochs_and_batch_size(config: Config, pairs: int) -> tuple[int, int]:
+    epochs, batch_size = next((e, b) for below, e, b in _BY_SIZE if pairs < below)
+    batch_size = config.batch_size or batch_size
+    if config.max_steps:
+        epochs = math.ceil(config.max_steps / math.ceil(pairs / batch_size))
+    return config.epochs or epochs, batch_size
+
+
+def target_limit(longest: int, min_length: int, most: int) -> int:
+    """Room for the longest training summary and a quarter more, in multiples of 8."""
+    wanted = 8 * math.ceil(_SPARE_ROOM * max(longest, min_length) / 8)
+    return min(most, max(_SHORTEST_TARGET_LIMIT, wanted))

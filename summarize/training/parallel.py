@@ -1,0 +1,91 @@
+"""One objective on one process, copied by DDP, or sharded by FSDP.
+
+FSDP is applied here and not by Accelerate's plugin, which is ignored on a CPU (so it could not be
+tested there) and can re-tie flan-T5's separate output layer.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from summarize.machine import Machine
+from summarize.messages import log
+from summarize.models import families
+from summarize.processes import launcher_says
+from summarize.training.objectives import Objective
+
+
+class Parallel:
+    def __init__(self, objective: Objective, machine: Machine) -> None:
+        self.objective = objective
+        self.machine = machine
+        self.module: nn.Module = objective
+        self._unsharded = objective.model
+        if machine.sharded:
+            self._unsharded = copy.deepcopy(objective.model)
+            _shard(objective, machine)
+            return
+        objective.to(machine.device)
+        if machine.processes.launched:
+            config = objective.model.config
+            uses_all = config.model_type in ("bart", "t5") and not families.drops_layers(config)
+            self.module = DistributedDataParallel(
+                objective,
+                broadcast_buffers=False,
+                gradient_as_bucket_view=True,
+                find_unused_parameters=not uses_all,
+            )
+
+    def accumulating(self, more_passes: bool) -> AbstractContextManager[Any]:
+        """DDP exchanges gradients once a step. FSDP does so every pass, to hold only its shard."""
+        if more_passes and isinstance(self.module, DistributedDataParallel):
+            return self.module.no_sync()
+        return nullcontext()
+
+    def total(self, value: Tensor) -> Tensor:
+        if self.machine.processes.count > 1:
+            distributed.all_reduce(value)
+        return value
+
+    @contextmanager
+    def whole_model(self) -> Iterator[Any]:
+        """The current weights in an ordinary model, to decode or save. All processes must enter."""
+        if not self.machine.sharded:
+            yield self._unsharded
+            return
+        self._unsharded.to(self.machine.device)
+        with torch.no_grad():
+            for name, shard in self.objective.model.named_parameters():
+                self._unsharded.get_parameter(name).copy_(shard.full_tensor())
+        yield self._unsharded
+        self._unsharded.to("cpu")
+
+    @torch.no_grad()
+    def broadcast(self, model: Any) -> None:
+        """Give every process the first one's weights; machines need not share a disk."""
+        if self.machine.processes.count > 1:
+            for parameter in model.parameters():
+                distributed.broadcast(parameter.detach(), src=0)
+
+
+def _shard(objective: Objective, machine: Machine) -> None:
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    for variable, advice in (
+        ("FSDP_OFFLOAD_PARAMS", "add GPUs"),
+        ("FSDP_ACTIVATION_CHECKPOINTING", "pass --gradient-checkpointing"),
+    ):
+        if launcher_says(variable):
+            log.warning(f"The launcher's {variable.lower()} is not used: {advice} instead.")
+    mesh = init_device_mesh(machine.device.type, (machine.processes.count,))
+    blocks = objective._no_split_modules
+    for module in reversed(list(objective.modules())):
+        if type(module).__name__ in blocks:
+            fully_shard(module, mesh=mesh)
+    fully_shard(objective, mesh=mesh)

@@ -1,0 +1,175 @@
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from summarize import smoke
+from summarize.batching.synthetic import rule_pairs
+from tests.support import QUICK, flags, read_json, read_jsonl, succeed, write_pairs, write_workbook
+
+
+def test_train_prints_results_to_stdout_and_progress_to_stderr(cli, tiny, data):
+    status, out, err = cli(
+        "train", "--data", data, "--model", tiny["bart"], "--out", "r", *flags(QUICK)
+    )
+    assert status == 0
+    assert all(
+        text in out
+        for text in ("ROUGE-Lsum", "| Model", "| First", "| One constant", "r/test/report.md")
+    )
+    assert all(
+        text in err for text in ("step 8/8", "loss", "tokens/s", "left", "max_source_length=512")
+    )
+    assert "\x1b" not in err
+    assert "\r" not in err
+
+
+def test_on_a_terminal_progress_is_a_bar(tiny, data):
+    ours, theirs = pty.openpty()
+    command = [
+        sys.executable,
+        "-m",
+        "summarize",
+        "train",
+        "--data",
+        data,
+        "--model",
+        tiny["bart"],
+        *flags(QUICK),
+    ]
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=env) as process:
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    assert process.returncode == 0
+    assert all(text in screen.decode() for text in ("━", "8/8", "loss", "tokens/s"))
+
+
+def test_evaluate_repeats_a_runs_test_scores_and_prints_its_settings(cli, trained):
+    status, out, err = cli("evaluate", "--model", trained, "--out", "e")
+    assert (status, "One constant" in out) == (0, True)
+    assert 'prefix="word1 word2 "' in err
+    assert "beams=4" in err
+    assert read_json(Path("e/scores.json")) == read_json(trained / "test/scores.json")
+    assert cli("evaluate", "--model", trained, "--out", "e")[0] == 2
+    assert (
+        "beams=1"
+        in cli("evaluate", "--model", trained, "--out", "e", "--overwrite", "--beams", 1)[2]
+    )
+
+
+def test_evaluate_uses_all_of_a_lone_file_and_warns_of_rows_trained_on(cli, trained, tmp_path):
+    file = write_pairs(tmp_path / "f.jsonl", [*rule_pairs(2, seed=0), ("word1 drug1", "drug1")])
+    assert (
+        "2 of 3 evaluated sources are training sources"
+        in cli("evaluate", "--model", trained, "--data", file, "--out", "e")[2]
+    )
+    assert read_json(Path("e/scores.json"))["count"] == 3
+    status, out, _ = cli("evaluate", "--model", trained / "model", "--data", file)
+    assert (status, "| First" in out, "constant" in out) == (0, True, False)
+
+
+def test_predict_keeps_the_order_of_every_kind_of_input(cli, trained, monkeypatch):
+    rows = read_jsonl(trained / "test/predictions.jsonl")
+    lines, expected = ("".join(f"{row[k]}\n\n" for row in rows) for k in ("chq", "prediction"))
+    predict = ("predict", "--model", trained)
+    assert cli(*predict, "--text", rows[0]["chq"])[1] == rows[0]["prediction"] + "\n"
+    Path("in.txt").write_text(lines)
+    assert cli(*predict, "--data", "in.txt")[1] == expected
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines.encode())))
+    assert cli(*predict, "--out", "new/out.txt")[:2] == (0, "")
+    assert Path("new/out.txt").read_text() == expected
+    cli(*predict, "--data", trained.parent / "data/test.json", "--out", "out.jsonl")
+    assert read_jsonl(Path("out.jsonl")) == [
+        {k: row[k] for k in ("chq", "prediction")} for row in rows
+    ]
+    assert cli(*predict, "--data", "in.txt", "--out", "in.txt")[0] == 2
+
+
+def test_a_line_break_in_a_prediction_does_not_shift_the_lines(cli, trained, monkeypatch):
+    monkeypatch.setattr("summarize.tokens.vocabulary.Vocabulary.decode", lambda *_: "a\nb\u2028c")
+    assert cli("predict", "--model", trained, "--text", "word1\nword2")[1] == "a b c\n"
+
+
+def test_score_prints_what_scores_json_holds(cli, trained):
+    file = trained / "test/predictions.jsonl"
+    for references in (file, trained.parent / "data/test.json"):
+        out = cli("score", "--predictions", file, "--references", references, "--json")[1]
+        assert json.loads(out) == read_json(trained / "test/scores.json")
+
+
+def test_score_keeps_empty_lines_and_refuses_unequal_counts(cli):
+    Path("p.txt").write_bytes("a\u2028b\r\n\r\n".encode())
+    Path("r.txt").write_text("a b\nc")
+    _, out, err = cli("score", "--predictions", "p.txt", "--references", "r.txt")
+    assert ("50.00" in out, "1 of 2 summaries are empty" in err) == (True, True)
+    Path("r.txt").write_text("a\nb\nc\n")
+    assert (
+        "p.txt has 2 predictions and r.txt has 3"
+        in cli("score", "--predictions", "p.txt", "--references", "r.txt")[2]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train --data sample --epoch 3", "Did you mean --epochs?"),
+        ("train --data sample --batch-size x", "--batch-size should be a valid integer"),
+        ("train --data sample --select-by bleu", "'rougeL'"),
+        ("train --data nowhere", "There is no file or folder nowhere"),
+        ("train --data .", "has no train split"),
+        ("train", "--data"),
+        ("train --config none.toml", "Cannot read none.toml"),
+        ("evaluate --model ./m", "Pass --data"),
+        ("score --predictions a.csv --references a.csv", "Save it as JSON Lines"),
+        ("trian", "invalid choice"),
+    ],
+)
+def test_a_mistake_exits_2_with_its_remedy(cli, arguments, message):
+    status, out, err = cli(*arguments.split())
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+def test_light_commands_and_bad_data_never_import_torch(tmp_path):
+    Path("t.txt").write_text("a\n")
+    write_workbook(tmp_path / "b.xlsx", [("f", "q", "s")] * 1000)
+    commands = [
+        "--help",
+        "train --help",
+        "score --predictions t.txt --references t.txt",
+        "prepare meqsum --from b.xlsx --out d",
+        "train --data t.txt",
+    ]
+    program = f"""
+import sys
+from summarize.cli import main
+for command in {commands}:
+    try:
+        main(command.split())
+    except SystemExit as stop:
+        print("status", stop.code)
+print("status", "torch" in sys.modules)
+"""
+    out, _ = succeed([sys.executable, "-c", program])
+    assert [line[7:] for line in out.splitlines() if line.startswith("status")] == [
+        *"00002",
+        "False",
+    ]
+
+
+def test_smoke_fails_when_a_model_does_not_learn(cli, monkeypatch):
+    monkeypatch.setitem(smoke._SETTINGS, "max_steps", 2)
+    status, out, _ = cli("smoke", "--device", "cpu")
+    assert (status, out.count("FAIL tiny")) == (1, 2)
+    assert "found 1 process on cpu" in out

@@ -1,0 +1,90 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from summarize.cli import main
+from tests.support import QUICK, write_data, write_pairs
+
+# Tiny models gain nothing from threads, and crawl when threads wait for a busy core.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its status, output and messages."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_tokenizers():
+    from transformers import AutoTokenizer
+
+    names = {"bart": "facebook/bart-base", "t5": "google-t5/t5-small"}
+    try:
+        found = {family: AutoTokenizer.from_pretrained(name) for family, name in names.items()}
+    except OSError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("the BART and T5 tokenizers cannot be downloaded")
+    return found | {"flan-t5": found["t5"]}
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A tiny model folder for each family, which knows the synthetic words."""
+    from summarize.batching.synthetic import WORDS
+    from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
+
+    folder = tmp_path_factory.mktemp("tiny")
+    return {f: save_tiny(f, word_tokenizer(f, WORDS), folder / f) for f in FAMILIES}
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return write_data(tmp_path_factory.mktemp("data"), 13, 3, 7)
+
+
+@pytest.fixture(scope="session")
+def early_best(data):
+    """Settings under which an early model is the best: validation contradicts training."""
+    file = write_pairs(data.with_name("contrary.jsonl"), [("drug1", "word3 word4 word5 " * 2)] * 3)
+    return {"val_data": str(file), "select_by": "loss", "validate_every": 1, "lr": 1e-2}
+
+
+@pytest.fixture
+def train(tiny, data, tmp_path):
+    """Trains a tiny model for a moment, and gives the run's folder."""
+    import summarize
+
+    def run(family="bart", out="run", **changes):
+        given = {"model": tiny[family], "data": data, "out": tmp_path / out}
+        return summarize.train(**QUICK | given | changes).path
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(tiny, tmp_path_factory):
+    """A finished T5 run that half knows the rule, so that its summaries differ from each other."""
+    import summarize
+
+    folder = tmp_path_factory.mktemp("trained")
+    longer = {"epochs": 3, "batch_size": 16, "lr": 1e-2, "beams": 4, "prefix": "word1 word2 "}
+    data = write_data(folder / "data", 400, 8, 20)
+    return summarize.train(**QUICK | longer, model=tiny["t5"], data=data, out=folder / "run").path

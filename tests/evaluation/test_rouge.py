@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+
+from summarize import Pair, UserError, load_dataset, score
+from summarize.evaluation.baselines import baselines, best_constant
+from summarize.evaluation.report import markdown
+from summarize.evaluation.result import Evaluation, Prediction
+from summarize.evaluation.rouge import METRICS, score_pairs
+from summarize.evaluation.words import sentences
+
+
+def f1(prediction, reference, metric="rouge1"):
+    return round(score([prediction], [reference])[metric]["f1"], 2)
+
+
+def test_a_prediction_is_scored_against_the_whole_reference():
+    assert f1("a b c d", "a b c d e f g h i j") == 57.14
+
+
+def test_lsum_splits_sentences_without_a_download():
+    texts = "The cat sat. A dog ran.", "A dog ran. The cat sat."
+    assert (f1(*texts, "rougeL"), f1(*texts, "rougeLsum")) == (50, 100)
+
+
+def test_sentences_do_not_end_at_titles_initials_or_decimals():
+    text = 'Dr. Lee of the U.S. Army gave 2.5 mg. "Why?" he asked\nok'
+    expected = ["Dr. Lee of the U.S. Army gave 2.5 mg.", '"Why?"', "he asked", "ok"]
+    assert sentences(text) == expected
+
+
+@given(st.text('ab .!?\n\r"。é', max_size=30))
+def test_splitting_sentences_loses_only_white_space(text):
+    assert "".join("".join(sentences(text)).split()) == "".join(text.split())
+
+
+def test_english_scores_equal_rouge_scores_own():
+    predictions, references = zip(*load_dataset("sample")[0], strict=True)
+    scorer = RougeScorer(list(METRICS), use_stemmer=True)
+    for row, *texts in zip(
+        score_pairs(predictions, references).table, references, predictions, strict=True
+    ):
+        split = scorer.score(*("\n".join(sentences(text)) for text in texts))
+        expected = scorer.score(*texts) | {"rougeLsum": split["rougeLsum"]}
+        assert row.tolist() == [[100 * x for x in expected[metric]] for metric in METRICS]
+
+
+@pytest.mark.parametrize(
+    "text", ["Что вызывает головную боль?", "头痛的原因是什么？", "सिरदर्द का कारण"]
+)
+def test_identical_texts_in_another_script_score_100(text):
+    found = score([text], [text])
+    assert [found[metric]["f1"] for metric in METRICS] == [100] * 4
+    assert "tokenizer:unicode|" in found["signature"]
+    assert 0 < f1(text[:8], text) < 100 if " " in text else f1(text[:2], text) == 40
+
+
+def test_a_few_foreign_references_leave_english_scores_as_they_are():
+    found = score_pairs(["run 5 g", "cats", "боль"], ["running 5 µg", "cat", "боль"])
+    assert found.table[:, 0, 2].tolist() == [100] * 3
+    assert "tokenizer:porter+unicode|" in found.signature
+
+
+def test_the_score_is_the_mean_and_the_interval_is_seeded_and_of_the_right_width():
+    predictions, references = ["a"] * 100 + ["b"] * 300, ["a"] * 400
+    found = score(predictions, references)
+    assert found == score(predictions, references)
+    assert found["rouge1"]["f1"] == 25
+    half = 1.96 * 100 * np.sqrt(0.25 * 0.75 / 400)
+    assert found["rouge1"]["ci95"] == pytest.approx([25 - half, 25 + half], abs=0.6)
+
+
+def test_an_empty_prediction_scores_0_and_is_counted():
+    found = score(["a", " "], ["a", "a"])
+    assert (found["count"], found["empty"], found["rouge1"]["f1"]) == (2, 1, 50)
+
+
+def test_unequal_counts_and_bare_strings_are_refused():
+    with pytest.raises(UserError, match="1 predictions and 2 references"):
+        score(["a"], ["a", "b"])
+    with pytest.raises(TypeError, match="predictions"):
+        score("ab", "ab")
+
+
+@pytest.mark.parametrize(
+    ("summary", "name"), [("One two.", "First 2 words"), ("One two. Three.", "First 2 sentences")]
+)
+def test_the_opening_matches_the_references(summary, name):
+    (lead,) = baselines([Pair("One two. Three. Four five.", summary)], None)
+    assert (lead.name, lead.scores.f1("rouge1")) == (name, 100)
+
+
+def test_the_constant_is_the_training_summary_that_does_best_on_validation():
+    train = [Pair("", text) for text in ("common", "common", "what is gout", "where to go")]
+    assert best_constant(train, [Pair("", "what is flu"), Pair("", "what now")]) == "what is gout"
+
+
+def test_users_text_stays_text_in_the_report():
+    pairs, text = [Pair("a", "b")], "`x`\n# <img src=x>\x1b[2J"
+    page = markdown(Evaluation("m", "test", pairs, [Prediction("", True)], {}, text))
+    assert "`` `x` # <img src=x>\\x1b[2J ``" in page
+    assert "1 of 1 summaries reached the length limit" in page
+    assert "1 of 1 summaries are empty" in page

@@ -1,0 +1,122 @@
+"""Helpers that several test files share."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+QUICK = {
+    "epochs": 2,
+    "batch_size": 4,
+    "lr": 1e-3,
+    "beams": 2,
+    "max_target_length": 8,
+    "prefix": "",
+    "device": "cpu",
+}
+CPU_PROCESSES = {
+    "ACCELERATE_USE_CPU": "true",
+    "OMP_NUM_THREADS": "1",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+}
+
+
+def flags(settings):
+    return [str(part) for k, v in settings.items() for part in ("--" + k.replace("_", "-"), v)]
+
+
+def write_pairs(path, pairs):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = (json.dumps({"chq": source, "faq": target}) + "\n" for source, target in pairs)
+    path.write_text("".join(lines))
+    return path
+
+
+def write_data(folder, train, val, test):
+    from summarize.batching.synthetic import rule_pairs
+
+    counts = {"contrast.noperturb": train, "val.json": val, "test.json": test}
+    for seed, (name, count) in enumerate(counts.items()):
+        write_pairs(folder / name, rule_pairs(count, seed))
+    return folder
+
+
+def read_json(path):
+    return json.loads(path.read_bytes())
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def steps(run, key):
+    return [line[key] for line in read_jsonl(run / "metrics.jsonl") if "loss" in line]
+
+
+def weights(run):
+    import torch
+    from safetensors.torch import load_file
+
+    tensors = load_file(run / "model" / "model.safetensors")
+    return torch.cat([tensors[name].flatten() for name in sorted(tensors)])
+
+
+def write_workbook(path, rows, header=("File", "CHQ", "Summary")):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.title = "QS"
+    for row in (header, *rows):
+        book.active.append(row)
+    book.save(path)
+    return path
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def launcher(config="multi_gpu", port=None):
+    return [
+        *(sys.executable, "-m", "accelerate.commands.launch"),
+        *("--config_file", ROOT / "scripts" / "launch" / f"{config}.yaml", "--num_processes", 2),
+        *("--main_process_ip", "127.0.0.1", "--main_process_port", port or free_port()),
+    ]
+
+
+def start(command, env=None, cwd=None):
+    # Without make's own variables, or `make test ARGS=...` would reach the make under test.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MFLAGS")}
+    return subprocess.Popen(
+        [str(part) for part in command],
+        env=inherited | (env or {}),
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def finish(process, timeout=600):
+    """The status, output and messages. A hang fails the test and ends the process's group."""
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGTERM)
+    return process.returncode, out, err
+
+
+def succeed(command, env=None, cwd=None):
+    status, out, err = finish(start(command, env, cwd))
+    assert status == 0, out + err
+    return out, err

@@ -1,0 +1,48 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import summarize
+from summarize import config
+from summarize.config import Config, load_config
+from summarize.errors import UserError
+from tests.support import ROOT
+
+
+def test_a_flag_beats_the_file_which_beats_the_recipe_which_beats_the_default():
+    Path("c.toml").write_text("beams = 2\nbatch-size = 3\nlr = 0.5\n")
+    found = load_config({"lr": "0.25", "beams": None}, "c.toml")
+    assert (found.lr, found.beams, found.batch_size) == (0.25, 2, 3)
+    assert (Config().beams, load_config({}).beams, found.seed) == (None, 4, 42)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("epocs = 3", "c.toml: There is no setting epocs. Did you mean epochs?"),
+        ("epochs = true", "c.toml: epochs should not be true or false"),
+        ("epochs = 0", "greater than 0"),
+        ("lr = nan", "finite"),
+        ("\nepochs 3", "line 2"),
+        ("batch_size = 1\nbatch-size = 2", "twice"),
+        ("recipe = '../x'", "Choose from: plain"),
+    ],
+)
+def test_a_bad_setting_is_named(text, message):
+    Path("c.toml").write_text(text)
+    with pytest.raises(UserError, match=re.escape(message)):
+        load_config({}, "c.toml")
+
+
+def test_saved_settings_read_back_the_same_without_their_destination():
+    given = load_config({"prefix": 'say "é"\n', "out": "x", "overwrite": True, "lr": 3e-5})
+    Path("c.toml").write_text(given.to_toml(), encoding="utf-8")
+    assert load_config({}, "c.toml") == given.model_copy(update={"out": None, "overwrite": False})
+
+
+def test_the_manual_names_every_setting_and_every_export():
+    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert [name for name in Config.model_fields if f"`{config.flag(name)}`" not in manual] == []
+    manual = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    assert [n for n in summarize.__all__ if getattr(summarize, n).__name__ not in manual] == []

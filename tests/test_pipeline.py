@@ -1,0 +1,168 @@
+import json
+import shutil
+import tomllib
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+import torch
+import transformers
+from rouge_score.rouge_scorer import RougeScorer
+
+import summarize
+from summarize import PairBatches, UserError, load_dataset
+from summarize.config import Config
+from summarize.evaluation.rouge import METRICS
+from summarize.evaluation.words import sentences
+from tests.support import QUICK, read_json, read_jsonl, steps, weights, write_pairs
+
+
+def test_the_run_folder_holds_what_the_manual_says_and_no_pickle(trained):
+    files = {str(path.relative_to(trained)) for path in trained.rglob("*") if path.is_file()}
+    evaluation = ("scores.json", "predictions.jsonl", "report.md", "evaluation.json")
+    model = (
+        "config.json",
+        "generation_config.json",
+        "model.safetensors",
+        "summarize.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+    )
+    assert files == {
+        *("config.toml", "run.json", "metrics.jsonl"),
+        *(f"{split}/{name}" for split in ("val", "test") for name in evaluation),
+        *(f"model/{name}" for name in model),
+    }
+    record = read_json(trained / "run.json")
+    assert (record["format_version"], record["state"], record["processes"]) == (1, "finished", 1)
+    assert [split["pairs"] for split in record["data"].values()] == [400, 8, 20]
+    assert steps(trained, "step") == list(range(1, 76))
+    assert [
+        line["step"] for line in read_jsonl(trained / "metrics.jsonl") if "loss" not in line
+    ] == [25, 50, 75]
+    assert set(read_json(trained / "test/evaluation.json")["baselines"]) == {"lead", "constant"}
+
+
+def test_scores_equal_rouge_score_run_on_the_predictions_file(trained):
+    rows, scores = (
+        read_jsonl(trained / "test/predictions.jsonl"),
+        read_json(trained / "test/scores.json"),
+    )
+    assert [(row["chq"], row["faq"]) for row in rows] == load_dataset(trained.parent / "data")[2]
+    scorer = RougeScorer(list(METRICS), use_stemmer=True)
+    direct = [
+        scorer.score(*("\n".join(sentences(row[k])) for k in ("faq", "prediction"))) for row in rows
+    ]
+    for metric in METRICS:
+        for index, part in enumerate(("precision", "recall", "f1")):
+            assert scores[metric][part] == pytest.approx(
+                100 * fmean(d[metric][index] for d in direct)
+            )
+        assert [row[metric] for row in rows] == [100 * d[metric].fmeasure for d in direct]
+
+
+def test_references_are_scored_uncut(train, data):
+    run = train(max_target_length=3)
+    assert [row["faq"] for row in read_jsonl(run / "test/predictions.jsonl")] == [
+        p.faq for p in load_dataset(data)[2]
+    ]
+    assert "train targets were cut to 3 tokens" in (run / "test/report.md").read_text()
+
+
+def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
+    first = summarize.train(model=tiny["bart"], data=data, max_steps=3, device="cpu").path
+    saved = tomllib.loads((first / "config.toml").read_text())
+    unset = {
+        "val_data",
+        "test_data",
+        "max_train_samples",
+        "max_test_samples",
+        "dropout",
+        "validate_every",
+        "out",
+        "overwrite",
+    }
+    assert set(Config.model_fields) - set(saved) == unset
+    assert (saved["max_source_length"], saved["max_target_length"]) == (512, 32)
+    second = summarize.train(config=first / "config.toml").path
+    assert second != first
+    assert Path("runs/latest").resolve() == second.resolve()
+    assert torch.equal(weights(first), weights(second))
+
+
+def test_the_best_model_is_the_one_saved_and_tested(train, early_best):
+    run = train(**early_best)
+    losses = [line["val_loss"] for line in read_jsonl(run / "metrics.jsonl") if "loss" not in line]
+    assert read_json(run / "run.json")["best"]["step"] == 1 + losses.index(min(losses)) < 8
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(run / "model")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(run / "model")
+    pairs = read_jsonl(Path(early_best["val_data"]))
+    (batch,) = PairBatches(tokenizer, pairs, 9, decoder_start_token_id=2)
+    assert model(**batch._asdict()).loss.item() == pytest.approx(min(losses), rel=1e-5)
+    for split in ("val", "test"):
+        rows = read_jsonl(run / split / "predictions.jsonl")
+        assert summarize.Summarizer.load(run)(row["chq"] for row in rows) == [
+            row["prediction"] for row in rows
+        ]
+
+
+def test_training_goes_on_from_a_runs_best_model_and_prefix(train, trained):
+    run = train(model=trained, prefix=None, lr=1e-12, max_steps=1)
+    assert torch.allclose(weights(run), weights(trained))
+    assert read_json(run / "model/summarize.json")["prefix"] == "word1 word2 "
+
+
+def test_no_test_leaves_the_test_split_unread(tiny, data):
+    shutil.copytree(data, "d")
+    Path("d/test.json").write_text("not json")
+    run = summarize.train(**QUICK, model=tiny["bart"], data="d", no_test=True)
+    assert list(run.scores) == ["val"]
+
+
+def test_a_run_is_replaced_only_when_asked_and_other_files_stay(train):
+    run = train(max_steps=1)
+    (run / "notes.txt").write_text("mine")
+    with pytest.raises(UserError, match="--overwrite"):
+        train()
+    with pytest.raises(UserError, match="would delete"):
+        train(model=run, overwrite=True)
+    with pytest.raises(UserError, match="positions"):
+        train(overwrite=True, max_source_length=9999)
+    assert steps(run, "step") == [1]
+    train(overwrite=True, no_test=True, max_steps=2)
+    assert (steps(run, "step"), (run / "test").exists(), (run / "notes.txt").read_text()) == (
+        [1, 2],
+        False,
+        "mine",
+    )
+
+
+def test_a_folder_that_is_not_a_run_loses_nothing(train, tmp_path):
+    write_pairs(tmp_path / "run/test/mine.jsonl", [])
+    with pytest.raises(UserError, match="is not a run"):
+        train(overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"beams": 1, "length_penalty": 2}, "needs a beam search"),
+        ({"min_length": 9}, "above --max-target-length"),
+        ({"precision": "fp16"}, "fp16 needs a CUDA GPU"),
+    ],
+)
+def test_settings_are_checked_before_anything_is_written(train, tmp_path, settings, message):
+    with pytest.raises(UserError, match=message):
+        train(**settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_greedy_search_saves(train):
+    assert read_json(train(beams=1, max_steps=1) / "model/generation_config.json")["num_beams"] == 1
+
+
+def test_a_run_from_a_later_release_is_refused(trained):
+    shutil.copytree(trained, "later")
+    Path("later/run.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(UserError, match="Upgrade summarize"):
+        summarize.Summarizer.load("later")

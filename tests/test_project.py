@@ -1,0 +1,93 @@
+"""The Makefile's routes, the Slurm example, and installing outside the checkout."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from summarize.batching.synthetic import rule_pairs
+from tests.support import (
+    CPU_PROCESSES,
+    QUICK,
+    ROOT,
+    flags,
+    free_port,
+    read_json,
+    succeed,
+    write_workbook,
+)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    shutil.copy(ROOT / "Makefile", tmp_path)
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    return tmp_path
+
+
+def make(*arguments):
+    return succeed(
+        ["make", "VENV=", f"PYTHON={sys.executable}", *arguments], {"CUDA_VISIBLE_DEVICES": ""}
+    )[0]
+
+
+def test_make_prepares_meqsum_trains_on_two_processes_and_evaluates(checkout, tiny):
+    write_workbook(checkout / "b.xlsx", [("f", *pair) for pair in rule_pairs(1000, 0)])
+    settings = shlex.join(flags(QUICK | {"max_steps": 2}))
+    out = make(
+        "train",
+        "DATA=meqsum",
+        "WORKBOOK=b.xlsx",
+        "GPUS=2",
+        f"MODEL={tiny['bart']}",
+        f"ARGS={settings}",
+    )
+    assert out.count("ROUGE on 500 test pairs") == 1
+    record = read_json(checkout / "runs/latest/run.json")
+    assert (record["processes"], record["data"]["train"]["pairs"]) == (2, 400)
+    assert "ROUGE on 100 val pairs" in make(
+        "evaluate", "DATA=meqsum", "GPUS=2", "ARGS=--split val --out e"
+    )
+    assert read_json(checkout / "e/scores.json") == read_json(
+        checkout / "runs/latest/val/scores.json"
+    )
+
+
+def test_the_slurm_example_joins_two_nodes(checkout, tiny, data):
+    """Slurm's two commands are stood in for; the launchers and the training are real."""
+    commands = {
+        "scontrol": "echo 127.0.0.1; echo 127.0.0.1",
+        "srun": 'shift; SLURM_NODEID=1 "$@" & SLURM_NODEID=0 "$@" && wait $!',
+    }
+    (tools := checkout / "tools").mkdir()
+    for name, body in commands.items():
+        (tools / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tools / name).chmod(0o755)
+    env = CPU_PROCESSES | {
+        "PATH": f"{tools}:/usr/bin:/bin",
+        "ACCELERATE": str(Path(sys.executable).with_name("accelerate")),
+        "PORT": str(free_port()),
+        "SLURM_NNODES": "2",
+        "SLURM_GPUS_ON_NODE": "1",
+        "SLURM_JOB_NODELIST": "nodes",
+    }
+    settings = flags(QUICK | {"data": data, "model": tiny["t5"], "out": "my run"})
+    succeed(["bash", "scripts/launch/slurm.sbatch", *settings], env)
+    assert read_json(checkout / "my run/run.json")["processes"] == 2
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_a_clean_install_trains_on_the_bundled_sample(tmp_path, tiny, route):
+    requirement = f"git+{ROOT.as_uri()}"
+    if route == "wheel":
+        succeed([sys.executable, "-m", "build", "--outdir", "dist", ROOT])
+        (requirement,) = Path("dist").glob("*.whl")
+    succeed([sys.executable, "-m", "venv", "env"])
+    succeed(["env/bin/pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement])
+    settings = flags(QUICK | {"data": "sample", "model": tiny["bart"], "max_steps": 2})
+    assert "ROUGE on 40 test pairs" in succeed(["env/bin/summarize", "train", *settings])[0]
+    assert str(tmp_path / "env") in Path("runs/latest/config.toml").read_text()
+    shutil.rmtree("env")

@@ -1,0 +1,139 @@
+"""Real processes, started by the real launchers with the configurations that we ship."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import summarize
+from tests.support import (
+    CPU_PROCESSES,
+    QUICK,
+    ROOT,
+    finish,
+    free_port,
+    launcher,
+    read_json,
+    read_jsonl,
+    start,
+    steps,
+    succeed,
+    weights,
+    write_data,
+)
+
+WORKER = Path(__file__).with_name("worker.py")
+
+
+@pytest.fixture(scope="module")
+def cases(tiny, data, early_best):
+    """13 pairs in batches of 4 end with one pair, which leaves a process without rows."""
+    base = QUICK | {"data": str(data), "dropout": 0, "validate_every": 100}
+    one = {"max_train_samples": 1, "max_val_samples": 1, "max_test_samples": 1}
+    changes = {
+        "bart": {"max_tokens": 25},
+        "t5": {"gradient_checkpointing": True},
+        "flan-t5": {"max_tokens": 1},
+        "one-pair": one,
+        "early-best": early_best,
+    }
+    return [
+        base | {"model": str(tiny.get(name, tiny["bart"])), "out": name} | change
+        for name, change in changes.items()
+    ]
+
+
+@pytest.fixture(scope="module")
+def alone(cases, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    for case in cases:
+        summarize.train(**case | {"out": folder / case["out"], "max_tokens": 4096})
+    assert read_json(folder / "early-best/run.json")["best"]["step"] < 8
+    return folder
+
+
+def assert_same_as_alone(folder, alone, parallelism):
+    for expected in alone.iterdir():
+        run, record = folder / expected.name, read_json(folder / expected.name / "run.json")
+        assert (record["processes"], record["parallelism"]) == (2, parallelism)
+        assert [steps(run, k) for k in ("lr", "pairs")] == [
+            steps(expected, k) for k in ("lr", "pairs")
+        ]
+        assert steps(run, "loss") == pytest.approx(steps(expected, "loss"), rel=1e-5)
+        assert (weights(run) - weights(expected)).norm() < 1e-5 * weights(expected).norm()
+        for split in ("val", "test"):
+            assert read_jsonl(run / split / "predictions.jsonl") == read_jsonl(
+                expected / split / "predictions.jsonl"
+            )
+
+
+@pytest.mark.parametrize(("config", "parallelism"), [("multi_gpu", "ddp"), ("fsdp", "fsdp")])
+def test_two_processes_train_and_decode_as_one_does(cases, alone, tmp_path, config, parallelism):
+    succeed([*launcher(config), WORKER, tmp_path, json.dumps(cases)], CPU_PROCESSES)
+    assert_same_as_alone(tmp_path, alone, parallelism)
+
+
+def test_two_machines_with_no_shared_disk_train_and_decode_as_one_does(cases, alone, tmp_path):
+    port, machines = free_port(), []
+    for rank in range(2):
+        (disk := tmp_path / str(rank)).mkdir()
+        command = [*launcher("multi_node", port), "--machine_rank", rank, WORKER, disk]
+        machines.append(start([*command, json.dumps(cases)], CPU_PROCESSES))
+    for status, _, err in [finish(machine) for machine in machines]:
+        assert status == 0, err
+    assert_same_as_alone(tmp_path / "0", alone, "ddp")
+    assert list((tmp_path / "1").iterdir()) == []
+
+
+def test_under_bare_torchrun_ddp_and_fsdp_give_the_whole_batchs_gradient():
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
+    address = ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+    env = {k: v for k, v in CPU_PROCESSES.items() if k != "ACCELERATE_USE_CPU"}
+    out, _ = succeed(
+        [*torchrun, *address, ROOT / "scripts/check_gradients.py", "--device", "cpu"], env
+    )
+    assert [line.startswith("ok") and "2 processes" in line for line in out.splitlines()] == [
+        True
+    ] * 6
+
+
+def test_smoke_passes_under_the_launcher():
+    out, _ = succeed(
+        [*launcher(), "-m", "summarize", "smoke"], CPU_PROCESSES | {"HF_HUB_OFFLINE": "1"}
+    )
+    assert out.count("found 2 processes on cpu") == 1
+    assert [line.split()[0] for line in out.splitlines()] == ["ok"] * 6
+
+
+def test_a_mistake_ends_all_processes_with_one_message(tiny, data):
+    command = [*launcher(), "-m", "summarize", "train", "--data", data, "--model", tiny["bart"]]
+    status, _, err = finish(start([*command, "--max-source-length", 9999], CPU_PROCESSES))
+    assert status != 0
+    assert err.count("error: --max-source-length") == 1
+
+
+def test_a_file_missing_on_one_machine_ends_both(tiny, tmp_path):
+    write_data(tmp_path / "0" / "d", 4, 1, 1)
+    (tmp_path / "1").mkdir()
+    port, command = (
+        free_port(),
+        ["-m", "summarize", "train", "--data", "d", "--model", tiny["bart"]],
+    )
+    machines = [
+        start(
+            [*launcher("multi_node", port), "--machine_rank", rank, *command],
+            CPU_PROCESSES,
+            tmp_path / str(rank),
+        )
+        for rank in range(2)
+    ]
+    for status, _, err in [finish(machine) for machine in machines]:
+        assert status != 0
+        assert "There is no file or folder d" in err
+
+
+def test_a_world_size_with_no_launcher_is_refused(cli, monkeypatch, data):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    status, _, err = cli("train", "--data", data)
+    assert (status, "WORLD_SIZE is 2" in err) == (2, True)

@@ -16,7 +16,7 @@ PY = $(PYTHON)
 else
 PY = $(VENV)/bin/python
 READY = $(VENV)/.ready$(subst $(comma),-,$(if $(EXTRAS),-$(EXTRAS)))
-READY_FOR_DEV = $(VENV)/.ready-dev
+READY_FOR_DEV = $(VENV)/.ready-dev-fast
 endif
 LAUNCH = sh scripts/launch/local.sh "$(PY)" "$(GPUS)"
 
@@ -27,16 +27,17 @@ else
 FOLDER = $(DATA)
 endif
 
-.PHONY: help setup train evaluate test test-install lint gpu-check
+.PHONY: help setup train evaluate test test-install lint gpu-check bench
 
 help:
 	@echo 'make train         Fine-tune and print ROUGE.  DATA=meqsum|FOLDER MODEL=NAME GPUS=N ARGS="--epochs 5"'
 	@echo 'make evaluate      Score a run again.  RUN=runs/latest DATA=FOLDER|FILE GPUS=N ARGS="--beams 8"'
-	@echo 'make setup         Only build .venv.  PYTHON=python3.12 EXTRAS=dev'
+	@echo 'make setup         Only build .venv.  PYTHON=python3.12 EXTRAS=fast'
 	@echo 'make test          Run the tests.'
 	@echo 'make test-install  Install a wheel and a git URL into clean environments, and train there.'
 	@echo 'make lint          Run ruff, mypy and import-linter.'
 	@echo 'make gpu-check     Check learning, precision and gradients on the GPUs here, offline.'
+	@echo 'make bench         Time us and the stock trainer side by side.  ARGS=--help'
 	@echo
 	@echo 'DATA=meqsum downloads MeQSum, or reads WORKBOOK=FILE. An empty VENV= uses PYTHON as it is.'
 
@@ -63,6 +64,9 @@ lint: $(READY_FOR_DEV)
 gpu-check: $(READY)
 	@$(LAUNCH) -m summarize smoke --device cuda
 	$(PY) -m torch.distributed.run --standalone --nproc-per-node $(or $(GPUS),gpu) scripts/check_gradients.py --device cuda
+
+bench: $(READY_FOR_DEV) $(PREPARED)
+	$(PY) -m scripts.benchmarks $(if $(FOLDER),--data "$(FOLDER)") $(ARGS)
 
 data/meqsum/val.json: | $(READY)
 	$(PY) -m summarize prepare meqsum --out data/meqsum $(if $(WORKBOOK),--from "$(WORKBOOK)")

@@ -67,7 +67,8 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
 
     if recompute:
         recompute_activations(model)
-    parallel = Parallel(CrossEntropy(model, machine.device), machine)
+    parallel = Parallel(CrossEntropy(model, machine), machine)
+    assert not parallel.objective.padded, "the padding-free pass failed its start-up check"
     parallel.module.train()
     optimizer, schedule = (
         Optimizer(parallel.module, machine),

@@ -104,7 +104,14 @@ def run_evaluation(
     predictions = decode(engine, sources.rows, processes)
     warnings = task.warnings + sources.warnings()
     result = Evaluation(
-        model, task.name, task.pairs, predictions, engine.settings, task.constant, warnings
+        model,
+        task.name,
+        task.pairs,
+        predictions,
+        engine.settings,
+        task.constant,
+        warnings,
+        engine.name,
     )
     processes.on_main(lambda: report.write_evaluation(result, folder))
     return folder, result

@@ -63,7 +63,9 @@ def weights(run):
     from safetensors.torch import load_file
 
     tensors = load_file(run / "model" / "model.safetensors")
-    return torch.cat([tensors[name].flatten() for name in sorted(tensors)])
+    # BART's key bias has no effect, so its gradient is pure rounding, which AdamW magnifies.
+    names = sorted(name for name in tensors if not name.endswith("k_proj.bias"))
+    return torch.cat([tensors[name].flatten() for name in names])
 
 
 def write_workbook(path, rows, header=("File", "CHQ", "Summary")):

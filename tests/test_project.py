@@ -91,3 +91,15 @@ def test_a_clean_install_trains_on_the_bundled_sample(tmp_path, tiny, route):
     assert "ROUGE on 40 test pairs" in succeed(["env/bin/summarize", "train", *settings])[0]
     assert str(tmp_path / "env") in Path("runs/latest/config.toml").read_text()
     shutil.rmtree("env")
+
+
+def test_the_benchmark_runs_every_system(checkout):
+    out = make(
+        "bench",
+        "ARGS=--models random-tiny --pairs 8 --batch-size 4 --rounds 1 --parts training decoding",
+    )
+    assert all(
+        f"| {name}" in out
+        for name in ("Trainer, defaults", "Trainer, at its best", "generate, sorted")
+    )
+    assert [line.count("8 of 8") for line in out.splitlines() if "| summarize |" in line] == [0, 1]

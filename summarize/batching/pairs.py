@@ -11,7 +11,7 @@ from summarize.data.pairs import Pair
 from summarize.messages import log
 from summarize.tokens.codec import Codec
 from summarize.tokens.ragged import Ints
-from summarize.tokens.vocabulary import Vocabulary
+from summarize.tokens.vocabulary import TransformersVocabulary
 
 
 class PairBatches(Batches[Padded]):
@@ -39,7 +39,9 @@ class PairBatches(Batches[Padded]):
         rows = [Pair(p["chq"], p["faq"]) if isinstance(p, Mapping) else Pair(*p) for p in pairs]
         super().__init__(Order(len(rows), batch_size, shuffle, drop_last, seed))
         require_integer("decoder_start_token_id", decoder_start_token_id, 0)
-        codec = Codec(Vocabulary(tokenizer), prefix, max_source_length, max_target_length)
+        codec = Codec(
+            TransformersVocabulary(tokenizer), prefix, max_source_length, max_target_length
+        )
         self._store, warnings = tokenize(codec, rows, decoder_start_token_id)
         self._device = device
         for warning in warnings:

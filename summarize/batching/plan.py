@@ -1,5 +1,6 @@
 """Splitting one step's pairs over processes and forward passes."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -8,27 +9,33 @@ import numpy as np
 from summarize.batching.batch import Batch
 from summarize.tokens.ragged import Ints
 
+# Even in a packed pass, attention pads on a GPU. This bounds that padding, against `max_tokens`.
+_ATTENTION_PADDING = 4
+
 
 class Pass(NamedTuple):
     batch: Batch
     weight: float
 
 
-def fill(rows: Iterable[int], sides: Sequence[Ints], max_tokens: int) -> list[list[int]]:
+def fill(
+    rows: Iterable[int], sides: Sequence[Ints], max_tokens: int, *, padded: bool = True
+) -> list[list[int]]:
     """Cut `rows`, in order, into groups of at most `max_tokens`. A longer row goes alone.
 
-    Each of `sides` gives the rows' lengths, and a group is padded to its longest on each.
+    Each of `sides` gives the rows' lengths. If `padded`, a row counts as its group's longest.
     """
     groups: list[list[int]] = []
-    widths = [0] * len(sides)
+    widths, real = [0] * len(sides), 0
     for row in rows:
         own = [int(side[row]) for side in sides]
-        widths = list(map(max, widths, own))
-        if groups and (len(groups[-1]) + 1) * sum(widths) <= max_tokens:
+        widths, real = list(map(max, widths, own)), real + sum(own)
+        cells = (len(groups[-1]) + 1) * sum(widths) if groups else math.inf
+        if real <= max_tokens and cells <= max_tokens * (1 if padded else _ATTENTION_PADDING):
             groups[-1].append(row)
         else:
             groups.append([row])
-            widths = own
+            widths, real = own, sum(own)
     return groups
 
 
@@ -36,7 +43,9 @@ def longest_first(lengths: Ints) -> list[int]:
     return np.argsort(-lengths, kind="stable").tolist()
 
 
-def plan_step(step: Batch, max_tokens: int, rank: int = 0, processes: int = 1) -> list[Pass]:
+def plan_step(
+    step: Batch, max_tokens: int, rank: int = 0, processes: int = 1, *, padded: bool = True
+) -> list[Pass]:
     """This process's forward passes for a step.
 
     Every process works out all shares and makes as many passes as the busiest, so that none
@@ -51,7 +60,7 @@ def plan_step(step: Batch, max_tokens: int, rank: int = 0, processes: int = 1) -
         loads[lightest] += int(step.tokens[row])
 
     sides = [step.sources.lengths, step.targets.lengths]
-    groups = [fill(share, sides, max_tokens) for share in shares]
+    groups = [fill(share, sides, max_tokens, padded=padded) for share in shares]
     spare = max(map(len, groups)) - len(groups[rank])
     passes = [Pass(step.take(rows), 1.0) for rows in groups[rank]]
     return passes + [Pass(step.take(order[-1:]), 0.0) for _ in range(spare)]

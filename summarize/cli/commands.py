@@ -151,6 +151,14 @@ def prepare(flags: Flags) -> None:
         _show(f"{out / name}: {count} pairs")
 
 
+def export(flags: Flags) -> None:
+    from summarize.decoding.export import export
+
+    out = Path(flags["out"]).expanduser()
+    export(flags["model"], out, flags["quantization"], "overwrite" in flags)
+    _show(f"Exported model: {out}")
+
+
 def smoke(flags: Flags) -> int:
     asked = _settings(config.Hardware, flags)
     from summarize.smoke import run_checks

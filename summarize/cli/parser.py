@@ -8,7 +8,7 @@ import summarize
 from summarize import config
 from summarize.errors import UserError, suggestion
 
-_MODEL = "A run, a model folder or a Hub name"
+_MODEL = "A run, a model folder, an export or a Hub name"
 _SAVED = "Unless given, these are the settings saved with the model."
 _FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
 
@@ -105,6 +105,17 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     prepare.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     prepare.add_argument("--overwrite", action="store_true", help="Replace other data there")
+
+    export = command("export", "Write a CTranslate2 model, for faster `predict` and `evaluate`")
+    export.add_argument("--model", required=True, help="A run, a model folder or a Hub name")
+    export.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
+    export.add_argument(
+        "--quantization",
+        choices=["float32", "int8"],
+        default="float32",
+        help="The weights' type (default: float32)",
+    )
+    export.add_argument("--overwrite", action="store_true", help="Replace an export there")
 
     smoke = command("smoke", "Check this machine and launch on synthetic data, with no download")
     smoke.add_settings(config.Hardware)

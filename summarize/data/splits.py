@@ -13,7 +13,7 @@ from summarize.messages import log
 
 # For each split, the layouts in order of preference. The files of one layout are halves of the
 # split; another layout in the same folder is another copy of it, and is not read.
-_LAYOUTS = {
+_LAYOUTS: dict[str, list[tuple[str, ...]]] = {
     "train": [
         ("contrast.noperturb", "contrast.perturb"),
         ("contrast.nopeturb", "contrast.peturb"),  # As QFCL's generator spells them.

@@ -2,20 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
+from summarize.allocator import keeping_memory
 from summarize.batching.plan import fill, longest_first
 from summarize.config import Inference
 from summarize.decoding import settings
+from summarize.decoding.search import beam_search, end_ids
+from summarize.decoding.steps import Steps, stepwise_logits
 from summarize.machine import Machine, find_machine
 from summarize.models import families
+from summarize.models.blocks import Blocks
+from summarize.models.forward import checked_blocks
 from summarize.models.loading import open_model, quiet_transformers
 from summarize.models.memory import default_max_tokens
 from summarize.processes import Processes
 from summarize.tokens.codec import Codec
 from summarize.tokens.ragged import Ragged
+
+# Cached keys and values take far less memory than a token in a forward pass, so a search holds
+# this many for each token that `max_tokens` allows.
+_CACHED_A_TOKEN = 16
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,14 @@ class TorchEngine:
     codec: Codec
     machine: Machine
     max_tokens: int
+    name = None
+
+    @cached_property
+    def blocks(self) -> Blocks | None:
+        """What our own search runs on. Without them, transformers' `generate` searches."""
+        if settings.unusual(self.model.generation_config):
+            return None
+        return checked_blocks(self.model, self.machine, stepwise_logits, "fast search")
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -34,15 +53,26 @@ class TorchEngine:
         return described | ({"precision": self.machine.precision} if half else {})
 
     def search(self, sources: Ragged) -> Iterator[tuple[int, list[int]]]:
-        self.model.eval()
-        room = self.max_tokens // self.model.generation_config.num_beams
-        for rows in fill(longest_first(sources.lengths), [sources.lengths], room):
-            with torch.no_grad(), self.machine.autocast():
-                outputs = self._generate(sources.take(rows))
-            yield from zip(rows, outputs, strict=True)
+        config, order = self.model.eval().generation_config, longest_first(sources.lengths)
+        if self.blocks is None:
+            groups = fill(order, [sources.lengths], self.max_tokens // config.num_beams)
+        else:
+            written = np.full(len(sources), config.num_beams * config.max_length)
+            groups = fill(order, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
+        with keeping_memory(self.machine.device.type):
+            for rows in groups:
+                with torch.no_grad(), self.machine.autocast():
+                    outputs = self._search(sources.take(rows))
+                yield from zip(rows, outputs, strict=True)
+
+    def _search(self, sources: Ragged) -> list[list[int]]:
+        if self.blocks is None:
+            return self._generate(sources)
+        steps = Steps(self.blocks, sources, self.machine.device, self.max_tokens)
+        return beam_search(steps, len(sources), self.model.generation_config)
 
     def _generate(self, sources: Ragged) -> list[list[int]]:
-        device, ends = self.machine.device, self.model.generation_config.eos_token_id
+        device, ends = self.machine.device, end_ids(self.model.generation_config)
         with quiet_transformers():
             outputs = self.model.generate(
                 input_ids=torch.as_tensor(
@@ -51,7 +81,6 @@ class TorchEngine:
                 attention_mask=torch.as_tensor(sources.mask(), dtype=torch.long, device=device),
                 use_cache=True,
             )
-        ends = ends if isinstance(ends, list) else [ends]
         rows = outputs[:, 1:].tolist()
         return [row[: next((i + 1 for i, t in enumerate(row) if t in ends), None)] for row in rows]
 

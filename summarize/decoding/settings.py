@@ -6,7 +6,7 @@ from typing import Any
 from transformers import GenerationConfig
 
 from summarize.config import Decoding
-from summarize.errors import UserError
+from summarize.decoding.limits import check_search
 from summarize.messages import log
 from summarize.models.loading import start_id
 from summarize.tokens.codec import Codec
@@ -27,7 +27,7 @@ def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
     They must replace `model.generation_config`: passed to `generate`, they would have their gaps
     filled from it.
     """
-    vocabulary = codec.vocabulary
+    vocabulary: Any = codec.vocabulary
     head = vocabulary.target_frame.head
     config = GenerationConfig(
         decoder_start_token_id=start_id(model),
@@ -69,14 +69,8 @@ def _complete(config: GenerationConfig, codec: Codec, asked: Decoding) -> Genera
     if config.num_beams == 1:
         # They mean nothing to a greedy search, and transformers refuses to save them with one.
         config.length_penalty, config.early_stopping = 1.0, False
-        if asked.length_penalty not in (None, 1.0):
-            raise UserError("--length-penalty needs a beam search. Raise --beams, or leave it out.")
     config.early_stopping = config.early_stopping or False
-    if config.min_length > codec.max_target_length:
-        raise UserError(
-            f"--min-length is {config.min_length}, above --max-target-length "
-            f"{codec.max_target_length}. Lower the one, or raise the other."
-        )
+    check_search(asked, config.num_beams, config.min_length, codec.max_target_length)
     return config
 
 

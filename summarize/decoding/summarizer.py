@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from summarize.config import Inference, parse
+from summarize.decoding.exported import ExportedEngine
 from summarize.evaluation.result import Prediction, output_warnings
 from summarize.messages import log, progress
+from summarize.models.extras import read_extras
 from summarize.processes import Processes
 from summarize.tokens.codec import Codec
 from summarize.tokens.ragged import Ragged
@@ -19,6 +22,10 @@ class Engine(Protocol):
     def codec(self) -> Codec: ...
 
     @property
+    def name(self) -> str | None:
+        """For the signature. None for the model itself, run by torch."""
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The decoding settings in force, for people to read."""
 
@@ -27,7 +34,10 @@ class Engine(Protocol):
 
 
 def open_engine(model: str, asked: Inference, processes: Processes) -> Engine:
-    from summarize.decoding.engine import load_engine
+    folder = Path(model).expanduser()
+    if "export" in (extras := read_extras(folder)):
+        return ExportedEngine(folder, extras, asked, processes)
+    from summarize.decoding.engine import load_engine  # Only now, because it imports torch.
 
     return load_engine(model, asked, processes)
 
@@ -70,7 +80,7 @@ class Summarizer:
 
     @classmethod
     def load(cls, model: str | os.PathLike[str], **settings: Any) -> "Summarizer":
-        """Open a run, a model folder or a Hub name. `settings` replace those saved with it."""
+        """Open a run, a model folder, an export or a Hub name. `settings` replace its own."""
         return cls(open_engine(os.fspath(model), parse(Inference, settings), Processes()))
 
     def __call__(self, texts: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """One model's summaries of one split, scored beside the baselines."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -24,10 +24,13 @@ class Evaluation:
     decoding: Mapping[str, Any]
     constant: str | None = None
     warnings: Sequence[str] = ()
+    engine: str | None = None
 
     @cached_property
     def scores(self) -> Scores:
-        return score_pairs([p.text for p in self.predictions], [p.faq for p in self.pairs])
+        scores = score_pairs([p.text for p in self.predictions], [p.faq for p in self.pairs])
+        engine = f"|engine:{self.engine}" if self.engine else ""
+        return replace(scores, signature=scores.signature + engine)
 
     @cached_property
     def baselines(self) -> list[Baseline]:

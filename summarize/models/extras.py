@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from summarize.errors import UserError
 from summarize.files import read_versioned, write_json
 from summarize.tokens.codec import Codec
 
@@ -23,3 +24,14 @@ def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
         "max_target_length": codec.max_target_length,
     }
     write_json(folder / FILE, extras | more)
+
+
+def import_ctranslate2() -> Any:
+    try:
+        import ctranslate2
+    except ImportError as error:
+        raise UserError(
+            "Exported models need CTranslate2. Run `make setup EXTRAS=fast`, or "
+            "`pip install ctranslate2`."
+        ) from error
+    return ctranslate2

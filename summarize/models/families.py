@@ -33,21 +33,25 @@ def vocabulary_size(config: Any) -> int:
     return min(_stack(config, name).vocab_size for name in ("encoder", "decoder"))
 
 
-def length_limit(config: Any, side: str, asked: int | None) -> int:
-    """The limit for "source" or "target": what was asked, checked, or the model's positions.
+def positions(config: Any, side: str) -> int | None:
+    """The most tokens that the model takes as "source" or "target"; None if it has no limit.
 
     The tokenizer's `model_max_length` is no guide: bart-base's is 1e30.
     """
     stack = "encoder" if side == "source" else "decoder"
     names = (f"max_{stack}_position_embeddings", "max_position_embeddings")
     found = (getattr(_stack(config, stack), name, None) for name in names)
-    positions = None if is_t5(config) else next(filter(None, found), None)
+    return None if is_t5(config) else next(filter(None, found), None)
+
+
+def length_limit(config: Any, side: str, asked: int | None) -> int:
+    most = positions(config, side)
     if asked is None:
-        return positions or _LIMIT_WITHOUT_POSITIONS
-    if positions and asked > positions:
+        return most or _LIMIT_WITHOUT_POSITIONS
+    if most and asked > most:
         raise UserError(
-            f"--max-{side}-length is {asked:,}, but this model has {positions:,} positions. "
-            f"Use at most {positions}."
+            f"--max-{side}-length is {asked:,}, but this model has {most:,} positions. "
+            f"Use at most {most}."
         )
     return asked
 

@@ -1,15 +1,26 @@
-"""The forward pass of training."""
+"""The forward pass, with and without padding. Each gives a row of logits a target token."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from summarize.batching.batch import Batch
+from summarize.machine import Machine
+from summarize.messages import log
+from summarize.models.attention import Spans, to_device, within_pairs
+from summarize.models.blocks import Blocks, find_blocks
+from summarize.models.linear import use_quick_linear
+from summarize.tokens.ragged import Ragged
+
+# Far above rounding, and far below what a wrong mask, position or scale would cause.
+_TOLERANCE = {"fp32": 1e-3, "bf16": 1e-1, "fp16": 2e-2}
+_PROBE_LENGTHS = ((11, 4, 7), (3, 5, 2))
 
 
 def padded_logits(model: Any, batch: Batch, device: torch.device) -> Tensor:
-    """The model's own forward pass: a row of logits for each real target token."""
+    """The model's own forward pass, which any family has."""
     padded = batch.padded(device)
     logits = model(
         input_ids=padded.input_ids,
@@ -17,5 +28,57 @@ def padded_logits(model: Any, batch: Batch, device: torch.device) -> Tensor:
         decoder_input_ids=padded.decoder_input_ids,
         use_cache=False,
     ).logits
-    real = torch.as_tensor(batch.targets.mask().ravel().nonzero()[0], device=device)
+    real = to_device(batch.targets.mask().ravel().nonzero()[0], device)
     return logits.flatten(0, 1).index_select(0, real)
+
+
+def packed_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
+    sources, targets = Spans(batch.sources.lengths, device), Spans(batch.targets.lengths, device)
+    ids = (to_device(side.ids, device) for side in (batch.sources, batch.decoder_inputs()))
+    source_states, target_states = blocks.embed(*ids)
+    memory = blocks.encode(source_states, sources.positions, within_pairs(sources, sources))
+    own, cross = within_pairs(targets, targets, causal=True), within_pairs(targets, sources)
+    return blocks.logits(blocks.decode(target_states, targets.positions, own, memory, cross))
+
+
+@torch.no_grad()
+def checked_blocks(
+    model: Any,
+    machine: Machine,
+    logits: Callable[[Blocks, Batch, torch.device], Tensor] = packed_logits,
+    job: str = "padding-free pass",
+) -> Blocks | None:
+    """The model's blocks, if `logits` gets from them what the model itself computes.
+
+    A new transformers release may change the lines around the blocks. That must cost speed only.
+    """
+    config, training = model.config, model.training
+    try:
+        if (blocks := find_blocks(model)) is None:
+            return None
+        sides = (
+            Ragged.of(
+                [[(7 * n + 13 * i + 5) % config.vocab_size for i in range(n)] for n in lengths]
+            )
+            for lengths in _PROBE_LENGTHS
+        )
+        probe = Batch(next(sides), next(sides), config.eos_token_id, config.pad_token_id)
+        model.eval()
+        expected = padded_logits(model, probe, machine.device)
+        errors = {"fp32": logits(blocks, probe, machine.device) - expected}
+        if machine.precision != "fp32":  # Half precision has kernels of its own.
+            with machine.autocast():
+                errors[machine.precision] = logits(blocks, probe, machine.device) - expected
+        if all(
+            e.norm() <= _TOLERANCE[precision] * expected.norm() for precision, e in errors.items()
+        ):
+            if machine.device.type == "cpu":
+                use_quick_linear(model)
+            return blocks
+        cause = "it differs from the model's own"
+    except Exception as error:  # Whatever a changed library raises, the model's own pass remains.
+        cause = f"{type(error).__name__}: {error}"
+    finally:
+        model.train(training)
+    log.warning(f"The {job} is off ({cause}). Results are the same, but slower.")
+    return None

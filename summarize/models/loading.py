@@ -19,7 +19,7 @@ from summarize.messages import log
 from summarize.models import extras, families
 from summarize.runs import model_location
 from summarize.tokens.codec import Codec
-from summarize.tokens.vocabulary import Vocabulary
+from summarize.tokens.vocabulary import TransformersVocabulary
 
 _EXAMPLES = "facebook/bart-base, facebook/bart-large-cnn, google/flan-t5-base or google-t5/t5-small"
 
@@ -61,7 +61,7 @@ class Pretrained:
 
     location: str
     config: Any
-    vocabulary: Vocabulary
+    vocabulary: TransformersVocabulary
     extras: dict[str, Any]
 
     def codec(self, asked: Decoding, max_target_length: int | None) -> Codec:
@@ -102,6 +102,9 @@ def open_model(name: str) -> Pretrained:
     if path.exists() and not (path / "config.json").is_file():
         raise UserError(f"{name} has no config.json or run.json. Name a model folder or a run.")
 
+    if "export" in extras.read_extras(path):
+        raise UserError(f"{name} is an export, which only decodes. Name the run that it came from.")
+
     with _loading(name, "configuration"):
         config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
     known = config.model_type in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
@@ -115,7 +118,7 @@ def open_model(name: str) -> Pretrained:
     # With no tokenizer files, transformers makes one that knows only control tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
-    vocabulary = Vocabulary(tokenizer, families.vocabulary_size(config))
+    vocabulary = TransformersVocabulary(tokenizer, families.vocabulary_size(config))
     return Pretrained(location, config, vocabulary, _find_extras(location))
 
 
@@ -142,6 +145,7 @@ def start_id(model: Any) -> int:
 
 def save_model(model: Any, codec: Codec, folder: Path) -> None:
     """A plain transformers folder, with the tokenizer, prefix, limits and decoding settings."""
+    assert isinstance(codec.vocabulary, TransformersVocabulary)
     with replacing_folder(folder) as staging, quiet_transformers():
         model.save_pretrained(staging)
         codec.vocabulary.tokenizer.save_pretrained(staging)

@@ -7,8 +7,7 @@ from typing import Any
 import tokenizers
 import torch
 import transformers
-
-from summarize.models.loading import quiet_transformers
+from safetensors.torch import save_file
 
 FAMILIES = ("bart", "t5", "flan-t5")
 
@@ -65,7 +64,11 @@ def tiny_model(family: str, tokenizer: Any, width: int = 32, layers: int = 2, **
 
 
 def save_tiny(family: str, tokenizer: Any, folder: Path, **config: Any) -> Path:
-    with quiet_transformers():
-        tiny_model(family, tokenizer, **config).save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
+    model = tiny_model(family, tokenizer, **config)
+    # By hand, because under a launcher `save_pretrained` writes on the first process only.
+    folder.mkdir(parents=True)
+    model.config.to_json_file(folder / "config.json")
+    model.generation_config.to_json_file(folder / "generation_config.json")
+    save_file(dict(model.named_parameters()), folder / "model.safetensors", {"format": "pt"})
+    tokenizer.save_pretrained(folder)
     return folder

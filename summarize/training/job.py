@@ -15,9 +15,10 @@ from summarize.decoding.summarizer import decode
 from summarize.evaluation.result import Prediction
 from summarize.evaluation.rouge import METRICS, score_pairs
 from summarize.messages import log, progress
+from summarize.models.forward import padded_logits
 from summarize.models.loading import restore_weights, save_model
 from summarize.training.loop import Step, fit
-from summarize.training.objectives import CrossEntropy
+from summarize.training.objectives import CrossEntropy, summed_cross_entropy
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
 from summarize.training.selection import Selection
@@ -31,8 +32,9 @@ class Job:
         self._processes = machine.processes
         self._max_tokens = settled(config.max_tokens)
         self._schedule = Schedule.of(config, len(setup.splits.train))
-        self._parallel = Parallel(CrossEntropy(setup.model, machine.device), machine)
+        self._parallel = Parallel(CrossEntropy(setup.model, machine), machine)
         self._last_step = 0
+        self._decoder: TorchEngine | None = None
         self.best = Selection(config.select_by == "loss", config.patience)
         self.val_predictions: list[Prediction] = []
 
@@ -64,7 +66,9 @@ class Job:
     def _engine(self, model: Any) -> TorchEngine:
         # In float32, as `evaluate` and plain transformers will decode the saved model.
         machine = replace(self._setup.machine, precision="fp32")
-        return TorchEngine(model, self._setup.codec, machine, self._max_tokens)
+        if self._decoder is None:  # Made once, since it checks itself. The model object is fixed.
+            self._decoder = TorchEngine(model, self._setup.codec, machine, self._max_tokens)
+        return self._decoder
 
     def _validate(self, model: Any, step: int) -> bool:
         started, setup, criterion = time.perf_counter(), self._setup, self._setup.config.select_by
@@ -98,7 +102,8 @@ class Job:
     @torch.no_grad()
     def _loss(self, model: Any) -> float:
         store, processes = self._setup.stores["val"], self._processes
-        objective = CrossEntropy(model, self._setup.machine.device).eval()
-        passes = plan_step(store, self._max_tokens, processes.rank, processes.count)
-        own = sum(weight * objective(batch)["cross_entropy"].item() for batch, weight in passes)
-        return sum(processes.gather(own)) / objective.counts(store)["cross_entropy"]
+        own, device = 0.0, self._setup.machine.device
+        for batch, weight in plan_step(store, self._max_tokens, processes.rank, processes.count):
+            logits = padded_logits(model.eval(), batch, device)
+            own += weight * summed_cross_entropy(logits, batch).item()
+        return sum(processes.gather(own)) / len(store.targets.ids)

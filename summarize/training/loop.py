@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from summarize.allocator import keeping_memory
 from summarize.batching.batch import Batch
 from summarize.batching.plan import plan_step
 from summarize.errors import UserError
@@ -40,29 +41,30 @@ def fit(
     """Train until the schedule ends, or until `validate(model, step)` returns False."""
     optimizer = Optimizer(parallel.module, parallel.machine)
     parallel.module.train()
-    for step in range(1, schedule.steps + 1):
-        started = time.perf_counter()
-        pairs, lr = store.take(schedule.rows(step)), schedule.lr(step)
-        own_loss = accumulate(parallel, optimizer, pairs, schedule, step, max_tokens)
-        # The one place in a step where the host waits for the device.
-        loss, norm = torch.stack([parallel.total(own_loss), optimizer.clip()]).tolist()
-        if not math.isfinite(loss if optimizer.skips_overflows else loss + norm):
-            raise UserError(
-                f"The loss or its gradient is not finite at step {step}, so training stopped "
-                "before it reached the weights. Lower --lr, or use --precision fp32."
-            )
-        optimizer.step(lr)
-        parallel.objective.after_step()
+    with keeping_memory(parallel.machine.device.type):
+        for step in range(1, schedule.steps + 1):
+            started = time.perf_counter()
+            pairs, lr = store.take(schedule.rows(step)), schedule.lr(step)
+            own_loss = accumulate(parallel, optimizer, pairs, schedule, step, max_tokens)
+            # The one place in a step where the host waits for the device.
+            loss, norm = torch.stack([parallel.total(own_loss), optimizer.clip()]).tolist()
+            if not math.isfinite(loss if optimizer.skips_overflows else loss + norm):
+                raise UserError(
+                    f"The loss or its gradient is not finite at step {step}, so training stopped "
+                    "before it reached the weights. Lower --lr, or use --precision fp32."
+                )
+            optimizer.step(lr)
+            parallel.objective.after_step()
 
-        norm = norm if math.isfinite(norm) else None
-        tokens, seconds = int(pairs.tokens.sum()), time.perf_counter() - started
-        record(Step(step, schedule.epoch(step), loss, lr, norm, len(pairs), tokens, seconds))
-        if validate and schedule.validates(step):
-            with parallel.whole_model() as model:
-                go_on = validate(model, step)
-            if not go_on:
-                break
-            parallel.module.train()
+            norm = norm if math.isfinite(norm) else None
+            tokens, seconds = int(pairs.tokens.sum()), time.perf_counter() - started
+            record(Step(step, schedule.epoch(step), loss, lr, norm, len(pairs), tokens, seconds))
+            if validate and schedule.validates(step):
+                with parallel.whole_model() as model:
+                    go_on = validate(model, step)
+                if not go_on:
+                    break
+                parallel.module.train()
 
 
 def accumulate(
@@ -76,7 +78,9 @@ def accumulate(
     """Leave the whole step's gradient on the weights; return this process's part of the loss."""
     machine, processes = parallel.machine, parallel.machine.processes
     counts = parallel.objective.counts(pairs)
-    passes = plan_step(pairs, max_tokens, processes.rank, processes.count)
+    passes = plan_step(
+        pairs, max_tokens, processes.rank, processes.count, padded=parallel.objective.padded
+    )
     total = torch.zeros((), device=machine.device)
     for index, (batch, weight) in enumerate(passes):
         schedule.seed_pass(step, processes.rank, index, machine.device)

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from summarize.batching.batch import Batch
-from summarize.models.forward import padded_logits
+from summarize.machine import Machine
+from summarize.models.attention import to_device
+from summarize.models.dropout import use_quick_dropout
+from summarize.models.forward import checked_blocks, packed_logits, padded_logits
 
 
 class Objective(nn.Module, ABC):
@@ -17,10 +19,25 @@ class Objective(nn.Module, ABC):
     gradient does not depend on how the step is split.
     """
 
-    def __init__(self, model: Any, device: torch.device) -> None:
+    def __init__(self, model: Any, machine: Machine) -> None:
         super().__init__()
-        self.model: Any = model
-        self.device = device
+        self.model: Any = model.to(machine.device)
+        self.device = machine.device
+        blocks = checked_blocks(model, machine)
+        # The processes plan their steps alike, so they all go without padding or none does.
+        self._blocks = blocks if all(machine.processes.gather(blocks is not None)) else None
+        if self._blocks and self.device.type == "cpu":
+            use_quick_dropout(model)
+
+    @property
+    def padded(self) -> bool:
+        return self._blocks is None
+
+    def logits(self, batch: Batch) -> Tensor:
+        """A row for each target token."""
+        if self._blocks is None:
+            return padded_logits(self.model, batch, self.device)
+        return packed_logits(self._blocks, batch, self.device)
 
     @property
     def _no_split_modules(self) -> set[str]:
@@ -48,8 +65,9 @@ class CrossEntropy(Objective):
         return {"cross_entropy": len(step.targets.ids)}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        logits = padded_logits(self.model, batch, self.device)
-        labels = torch.as_tensor(batch.targets.ids, dtype=torch.long, device=self.device)
-        return {
-            "cross_entropy": nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
-        }
+        return {"cross_entropy": summed_cross_entropy(self.logits(batch), batch)}
+
+
+def summed_cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
+    labels = to_device(batch.targets.ids, logits.device)
+    return nn.functional.cross_entropy(logits.float(), labels, reduction="sum")

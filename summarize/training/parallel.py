@@ -27,7 +27,7 @@ class Parallel:
         self.module: nn.Module = objective
         self._unsharded = objective.model
         if machine.sharded:
-            self._unsharded = copy.deepcopy(objective.model)
+            self._unsharded = copy.deepcopy(objective.model.to("cpu"))
             _shard(objective, machine)
             return
         objective.to(machine.device)

@@ -97,7 +97,9 @@ def test_predict_keeps_the_order_of_every_kind_of_input(cli, trained, monkeypatc
 
 
 def test_a_line_break_in_a_prediction_does_not_shift_the_lines(cli, trained, monkeypatch):
-    monkeypatch.setattr("summarize.tokens.vocabulary.Vocabulary.decode", lambda *_: "a\nb\u2028c")
+    monkeypatch.setattr(
+        "summarize.tokens.vocabulary.TransformersVocabulary.decode", lambda *_: "a\nb\u2028c"
+    )
     assert cli("predict", "--model", trained, "--text", "word1\nword2")[1] == "a b c\n"
 
 

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from summarize import UserError, load_dataset
 from summarize.tokens.codec import Codec
 from summarize.tokens.ragged import Ragged
-from summarize.tokens.vocabulary import Vocabulary
+from summarize.tokens.vocabulary import TransformersVocabulary
 
 both = pytest.mark.parametrize("family", ["bart", "t5"])
 
 
 def codec(tokenizer, source=512, target=64, prefix="", size=None):
-    return Codec(Vocabulary(tokenizer, size), prefix, source, target)
+    return Codec(TransformersVocabulary(tokenizer, size), prefix, source, target)
 
 
 @both
@@ -38,7 +38,7 @@ def test_each_side_has_its_own_limit_and_the_end_token_survives(real_tokenizers,
 @pytest.mark.parametrize("text", ["</s>", "<pad>", "<s>", "<mask>", "<extra_id_0>", "＜/s＞"])
 def test_text_never_becomes_a_control_token(real_tokenizers, family, text):
     tokenizer = real_tokenizers[family]
-    vocabulary = Vocabulary(tokenizer)
+    vocabulary = TransformersVocabulary(tokenizer)
     for ids in vocabulary.encode([f"a {text} b", f"a{text}b", text]):
         assert set(ids) & set(tokenizer.all_special_ids) <= {tokenizer.unk_token_id}
         assert text.strip("<>＜＞") in vocabulary.decode(ids)
@@ -47,7 +47,9 @@ def test_text_never_becomes_a_control_token(real_tokenizers, family, text):
 def test_text_never_becomes_an_id_outside_the_embedding_table(real_tokenizers):
     tokenizer = real_tokenizers["bart"]
     last = tokenizer(" madeupword0002 hippopotamus", add_special_tokens=False)["input_ids"]
-    ids = Vocabulary(tokenizer, size=max(last)).encode([" madeupword0002 hippopotamus"])[0]
+    ids = TransformersVocabulary(tokenizer, size=max(last)).encode(
+        [" madeupword0002 hippopotamus"]
+    )[0]
     assert max(ids) < max(last)
     assert tokenizer.decode(ids) == " madeupword0002 hippopotamus"
 

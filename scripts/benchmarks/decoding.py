@@ -1,0 +1,120 @@
+"""The same sources and decoding settings, through our engines and through the peers."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+
+import summarize
+from scripts.benchmarks.turns import Clock, take_turns
+from scripts.benchmarks.workloads import Workload
+from summarize.config import Inference
+from summarize.decoding.export import export
+from summarize.decoding.summarizer import open_engine
+from summarize.processes import Processes
+from summarize.tokens.ragged import Ragged
+
+Decoder = Callable[[Ragged], list[list[int]]]
+
+
+def ours(model: str, device: str) -> Decoder:
+    engine = open_engine(model, Inference(device=device), Processes())
+    return lambda sources: [ids for _, ids in sorted(engine.search(sources))]
+
+
+def generate(name: str, device: str, batch_size: int, by_length: bool) -> Decoder:
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).to(device)
+
+    def decode(sources: Ragged) -> list[list[int]]:
+        order, found = np.argsort(sources.lengths) if by_length else np.arange(len(sources)), {}
+        for start in range(0, len(order), batch_size):
+            batch = sources.take(rows := order[start : start + batch_size])
+            outputs = model.generate(
+                input_ids=torch.tensor(batch.padded(model.config.pad_token_id), device=device),
+                attention_mask=torch.tensor(batch.mask(), device=device).long(),
+            )
+            found |= zip(rows.tolist(), outputs.tolist(), strict=True)
+        return [found[row] for row in range(len(sources))]
+
+    return decode
+
+
+def ctranslate2_alone(name: str, converted: str) -> Decoder:
+    import ctranslate2
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    config = transformers.GenerationConfig.from_pretrained(name)
+    translator = ctranslate2.Translator(converted, intra_threads=torch.get_num_threads())
+    first = config.forced_bos_token_id
+
+    def decode(sources: Ragged) -> list[list[int]]:
+        results = translator.translate_batch(
+            [tokenizer.convert_ids_to_tokens(sources[i].tolist()) for i in range(len(sources))],
+            None if first is None else [tokenizer.convert_ids_to_tokens([first])] * len(sources),
+            max_batch_size=32,
+            beam_size=config.num_beams,
+            min_decoding_length=max(0, config.min_length - 1),
+            max_decoding_length=config.max_length - 1,
+        )
+        return [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+
+    return decode
+
+
+def _run(make: Callable[[], Decoder], workload: Workload, rounds: int, clock: Clock) -> None:
+    decode, sources = make(), workload.pairs.sources
+    shares = [sources.take(rows) for rows in np.array_split(np.arange(len(sources)), rounds)]
+    if workload.device == "cuda":
+        decode(shares[0])
+    for share in shares:
+        clock.begin()
+        clock.result.outputs += decode(share)
+        clock.end(len(share))
+
+
+def compare(workload: Workload, rounds: int, scratch: Path) -> str:
+    model, device = workload.model, workload.device
+    # 8 is the trainer's default. On a GPU, the sorted peer also gets a batch that suits a GPU.
+    makers = {
+        "generate, file order": partial(generate, model, device, 8, False),
+        "generate, sorted": partial(generate, model, device, 128 if device == "cuda" else 8, True),
+        "summarize": partial(ours, model, device),
+    }
+    if device == "cpu" and find_spec("ctranslate2"):
+        for kind in ("float32", "int8"):
+            export(model, scratch / kind, kind, overwrite=True)
+        makers["CTranslate2, float32"] = partial(ctranslate2_alone, model, str(scratch / "float32"))
+        makers["summarize, exported int8"] = partial(ours, str(scratch / "int8"), device)
+    results = take_turns(
+        {name: partial(_run, make, workload, rounds) for name, make in makers.items()}, rounds
+    )
+
+    tokenizer, stock = (
+        transformers.AutoTokenizer.from_pretrained(model),
+        results["generate, file order"],
+    )
+    lines = [
+        "| system | seconds | speed against the first | same texts | ROUGE-L | peak GiB |",
+        "|---|---|---|---|---|---|",
+    ]
+    for name, result in results.items():
+        texts, expected = (
+            [tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in r.outputs]
+            for r in (result, stock)
+        )
+        same = sum(a == b for a, b in zip(texts, expected, strict=True))
+        rouge = (
+            f"{summarize.score(texts, workload.references)['rougeL']['f1']:.2f}"
+            if workload.references
+            else ""
+        )
+        ratio = "" if result is stock else result.ratio_to(stock)
+        lines.append(
+            f"| {name} | {sum(result.seconds):.1f} | {ratio} | {same} of {len(texts)} | {rouge} "
+            f"| {result.peak_gib:.1f} |"
+        )
+    return "\n".join(lines)

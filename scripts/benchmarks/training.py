@@ -1,0 +1,195 @@
+"""One epoch over the same pairs, by our loop and by `Seq2SeqTrainer`."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+import transformers
+
+from scripts.benchmarks.turns import Clock, now, take_turns
+from scripts.benchmarks.workloads import Workload
+from summarize.batching.order import Order
+from summarize.machine import Machine
+from summarize.models.loading import open_model
+from summarize.models.memory import default_max_tokens
+from summarize.training.loop import fit
+from summarize.training.objectives import CrossEntropy
+from summarize.training.parallel import Parallel
+from summarize.training.schedule import Schedule
+
+LR = 5e-5
+
+
+@dataclass(frozen=True)
+class Epoch:
+    workload: Workload
+    batch_size: int
+    rounds: int
+
+    @property
+    def steps(self) -> int:
+        return len(self.workload.pairs) // self.batch_size
+
+    @property
+    def warm_up(self) -> int:
+        """A GPU first meets every shape in an untimed epoch. On a CPU every step is timed."""
+        return self.steps if self.workload.device == "cuda" else 0
+
+
+class Rounds:
+    """Cuts a system's steps into rounds, and counts their useful FLOPs."""
+
+    def __init__(self, epoch: Epoch, model: Any, clock: Clock) -> None:
+        self._clock, self._work, self._warm_up = clock, 0.0, epoch.warm_up
+        self._ends = [
+            epoch.warm_up + epoch.steps * n // epoch.rounds for n in range(epoch.rounds + 1)
+        ]
+        # 6 FLOPs for each weight of a linear layer that a real token meets; none for attention.
+        self._source = self._target = 0
+        for name, layer in model.named_modules():
+            if isinstance(layer, torch.nn.Linear):
+                cross = name.endswith(
+                    (
+                        "encoder_attn.k_proj",
+                        "encoder_attn.v_proj",
+                        "EncDecAttention.k",
+                        "EncDecAttention.v",
+                    )
+                )
+                if cross or "encoder." in name:
+                    self._source += 6 * layer.weight.numel()
+                else:
+                    self._target += 6 * layer.weight.numel()
+
+    def after(self, step: int, source_tokens: int = 0, target_tokens: int = 0) -> None:
+        if step > self._warm_up:
+            self._work += self._source * source_tokens + self._target * target_tokens
+        if step in self._ends[1:]:
+            self._clock.end(self._work)
+            self._work = 0.0
+        if step in self._ends[:-1]:
+            self._clock.begin()
+
+
+def ours(epoch: Epoch, precision: str, clock: Clock) -> None:
+    store, model = epoch.workload.pairs, open_model(epoch.workload.model).load_weights()
+    machine = Machine(torch.device(epoch.workload.device), precision)
+    order, steps = Order(len(store), epoch.batch_size, shuffle=True), epoch.warm_up + epoch.steps
+    schedule, rounds = Schedule(order, steps, LR, steps), Rounds(epoch, model, clock)
+
+    def record(step: Any) -> None:
+        rows = schedule.rows(step.step)
+        rounds.after(
+            step.step, *(int(s.lengths[rows].sum()) for s in (store.sources, store.targets))
+        )
+
+    parallel = Parallel(CrossEntropy(model, machine), machine)
+    rounds.after(0)
+    fit(parallel, store, schedule, default_max_tokens(model, machine), record)
+
+
+def trainer(epoch: Epoch, options: dict[str, Any], clock: Clock) -> None:
+    workload, seen = epoch.workload, []
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(workload.model)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(workload.model)
+    collate, rounds = (
+        transformers.DataCollatorForSeq2Seq(tokenizer, model),
+        Rounds(epoch, model, clock),
+    )
+
+    def counting_collate(rows: list[dict[str, Any]]) -> Any:
+        seen.append([sum(len(row[side]) for row in rows) for side in ("input_ids", "labels")])
+        return collate(rows)
+
+    class Callback(transformers.TrainerCallback):
+        def on_train_begin(self, *_: Any, **__: Any) -> None:
+            rounds.after(0)
+
+        def on_step_end(self, _: Any, state: Any, *__: Any, **___: Any) -> None:
+            rounds.after(state.global_step, *seen[state.global_step - 1])
+
+    sources, targets = workload.pairs.sources, workload.pairs.targets
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = transformers.Seq2SeqTrainingArguments(
+            folder,
+            per_device_train_batch_size=epoch.batch_size,
+            num_train_epochs=2 if epoch.warm_up else 1,
+            use_cpu=workload.device == "cpu",
+            save_strategy="no",
+            report_to="none",
+            disable_tqdm=True,
+            **options,
+        )
+        transformers.Seq2SeqTrainer(
+            model,
+            arguments,
+            counting_collate,
+            [
+                {"input_ids": sources[i].tolist(), "labels": targets[i].tolist()}
+                for i in range(len(sources))
+            ],
+            callbacks=[Callback()],
+        ).train()
+
+
+def matrix_multiply(epoch: Epoch, clock: Clock) -> None:
+    """The limit: a second of large products in each round, in the fastest of three shapes."""
+    device = epoch.workload.device
+    dtype, n = (torch.bfloat16, 4) if device == "cuda" else (torch.float32, 1)
+    shapes = [
+        (2048 * n, 2048 * n, 2048 * n),
+        (1536 * n, 768 * n, 3072 * n),
+        (1536 * n, 768 * n, 768 * n),
+    ]
+    for _ in range(epoch.rounds):
+        clock.begin()
+        rates = []
+        for rows, inner, columns in shapes:
+            a, b = (
+                torch.randn(size, dtype=dtype, device=device)
+                for size in ((rows, inner), (inner, columns))
+            )
+            product, count, started = a @ b, 0, now()
+            while (seconds := now() - started) < 1:
+                for _ in range(n * n):
+                    torch.mm(a, b, out=product)
+                count += n * n
+            rates.append(2 * rows * inner * columns * count / seconds)
+        clock.end(0)
+        clock.result.outputs.append(max(rates))
+
+
+def compare(epoch: Epoch, compile_peer: bool) -> str:
+    on_gpu = epoch.workload.device == "cuda"
+    best = {
+        "train_sampling_strategy": "group_by_length",
+        "optim": "adamw_torch_fused",
+        "bf16": on_gpu,
+    }
+    systems = {
+        "Trainer, defaults": partial(trainer, epoch, {}),
+        "Trainer, at its best": partial(trainer, epoch, best),
+        **(
+            {"Trainer, compiled": partial(trainer, epoch, best | {"torch_compile": True})}
+            if compile_peer
+            else {}
+        ),
+        **({"summarize, fp32": partial(ours, epoch, "fp32")} if on_gpu else {}),
+        "limit": partial(matrix_multiply, epoch),
+        "summarize": partial(ours, epoch, "bf16" if on_gpu else "fp32"),
+    }
+    results = take_turns(systems, epoch.rounds)
+    limit = sum(results.pop("limit").outputs) / epoch.rounds
+    lines = [
+        "| system | seconds | summarize is faster by | share of the limit | peak GiB |",
+        "|---|---|---|---|---|",
+    ]
+    for name, result in results.items():
+        ratio = "" if name == "summarize" else results["summarize"].ratio_to(result)
+        lines.append(
+            f"| {name} | {sum(result.seconds):.2f} | {ratio} | {result.rate / limit:.0%} "
+            f"| {result.peak_gib:.1f} |"
+        )
+    return "\n".join([*lines, "", f"The limit: {limit / 1e9:,.0f} GFLOP/s."])

@@ -1,0 +1,95 @@
+"""Systems in processes of their own, taking turns, so that a busy spell hits them all alike."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+
+@dataclass
+class Result:
+    """For each round, its seconds and the amount of work done in it."""
+
+    seconds: list[float] = field(default_factory=list)
+    work: list[float] = field(default_factory=list)
+    outputs: list[Any] = field(default_factory=list)
+    peak_gib: float = 0.0
+
+    @property
+    def rate(self) -> float:
+        return sum(self.work) / sum(self.seconds)
+
+    def ratio_to(self, other: "Result") -> str:
+        """The ratio of the overall rates, and the least and greatest among the rounds."""
+        rounds = np.divide(self.work, self.seconds) / np.divide(other.work, other.seconds)
+        return f"{self.rate / other.rate:.2f}× ({rounds.min():.2f}–{rounds.max():.2f})"
+
+
+def now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+class Clock:
+    """A system calls `begin` and `end` around each round. It sleeps until its turn comes."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe, self._began = pipe, 0.0
+        self.result = Result()
+
+    def begin(self) -> None:
+        now()
+        self._pipe.send(None)
+        self._pipe.recv()
+        self._began = now()
+
+    def end(self, work: float) -> None:
+        self.result.seconds.append(now() - self._began)
+        self.result.work.append(work)
+        self.result.peak_gib = _peak_bytes() / 2**30
+
+
+def _peak_bytes() -> int:
+    if torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated()
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, ru_maxrss would include what the parent held when it started this process.
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def _serve(system: Callable[[Clock], None], pipe: Connection) -> None:
+    sys.stdout = sys.stderr  # Standard output is for the tables.
+    clock = Clock(pipe)
+    system(clock)
+    pipe.send(clock.result)
+
+
+def take_turns(systems: Mapping[str, Callable[[Clock], None]], rounds: int) -> dict[str, Result]:
+    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+    try:
+        for name, system in systems.items():
+            pipes[name], theirs = context.Pipe()
+            processes.append(context.Process(target=_serve, args=(system, theirs)))
+            processes[-1].start()
+            theirs.close()
+        results = {name: pipe.recv() for name, pipe in pipes.items()}
+        for number in range(rounds):
+            print(f"round {number + 1} of {rounds}", file=sys.stderr)
+            for name, pipe in pipes.items():
+                pipe.send(None)
+                results[name] = pipe.recv()
+        return results
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()

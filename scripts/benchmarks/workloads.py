@@ -1,0 +1,81 @@
+"""A model and token ids, the same for every system. Tokenizing is not timed."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import summarize
+from summarize import Pair
+from summarize.batching.batch import Batch, tokenize
+from summarize.config import Decoding
+from summarize.decoding import settings
+from summarize.models.loading import open_model, save_model, start_id
+from summarize.models.tiny import save_tiny, word_tokenizer
+
+BEAMS = 4
+# For machines with no network: the family, the vocabulary's size, and the shape.
+SHAPES = {
+    "random-bart-base": ("bart", 50265, 768, 6, 12, 3072),
+    "random-bart-large": ("bart", 50265, 1024, 12, 16, 4096),
+    "random-flan-t5-base": ("flan-t5", 32128, 768, 12, 12, 2048),
+    "random-flan-t5-large": ("flan-t5", 32128, 1024, 24, 16, 2816),
+    "random-tiny": ("bart", 100, 32, 1, 4, 64),
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: str
+    pairs: Batch
+    device: str
+    references: list[str] | None = None
+
+
+def load(model: str, pairs: list[Pair], device: str, *, scored: bool = False) -> Workload:
+    pretrained = open_model(model)
+    codec = pretrained.codec(Decoding(), None)
+    batch, _ = tokenize(codec, pairs, pretrained.config.decoder_start_token_id)
+    return Workload(model, batch, device, [pair.faq for pair in pairs] if scored else None)
+
+
+def long_documents(count: int) -> list[Pair]:
+    """Sample questions strung into about 250 to 1,000 tokens, with summaries of about 60."""
+    draw, pairs = random.Random(0), summarize.load_dataset("sample")[0]
+    groups = (draw.sample(list(pairs), draw.randint(4, 13)) for _ in range(count))
+    return [Pair(" ".join(p.chq for p in g), " ".join(p.faq for p in g[:5])) for g in groups]
+
+
+def like_meqsum(count: int, vocabulary: int) -> list[Pair]:
+    """Random words. In MeQSum, sources average 89 tokens (95th percentile 197), summaries 16."""
+    draw = np.random.RandomState(0)
+
+    def text(mean: float, spread: float, most: int) -> str:
+        length = int(np.clip(draw.lognormal(np.log(mean) - spread**2 / 2, spread), 5, most))
+        return " ".join(f"w{i}" for i in draw.randint(vocabulary - 4, size=length - 2))
+
+    return [Pair(text(89, 0.6, 410), text(16, 0.35, 50)) for _ in range(count)]
+
+
+def random_model(name: str, folder: Path) -> str:
+    family, vocabulary, width, layers, heads, inner = SHAPES[name]
+    shape = {"num_heads": heads, "d_kv": width // heads, "d_ff": inner}
+    if family == "bart":
+        rates = 0.1 if name.endswith("base") else 0.0  # As in bart-base and bart-large-cnn.
+        shape = {"attention_dropout": rates, "activation_dropout": rates, "init_std": 0.02}
+        for stack in ("encoder", "decoder"):
+            shape |= {f"{stack}_attention_heads": heads, f"{stack}_ffn_dim": inner}
+    tokenizer = word_tokenizer(family, [f"w{i}" for i in range(vocabulary - 4)])
+    return str(save_tiny(family, tokenizer, folder, width=width, layers=layers, **shape))
+
+
+def with_fixed_length(name: str, length: int, folder: Path) -> str:
+    """A copy that writes exactly `length` tokens, since an untrained model's length is chance."""
+    pretrained = open_model(name)
+    asked = Decoding(beams=BEAMS, min_length=length)
+    model, codec = pretrained.load_weights(), pretrained.codec(asked, length)
+    model.config.decoder_start_token_id = start_id(model)
+    model.generation_config = settings.for_training(model, codec, asked)
+    save_model(model, codec, folder)
+    return str(folder)

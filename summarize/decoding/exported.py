@@ -1,0 +1,86 @@
+"""Decoding with a model that `summarize export` wrote for CTranslate2. No torch."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from summarize.config import Decoding, Inference
+from summarize.decoding.limits import check_search
+from summarize.errors import UserError
+from summarize.models.extras import import_ctranslate2
+from summarize.processes import Processes
+from summarize.tokens.codec import Codec
+from summarize.tokens.ragged import Ragged
+from summarize.tokens.standalone import StandaloneVocabulary
+
+_SOURCE_TOKENS_A_BATCH = 4096
+
+
+class ExportedEngine:
+    def __init__(
+        self, folder: Path, extras: dict[str, Any], asked: Inference, processes: Processes
+    ) -> None:
+        ctranslate2, export = import_ctranslate2(), extras["export"]
+        if processes.count > 1:
+            raise UserError("An exported model runs in one process. Start it without a launcher.")
+        if asked.precision != "auto":
+            raise UserError(
+                "An exported model's precision is set by `export --quantization`. "
+                "Leave out --precision."
+            )
+        given = asked.model_dump(include=set(Decoding.model_fields), exclude_none=True)
+        chosen = export["decoding"] | given
+        for side, positions in export["positions"].items():
+            if positions and chosen[f"max_{side}_length"] > positions:
+                raise UserError(
+                    f"This model has {positions:,} positions. Lower --max-{side}-length."
+                )
+        check_search(asked, chosen["beams"], chosen["min_length"], chosen["max_target_length"])
+
+        self._vocabulary = StandaloneVocabulary(folder / "tokenizer.json", export["vocabulary"])
+        limits = (chosen["max_source_length"], chosen["max_target_length"])
+        self.codec = Codec(self._vocabulary, chosen["prefix"], *limits)
+        self.name = f"ctranslate2-{export['quantization']}"
+        self.settings = chosen | {"engine": self.name}
+        self._first_token: int | None = export["forced_first_token"]
+        self._max_tokens = asked.max_tokens or _SOURCE_TOKENS_A_BATCH
+        # A GPU only when asked: CTranslate2 finds one even where its CUDA libraries are missing.
+        device = "cpu" if asked.device == "auto" else asked.device
+        try:
+            self._translator = ctranslate2.Translator(
+                str(folder), device, compute_type=export["quantization"]
+            )
+        except (RuntimeError, ValueError) as error:
+            raise UserError(
+                f"CTranslate2 cannot run {folder} on {device}: {error}. "
+                "Use --device cpu, or export it again."
+            ) from error
+
+    def search(self, sources: Ragged) -> Iterator[tuple[int, list[int]]]:
+        order = np.argsort(-sources.lengths, kind="stable").tolist()
+        while order:
+            count = max(1, self._max_tokens // int(sources.lengths[order[0]]))
+            rows, order = order[:count], order[count:]
+            yield from zip(
+                rows, self._translate([sources[row].tolist() for row in rows]), strict=True
+            )
+
+    def _translate(self, sources: list[list[int]]) -> list[list[int]]:
+        settings, backend = self.settings, self._vocabulary.backend
+        start = None if self._first_token is None else [backend.id_to_token(self._first_token)]
+        results = self._translator.translate_batch(
+            [[backend.id_to_token(token) for token in source] for source in sources],
+            [start] * len(sources) if start else None,
+            beam_size=settings["beams"],
+            length_penalty=settings["length_penalty"],
+            no_repeat_ngram_size=settings["no_repeat_ngram_size"],
+            # transformers counts the start token in `min_length`.
+            min_decoding_length=max(0, settings["min_length"] - 1),
+            max_decoding_length=settings["max_target_length"],
+            max_input_length=0,
+            return_end_token=True,
+        )
+        rows = ([backend.token_to_id(token) for token in found.hypotheses[0]] for found in results)
+        return [[token for token in row if token is not None] for row in rows]

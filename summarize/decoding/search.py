@@ -1,0 +1,117 @@
+"""Beam search by the rules of transformers' `generate`, in which each source stops on its own."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import NoRepeatNGramLogitsProcessor
+
+from summarize.decoding.steps import Steps
+from summarize.models.attention import to_device
+from summarize.tokens.ragged import Ints
+
+_BLOCK = 64
+
+
+@dataclass
+class _Finished:
+    """A source's best finished hypotheses as (score, ids), best first."""
+
+    size: int
+    best: list[tuple[float, list[int]]] = field(default_factory=list)
+
+    def add(self, score: float, ids: list[int]) -> None:
+        self.best = sorted([*self.best, (score, ids)], key=lambda found: -found[0])[: self.size]
+
+    @property
+    def score_to_beat(self) -> float:
+        return self.best[-1][0] if len(self.best) == self.size else -np.inf
+
+
+def end_ids(config: Any) -> list[int]:
+    return np.ravel([] if config.eos_token_id is None else config.eos_token_id).tolist()
+
+
+def beam_search(steps: Steps, count: int, config: Any) -> list[list[int]]:
+    """The best ids for each of `count` sources, without the start token."""
+    beams, ends = config.num_beams, end_ids(config)
+    finished = [_Finished(beams) for _ in range(count)]
+    sources = np.arange(count)
+    # All [source, beam]. There is one beam until there is a choice to make.
+    ids = np.full((count, 1, 1), config.decoder_start_token_id)
+    scores, parents = np.zeros((count, 1), np.float32), np.zeros((count, 1), np.int64)
+
+    for length in range(1, config.max_length):
+        states, last = steps.advance(ids[:, :, -1], parents), length + 1 == config.max_length
+        forced = config.forced_bos_token_id if length == 1 else None
+        if last and config.forced_eos_token_id is not None:
+            forced = np.ravel(config.forced_eos_token_id)[0]
+        if forced is None:
+            # Enough that a full set of beams remains even if every beam ends.
+            wanted = max(2, 1 + len(ends)) * beams
+            scores, parents, tokens = _candidates(steps.logits(states), ids, scores, wanted, config)
+        else:
+            parents, tokens = np.indices(scores.shape)[1], np.full(scores.shape, forced)
+        ids = np.concatenate(
+            [np.take_along_axis(ids, parents[:, :, None], 1), tokens[:, :, None]], 2
+        )
+
+        ended = np.isin(tokens, ends) | last
+        for row, rank in np.argwhere(ended[:, :beams]):
+            score = scores[row, rank] / length**config.length_penalty
+            finished[sources[row]].add(score, ids[row, rank, 1:].tolist())
+        scores = np.where(ended, -np.inf, scores)
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :beams]
+
+        to_beat = np.array([finished[source].score_to_beat for source in sources])
+        alive = _may_improve(scores.max(axis=1), to_beat, length, config)
+        if not alive.any():
+            break
+        rows = steps.keep(alive)
+        chosen = rows[:, None], best[rows]
+        sources, ids, scores, parents = sources[rows], ids[chosen], scores[chosen], parents[chosen]
+    return [found.best[0][1] if found.best else [] for found in finished]
+
+
+def _may_improve(best_running: Any, to_beat: Any, length: int, config: Any) -> Any:
+    if config.early_stopping is True or config.num_beams == 1:
+        return np.isinf(to_beat) & np.isfinite(best_running)
+    if config.early_stopping == "never" and config.length_penalty > 0:
+        length = config.max_length - 1
+    return best_running / length**config.length_penalty > to_beat
+
+
+def _candidates(
+    logits: Tensor, ids: Ints, scores: Any, wanted: int, config: Any
+) -> tuple[Any, Ints, Ints]:
+    """Each source's best continuations, best first: their scores, parent beams and tokens."""
+    log_probabilities = logits.float().log_softmax(-1)
+    if config.no_repeat_ngram_size:
+        written = to_device(ids.reshape(len(logits), -1), logits.device)
+        forbid_repeats = NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size)
+        log_probabilities = forbid_repeats(written, log_probabilities)
+    if ids.shape[2] < config.min_length:
+        for end in end_ids(config):
+            log_probabilities[:, end] = -torch.inf
+
+    top = largest(log_probabilities, min(wanted, logits.shape[1]))
+    gains, tokens = (part.cpu().numpy().reshape(*scores.shape, -1) for part in top)
+    totals = (scores[:, :, None] + gains).reshape(len(scores), -1)
+    best = np.argsort(-totals, axis=1, kind="stable")[:, :wanted]
+    tokens = np.take_along_axis(tokens.reshape(len(scores), -1), best, 1)
+    return np.take_along_axis(totals, best, 1), best // gains.shape[2], tokens
+
+
+def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`values.topk(count)`, several times faster on a CPU: they lie in the `count` best blocks."""
+    blocks = values.shape[1] // _BLOCK
+    if values.device.type != "cpu" or blocks <= count:
+        return values.topk(count)
+    best = values[:, : blocks * _BLOCK].unflatten(1, (blocks, _BLOCK)).amax(2).topk(count).indices
+    inside = (best[:, :, None] * _BLOCK + torch.arange(_BLOCK)).flatten(1)
+    left_over = torch.arange(blocks * _BLOCK, values.shape[1]).expand(len(values), -1)
+    places = torch.cat([inside, left_over], dim=1)
+    top = values.gather(1, places).topk(count)
+    return top.values, places.gather(1, top.indices)

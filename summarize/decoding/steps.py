@@ -1,0 +1,148 @@
+"""The decoder, a token at a time, with nothing copied for a beam or kept for a finished source.
+
+A source's beams are its queries. They share one copy of its keys and values. What they wrote
+themselves also stays where it was written: a mask tells each beam which entries are its ancestors.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+from summarize.batching.batch import Batch
+from summarize.batching.plan import fill
+from summarize.models.attention import Spans, to_device, within_pairs
+from summarize.models.blocks import Attention, Blocks, has_bias
+from summarize.tokens.ragged import Ints, Ragged
+
+_STEPS_RESERVED = 12
+
+
+class _Cache(Attention):
+    """For each block, keys and values as [source, head, entry, width]."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.mask = mask
+        self.entries: dict[int, list[Tensor]] = {}
+
+    def _attend(
+        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float
+    ) -> Tensor:
+        output = scaled_dot_product_attention(self._by_source(query), key, value, mask, scale=scale)
+        return output.transpose(1, 2).flatten(0, 1)
+
+    def _by_source(self, packed: Tensor) -> Tensor:
+        return packed[0].unflatten(1, (len(self.mask), -1)).transpose(0, 1)
+
+    def keep(self, count: int, holes: Tensor, movers: Tensor) -> None:
+        """Fill the holes from the end, so that only the sources that move are copied."""
+
+        def shrink(tensor: Tensor) -> Tensor:
+            return tensor.index_copy_(0, holes, tensor.index_select(0, movers))[:count]
+
+        self.mask = shrink(self.mask)
+        self.entries = {block: [*map(shrink, both)] for block, both in self.entries.items()}
+
+
+class _Source(_Cache):
+    def __init__(self, spans: Spans) -> None:
+        super().__init__(spans.mask)
+        self._spans = spans
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        if module.layer_idx not in self.entries:
+            self.entries[module.layer_idx] = [self._spans.pad(t).contiguous() for t in (key, value)]
+        keys, values = self.entries[module.layer_idx]
+        return self._attend(query, keys, values, self.mask, scale)
+
+
+class _History(_Cache):
+    def __init__(self, sources: int, device: torch.device) -> None:
+        super().__init__(torch.ones(sources, 1, 1, 0, dtype=torch.bool, device=device))
+        self._written_at: list[int] = []
+        self._mask_with_bias: Tensor | None = None
+
+    def branch(self, parents: Tensor, step: int) -> None:
+        """Each new beam sees what its parent saw, and the entry that it is about to write."""
+        sources, beams = parents.shape
+        inherited = self.mask.take_along_dim(parents[:, None, :, None], dim=2)
+        own = torch.eye(beams, dtype=torch.bool, device=parents.device).expand(sources, 1, -1, -1)
+        self.mask = torch.cat([inherited, own], dim=3)
+        self._written_at += [step] * beams
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        beams, used = self.mask.shape[2:]
+        if has_bias(module):
+            step = self._written_at[-1]
+            bias = module.compute_bias(1, step + 1, past_seen_tokens=step).to(query.dtype)
+            bias = bias.index_select(3, to_device(self._written_at, bias.device))
+            self._mask_with_bias = bias.where(self.mask, -torch.inf).contiguous()
+
+        new = [self._by_source(key), self._by_source(value)]
+        both = self.entries.setdefault(module.layer_idx, [tensor[:, :, :0] for tensor in new])
+        for i, tensor in enumerate(new):
+            if both[i].shape[2] < used:
+                both[i] = pad(both[i], (0, 0, 0, _STEPS_RESERVED * beams))
+            both[i][:, :, used - beams : used] = tensor
+        mask = self.mask if self._mask_with_bias is None else self._mask_with_bias
+        return self._attend(query, both[0][:, :, :used], both[1][:, :, :used], mask, scale)
+
+
+class Steps:
+    """Encodes the sources, in passes of at most `max_tokens`, and then decodes step by step."""
+
+    def __init__(
+        self, blocks: Blocks, sources: Ragged, device: torch.device, max_tokens: int
+    ) -> None:
+        self._blocks, self._device, self._step = blocks, device, 0
+        passes = fill(range(len(sources)), [sources.lengths], max_tokens, padded=False)
+        self._memory = torch.cat([self._encode(sources.take(rows)) for rows in passes], dim=1)
+        self._source = _Source(Spans(sources.lengths, device))
+        self._history = _History(len(sources), device)
+
+    def _encode(self, sources: Ragged) -> Tensor:
+        spans = Spans(sources.lengths, self._device)
+        embedded = self._blocks.encoder.embed_tokens(to_device(sources.ids, self._device))
+        return self._blocks.encode(embedded, spans.positions, within_pairs(spans, spans))
+
+    def advance(self, tokens: Ints, parents: Ints) -> Tensor:
+        """Give each [source, beam] its token and the beam that it continues; get their states."""
+        self._history.branch(to_device(parents, self._device), self._step)
+        ids = to_device(tokens.ravel(), self._device)
+        embedded, positions = (
+            self._blocks.decoder.embed_tokens(ids),
+            torch.full_like(ids, self._step),
+        )
+        states = self._blocks.decode(embedded, positions, self._history, self._memory, self._source)
+        # The keys and values are cached now. A block still wants something to project.
+        self._memory = self._memory[:, :1].clone()
+        self._step += 1
+        return states
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self._blocks.logits(states)
+
+    def keep(self, alive: Any) -> Ints:
+        """Drop the sources that are not `alive`. Returns the old place of each that remains."""
+        count = int(alive.sum())
+        places = np.arange(count)
+        holes, movers = np.flatnonzero(~alive[:count]), count + np.flatnonzero(alive[count:])
+        places[holes] = movers
+        if count < len(alive):
+            for cache in (self._source, self._history):
+                cache.keep(count, to_device(holes, self._device), to_device(movers, self._device))
+        return places
+
+
+def stepwise_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
+    """What a forward pass would give, to check against one."""
+    steps = Steps(blocks, batch.sources, device, len(batch.sources.ids))
+    inputs = batch.decoder_inputs().padded(batch.pad_id).T[:, :, None]
+    states = torch.stack([steps.advance(column, np.zeros_like(column)) for column in inputs], dim=1)
+    return steps.logits(states[to_device(batch.targets.mask(), device, torch.bool)])

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from transformers import GenerationConfig
+
+from summarize.config import Inference
+from summarize.decoding.engine import load_engine
+from summarize.decoding.search import largest
+from summarize.decoding.steps import Steps
+from summarize.models.tiny import FAMILIES
+from summarize.processes import Processes
+from summarize.tokens.ragged import Ragged
+
+
+@st.composite
+def searches(draw):
+    found = {
+        "num_beams": draw(st.sampled_from([1, 2, 4, 7])),
+        "max_length": draw(st.sampled_from([3, 9, 20])),
+        "min_length": draw(st.integers(0, 3)),
+        "no_repeat_ngram_size": draw(st.integers(0, 3)),
+        "forced_bos_token_id": draw(st.sampled_from([None, 0])),
+        "forced_eos_token_id": draw(st.sampled_from([None, 2])),
+        # Further end tokens make sources finish at different steps.
+        "eos_token_id": draw(st.sampled_from([2, [2, 7], [2, 9, 14, 20, 31]])),
+        "length_penalty": 1.0,
+        "early_stopping": False,
+    }
+    if found["num_beams"] > 1:
+        found["length_penalty"] = draw(st.sampled_from([1.0, 0.0, 2.0, -0.5]))
+        found["early_stopping"] = draw(st.sampled_from([False, True, "never"]))
+    return found
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_our_search_finds_what_generate_finds(train, family):
+    run = train(family, max_steps=25, epochs=9, lr=5e-3, validate_every=99, no_test=True)
+    engine = load_engine(str(run), Inference(device="cpu", max_tokens=30), Processes())
+    start = engine.model.generation_config.decoder_start_token_id
+    assert engine.blocks is not None
+
+    @settings(max_examples=40)
+    @given(searches(), st.integers(0, 99))
+    def check(search, seed):
+        draw = np.random.RandomState(seed)
+        sources = Ragged.of([draw.randint(4, 46, draw.randint(1, 25)) for _ in range(9)])
+        engine.model.generation_config = GenerationConfig(
+            **search, decoder_start_token_id=start, pad_token_id=1
+        )
+        assert [ids for _, ids in sorted(engine.search(sources))] == engine._generate(sources)
+
+    check()
+
+
+def test_finished_sources_leave_the_batch_and_beams_share_their_source(trained, monkeypatch):
+    engine, shapes = load_engine(str(trained), Inference(device="cpu"), Processes()), []
+    assert engine.blocks is not None
+    advance = Steps.advance
+
+    def watched(self, tokens, parents):
+        states = advance(self, tokens, parents)
+        shapes.append((*tokens.shape, len(self._source.entries[0][0])))
+        return states
+
+    monkeypatch.setattr(Steps, "advance", watched)
+    draw = np.random.RandomState(0)
+    list(engine.search(Ragged.of([draw.randint(4, 46, 6) for _ in range(40)])))
+    assert shapes[:2] == [(40, 1, 40), (40, 4, 40)]
+    assert shapes[-1][0] == shapes[-1][2] < 40
+
+
+@given(st.integers(9, 3000), st.integers(1, 9), st.booleans())
+def test_largest_equals_topk(width, count, rising):
+    values = torch.randn(3, width, generator=torch.Generator().manual_seed(width))
+    values = values.sort().values if rising else values
+    found, places = largest(values, count)
+    assert torch.equal(found, values.topk(count).values)
+    assert torch.equal(found, values.gather(1, places))

@@ -1,0 +1,140 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from summarize.batching.batch import Batch
+from summarize.machine import Machine
+from summarize.models import attention, blocks, linear
+from summarize.models.dropout import dropout, use_quick_dropout
+from summarize.models.forward import checked_blocks, packed_logits, padded_logits
+from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
+from summarize.tokens.ragged import Ragged
+from summarize.training.objectives import CrossEntropy
+from tests.support import steps
+
+CPU = Machine(torch.device("cpu"))
+
+
+def build(family, rate=0.0, **config):
+    names = (
+        ("dropout", "attention_dropout", "activation_dropout")
+        if family == "bart"
+        else ("dropout_rate",)
+    )
+    tokenizer = word_tokenizer(family, [f"w{i}" for i in range(50)])
+    return tiny_model(family, tokenizer, **dict.fromkeys(names, rate) | config)
+
+
+def batch_of(model, lengths):
+    draw = np.random.RandomState(0)
+    sides = (Ragged.of([draw.randint(4, 54, pair[side]) for pair in lengths]) for side in (0, 1))
+    return Batch(*sides, model.config.decoder_start_token_id, 1)
+
+
+def assert_same_loss_and_gradient(objective, reference, batch):
+    ids, _, mask, _, labels = batch.padded("cpu")
+    expected = reference(input_ids=ids, attention_mask=mask, labels=labels).loss
+    found = objective(batch)["cross_entropy"] / len(batch.targets.ids)
+    ours, theirs = (
+        torch.cat([g.flatten() for g in torch.autograd.grad(loss, list(model.parameters()))])
+        for loss, model in ((found, objective), (expected, reference))
+    )
+    assert not objective.padded
+    assert found.item() == pytest.approx(expected.item(), rel=1e-5)
+    assert (ours - theirs).norm() < 1e-5 * theirs.norm()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("kind", [attention.PairByPair, attention.AllPairsAtOnce])
+def test_the_packed_loss_and_gradient_equal_the_padded_models(family, kind, monkeypatch):
+    monkeypatch.setattr(attention, "PairByPair", kind)
+    reference = build(family)
+    objective = CrossEntropy(copy.deepcopy(reference), CPU)
+
+    @settings(max_examples=15)
+    @given(st.lists(st.tuples(st.integers(1, 200), st.integers(1, 30)), min_size=1, max_size=6))
+    def check(lengths):
+        assert_same_loss_and_gradient(objective, reference, batch_of(reference, lengths))
+
+    check()
+
+
+@pytest.mark.parametrize("family", ["bart", "flan-t5"])
+def test_layers_wide_enough_for_onednn_give_the_same_gradient(family):
+    reference = build(family, width=256, layers=1)
+    objective = CrossEntropy(copy.deepcopy(reference), CPU)
+    assert any(isinstance(m, linear.Linear) for m in objective.modules()) == linear._is_usable()
+    assert_same_loss_and_gradient(objective, reference, batch_of(reference, [(9, 3), (30, 7)]))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_linear_layers_see_real_tokens_only(family):
+    objective, seen = CrossEntropy(build(family), CPU), set()
+    for layer in objective.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_hook(
+                lambda _, inputs, __: seen.add(inputs[0].shape[:-1].numel())
+            )
+    objective(batch_of(objective.model, [(40, 2), (3, 9)]))
+    assert seen == {43, 11}
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_keeps_its_rate_and_scaling(rate):
+    torch.manual_seed(0)
+    ones = torch.ones(1001, 999, requires_grad=True)
+    first, second = dropout(ones, rate), dropout(ones, rate)
+    assert (first == 0).float().mean().item() == pytest.approx(rate, abs=2e-3)
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-4)
+    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(rate**2, abs=2e-3)
+    assert torch.equal(torch.autograd.grad(first.sum(), ones)[0], first)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_dropout_acts_where_and_as_strongly_as_in_the_model_itself(family, monkeypatch):
+    """With every dropout replaced by one fixed function of its rate, the two passes must agree."""
+
+    def marked(values, p, training=True, inplace=False):
+        return values * (1 + p) + p * values**2 / (1 + values**2) if training else values
+
+    own_rates = {"dropout": 0.1, "activation_dropout": 0.3} if family == "bart" else {}
+    reference = build(family, 0.2, **own_rates)
+    objective = CrossEntropy(copy.deepcopy(reference), CPU).train()
+    use_quick_dropout(objective.model)  # A second call must not drop twice.
+    for module in reference.modules():
+        if hasattr(module, "config"):
+            module.config._attn_implementation = "eager"
+    monkeypatch.setattr(torch.nn.functional, "dropout", marked)
+    for home in ("dropout", "blocks", "attention"):
+        monkeypatch.setattr(f"summarize.models.{home}.dropout", marked)
+    batch = batch_of(reference, [(12, 5), (4, 8)])
+    expected = padded_logits(reference.train(), batch, CPU.device)
+    assert torch.allclose(objective.logits(batch), expected, atol=1e-4)
+    assert not torch.allclose(objective.eval().logits(batch), expected, atol=1e-2)
+
+
+def test_layer_drop_skips_blocks_in_training_only():
+    model = build("bart", encoder_layerdrop=1.0, decoder_layerdrop=1.0)
+    found, batch = checked_blocks(model, CPU), batch_of(model, [(5, 3), (2, 4)])
+    for training in (True, False):
+        expected = padded_logits(model.train(training), batch, CPU.device)
+        assert torch.allclose(packed_logits(found, batch, CPU.device), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "fault", [lambda self, states: states @ self.model.lm_head.weight.T * 1.1, None]
+)
+def test_a_fast_pass_that_differs_or_breaks_falls_back_with_a_warning(
+    train, monkeypatch, capsys, fault
+):
+    expected = steps(train(out="fast", dropout=0), "loss")
+    assert "is off" not in capsys.readouterr().err
+    monkeypatch.setattr(blocks._Bart, "logits", fault)
+    assert steps(train(out="slow", dropout=0), "loss") == pytest.approx(expected, rel=1e-5)
+    err = capsys.readouterr().err
+    assert "The padding-free pass is off" in err
+    assert "The fast search is off" in err

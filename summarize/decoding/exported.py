@@ -45,6 +45,9 @@ class ExportedEngine:
         self.name = f"ctranslate2-{export['quantization']}"
         self.settings = chosen | {"engine": self.name}
         self._first_token: int | None = export["forced_first_token"]
+        # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and unlikely
+        # ones can fill the list while the best is still being written.
+        self._patience = 1 if export["early_stopping"] else 2
         self._max_tokens = asked.max_tokens or _SOURCE_TOKENS_A_BATCH
         # A GPU only when asked: CTranslate2 finds one even where its CUDA libraries are missing.
         device = "cpu" if asked.device == "auto" else asked.device
@@ -74,6 +77,7 @@ class ExportedEngine:
             [[backend.id_to_token(token) for token in source] for source in sources],
             [start] * len(sources) if start else None,
             beam_size=settings["beams"],
+            patience=self._patience,
             length_penalty=settings["length_penalty"],
             no_repeat_ngram_size=settings["no_repeat_ngram_size"],
             # transformers counts the start token in `min_length`.

@@ -35,6 +35,8 @@ def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
         pad_token_id=vocabulary.pad_id,
         # Every training target starts with it, so every summary does.
         forced_bos_token_id=head[0] if head else None,
+        # True stops at the first `beams` endings, which may all be short and unlikely.
+        early_stopping=False,
     )
     return _complete(config, codec, asked)
 

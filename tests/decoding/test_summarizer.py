@@ -1,4 +1,5 @@
 import shutil
+from importlib.util import find_spec
 
 import pytest
 import transformers
@@ -30,7 +31,7 @@ def plain_transformers(folder, texts):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_model_that_memorised_8_pairs_returns_them_here_and_in_plain_transformers(
-    real_tokenizers, tmp_path, family
+    real_tokenizers, tmp_path, cli, family
 ):
     model = save_tiny(family, real_tokenizers[family], tmp_path / "tiny", layers=1)
     # Settings like bart-large-cnn's, which must not reach the fine-tuned model.
@@ -50,6 +51,9 @@ def test_a_model_that_memorised_8_pairs_returns_them_here_and_in_plain_transform
     sources, targets = map(list, zip(*EIGHT, strict=True))
     assert Summarizer.load(run)(sources) == targets
     assert plain_transformers(run.path / "model", sources) == targets
+    if find_spec("ctranslate2"):
+        cli("export", "--model", run.path, "--out", "x")
+        assert Summarizer.load("x")(sources) == targets
     assert read_json(run.path / "model/summarize.json")["prefix"] == (
         "" if family == "bart" else "summarize: "
     )

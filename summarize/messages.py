@@ -6,8 +6,9 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 20
@@ -37,6 +38,7 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
 Advance = Callable[[int, str], None]
+_displays: list[Any] = []
 
 
 @contextmanager
@@ -46,23 +48,34 @@ def progress(label: str, total: int) -> Iterator[Advance]:
         yield _plain_lines(label, total)
         return
 
+    with ExitStack() as stack:
+        # Validation decodes while training's bar is up, and one terminal takes one display.
+        if not _displays:
+            _displays.append(stack.enter_context(_new_display()))
+            stack.callback(_displays.clear)
+        display = _displays[0]
+        task = display.add_task(label, total=total, note="")
+        yield lambda done, note: display.update(task, completed=done, note=note)
+        display.refresh()
+        display.remove_task(task)
+
+
+def _new_display() -> Any:
     from rich import progress as bars
     from rich.console import Console
 
-    with bars.Progress(
-        bars.TextColumn(label),
-        bars.BarColumn(bar_width=20),
-        bars.MofNCompleteColumn(),
+    return bars.Progress(
         bars.TextColumn("{task.description}"),
+        bars.BarColumn(bar_width=16),
+        bars.MofNCompleteColumn(),
+        bars.TextColumn("{task.fields[note]}"),
         bars.TimeRemainingColumn(),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
         refresh_per_second=2,
         speed_estimate_period=300,
-    ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda done, note: bar.update(task, completed=done, description=note)
+    )
 
 
 def _plain_lines(label: str, total: int) -> Advance:

@@ -14,7 +14,7 @@ from scripts.benchmarks.turns import Clock, take_turns
 from scripts.benchmarks.workloads import Workload
 from summarize.config import Inference
 from summarize.decoding.export import export
-from summarize.decoding.summarizer import open_engine
+from summarize.decoding.summarizer import open_engine, search_all
 from summarize.processes import Processes
 from summarize.tokens.ragged import Ragged
 
@@ -23,7 +23,7 @@ Decoder = Callable[[Ragged], list[list[int]]]
 
 def ours(model: str, device: str) -> Decoder:
     engine = open_engine(model, Inference(device=device), Processes())
-    return lambda sources: [ids for _, ids in sorted(engine.search(sources))]
+    return partial(search_all, engine)
 
 
 def generate(name: str, device: str, batch_size: int, by_length: bool) -> Decoder:

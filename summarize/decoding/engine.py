@@ -26,7 +26,7 @@ from summarize.tokens.ragged import Ragged
 
 # Cached keys and values take far less memory than a token in a forward pass, so a search holds
 # this many for each token that `max_tokens` allows.
-_CACHED_A_TOKEN = 16
+_CACHED_A_TOKEN = 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class TorchEngine:
         half = self.machine.precision != "fp32"
         return described | ({"precision": self.machine.precision} if half else {})
 
-    def search(self, sources: Ragged) -> Iterator[tuple[int, list[int]]]:
+    def search(self, sources: Ragged) -> Iterator[dict[int, list[int]]]:
         config, order = self.model.eval().generation_config, longest_first(sources.lengths)
         if self.blocks is None:
             groups = fill(order, [sources.lengths], self.max_tokens // config.num_beams)
@@ -63,7 +63,7 @@ class TorchEngine:
             for rows in groups:
                 with torch.no_grad(), self.machine.autocast():
                     outputs = self._search(sources.take(rows))
-                yield from zip(rows, outputs, strict=True)
+                yield dict(zip(rows, outputs, strict=True))
 
     def _search(self, sources: Ragged) -> list[list[int]]:
         if self.blocks is None:

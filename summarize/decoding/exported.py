@@ -61,14 +61,13 @@ class ExportedEngine:
                 "Use --device cpu, or export it again."
             ) from error
 
-    def search(self, sources: Ragged) -> Iterator[tuple[int, list[int]]]:
+    def search(self, sources: Ragged) -> Iterator[dict[int, list[int]]]:
         order = np.argsort(-sources.lengths, kind="stable").tolist()
         while order:
             count = max(1, self._max_tokens // int(sources.lengths[order[0]]))
             rows, order = order[:count], order[count:]
-            yield from zip(
-                rows, self._translate([sources[row].tolist() for row in rows]), strict=True
-            )
+            outputs = self._translate([sources[row].tolist() for row in rows])
+            yield dict(zip(rows, outputs, strict=True))
 
     def _translate(self, sources: list[list[int]]) -> list[list[int]]:
         settings, backend = self.settings, self._vocabulary.backend

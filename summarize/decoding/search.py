@@ -41,7 +41,8 @@ def beam_search(steps: Steps, count: int, config: Any) -> list[list[int]]:
     sources = np.arange(count)
     # All [source, beam]. There is one beam until there is a choice to make.
     ids = np.full((count, 1, 1), config.decoder_start_token_id)
-    scores, parents = np.zeros((count, 1), np.float32), np.zeros((count, 1), np.int64)
+    scores = np.zeros((count, 1), np.float32)
+    parents: Ints = np.zeros((count, 1), np.int64)
 
     for length in range(1, config.max_length):
         states, last = steps.advance(ids[:, :, -1], parents), length + 1 == config.max_length

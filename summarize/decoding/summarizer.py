@@ -29,8 +29,8 @@ class Engine(Protocol):
     def settings(self) -> dict[str, Any]:
         """The decoding settings in force, for people to read."""
 
-    def search(self, sources: Ragged) -> Iterator[tuple[int, list[int]]]:
-        """Each row's number and its generated ids, end token included, in any order."""
+    def search(self, sources: Ragged) -> Iterator[dict[int, list[int]]]:
+        """Batch by batch, each row's number and its generated ids, end token included."""
 
 
 def open_engine(model: str, asked: Inference, processes: Processes) -> Engine:
@@ -42,18 +42,24 @@ def open_engine(model: str, asked: Inference, processes: Processes) -> Engine:
     return load_engine(model, asked, processes)
 
 
+def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
+    found: dict[int, list[int]] = {}
+    with progress("decoding", len(sources)) as advance:
+        for batch in engine.search(sources):
+            found |= batch
+            advance(len(found), "")
+    return [found[row] for row in range(len(sources))]
+
+
 def decode(engine: Engine, sources: Ragged, processes: Processes) -> list[Prediction]:
     """One prediction for each source, in order, on every process."""
     codec = engine.codec
 
     def decode_share(rows: list[int]) -> list[Prediction]:
-        found = {}
-        with progress("decoding", len(rows)) as advance:
-            for row, ids in engine.search(sources.take(rows)):
-                hit_limit = len(ids) >= codec.max_target_length
-                found[row] = Prediction(codec.vocabulary.decode(ids), hit_limit)
-                advance(len(found), "")
-        return [found[row] for row in range(len(rows))]
+        return [
+            Prediction(codec.vocabulary.decode(ids), len(ids) >= codec.max_target_length)
+            for ids in search_all(engine, sources.take(rows))
+        ]
 
     # Dealing them out by length gives each process about the same number of tokens.
     return processes.share_out(np.argsort(-sources.lengths, kind="stable").tolist(), decode_share)

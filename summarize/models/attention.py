@@ -15,7 +15,7 @@ from summarize.tokens.ragged import Ints, positions
 
 def to_device(array: Any, device: torch.device, dtype: torch.dtype = torch.long) -> Tensor:
     """Without waiting for the device to finish what it is doing."""
-    return torch.as_tensor(array, dtype=dtype).to(device, non_blocking=True)
+    return torch.as_tensor(array, dtype=dtype).to(device, non_blocking=device.type == "cuda")
 
 
 class Spans:

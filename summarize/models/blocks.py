@@ -51,8 +51,16 @@ class Blocks(ABC):
         self.encoder, self.decoder = model.get_encoder(), model.get_decoder()
         # Set for good, since checkpointing calls blocks again later. With an ordinary mask it is
         # transformers' own sdpa, and it is not saved with the model.
-        for stack in (self.encoder, self.decoder):
-            stack.config._attn_implementation = _IMPLEMENTATION
+        self._before = [
+            (s.config, s.config._attn_implementation) for s in (self.encoder, self.decoder)
+        ]
+        for config, _ in self._before:
+            config._attn_implementation = _IMPLEMENTATION
+
+    def give_up(self) -> None:
+        """Leave the model with the attention that it had."""
+        for config, implementation in self._before:
+            config._attn_implementation = implementation
 
     def embed(self, sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """One look-up for both stacks, because each costs a gradient the size of the table."""
@@ -131,6 +139,4 @@ class _T5(Blocks):
         return stack.dropout(stack.final_layer_norm(states))
 
 
-def find_blocks(model: Any) -> Blocks | None:
-    kind = {"bart": _Bart, "t5": _T5}.get(model.config.model_type)
-    return kind(model) if kind else None  # type: ignore[abstract]
+BLOCKS: dict[str, type[Blocks]] = {"bart": _Bart, "t5": _T5}

@@ -10,7 +10,7 @@ from summarize.batching.batch import Batch
 from summarize.machine import Machine
 from summarize.messages import log
 from summarize.models.attention import Spans, to_device, within_pairs
-from summarize.models.blocks import Blocks, find_blocks
+from summarize.models.blocks import BLOCKS, Blocks
 from summarize.models.linear import use_quick_linear
 from summarize.tokens.ragged import Ragged
 
@@ -52,33 +52,35 @@ def checked_blocks(
 
     A new transformers release may change the lines around the blocks. That must cost speed only.
     """
-    config, training = model.config, model.training
+    if model.config.model_type not in BLOCKS:
+        return None
+    blocks, training, probe = None, model.training, _probe(model.config)
+    expected = padded_logits(model.eval(), probe, machine.device)
     try:
-        if (blocks := find_blocks(model)) is None:
-            return None
-        sides = (
-            Ragged.of(
-                [[(7 * n + 13 * i + 5) % config.vocab_size for i in range(n)] for n in lengths]
-            )
-            for lengths in _PROBE_LENGTHS
-        )
-        probe = Batch(next(sides), next(sides), config.eos_token_id, config.pad_token_id)
-        model.eval()
-        expected = padded_logits(model, probe, machine.device)
+        blocks = BLOCKS[model.config.model_type](model)
         errors = {"fp32": logits(blocks, probe, machine.device) - expected}
         if machine.precision != "fp32":  # Half precision has kernels of its own.
             with machine.autocast():
                 errors[machine.precision] = logits(blocks, probe, machine.device) - expected
-        if all(
-            e.norm() <= _TOLERANCE[precision] * expected.norm() for precision, e in errors.items()
-        ):
-            if machine.device.type == "cpu":
-                use_quick_linear(model)
-            return blocks
-        cause = "it differs from the model's own"
+        close = all(e.norm() <= _TOLERANCE[name] * expected.norm() for name, e in errors.items())
+        fault = None if close else "it differs from the model's own"
     except Exception as error:  # Whatever a changed library raises, the model's own pass remains.
-        cause = f"{type(error).__name__}: {error}"
-    finally:
-        model.train(training)
-    log.warning(f"The {job} is off ({cause}). Results are the same, but slower.")
-    return None
+        fault = f"{type(error).__name__}: {error}"
+    model.train(training)
+
+    if fault:
+        log.warning(f"The {job} is off ({fault}). Results are the same, but slower.")
+        if blocks:
+            blocks.give_up()
+        return None
+    if machine.device.type == "cpu":
+        use_quick_linear(model)
+    return blocks
+
+
+def _probe(config: Any) -> Batch:
+    sources, targets = (
+        Ragged.of([[(7 * n + 13 * i + 5) % config.vocab_size for i in range(n)] for n in lengths])
+        for lengths in _PROBE_LENGTHS
+    )
+    return Batch(sources, targets, start_id=0, pad_id=0)

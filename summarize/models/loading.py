@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from summarize.config import Decoding
@@ -63,6 +64,14 @@ class Pretrained:
     config: Any
     vocabulary: TransformersVocabulary
     extras: dict[str, Any]
+
+    @property
+    def revision(self) -> str | None:
+        """The Hub commit, which names the cache's folder. A local model has none."""
+        if Path(self.location).exists():
+            return None
+        cached = try_to_load_from_cache(self.location, "config.json")
+        return Path(cached).parent.name if isinstance(cached, str) else None
 
     def codec(self, asked: Decoding, max_target_length: int | None) -> Codec:
         """What was asked, else what was saved with the model, else what suits its family."""

@@ -7,7 +7,7 @@ import torch
 from summarize.errors import UserError
 from summarize.machine import Machine
 
-_ON_A_CPU = 2048
+_ON_A_CPU = 4096
 _LEAST, _MOST = 1024, 32768
 # A float32 weight, its gradient, and AdamW's two moments.
 _BYTES_A_PARAMETER = 16

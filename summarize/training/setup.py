@@ -6,6 +6,8 @@ from pathlib import Path
 from platform import platform, python_version
 from typing import Any
 
+import torch
+
 import summarize
 from summarize.batching.batch import Batch, tokenize
 from summarize.config import Config
@@ -30,6 +32,7 @@ class Setup:
     config: Config
     machine: Machine
     model: Any
+    revision: str | None
     codec: Codec
     splits: Splits
     stores: dict[str, Batch]
@@ -65,7 +68,16 @@ def set_up(config: Config, splits: Splits, processes: Processes) -> Setup:
         "max_tokens": config.max_tokens
         or min(processes.gather(default_max_tokens(model, machine))),
     }
-    setup = Setup(config.model_copy(update=fitted), machine, model, codec, splits, stores, warnings)
+    setup = Setup(
+        config.model_copy(update=fitted),
+        machine,
+        model,
+        pretrained.revision,
+        codec,
+        splits,
+        stores,
+        warnings,
+    )
     _check_processes_agree(setup)
     return setup
 
@@ -85,6 +97,7 @@ def _load(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
     if machine.sharded and families.drops_layers(pretrained.config):
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
         families.keep_all_layers(pretrained.config)
+    torch.manual_seed(config.seed)  # For any weights that the checkpoint lacks.
     model = pretrained.load_weights()
     if config.gradient_checkpointing:
         recompute_activations(model)
@@ -135,7 +148,7 @@ def provenance(setup: Setup) -> dict[str, Any]:
         },
         "model": {
             "name": setup.config.model,
-            "revision": getattr(setup.model.config, "_commit_hash", None),
+            "revision": setup.revision,
         },
         "versions": {
             "summarize": summarize.__version__,

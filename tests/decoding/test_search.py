@@ -9,6 +9,7 @@ from summarize.config import Inference
 from summarize.decoding.engine import load_engine
 from summarize.decoding.search import largest
 from summarize.decoding.steps import Steps
+from summarize.decoding.summarizer import search_all
 from summarize.models.tiny import FAMILIES
 from summarize.processes import Processes
 from summarize.tokens.ragged import Ragged
@@ -49,7 +50,7 @@ def test_our_search_finds_what_generate_finds(train, family):
         engine.model.generation_config = GenerationConfig(
             **search, decoder_start_token_id=start, pad_token_id=1
         )
-        assert [ids for _, ids in sorted(engine.search(sources))] == engine._generate(sources)
+        assert search_all(engine, sources) == engine._generate(sources)
 
     check()
 

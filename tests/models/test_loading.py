@@ -102,3 +102,10 @@ def test_dropout_sets_every_rate():
         "decoder_layerdrop",
     )
     assert {getattr(config, name) for name in names} == {0.3}
+
+
+def test_a_hub_model_has_its_commit_its_positions_and_its_prefix(real_tokenizers, tiny):
+    bart, t5 = open_model("facebook/bart-base"), open_model("google-t5/t5-small")
+    assert (len(bart.revision), open_model(str(tiny["bart"])).revision) == (40, None)
+    codecs = [model.codec(Decoding(), None) for model in (bart, t5)]
+    assert [(c.max_source_length, c.prefix) for c in codecs] == [(1024, ""), (1024, "summarize: ")]

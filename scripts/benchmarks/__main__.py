@@ -14,7 +14,7 @@ from summarize.machine import Machine
 
 _PRETRAINED = ["facebook/bart-base", "google/flan-t5-small"]
 _RANDOM = ["random-bart-base", "random-bart-large", "random-flan-t5-base"]
-_LONG_DOCUMENTS, _LONG_BATCH, _LONG_SUMMARY, _SHORT_SUMMARY = 16, 4, 48, 16
+_LONG_DOCUMENTS, _LONG_BATCH, _LONG_SUMMARY, _SHORT_SUMMARY = 8, 4, 32, 16
 
 
 def parse() -> argparse.Namespace:

@@ -78,7 +78,9 @@ def device_type(asked: Device) -> str:
         usable = torch.cuda.is_available() and not launcher_says("ACCELERATE_USE_CPU")
         return "cuda" if usable else "cpu"
     if asked != "cpu" and not getattr(torch, asked).is_available():
-        raise UserError(f"torch {torch.__version__} finds no {asked} device. Use --device cpu.")
+        raise UserError(
+            f"torch {torch.__version__} finds no {asked} device. Check its driver, or use the CPU."
+        )
     return asked
 
 

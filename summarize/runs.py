@@ -55,7 +55,10 @@ def model_location(model: str) -> str:
         return str(path) if path.exists() else model
     read_record(path)
     if not (path / "model").is_dir():
-        raise UserError(f"The run {model} has saved no model yet. Let it reach a validation.")
+        raise UserError(
+            f"The run {model} has saved no model yet. It saves one at its first validation. "
+            "Wait for that, or name another run."
+        )
     return str(path / "model")
 
 
@@ -77,6 +80,8 @@ def check_free(out: Path, names: Sequence[str], overwrite: bool) -> None:
     """Refuse a destination that holds any of the files about to be written."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give --out a folder.")
+    if names and is_run(out):
+        raise UserError(f"{out} is a run. Give --out a folder of its own, such as {out / 'again'}.")
     if not overwrite and (taken := [name for name in names if (out / name).exists()]):
         raise UserError(
             f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from summarize import config
+from summarize import config, runs
 from summarize.data.rows import decode_lines
-from summarize.data.texts import one_line, read_texts
+from summarize.data.texts import one_line, plain_lines, read_column, read_for_scoring
 from summarize.errors import UserError
 from summarize.files import json_lines, make_folder, write_text
 from summarize.messages import log, printable
@@ -106,12 +106,15 @@ def _read_sources(flags: Flags, out: Path | None) -> list[str]:
             raise UserError(f"--out would replace the input, {data}. Choose another file.")
         make_folder(out.parent)
     if data is not None:
-        return read_texts(data, [flags.get("source_field", "chq")], "--source-field")
+        run = Path(flags["model"]).expanduser()
+        own = [runs.read_config(run).source_field] if runs.is_run(run) else []
+        fields = [flags["source_field"]] if "source_field" in flags else [*own, "chq"]
+        return read_column(data, fields, "--source-field").texts
     if "text" in flags:
         return ["\n".join(decode_lines([os.fsencode(flags["text"])], "--text"))]
     if sys.stdin.isatty():
         log.info("Reading a text a line from the keyboard. End with Ctrl-D.")
-    return list(decode_lines(sys.stdin.buffer, "standard input"))
+    return plain_lines(list(decode_lines(sys.stdin.buffer, "standard input")), "Standard input")
 
 
 def score(flags: Flags) -> None:
@@ -119,16 +122,12 @@ def score(flags: Flags) -> None:
     from summarize.evaluation.result import empty_warning
     from summarize.evaluation.rouge import score_pairs
 
-    field = flags.get("target_field", "faq")
-    files = [Path(flags[name]).expanduser() for name in ("predictions", "references")]
-    same = files[0].resolve() == files[1].resolve()
-    predictions = read_texts(files[0], ["prediction", field], "--target-field")
-    references = read_texts(files[1], [field] if same else [field, "prediction"], "--target-field")
-    if len(predictions) != len(references):
-        raise UserError(
-            f"{files[0]} has {len(predictions):,} predictions and {files[1]} has "
-            f"{len(references):,} references. Give one a line, in the same order."
-        )
+    predictions, references = read_for_scoring(
+        Path(flags["predictions"]).expanduser(),
+        Path(flags["references"]).expanduser(),
+        flags.get("prediction_field"),
+        flags.get("target_field", "faq"),
+    )
     scores = score_pairs(predictions, references)
     for warning in empty_warning(scores):
         log.warning(warning)

@@ -86,15 +86,20 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     source = predict.add_mutually_exclusive_group()
     source.add_argument("--text", help="One text")
     source.add_argument("--data", metavar="FILE", help="A text a line, or JSON Lines")
-    predict.add_argument("--source-field", metavar="FIELD", help="In JSON Lines (default: chq)")
     predict.add_argument(
-        "--out", metavar="FILE", help="Write here; JSON Lines if it ends in .jsonl"
+        "--source-field", metavar="FIELD", help="In JSON Lines (default: the run's, or chq)"
+    )
+    predict.add_argument(
+        "--out", metavar="FILE", help="Write or replace this; JSON Lines if it ends in .jsonl"
     )
     predict.add_settings(config.Decoding, config.Hardware)
 
     score = command("score", "ROUGE for anyone's output")
     for name in ("--predictions", "--references"):
         score.add_argument(name, required=True, metavar="FILE", help="A text a line, or JSON Lines")
+    score.add_argument(
+        "--prediction-field", metavar="FIELD", help="In JSON Lines (default: prediction)"
+    )
     score.add_argument("--target-field", metavar="FIELD", help="In JSON Lines (default: faq)")
     score.add_argument("--json", action="store_true", help="Print what scores.json holds")
 

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from zipfile import BadZipFile
 
+from summarize.data.splits import split_files
 from summarize.errors import UserError
 from summarize.files import json_lines, make_folder, write_text
 from summarize.messages import log
@@ -46,6 +47,9 @@ def prepare(out: Path, workbook: Path | None = None, *, overwrite: bool = False)
     for path, text in texts.items():
         if path.exists() and path.read_bytes() != text.encode() and not overwrite:
             raise UserError(f"{path} holds other data. Choose another --out, or pass --overwrite.")
+    others = (path for split in ("train", "val", "test") for path in split_files(out, split))
+    if other := next((path for path in others if path not in texts), None):
+        raise UserError(f"{other} is other data, which MeQSum would hide. Choose another --out.")
     make_folder(out)
     for path, text in texts.items():
         write_text(path, text)

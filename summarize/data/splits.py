@@ -72,10 +72,12 @@ def read_split(data: Path, split: str, fields: FieldNames) -> list[Pair]:
     paths = split_files(data, split) if data.is_dir() else [data]
     if not paths:
         remedy = {"val": ", or name a file with --val-data", "test": ", or train with --no-test"}
-        names = " or ".join(
-            layout[0] for layout in _LAYOUTS[split] if layout[0] not in _RESPELT.values()
+        others = sorted(path.name for path in data.glob(f"{split}*"))
+        near = f" ({', '.join(others)} is not read)" if others else ""
+        raise UserError(
+            f"{data} has no {split} split{near}. Add {split}.jsonl in JSON Lines"
+            f"{remedy.get(split, '')}."
         )
-        raise UserError(f"{data} has no {split} split. Add {names}{remedy.get(split, '')}.")
     if data.is_dir():
         present = (data / name for layout in _LAYOUTS[split] for name in layout)
         if unread := [path.name for path in present if path.is_file() and path not in paths]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 
 from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
-from summarize.models.attention import Spans, to_device, within_pairs
+from summarize.models.attention import Spans, attend_rows, to_device, within_pairs
 from summarize.models.blocks import Attention, Blocks, has_bias
 from summarize.tokens.ragged import Ints, Ragged
 
@@ -30,7 +30,7 @@ class _Cache(Attention):
     def _attend(
         self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float
     ) -> Tensor:
-        output = scaled_dot_product_attention(self._by_source(query), key, value, mask, scale=scale)
+        output = attend_rows(self._by_source(query), key, value, mask, scale=scale)
         return output.transpose(1, 2).flatten(0, 1)
 
     def _by_source(self, packed: Tensor) -> Tensor:

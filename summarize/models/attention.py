@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from summarize.models.blocks import Attention, has_bias
@@ -16,6 +17,12 @@ from summarize.tokens.ragged import Ints, positions
 def to_device(array: Any, device: torch.device, dtype: torch.dtype = torch.long) -> Tensor:
     """Without waiting for the device to finish what it is doing."""
     return torch.as_tensor(array, dtype=dtype).to(device, non_blocking=device.type == "cuda")
+
+
+def attend_rows(*arguments: Any, **options: Any) -> Tensor:
+    """Without cuDNN's kernel, which builds a plan for each new shape: ours change at every step."""
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        return scaled_dot_product_attention(*arguments, **options)
 
 
 class Spans:
@@ -126,9 +133,7 @@ class AllPairsAtOnce(_WithinPairs):
 
         mask = self.bias if self.bias is not None or self.causal else self.keys.mask
         rows = (self.queries.pad(query), self.keys.pad(key), self.keys.pad(value))
-        output = scaled_dot_product_attention(
-            *rows, mask, rate, is_causal=mask is None, scale=scale
-        )
+        output = attend_rows(*rows, mask, rate, is_causal=mask is None, scale=scale)
         return self.queries.unpad(output)
 
     def _variable_length(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Any:

@@ -15,7 +15,7 @@ from summarize.models.linear import use_quick_linear
 from summarize.tokens.ragged import Ragged
 
 # Far above rounding, and far below what a wrong mask, position or scale would cause.
-_TOLERANCE = {"fp32": 1e-3, "bf16": 1e-1, "fp16": 2e-2}
+_TOLERANCE = 1e-3
 _PROBE_LENGTHS = ((11, 4, 7), (3, 5, 2))
 
 
@@ -56,13 +56,18 @@ def checked_blocks(
         return None
     blocks, training, probe = None, model.training, _probe(model.config)
     expected = padded_logits(model.eval(), probe, machine.device)
+    if half := machine.precision != "fp32":
+        with machine.autocast():
+            rounding = (padded_logits(model, probe, machine.device) - expected).norm()
     try:
         blocks = BLOCKS[model.config.model_type](model)
-        errors = {"fp32": logits(blocks, probe, machine.device) - expected}
-        if machine.precision != "fp32":  # Half precision has kernels of its own.
+        allowed = _TOLERANCE * expected.norm()
+        close = (logits(blocks, probe, machine.device) - expected).norm() <= allowed
+        if half:
+            # Half precision has kernels of its own, which may round about as the model's do.
             with machine.autocast():
-                errors[machine.precision] = logits(blocks, probe, machine.device) - expected
-        close = all(e.norm() <= _TOLERANCE[name] * expected.norm() for name, e in errors.items())
+                error = (logits(blocks, probe, machine.device) - expected).norm()
+            close &= error <= allowed + 4 * rounding
         fault = None if close else "it differs from the model's own"
     except Exception as error:  # Whatever a changed library raises, the model's own pass remains.
         fault = f"{type(error).__name__}: {error}"

@@ -36,7 +36,6 @@ class Parallel:
             uses_all = config.model_type in ("bart", "t5") and not families.drops_layers(config)
             self.module = DistributedDataParallel(
                 objective,
-                broadcast_buffers=False,
                 gradient_as_bucket_view=True,
                 find_unused_parameters=not uses_all,
             )

@@ -132,7 +132,7 @@ def test_score_keeps_empty_lines_and_refuses_unequal_counts(cli):
         ("train --data .", "has no train split"),
         ("train", "--data"),
         ("train --config none.toml", "Cannot read none.toml"),
-        ("evaluate --model ./m", "Pass --data"),
+        ("evaluate --model ./m", "pass --data"),
         ("score --predictions a.csv --references a.csv", "Save it as JSON Lines"),
         ("trian", "invalid choice"),
     ],
@@ -175,3 +175,37 @@ def test_smoke_fails_when_a_model_does_not_learn(cli, monkeypatch):
     status, out, _ = cli("smoke", "--device", "cpu")
     assert (status, out.count("FAIL tiny")) == (1, 2)
     assert "found 1 process on cpu" in out
+
+
+def test_score_says_when_it_may_be_scoring_the_references_or_the_wrong_rows(cli):
+    def score(rows, *more):
+        Path("p.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return cli("score", "--predictions", "p.jsonl", "--references", references, *more)
+
+    references = write_pairs(Path("r.jsonl"), [("x", "a"), ("y", "b")])
+    rows = [{"chq": "x", "faq": "a", "mine": "a"}, {"chq": "y", "faq": "b", "mine": "no"}]
+    assert "--prediction-field" in score(rows)[2]
+    _, out, err = score(rows, "--prediction-field", "mine")
+    assert ("50.00" in out, err) == (True, "")
+    status, _, err = score(rows[::-1])
+    assert (status, "same order" in err) == (2, True)
+    status, _, err = score([rows[0], rows[1] | {"chq": "z"}])
+    assert (status, "first in record 2" in err) == (0, True)
+
+
+def test_json_lines_read_as_plain_text_are_pointed_out(cli, trained):
+    write_pairs(Path("in.txt"), [("x", "a")])
+    assert "looks like JSON Lines" in cli("predict", "--model", trained, "--data", "in.txt")[2]
+
+
+def test_a_run_knows_its_field_names_and_notices_changed_data(cli, train):
+    Path("d").mkdir()
+    for name in ("d/train.jsonl", "d/val.jsonl", "d/test.jsonl", "new.jsonl"):
+        Path(name).write_text('{"text": "drug1", "gist": "drug1"}\n')
+    run = train(data="d", source_field="text", target_field="gist")
+    for command in ("evaluate", "predict"):
+        assert cli(command, "--model", run, "--data", "new.jsonl")[0] == 0
+    assert "differ" not in cli("evaluate", "--model", run)[2]
+    Path("d/test.jsonl").write_text('{"text": "drug2", "gist": "drug2"}\n')
+    assert "differ from the 1 that the run used" in cli("evaluate", "--model", run)[2]
+    assert "is a run" in cli("evaluate", "--model", run, "--out", run)[2]

@@ -56,6 +56,9 @@ def test_a_changed_workbook_is_said_and_other_data_is_kept(cli, tmp_path):
     assert cli(*command)[0] == 0
     Path("d/val.json").write_text("mine")
     assert (cli(*command)[0], Path("d/val.json").read_text()) == (2, "mine")
+    Path("e").mkdir()
+    Path("e/train.jsonl").touch()
+    assert "would hide" in cli(*command[:-1], "e")[2]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from summarize.decoding import settings
 from summarize.decoding.engine import load_engine
 from summarize.errors import UserError
 from summarize.files import replacing_folder
+from summarize.messages import log
 from summarize.models import extras, families
 from summarize.models.loading import quiet_transformers, save_model
 from summarize.processes import Processes
@@ -27,6 +28,11 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
         raise UserError(
             f"An export would not follow the model's {', '.join(unusual)}. Remove that from its "
             "generation_config.json, or use the model as it is."
+        )
+    if quantization == "int8" and families.is_t5(model.config):
+        log.warning(
+            "int8 can cost a T5 model several ROUGE points. Evaluate the export "
+            "before using it, or export in float32."
         )
     facts = {
         "quantization": quantization,

@@ -26,7 +26,8 @@ def test_an_export_keeps_the_prefix_limits_and_decoding_settings(cli, train, tmp
 
 
 def test_an_int8_export_is_used_without_torch_and_named_in_the_signature(cli, trained):
-    assert cli("export", "--model", trained, "--out", "x", "--quantization", "int8")[0] == 0
+    status, _, err = cli("export", "--model", trained, "--out", "x", "--quantization", "int8")
+    assert (status, "int8 can cost a T5" in err) == (0, True)
     program = f"""
 import sys, summarize
 from summarize.cli import main

@@ -5,6 +5,7 @@ tested there) and can re-tie flan-T5's separate output layer.
 """
 
 import copy
+import inspect
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -18,6 +19,13 @@ from summarize.messages import log
 from summarize.models import families
 from summarize.processes import launcher_says
 from summarize.training.objectives import Objective
+
+# No buffer changes in training, so none is sent before each pass. torch renamed the argument.
+_SYNC_BUFFERS = next(
+    name
+    for name in ("forward_sync_buffers", "broadcast_buffers")
+    if name in inspect.signature(DistributedDataParallel).parameters
+)
 
 
 class Parallel:
@@ -34,8 +42,10 @@ class Parallel:
         if machine.processes.launched:
             config = objective.model.config
             uses_all = config.model_type in ("bart", "t5") and not families.drops_layers(config)
+            options: dict[str, Any] = {_SYNC_BUFFERS: False}
             self.module = DistributedDataParallel(
                 objective,
+                **options,
                 gradient_as_bucket_view=True,
                 find_unused_parameters=not uses_all,
             )

@@ -4,7 +4,9 @@ A lone process needs neither torch nor Accelerate for this, so it imports neithe
 """
 
 import atexit
+import gc
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -116,5 +118,13 @@ def join(device: Device) -> Processes:
             f"WORLD_SIZE is {expected}, but Accelerate joined {state.num_processes}. {remedy}"
         )
     if not joined_already:
-        atexit.register(state.destroy_process_group)
+        atexit.register(_leave, state.destroy_process_group)
     return Processes(state.process_index, state.num_processes, launched=True)
+
+
+def _leave(destroy_group: Callable[[], None]) -> None:
+    # The backend's threads need the interpreter to free the last exchange's tensors, and abort the
+    # process if it has begun to shut down. So let them finish, and drop DDP's hold on the group.
+    time.sleep(0.5)
+    gc.collect()
+    destroy_group()

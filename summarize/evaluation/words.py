@@ -17,6 +17,7 @@ _SENTENCE_END = regex.compile(
 # These scripts put no spaces between words, so each character counts as one.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|(?:(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}])+")
+_AS_WRITTEN = regex.compile(rf"{_UNSPACED}|(?:(?!{_UNSPACED})\S)+")
 
 
 def sentences(text: str) -> list[str]:
@@ -25,13 +26,13 @@ def sentences(text: str) -> list[str]:
 
 def opening_words(text: str, count: int) -> str:
     """`text` up to its `count`-th word."""
-    words = regex.finditer(rf"{_UNSPACED}|(?:(?!{_UNSPACED})\S)+", text)
+    words = _AS_WRITTEN.finditer(text)
     ends = [word.end() for _, word in zip(range(count), words, strict=False)]
     return text[: ends[-1]] if ends else ""
 
 
 def count_words(text: str) -> int:
-    return len(regex.findall(rf"{_UNSPACED}|(?:(?!{_UNSPACED})\S)+", text))
+    return len(_AS_WRITTEN.findall(text))
 
 
 class EnglishWords:

@@ -30,7 +30,7 @@ endif
 .PHONY: help setup train evaluate test test-install lint gpu-check bench
 
 help:
-	@echo 'make train         Fine-tune and print ROUGE.  DATA=meqsum|FOLDER MODEL=NAME GPUS=N ARGS="--epochs 5"'
+	@echo 'make train         Fine-tune and print ROUGE.  DATA=meqsum|FILE|FOLDER MODEL=NAME GPUS=N ARGS="--epochs 5"'
 	@echo 'make evaluate      Score a run again.  RUN=runs/latest DATA=FOLDER|FILE GPUS=N ARGS="--beams 8"'
 	@echo 'make setup         Only build .venv.  PYTHON=python3.12 EXTRAS=fast'
 	@echo 'make test          Run the tests.'
@@ -50,10 +50,10 @@ evaluate: $(READY) $(PREPARED)
 	@$(LAUNCH) -m summarize evaluate --model "$(RUN)" $(if $(FOLDER),--data "$(FOLDER)") $(ARGS)
 
 test: $(READY_FOR_DEV)
-	$(PY) -m pytest -m "not install" $(ARGS)
+	$(PY) -m pytest -n 2 --dist loadfile -m "not install" $(ARGS)
 
 test-install: $(READY_FOR_DEV)
-	$(PY) -m pytest -m install $(ARGS)
+	$(PY) -m pytest -n 2 -m install $(ARGS)
 
 lint: $(READY_FOR_DEV)
 	$(PY) -m ruff check .

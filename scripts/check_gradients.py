@@ -25,9 +25,8 @@ from summarize.models.memory import recompute_activations
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
 from summarize.processes import join
 from summarize.tokens.ragged import Ragged
-from summarize.training.loop import accumulate
+from summarize.training.gradients import Gradients
 from summarize.training.objectives import CrossEntropy
-from summarize.training.optimizer import Optimizer
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
 
@@ -70,12 +69,9 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
     parallel = Parallel(CrossEntropy(model, machine), machine)
     assert not parallel.objective.padded, "the padding-free pass failed its start-up check"
     parallel.module.train()
-    optimizer, schedule = (
-        Optimizer(parallel.module, machine),
-        Schedule(Order(count, count), 1, 0, 1),
-    )
-    loss = parallel.total(accumulate(parallel, optimizer, pairs, schedule, 1, max_tokens))
-    wanted, found = flat_gradient(reference), flat_gradient(model) / optimizer.loss_scale
+    gradients = Gradients(parallel, Schedule(Order(count, count), 1, 0, 1), max_tokens)
+    loss = parallel.total(gradients.accumulate(pairs, 1))
+    wanted, found = flat_gradient(reference), flat_gradient(model) / gradients.optimizer.loss_scale
     errors = [(found - wanted).norm() / wanted.norm(), abs(loss.item() / expected.detach() - 1)]
     return torch.stack(errors).max().item()
 

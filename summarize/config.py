@@ -1,6 +1,7 @@
 """Every setting: its name, type, default and meaning, and where its value comes from."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
@@ -10,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
+from summarize import charsets
 from summarize.errors import UserError, suggestion
 
 Count = Annotated[int, Field(gt=0)]
@@ -20,6 +22,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Criterion = Literal["rouge1", "rouge2", "rougeL", "rougeLsum", "loss"]
 
 _RECIPES = files("summarize") / "recipes"
+_MOST_BYTES = 1_000_000
 
 
 def _setting(default: Any, meaning: str) -> Any:
@@ -38,11 +41,23 @@ class Settings(BaseModel):
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-class FieldNames(Settings):
-    """fields"""
+class Reading(Settings):
+    """reading"""
 
-    source_field: Name = _setting("chq", "The field that holds the source text")
-    target_field: Name = _setting("faq", "The field that holds the summary")
+    source_field: Name | None = _setting(None, "The source's field, if its name is not usual")
+    target_field: Name | None = _setting(None, "The summary's field, if its name is not usual")
+    encoding: Name | None = _setting(None, "Of text files that are not Unicode, such as cp1251")
+    skip_invalid: bool = _setting(False, "Count unusable rows, and go on without them")
+    data_config: Name | None = _setting(None, "The configuration of a data set on the Hub")
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError("Input should be an encoding such as cp1252 or gb18030") from None
+        return name
 
 
 class Decoding(Settings):
@@ -74,9 +89,10 @@ class Inference(Hardware, Decoding):
 class Data(Settings):
     """data"""
 
-    data: Name | None = _setting(None, "A folder of splits, a training file, or `sample`")
+    data: Name | None = _setting(None, "A file, a folder of splits, a Hub name, or `sample`")
     val_data: Name | None = _setting(None, "A validation file, in place of the folder's")
     test_data: Name | None = _setting(None, "A test file, in place of the folder's")
+    split_by: Name | None = _setting(None, "When splitting, keep rows alike in this field together")
     max_train_samples: Count | None = _setting(None, "Use only the first N training pairs")
     max_val_samples: Count = _setting(1000, "Use only the first N validation pairs")
     max_test_samples: Count | None = _setting(None, "Use only the first N test pairs")
@@ -105,16 +121,22 @@ class Output(Settings):
     """run"""
 
     out: Name | None = _setting(None, "The folder to write; by default a new one under runs/")
+    resume: bool = _setting(False, "Start, continue or leave alone the run in --out, as it needs")
+    save_every: Count | None = _setting(None, "Steps between checkpoints")
+    save_minutes: Annotated[float, Field(ge=0)] = _setting(
+        10, "Minutes between checkpoints; 0 saves none by time"
+    )
     overwrite: bool = _setting(False, "Replace what an earlier run wrote there")
     no_test: bool = _setting(False, "Leave the test split unread, for tuning")
 
 
-class Config(Output, Inference, Learning, FieldNames, Data):
+class Config(Output, Inference, Learning, Reading, Data):
     """The settings of `train`. `None` stands for a default that is fitted to the data."""
 
     def to_toml(self) -> str:
         # Without the destination, so that the file repeats the run and does not replace it.
-        return tomli_w.dumps(self.model_dump(exclude_none=True, exclude={"out", "overwrite"}))
+        destination = {"out", "overwrite", "resume"}
+        return tomli_w.dumps(self.model_dump(exclude_none=True, exclude=destination))
 
 
 S = TypeVar("S", bound=Settings)
@@ -153,20 +175,27 @@ def _from_toml(text: str, origin: str) -> dict[str, Any]:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{origin} is not valid TOML: {error}. Write `name = value`.") from None
-    values = {key.replace("-", "_"): value for key, value in table.items()}
+    except (RecursionError, ValueError):
+        raise UserError(
+            f"{origin} has a value too deep or too long. Write `name = value`."
+        ) from None
+    values = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):
-        raise UserError(f"{origin} gives one setting twice, with - and with _. Remove one.")
+        raise UserError(f"{origin} gives one setting twice, spelt in two ways. Remove one.")
     parse(Config, values, origin)
     return values
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
-        return _from_toml(Path(path).read_text(encoding="utf-8-sig"), str(path))
+        with Path(path).expanduser().open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(content) > _MOST_BYTES:
+        raise UserError(f"{path} is past the limit of 1 MB for settings. Check --config.")
+    encoding = charsets.detect(lambda: [content], str(path), remedy="Save it as UTF-8.")
+    return _from_toml(re.sub(r"\r\n?", "\n", content.decode(encoding)), str(path))
 
 
 def _recipe(name: str) -> dict[str, Any]:
@@ -176,8 +205,15 @@ def _recipe(name: str) -> dict[str, Any]:
     return _from_toml((_RECIPES / f"{name}.toml").read_text(encoding="utf-8"), f"recipe {name}")
 
 
-def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Config:
-    """A flag beats the file, which beats the recipe, which beats the default."""
+def given_settings(
+    flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None
+) -> dict[str, Any]:
+    """What the user chose. A flag beats the file."""
     given = read_settings(file) if file is not None else {}
-    given |= {name: value for name, value in flags.items() if value is not None}
+    return given | {name: value for name, value in flags.items() if value is not None}
+
+
+def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Config:
+    """What the user chose beats the recipe, which beats the default."""
+    given = given_settings(flags, file)
     return parse(Config, _recipe(parse(Config, given).recipe) | given)

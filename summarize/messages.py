@@ -37,15 +37,26 @@ log.propagate = False
 if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 Advance = Callable[[int, str], None]
 _displays: list[Any] = []
 
 
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Advance]:
+def progress(label: str, total: int, start: int = 0) -> Iterator[Advance]:
     """Yield `advance(done, note)`: a bar on a terminal, an occasional plain line elsewhere."""
     if not (sys.stderr.isatty() and _is_first_process() and log.isEnabledFor(logging.INFO)):
-        yield _plain_lines(label, total)
+        yield _plain_lines(label, total, start)
         return
 
     with ExitStack() as stack:
@@ -54,7 +65,7 @@ def progress(label: str, total: int) -> Iterator[Advance]:
             _displays.append(stack.enter_context(_new_display()))
             stack.callback(_displays.clear)
         display = _displays[0]
-        task = display.add_task(label, total=total, note="")
+        task = display.add_task(label, total=total, completed=start, note="")
         yield lambda done, note: display.update(task, completed=done, note=note)
         display.refresh()
         display.remove_task(task)
@@ -78,15 +89,16 @@ def _new_display() -> Any:
     )
 
 
-def _plain_lines(label: str, total: int) -> Advance:
+def _plain_lines(label: str, total: int, start: int) -> Advance:
     started = last_line = time.monotonic()
 
     def advance(done: int, note: str) -> None:
         nonlocal last_line
         now = time.monotonic()
-        if done and (now - last_line >= _SECONDS_BETWEEN_LINES or (note and done in (1, total))):
+        due = now - last_line >= _SECONDS_BETWEEN_LINES or (note and done in (start + 1, total))
+        if done > start and due:
             last_line = now
-            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            left = timedelta(seconds=round((now - started) * (total - done) / (done - start)))
             log.info("  ".join(filter(None, [f"{label} {done}/{total}", note, f"{left} left"])))
 
     return advance

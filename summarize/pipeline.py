@@ -5,76 +5,72 @@ torch is imported only once the data has been read, so that a bad file is report
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from summarize import runs
-from summarize.config import Config, FieldNames, Inference, load_config
-from summarize.data.pairs import Pair
-from summarize.data.splits import load_splits
+from summarize.config import Inference, Reading, given_settings, load_config
+from summarize.data.splits import SETTINGS, Corpus
 from summarize.decoding.summarizer import decode, open_engine
+from summarize.destination import Destination, clear
 from summarize.evaluation import report
-from summarize.evaluation.baselines import best_constant
 from summarize.evaluation.result import Evaluation
 from summarize.files import make_folder
 from summarize.messages import log
 from summarize.processes import join
+from summarize.resuming import Earlier
 from summarize.task import load_task
 
 
 class Outcome(NamedTuple):
+    """The run's folder; and, unless it was finished already, its last evaluation and best model."""
+
     run: Path
-    evaluation: Evaluation
-    model: Any
+    evaluation: Evaluation | None = None
+    model: Any = None
 
 
 def train(*, config: str | os.PathLike[str] | None = None, **settings: Any) -> runs.Run:
     """Fine-tune, keep the best model by validation, and evaluate it on the test split.
 
     `settings` are the flags of `summarize train` with underscores; `config` is a TOML file.
+    `data`, `val_data` and `test_data` may also be lists of pairs, or `Dataset`s.
     """
-    return runs.Run(run_training(load_config(settings, config)).run)
+    objects = {
+        name: settings.pop(name)
+        for name in SETTINGS.values()
+        if not isinstance(settings.get(name), str | os.PathLike | None)
+    }
+    given = {k: v for k, v in given_settings(settings, config).items() if k not in objects}
+    return runs.Run(run_training(given, objects).run)
 
 
-def run_training(config: Config) -> Outcome:
-    """The run's folder, its last evaluation and its best model."""
-    started = time.perf_counter()
+def run_training(given: Mapping[str, Any], objects: Mapping[str, Any] | None = None) -> Outcome:
+    """`given` has the settings that the user chose, and `objects` any data that is not in files."""
+    started, config, objects = time.perf_counter(), load_config(given), objects or {}
     processes = join(config.device)
-    processes.on_main(lambda: runs.check_destination(config))
-    with processes.together():
-        splits = load_splits(config)
+    with Destination(config) as destination:
+        earlier = processes.on_main(lambda: Earlier.read(p) if (p := destination.claim()) else None)
+        if earlier:
+            config = earlier.settings(given, processes, list(objects))
+        finished = earlier is not None and earlier.record["state"] == "finished"
+        splits = None
+        if not finished or objects or given.keys() & SETTINGS.values():
+            with processes.together():
+                splits = Corpus(config, objects).load()
+        if earlier:
+            processes.on_main(lambda: earlier.check(config, splits.hashes if splits else None))
+        if earlier and finished:
+            processes.on_main(lambda: clear(earlier.path / "checkpoints"))
+            log.info(f"{earlier.path} is finished already.")
+            return Outcome(earlier.path)
 
-    from summarize.training.job import Job
-    from summarize.training.setup import provenance, set_up
+        from summarize.stages import Stages
 
-    setup = set_up(config, splits, processes)
-    record = provenance(setup)
-    run = processes.on_main(lambda: runs.start(setup.config, record))
-    sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in vars(splits).items() if pairs)
-    log.info(f"Run: {run}\nPairs: {sizes}\nMachine: {setup.machine.describe()}")
-    log.info(f"Settings: {report.describe(setup.config.model_dump(exclude_none=True))}")
-
-    job = Job(setup, run)
-    job.train()
-    processes.on_main(lambda: runs.update_record(run, state="evaluating"))
-    engine, constant = job.best_engine(), best_constant(splits.train, splits.val)
-    model = f"{setup.config.model}, fine-tuned for {job.best.step:,} steps"
-
-    def finish(split: str, pairs: Sequence[Pair]) -> Evaluation:
-        sources = setup.stores[split].sources
-        predictions = job.val_predictions if split == "val" else decode(engine, sources, processes)
-        warnings = setup.warnings["train"] + setup.warnings[split]
-        result = Evaluation(model, split, pairs, predictions, engine.settings, constant, warnings)
-        processes.on_main(lambda: report.write_evaluation(result, run / split))
-        return result
-
-    evaluation = finish("val", splits.val)
-    if splits.test:
-        evaluation = finish("test", splits.test)
-    seconds = time.perf_counter() - started
-    processes.on_main(lambda: runs.update_record(run, state="finished", seconds=seconds))
-    return Outcome(run, evaluation, engine.model)
+        assert splits is not None
+        stages = Stages(config, splits, processes, earlier, list(objects), started)
+        return Outcome(*stages.run(destination))
 
 
 def run_evaluation(
@@ -84,7 +80,7 @@ def run_evaluation(
     limit: int | None,
     out: Path | None,
     overwrite: bool,
-    fields: FieldNames,
+    reading: Reading,
     asked: Inference,
 ) -> tuple[Path, Evaluation]:
     """Decode and score one split. Without `data`, a run is evaluated on its own."""
@@ -92,9 +88,9 @@ def run_evaluation(
     if out is not None:
         processes.on_main(lambda: runs.check_free(out, report.FILES, overwrite))
     with processes.together():
-        task = load_task(model, data, split, limit, fields)
+        task = load_task(model, data, split, limit, reading)
         engine = open_engine(model, asked, processes)
-        sources = engine.codec.sources([pair.chq for pair in task.pairs])
+        sources = engine.codec.sources(task.pairs.sources())
 
     folder = out or processes.on_main(lambda: runs.new_folder("evaluation"))
     processes.on_main(lambda: make_folder(folder))

@@ -1,7 +1,6 @@
 """The run folder."""
 
 import json
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,12 +10,10 @@ from typing import Any
 
 from summarize.config import Config, read_settings
 from summarize.errors import UserError
-from summarize.files import make_folder, read_versioned, write_json, write_text
-from summarize.messages import log
+from summarize.files import make_folder, read_versioned, sync, write_json, writing
 
 FORMAT_VERSION = 1
-_ROOT = Path("runs")
-_WRITTEN = ("config.toml", "metrics.jsonl", "model", "val", "test", "run.json")
+LATEST = Path("runs/latest")
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ def model_location(model: str) -> str:
     if not is_run(path):
         return str(path) if path.exists() else model
     read_record(path)
-    if not (path / "model").is_dir():
+    if not (path / "model" / "config.json").is_file():
         raise UserError(
             f"The run {model} has saved no model yet. It saves one at its first validation. "
             "Wait for that, or name another run."
@@ -62,12 +59,18 @@ def model_location(model: str) -> str:
     return str(path / "model")
 
 
+def lasting_name(model: str) -> str:
+    """A name that means the same model from any folder."""
+    path = Path(model).expanduser()
+    return str(path.resolve()) if path.exists() else model
+
+
 def new_folder(label: str) -> Path:
     """Claim a folder under runs/ that nobody has used."""
-    make_folder(_ROOT)
+    make_folder(LATEST.parent)
     name = f"{datetime.now():%Y%m%d-%H%M%S}-{label}"
     for attempt in count(1):
-        path = _ROOT / (name if attempt == 1 else f"{name}-{attempt}")
+        path = LATEST.parent / (name if attempt == 1 else f"{name}-{attempt}")
         try:
             path.mkdir()
         except FileExistsError:
@@ -88,62 +91,29 @@ def check_free(out: Path, names: Sequence[str], overwrite: bool) -> None:
         )
 
 
-def check_destination(config: Config) -> None:
-    if config.out is None:
-        return
-    out = Path(config.out).expanduser()
-    if not is_run(out) and (taken := [name for name in _WRITTEN if (out / name).exists()]):
-        raise UserError(
-            f"{out} is not a run, and its {', '.join(taken)} would be lost. Choose another --out."
-        )
-    if is_run(out) and not config.overwrite:
-        raise UserError(f"{out} already holds a run. Choose another --out, or pass --overwrite.")
-    check_free(out, (), config.overwrite)
-    if is_run(out):
-        read_record(out)
-    for used in filter(
-        None, (model_location(config.model), config.data, config.val_data, config.test_data)
-    ):
-        if any(Path(used).resolve().is_relative_to((out / name).resolve()) for name in _WRITTEN):
-            raise UserError(
-                f"Overwriting {out} would delete {used}, which this run reads. "
-                "Choose another --out."
-            )
-
-
-def start(config: Config, record: Mapping[str, Any]) -> Path:
-    """Make the run's folder, clearing only what an earlier run wrote."""
-    if config.out is None:
-        model = Path(config.model)
-        run = new_folder("continued" if is_run(model) else model.name)
-        _point_latest_at(run)
-    else:
-        check_destination(config)
-        make_folder(run := Path(config.out).expanduser())
-    for path in (run / name for name in _WRITTEN if name != "run.json"):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
-    write_json(run / "run.json", {"format_version": FORMAT_VERSION, "state": "training", **record})
-    write_text(run / "config.toml", config.to_toml())
-    return run
-
-
 def update_record(run: Path, **changes: Any) -> None:
     write_json(run / "run.json", read_record(run) | changes)
 
 
 def append_metrics(run: Path, line: Mapping[str, Any]) -> None:
-    with (run / "metrics.jsonl").open("a", encoding="utf-8") as file:
+    with writing(path := run / "metrics.jsonl"), path.open("a", encoding="utf-8") as file:
         file.write(json.dumps(line) + "\n")
 
 
-def _point_latest_at(run: Path) -> None:
-    latest = run.with_name("latest")
-    try:
-        if latest.is_symlink():
-            latest.unlink()
-        latest.symlink_to(run.name, target_is_directory=True)
-    except OSError as error:
-        log.warning(f"{latest} does not point to this run: {error.strerror}.")
+def sync_metrics(run: Path) -> None:
+    sync(run / "metrics.jsonl")
+
+
+def cut_metrics(run: Path, step: int, validated: int) -> None:
+    """Drop the lines of the steps and validations that will be made again, and any torn line."""
+    with (run / "metrics.jsonl").open("a+b") as file:
+        file.seek(end := 0)
+        for raw in file:
+            try:
+                line = json.loads(raw)
+            except ValueError:
+                break
+            if line["step"] > (step if "loss" in line else validated) or not raw.endswith(b"\n"):
+                break
+            end += len(raw)
+        file.truncate(end)

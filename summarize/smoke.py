@@ -1,19 +1,17 @@
 """`summarize smoke`: tiny models learn a synthetic rule through the real pipeline."""
 
 import hashlib
-import logging
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from summarize.batching.synthetic import WORDS, random_token_batches, rule_pairs
-from summarize.config import Hardware, load_config
+from summarize.config import Hardware
 from summarize.files import json_lines, write_text
 from summarize.machine import Machine, find_machine
-from summarize.messages import log
+from summarize.messages import quietly
 from summarize.models.tiny import save_tiny, word_tokenizer
 from summarize.pipeline import run_training
 from summarize.processes import join
@@ -71,8 +69,9 @@ def _learns(family: str, folder: Path, asked: Hardware, machine: Machine) -> Ite
     settings = _SETTINGS | paths | asked.model_dump() | {"lr": _LR[family]}
     if family == "t5" and machine.precision == "fp16":
         settings["precision"] = "fp32"  # T5 is never trained in fp16.
-    with _only_errors():
-        outcome = run_training(load_config(settings))
+    with quietly():
+        outcome = run_training(settings)
+    assert outcome.evaluation is not None
     score, seconds = outcome.evaluation.scores.f1("rougeL"), time.perf_counter() - started
     yield Check(
         score >= PASS_MARK,
@@ -84,13 +83,3 @@ def _learns(family: str, folder: Path, asked: Hardware, machine: Machine) -> Ite
         weights.update(parameter.detach().cpu().numpy().tobytes())
     agree = len(set(machine.processes.gather(weights.hexdigest()))) == 1
     yield Check(agree, f"the processes end with the same {family} weights")
-
-
-@contextmanager
-def _only_errors() -> Iterator[None]:
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)

@@ -1,67 +1,88 @@
 """What `evaluate` scores a model on: the pairs, their constant baseline, and any overlap."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from summarize import runs
-from summarize.config import Config, FieldNames, settled
-from summarize.data.pairs import Pair, digest
-from summarize.data.rows import read_rows
-from summarize.data.splits import (
-    Splits,
-    first,
-    load_splits,
-    locate,
-    read_split,
-    split_files,
-    warn_if_seen,
-)
+from summarize.audit import leakage
+from summarize.config import Config, Reading
+from summarize.data.layout import Layout, find
+from summarize.data.overlap import Fingerprints
+from summarize.data.pairs import Pairs, digest
+from summarize.data.reader import Reader
+from summarize.data.splits import SETTINGS, Corpus, Splits, first
 from summarize.errors import UserError
 from summarize.evaluation.baselines import best_constant
-from summarize.messages import log
+from summarize.messages import log, quietly
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
-    pairs: Sequence[Pair]
+    pairs: Pairs
     constant: str | None
     warnings: list[str]
 
 
 def load_task(
-    model: str, data: str | None, split: str, limit: int | None, fields: FieldNames
+    model: str, data: str | None, split: str, limit: int | None, reading: Reading
 ) -> Task:
     run = Path(model).expanduser()
     config = runs.read_config(run) if runs.is_run(run) else None
-    path = locate(data or _own_data(model, config, split))
-    if config and not fields.model_fields_set and _has_fields(path, split, config):
-        fields = config
-    pairs = first(read_split(path, split, fields), limit, "test")
-    name = split if path.is_dir() else "evaluated"
-    if data is not None and path.is_file() and split != "test":
-        log.warning(f"{path} is one file, so all of it is used, and --split is not.")
-    warnings = _warn_if_changed(run, split, pairs) if data is None and limit is None else []
+    layout, name = None, split
+    if data is None:
+        pairs, warnings = _own_split(run, config, split, reading)
+        warnings += _warn_if_changed(run, split, pairs) if limit is None else []
+    else:
+        layout, reader = find(data, reading.data_config), Reader(reading, config)
+        pairs, warnings = reader.pairs(layout.split(split)), reader.warnings
+        if layout.is_whole:
+            name = "evaluated"
+            if split != "test":
+                log.warning(f"{layout.name} is one file, so all of it is used, and --split is not.")
+    pairs = first(pairs, limit, "test")
 
     trained_on = _trained_on(run, config) if config else None
-    constant = None
-    if trained_on and (data is None or not _has_training_data(path)):
-        constant = best_constant(trained_on.train, trained_on.val)
-    elif _has_training_data(path):
-        constant = best_constant(read_split(path, "train", fields), read_split(path, "val", fields))
+    constant = _constant_of(layout, Reader(reading, config)) if layout else None
     if trained_on:
-        warnings += warn_if_seen(pairs, trained_on.train, name)
+        constant = constant or best_constant(trained_on.train, trained_on.val)
+        _, seen = leakage(name, Fingerprints(pairs), "train", Fingerprints(trained_on.train))
+        for warning in seen:
+            log.warning(warning)
+        warnings += seen
     return Task(name, pairs, constant, warnings)
 
 
-def _has_fields(data: Path, split: str, fields: FieldNames) -> bool:
-    paths = split_files(data, split) if data.is_dir() else [data]
-    row = next((row for path in paths for row in read_rows(path)), None)
-    return row is not None and {fields.source_field, fields.target_field} <= row.fields.keys()
+def _own_split(
+    run: Path, config: Config | None, split: str, reading: Reading
+) -> tuple[Pairs, list[str]]:
+    if config is None:
+        raise UserError(
+            f"{run} is not a run folder. Check the path, or for another model pass --data."
+        )
+    objects = runs.read_record(run).get("data_objects", [])
+    if config.data is None or SETTINGS[split] in objects:
+        raise UserError(f"The run {run} was given its pairs in Python, not as files. Pass --data.")
+    asked = {name: getattr(reading, name) for name in reading.model_fields_set}
+    now = config.model_copy(update={"source_field": None, "target_field": None} | asked)
+    corpus = Corpus(now, _stand_ins(objects), Reader(now, config))
+    if not (pairs := corpus.split(split)):
+        raise UserError(f"The run {run} had no {split} split. Pass --data.")
+    return pairs, corpus.reader.warnings
 
 
-def _warn_if_changed(run: Path, split: str, pairs: Sequence[Pair]) -> list[str]:
+def _stand_ins(objects: list[str]) -> dict[str, list[tuple[str, str]]]:
+    """The pairs that were given in Python are gone, but they still decide what is split."""
+    return {name: [] for name in objects}
+
+
+def _constant_of(layout: Layout, reader: Reader) -> str | None:
+    if not {"train", "val"} <= layout.parts.keys():
+        return None
+    return best_constant(*(reader.pairs(layout.split(name)) for name in ("train", "val")))
+
+
+def _warn_if_changed(run: Path, split: str, pairs: Pairs) -> list[str]:
     known = runs.read_record(run)["data"].get(split)
     if known is None or known == {"pairs": len(pairs), "sha256": digest(pairs)}:
         return []
@@ -73,33 +94,19 @@ def _warn_if_changed(run: Path, split: str, pairs: Sequence[Pair]) -> list[str]:
     return [warning]
 
 
-def _has_training_data(path: Path) -> bool:
-    return path.is_dir() and all(split_files(path, split) for split in ("train", "val"))
-
-
-def _own_data(model: str, config: Config | None, split: str) -> str:
-    if config is None:
-        raise UserError(
-            f"{model} is not a run folder. Check the path, or for another model pass --data."
-        )
-    data = settled(config.data)
-    if file := {"train": data, "val": config.val_data, "test": config.test_data}[split]:
-        return file
-    if Path(data).is_file():
-        raise UserError(f"The run {model} had no {split} split. Pass --data.")
-    return data
-
-
 def _trained_on(run: Path, config: Config) -> Splits | None:
     """The run's own training data, if it is still there unchanged."""
+    record = runs.read_record(run)
     try:
-        splits = load_splits(config.model_copy(update={"no_test": True}))
-        if digest(splits.train) == runs.read_record(run)["data"]["train"]["sha256"]:
+        with quietly():  # The run has said all of this.
+            objects = _stand_ins(record.get("data_objects", []))
+            splits = Corpus(config.model_copy(update={"no_test": True}), objects).load()
+        if splits.hashes["train"] == record["data"]["train"]:
             return splits
     except UserError:
         pass
     log.warning(
-        f"The run's training data ({config.data}) is gone or changed, "
+        f"The run's training data ({config.data or 'given in Python'}) is gone or changed, "
         "so overlap with it is not checked."
     )
     return None

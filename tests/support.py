@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import hashlib
 import json
 import os
 import signal
@@ -122,3 +123,16 @@ def succeed(command, env=None, cwd=None):
     status, out, err = finish(start(command, env, cwd))
     assert status == 0, out + err
     return out, err
+
+
+def outcome(run):
+    """All of a run that must not depend on how often it was stopped."""
+
+    lines = read_jsonl(run / "metrics.jsonl")
+    return {
+        "metrics": [{k: v for k, v in line.items() if k != "seconds"} for line in lines],
+        "best": read_json(run / "run.json")["best"],
+        "state": read_json(run / "run.json")["state"],
+        "weights": hashlib.sha256((run / "model/model.safetensors").read_bytes()).hexdigest(),
+        "predictions": [read_jsonl(path) for path in sorted(run.glob("*/predictions.jsonl"))],
+    }

@@ -18,7 +18,9 @@ from tests.support import QUICK, read_json, read_jsonl, steps, weights, write_pa
 
 
 def test_the_run_folder_holds_what_the_manual_says_and_no_pickle(trained):
-    files = {str(path.relative_to(trained)) for path in trained.rglob("*") if path.is_file()}
+    files = {str(path.relative_to(trained)) for path in trained.rglob("*") if path.is_file()} - {
+        ".lock"
+    }
     evaluation = ("scores.json", "predictions.jsonl", "report.md", "evaluation.json")
     model = (
         "config.json",
@@ -81,6 +83,11 @@ def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
         "validate_every",
         "out",
         "overwrite",
+        "resume",
+        "save_every",
+        "split_by",
+        "encoding",
+        "data_config",
     }
     assert set(Config.model_fields) - set(saved) == unset
     assert (saved["max_source_length"], saved["max_target_length"]) == (512, 32)
@@ -121,7 +128,10 @@ def test_no_test_leaves_the_test_split_unread(tiny, data):
 
 def test_a_run_is_replaced_only_when_asked_and_other_files_stay(train):
     run = train(max_steps=1)
-    (run / "notes.txt").write_text("mine")
+    (run / "checkpoints").mkdir()
+    mine = [run / name / "notes.txt" for name in (".", "model", "val", "checkpoints")]
+    for path in mine:
+        path.write_text("mine")
     with pytest.raises(UserError, match="--overwrite"):
         train()
     with pytest.raises(UserError, match="would delete"):
@@ -130,11 +140,9 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(train):
         train(overwrite=True, max_source_length=9999)
     assert steps(run, "step") == [1]
     train(overwrite=True, no_test=True, max_steps=2)
-    assert (steps(run, "step"), (run / "test").exists(), (run / "notes.txt").read_text()) == (
-        [1, 2],
-        False,
-        "mine",
-    )
+    assert (steps(run, "step"), (run / "test").exists()) == ([1, 2], False)
+    assert [path.read_text() for path in mine] == ["mine"] * 4
+    assert len(summarize.Summarizer.load(run)(["word1"])) == 1
 
 
 def test_a_folder_that_is_not_a_run_loses_nothing(train, tmp_path):

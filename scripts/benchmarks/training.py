@@ -14,6 +14,7 @@ from summarize.batching.order import Order
 from summarize.machine import Machine
 from summarize.models.loading import open_model
 from summarize.models.memory import default_max_tokens
+from summarize.training.gradients import Gradients
 from summarize.training.loop import fit
 from summarize.training.objectives import CrossEntropy
 from summarize.training.parallel import Parallel
@@ -87,7 +88,7 @@ def ours(epoch: Epoch, precision: str, clock: Clock) -> None:
 
     parallel = Parallel(CrossEntropy(model, machine), machine)
     rounds.after(0)
-    fit(parallel, store, schedule, default_max_tokens(model, machine), record)
+    fit(Gradients(parallel, schedule, default_max_tokens(model, machine)), store, record)
 
 
 def trainer(epoch: Epoch, options: dict[str, Any], clock: Clock) -> None:

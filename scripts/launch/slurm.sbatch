@@ -1,12 +1,17 @@
 #!/bin/bash
 # From the checkout, after `make setup`:
-#   sbatch scripts/launch/slurm.sbatch --data my/folder --out runs/mine
+#   sbatch scripts/launch/slurm.sbatch --data my/folder --out runs/mine --resume
+# The same line continues the run after the time limit, and serves a requeue.
 #SBATCH --job-name=summarize
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=16
 #SBATCH --time=04:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+# The warning that makes the run save and stop. It must be TERM: the launcher does not pass on USR1.
+#SBATCH --signal=TERM@120
 set -euo pipefail
 
 export FIRST_NODE PROCESSES=$((SLURM_NNODES * SLURM_GPUS_ON_NODE))

@@ -69,7 +69,7 @@ def tokenize(
     codec: Codec, pairs: Sequence[Pair], start_id: int, name: str = ""
 ) -> tuple[Batch, list[str]]:
     """The pairs' ids, and warnings of what was cut or lost."""
-    sources = codec.sources([source for source, _ in pairs])
-    targets = codec.targets([target for _, target in pairs])
+    sources = codec.sources(source for source, _ in pairs)
+    targets = codec.targets(target for _, target in pairs)
     batch = Batch(sources.rows, targets.rows, start_id, codec.vocabulary.pad_id)
     return batch, sources.warnings(name) + targets.warnings(name)

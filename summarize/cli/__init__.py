@@ -1,5 +1,6 @@
 """Flags in, tables out. The only place that exits."""
 
+import io
 import os
 import sys
 import time
@@ -9,11 +10,16 @@ from typing import NoReturn
 from summarize.cli.parser import parse_arguments
 from summarize.errors import UserError
 from summarize.messages import printable
+from summarize.signals import Interrupted
 
 _SECONDS_FOR_THE_FIRST_PROCESS = 15
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        # Results are UTF-8 in any locale. Only a terminal has to be given what it can show.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         from summarize.cli import commands  # After parsing, so that --help is instant.
@@ -31,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
             raise
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror}. Check the path, its permissions and the free space.")
+    except Interrupted as stop:
+        sys.exit(128 + stop.number)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
@@ -43,4 +51,6 @@ def _fail(message: str) -> NoReturn:
         # ends this one. If this process is still alive afterwards, the error is its alone.
         time.sleep(_SECONDS_FOR_THE_FIRST_PROCESS)
     print(f"error: {printable(message)}", file=sys.stderr, flush=True)
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        os._exit(2)  # An orderly exit would wait for processes that are waiting for this one.
     sys.exit(2)

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from summarize import config, runs
-from summarize.data.rows import decode_lines
-from summarize.data.texts import one_line, plain_lines, read_column, read_for_scoring
 from summarize.errors import UserError
-from summarize.files import json_lines, make_folder, write_text
+from summarize.files import json_line, json_lines, make_folder, write_text
 from summarize.messages import log, printable
 
 if TYPE_CHECKING:
@@ -34,23 +32,30 @@ def _show(text: str) -> None:
         print(printable(text), flush=True)
 
 
-def _show_evaluation(evaluation: "Evaluation", folder: Path) -> None:
-    from summarize.evaluation.report import table
-
+def _warn_of_outputs(evaluation: "Evaluation") -> None:
     for note in evaluation.notes[len(evaluation.warnings) :]:
         log.warning(note)
-    _show(f"\nROUGE on {len(evaluation.pairs):,} {evaluation.split} pairs\n")
-    _show(table(evaluation.systems))
-    _show(f"\nSignature: {evaluation.scores.signature}\nReport: {folder / 'report.md'}")
+
+
+def _show_evaluation(folder: Path, split: str) -> None:
+    from summarize.evaluation.report import read_systems, table
+
+    if os.environ.get("RANK", "0") == "0":  # The others may not have the files.
+        systems = read_systems(folder)
+        _show(f"\nROUGE on {systems['Model']['count']:,} {split} pairs\n\n{table(systems)}")
+        _show(f"\nSignature: {systems['Model']['signature']}\nReport: {folder / 'report.md'}")
 
 
 def train(flags: Flags) -> None:
     file = flags.pop("config", None)
-    settings = config.load_config(flags, file)
+    config.load_config(given := config.given_settings(flags, file))  # Before the slower imports.
     from summarize.pipeline import run_training
 
-    run, evaluation, _ = run_training(settings)
-    _show_evaluation(evaluation, run / evaluation.split)
+    run, evaluation, _ = run_training(given)
+    if evaluation:
+        _warn_of_outputs(evaluation)
+    split = "test" if (run / "test" / "scores.json").exists() else "val"
+    _show_evaluation(run / split, split)
     _show(f"Model: {run / 'model'}")
 
 
@@ -64,13 +69,15 @@ def evaluate(flags: Flags) -> None:
         flags.get("max_test_samples"),
         _path(flags, "out"),
         "overwrite" in flags,
-        _settings(config.FieldNames, flags),
+        _settings(config.Reading, flags),
         _settings(config.Inference, flags),
     )
-    _show_evaluation(evaluation, folder)
+    _warn_of_outputs(evaluation)
+    _show_evaluation(folder, evaluation.split)
 
 
 def predict(flags: Flags) -> None:
+    from summarize.data.texts import one_line
     from summarize.decoding.summarizer import open_engine, summarize_texts
     from summarize.evaluation.report import describe
     from summarize.processes import join
@@ -96,7 +103,10 @@ def predict(flags: Flags) -> None:
 
 def _read_sources(flags: Flags, out: Path | None) -> list[str]:
     """The texts to summarize, once it is clear that their summaries can be written."""
-    data = _path(flags, "data")
+    from summarize.data import columns, fields
+    from summarize.data.source import Source
+
+    data, reading = _path(flags, "data"), _settings(config.Reading, flags)
     if out is not None:
         if out.exists() and not out.is_file():
             raise UserError(f"{out} is not an ordinary file. Give --out a file name.")
@@ -107,26 +117,30 @@ def _read_sources(flags: Flags, out: Path | None) -> list[str]:
         make_folder(out.parent)
     if data is not None:
         run = Path(flags["model"]).expanduser()
-        own = [runs.read_config(run).source_field] if runs.is_run(run) else []
-        fields = [flags["source_field"]] if "source_field" in flags else [*own, "chq"]
-        return read_column(data, fields, "--source-field").texts
+        own = runs.read_config(run).source_field if runs.is_run(run) else None
+        want = fields.source(reading.source_field, own)
+        return columns.read_column(flags["data"], want, reading).texts
     if "text" in flags:
-        return ["\n".join(decode_lines([os.fsencode(flags["text"])], "--text"))]
+        source = Source("--text", os.fsencode(flags["text"]), reading.encoding)
+        return ["\n".join(line.rstrip("\r\n") for line in source.lines())]
     if sys.stdin.isatty():
         log.info("Reading a text a line from the keyboard. End with Ctrl-D.")
-    return plain_lines(list(decode_lines(sys.stdin.buffer, "standard input")), "Standard input")
+    return columns.plain_lines(
+        Source.of_stream("Standard input", sys.stdin.buffer, reading.encoding)
+    )
 
 
 def score(flags: Flags) -> None:
+    from summarize.data.columns import read_for_scoring
     from summarize.evaluation.report import table
     from summarize.evaluation.result import empty_warning
     from summarize.evaluation.rouge import score_pairs
 
     predictions, references = read_for_scoring(
-        Path(flags["predictions"]).expanduser(),
-        Path(flags["references"]).expanduser(),
+        flags["predictions"],
+        flags["references"],
         flags.get("prediction_field"),
-        flags.get("target_field", "faq"),
+        _settings(config.Reading, flags),
     )
     scores = score_pairs(predictions, references)
     for warning in empty_warning(scores):
@@ -140,12 +154,34 @@ def score(flags: Flags) -> None:
         _show(f"\nSignature: {scores.signature}")
 
 
+def inspect(flags: Flags) -> None:
+    from summarize import inspection
+    from summarize.cli.audit_view import show
+    from summarize.data.reader import Reader
+
+    settings = _settings(config.Config, flags)
+    splits = inspection.read_all(settings, reader := Reader(settings))
+    if "pairs" in flags:
+        sys.stdout.writelines(json_line(p._asdict()) for pairs in splits.values() for p in pairs)
+        return
+    result = inspection.inspect(settings, splits, reader.warnings)
+    _show(json.dumps(result, indent=2) if "json" in flags else show(result))
+
+
 def prepare(flags: Flags) -> None:
     from summarize.data import meqsum
+    from summarize.data.prepare import prepare
 
-    out = Path(flags["out"]).expanduser()
-    counts = meqsum.prepare(out, _path(flags, "from"), overwrite="overwrite" in flags)
-    log.info(meqsum.CREDIT)
+    out, overwrite = Path(flags["out"]).expanduser(), "overwrite" in flags
+    of_a_file = {"split_by", *config.Reading.model_fields}
+    if unused := sorted(flags.keys() & (of_a_file if flags["name"] == "meqsum" else {"from"})):
+        raise UserError(f"`prepare {flags['name']}` does not take {config.flag(unused[0])}.")
+    if flags["name"] == "meqsum":
+        counts = meqsum.prepare(out, _path(flags, "from"), overwrite=overwrite)
+        log.info(meqsum.CREDIT)
+    else:
+        reading, by = _settings(config.Reading, flags), flags.get("split_by")
+        counts = prepare(flags["name"], out, reading, by, overwrite=overwrite)
     for name, count in counts.items():
         _show(f"{out / name}: {count} pairs")
 

@@ -9,6 +9,8 @@ from summarize import config
 from summarize.errors import UserError, suggestion
 
 _MODEL = "A run, a model folder, an export or a Hub name"
+_TEXTS = "A text a line, or a table in any format that `train` reads"
+_METAVARS = {"split_by": "FIELD", "save_every": "STEPS", "validate_every": "STEPS"}
 _SAVED = "Unless given, these are the settings saved with the model."
 _FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
 
@@ -21,10 +23,12 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
-    def add_settings(self, *groups: type[config.Settings]) -> None:
+    def add_settings(self, *groups: type[config.Settings], only: Sequence[str] = ()) -> None:
         for kind in groups:
             group = self.add_argument_group(kind.__doc__)
             for name, field in kind.model_fields.items():
+                if only and name not in only:
+                    continue
                 options: dict[str, Any] = {"help": field.description}
                 if field.annotation is bool:
                     negated = name.startswith("no_")
@@ -32,7 +36,7 @@ class _Parser(argparse.ArgumentParser):
                 elif get_origin(field.annotation) is Literal:
                     options["metavar"] = "|".join(get_args(field.annotation))
                 else:
-                    options["metavar"] = name.split("_")[-1].upper()
+                    options["metavar"] = _METAVARS.get(name, name.split("_")[-1].upper())
                 if field.default is not None and field.annotation is not bool:
                     options["help"] += f" (default: {field.default})"
                 group.add_argument(config.flag(name), **options)
@@ -58,7 +62,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     train.add_argument("--config", metavar="FILE", help="A TOML file of settings; flags beat it")
     train.add_settings(
         config.Data,
-        config.FieldNames,
+        config.Reading,
         config.Learning,
         config.Decoding,
         config.Hardware,
@@ -79,37 +83,47 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     evaluate.add_argument("--out", metavar="DIR", help="By default a new folder under runs/")
     evaluate.add_argument("--overwrite", action="store_true", help="Replace an evaluation there")
-    evaluate.add_settings(config.FieldNames, config.Decoding, config.Hardware)
+    evaluate.add_settings(config.Reading, config.Decoding, config.Hardware)
 
     predict = command("predict", "Summarize a text, a file or standard input, a line each", _SAVED)
     predict.add_argument("--model", required=True, help=_MODEL)
     source = predict.add_mutually_exclusive_group()
     source.add_argument("--text", help="One text")
-    source.add_argument("--data", metavar="FILE", help="A text a line, or JSON Lines")
-    predict.add_argument(
-        "--source-field", metavar="FIELD", help="In JSON Lines (default: the run's, or chq)"
-    )
+    source.add_argument("--data", metavar="FILE", help=_TEXTS)
     predict.add_argument(
         "--out", metavar="FILE", help="Write or replace this; JSON Lines if it ends in .jsonl"
     )
+    predict.add_settings(config.Reading, only=["source_field", "encoding", "data_config"])
     predict.add_settings(config.Decoding, config.Hardware)
 
     score = command("score", "ROUGE for anyone's output")
     for name in ("--predictions", "--references"):
-        score.add_argument(name, required=True, metavar="FILE", help="A text a line, or JSON Lines")
+        score.add_argument(name, required=True, metavar="FILE", help=_TEXTS)
     score.add_argument(
-        "--prediction-field", metavar="FIELD", help="In JSON Lines (default: prediction)"
+        "--prediction-field", metavar="FIELD", help="In a table (default: prediction)"
     )
-    score.add_argument("--target-field", metavar="FIELD", help="In JSON Lines (default: faq)")
     score.add_argument("--json", action="store_true", help="Print what scores.json holds")
+    score.add_settings(config.Reading, only=["target_field", "encoding", "data_config"])
 
-    prepare = command("prepare", "Write the three split files of a public data set")
-    prepare.add_argument("name", choices=["meqsum"], help="The data set")
+    inspect = command("inspect", "Count pairs, tokens, cuts, duplicates and leakage")
+    inspect.add_argument("--data", required=True, help=config.Data.model_fields["data"].description)
+    shown = inspect.add_mutually_exclusive_group()
+    shown.add_argument("--json", action="store_true", help="Print all figures as JSON")
+    shown.add_argument("--pairs", action="store_true", help="Print only the pairs, as read")
+    inspect.add_argument("--model", help="Whose tokenizer counts (default: that of `train`)")
+    inspect.add_settings(config.Data, only=["val_data", "test_data"])
+    inspect.add_settings(config.Reading)
+    inspect.add_settings(config.Decoding, only=["prefix", "max_source_length", "max_target_length"])
+
+    prepare = command("prepare", "Write three split files, of MeQSum or of a file of your own")
+    prepare.add_argument("name", metavar="meqsum|FILE", help="The data")
     prepare.add_argument(
-        "--from", metavar="WORKBOOK", help="A local copy, in place of the download"
+        "--from", metavar="WORKBOOK", help="A local copy of MeQSum, in place of the download"
     )
     prepare.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     prepare.add_argument("--overwrite", action="store_true", help="Replace other data there")
+    prepare.add_settings(config.Data, only=["split_by"])
+    prepare.add_settings(config.Reading)
 
     export = command("export", "Write a CTranslate2 model, for faster `predict` and `evaluate`")
     export.add_argument("--model", required=True, help="A run, a model folder or a Hub name")

@@ -1,12 +1,14 @@
 """MeQSum (Ben Abacha and Demner-Fushman, ACL 2019; CC BY 4.0), from its authors' workbook."""
 
 import hashlib
-import os
 import tempfile
 from pathlib import Path
-from zipfile import BadZipFile
 
-from summarize.data.splits import split_files
+from summarize.data import fields
+from summarize.data.formats import open_table
+from summarize.data.prepare import check_nothing_hidden
+from summarize.data.source import Source
+from summarize.data.table import Unusable, text_of
 from summarize.errors import UserError
 from summarize.files import json_lines, make_folder, write_text
 from summarize.messages import log
@@ -47,9 +49,7 @@ def prepare(out: Path, workbook: Path | None = None, *, overwrite: bool = False)
     for path, text in texts.items():
         if path.exists() and path.read_bytes() != text.encode() and not overwrite:
             raise UserError(f"{path} holds other data. Choose another --out, or pass --overwrite.")
-    others = (path for split in ("train", "val", "test") for path in split_files(out, split))
-    if other := next((path for path in others if path not in texts), None):
-        raise UserError(f"{other} is other data, which MeQSum would hide. Choose another --out.")
+    check_nothing_hidden(out, list(texts))
     make_folder(out)
     for path, text in texts.items():
         write_text(path, text)
@@ -71,29 +71,17 @@ def download(url: str, sha256: str, folder: Path) -> Path:
 
 
 def _read(workbook: Path) -> list[dict[str, str]]:
-    import openpyxl
-    from openpyxl.utils.exceptions import InvalidFileException
-
     remedy = f"Use an unchanged copy of {URL}"
-    try:
-        book = openpyxl.load_workbook(os.fspath(workbook), data_only=True)
-        header, *body = book["QS"].iter_rows(values_only=True)
-        columns = {key: header.index(title) for key, title in _COLUMNS.items()}
-    except OSError as error:
-        raise UserError(f"Cannot read {workbook}: {error.strerror}. Check --from.") from error
-    except (BadZipFile, InvalidFileException, KeyError, ValueError) as error:
-        raise UserError(
-            f"{workbook} is not a workbook with a sheet QS and columns File, CHQ and Summary. "
-            + remedy
-        ) from error
-
+    wants = [fields.want(key, "--from", title) for key, title in _COLUMNS.items()]
     rows = []
-    for number, cells in enumerate(body, 2):
-        row = {key: str(cells[at] or "").strip() for key, at in columns.items()}
-        if row["chq"] and row["faq"]:
-            rows.append(row)
-        elif any(row.values()):
-            raise UserError(f"{workbook}, row {number}: CHQ or Summary is blank. {remedy}")
+    with open_table(Source.of_file(workbook), wants) as table:
+        if not set(_COLUMNS.values()) <= set(table.fields):
+            raise UserError(f"{workbook} has no columns File, CHQ and Summary. {remedy}")
+        for row in table.rows(None):
+            try:
+                rows.append({key: text_of(table, row, title) for key, title in _COLUMNS.items()})
+            except Unusable as fault:
+                raise UserError(f"{table.place(row[0])}: {fault.cause}. {remedy}") from None
     if len(rows) != _ROWS:
         raise UserError(f"{workbook} has {len(rows):,} pairs, and MeQSum has {_ROWS:,}. {remedy}")
     return rows

@@ -1,9 +1,14 @@
-"""The unit of data, and facts about collections of it."""
+"""The unit of data, and how many of them are held."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class Pair(NamedTuple):
@@ -13,15 +18,69 @@ class Pair(NamedTuple):
     faq: str
 
 
+class Store:
+    """Texts end to end in UTF-8. As Python strings they would take up to four times the room."""
+
+    def __init__(self) -> None:
+        self._text = bytearray()
+        self._ends, self._numbers = array("q", [0]), array("q")
+        self._first_rows: list[int] = []
+        self._origins: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def begin(self, origin: str) -> None:
+        """The pairs added from now on come from `origin`, such as "train.csv, line"."""
+        self._first_rows.append(len(self))
+        self._origins.append(origin)
+
+    def add(self, pair: Sequence[str], number: int) -> None:
+        for text in pair:
+            self._text += text.encode()
+            self._ends.append(len(self._text))
+        self._numbers.append(number)
+
+    def text(self, row: int, side: int) -> str:
+        return self._text[self._ends[2 * row + side] : self._ends[2 * row + side + 1]].decode()
+
+    def place(self, row: int) -> str:
+        return f"{self._origins[bisect_right(self._first_rows, row) - 1]} {self._numbers[row]}"
+
+
+class Pairs(Sequence[Pair]):
+    """Some rows of a store, in order. Each knows where it was read."""
+
+    def __init__(self, store: Store | None = None, rows: NDArray[np.integer] | None = None) -> None:
+        self._store = Store() if store is None else store
+        self.rows = np.arange(len(self._store)) if rows is None else rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        """An integer gives a pair; a slice, a mask or an array of integers gives pairs."""
+        if isinstance(index, slice | np.ndarray):
+            return Pairs(self._store, self.rows[index])
+        row = int(self.rows[index])
+        return Pair(self._store.text(row, 0), self._store.text(row, 1))
+
+    def __iter__(self) -> Iterator[Pair]:
+        return map(Pair, self.sources(), self.targets())
+
+    def sources(self) -> Iterator[str]:
+        return (self._store.text(row, 0) for row in map(int, self.rows))
+
+    def targets(self) -> Iterator[str]:
+        return (self._store.text(row, 1) for row in map(int, self.rows))
+
+    def place(self, index: int) -> str:
+        return self._store.place(int(self.rows[index]))
+
+
 def digest(pairs: Iterable[Pair]) -> str:
     """The sha256 of the pairs as read, so that saving a file differently does not change it."""
     sha = hashlib.sha256()
     for pair in pairs:
         sha.update(json.dumps([pair.chq, pair.faq]).encode() + b"\n")
     return sha.hexdigest()
-
-
-def count_seen(pairs: Sequence[Pair], training: Iterable[Pair]) -> int:
-    """How many of `pairs` have a source that is also a training source."""
-    seen = {pair.chq for pair in training}
-    return sum(pair.chq in seen for pair in pairs)

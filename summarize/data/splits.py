@@ -1,114 +1,116 @@
-"""Finding and reading the training, validation and test pairs."""
+"""The training, validation and test pairs of a run."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from summarize.config import Config, FieldNames, flag
-from summarize.data.pairs import Pair, count_seen
-from summarize.data.rows import read_rows
+from summarize.config import Config, flag, parse
+from summarize.data import drawing
+from summarize.data.layout import SPLITS, Layout, find
+from summarize.data.pairs import Pair, Pairs, digest
+from summarize.data.reader import Reader
 from summarize.errors import UserError
 from summarize.messages import log
 
-# For each split, the layouts in order of preference. The files of one layout are halves of the
-# split; another layout in the same folder is another copy of it, and is not read.
-_LAYOUTS: dict[str, list[tuple[str, ...]]] = {
-    "train": [
-        ("contrast.noperturb", "contrast.perturb"),
-        ("contrast.nopeturb", "contrast.peturb"),  # As QFCL's generator spells them.
-        ("train.json",),
-        ("train.jsonl",),
-        ("train_no_perturbation.json", "train_perturbation.json"),
-    ],
-    "val": [("val.json",), ("val.jsonl",)],
-    "test": [("test.json",), ("test.jsonl",)],
-}
-# People who correct the generator's spelling often rename only one half.
-_RESPELT = {"contrast.noperturb": "contrast.nopeturb", "contrast.perturb": "contrast.peturb"}
+SETTINGS = {"train": "data", "val": "val_data", "test": "test_data"}
 
 
 @dataclass(frozen=True)
 class Splits:
-    train: Sequence[Pair]
-    val: Sequence[Pair]
-    test: Sequence[Pair]
+    """`drawn` is the content of split.json, if a split was drawn by hash."""
+
+    train: Pairs
+    val: Pairs
+    test: Pairs
+    warnings: list[str] = field(default_factory=list)
+    field_names: dict[str, str] = field(default_factory=dict)
+    drawn: dict[str, Any] | None = None
+
+    @property
+    def named(self) -> dict[str, Pairs]:
+        return {name: pairs for name in SPLITS if (pairs := getattr(self, name))}
+
+    @cached_property
+    def hashes(self) -> dict[str, dict[str, Any]]:
+        return {name: {"pairs": len(p), "sha256": digest(p)} for name, p in self.named.items()}
 
 
-def locate(data: str | os.PathLike[str]) -> Path:
-    """The file or folder that `data` names. `sample` is the bundled data, unless it is a path."""
-    path = Path(data).expanduser()
-    if path.exists():
-        return path
-    if data == "sample":
-        installed = Path(__file__).with_name("sample")
-        return installed if installed.is_dir() else Path(__file__).parents[2] / "data" / "sample"
-    hint = "Run `summarize prepare meqsum --out DIR` first." if path.name == "meqsum" else ""
-    raise UserError(f"There is no file or folder {data}. {hint or 'Check the path.'}")
+class Corpus:
+    """The data that a run's settings name. A split is read when it is first asked for.
 
+    `objects` has those of `data`, `val_data` and `test_data` that are Python objects.
+    """
 
-def read_pairs(path: Path, fields: FieldNames) -> list[Pair]:
-    return [
-        Pair(
-            row.text(fields.source_field, "--source-field"),
-            row.text(fields.target_field, "--target-field"),
-        )
-        for row in read_rows(path)
-    ]
+    def __init__(
+        self, config: Config, objects: Mapping[str, Any] | None = None, reader: Reader | None = None
+    ) -> None:
+        self._config, self.reader = config, reader or Reader(config)
+        named = {split: getattr(config, name) for split, name in SETTINGS.items()}
+        named |= {s: objects[name] for s, name in SETTINGS.items() if objects and name in objects}
+        self._named = {split: data for split, data in named.items() if data is not None}
+        if "train" not in self._named:
+            raise UserError("No data was named. Pass --data PATH, or --data sample to try it out.")
 
+    def _find(self, split: str) -> Layout:
+        return find(self._named[split], self._config.data_config, SETTINGS[split])
 
-def split_files(folder: Path, split: str) -> list[Path]:
-    """The files that make up a split; none if the folder lacks it."""
-    for layout in _LAYOUTS[split]:
-        spellings = [(folder / name, folder / _RESPELT.get(name, name)) for name in layout]
-        found = [a if a.is_file() else b for a, b in spellings if a.is_file() or b.is_file()]
-        if found:
+    @cached_property
+    def _main(self) -> Layout:
+        return self._find("train")
+
+    @cached_property
+    def drawn(self) -> dict[str, Pairs]:
+        """The splits that come from the training data by hash; none if it needs no splitting."""
+        main, by = self._main, self._config.split_by
+        rule = f"by a hash of {f'the field {by!r}' if by else 'the source'}"
+        if main.is_whole and len(self._named) == 1:
+            found = drawing.three_ways(self.reader.grouped(main.split("train"), by), main.name)
+            sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in found.items())
+            log.info(f"Split {main.name} 80/10/10 {rule}: {sizes}.")
             return found
-    return []
+        if "val" not in self._named and "val" not in main.parts:
+            found = drawing.carve(self.reader.grouped(main.split("train"), by), main.name)
+            log.warning(
+                f"{main.name} has no validation split, so {len(found['val']):,} of its training "
+                f"pairs are set aside as one, {rule}."
+            )
+            return found
+        if by:
+            log.warning("--split-by is not used: the data is split already.")
+        return {}
 
+    def split(self, name: str) -> Pairs:
+        """All of it. Only the test split can be empty."""
+        if name != "train" and name in self._named:
+            return self.reader.pairs(self._find(name).split(name))
+        if name == "test" and not self._main.is_whole:
+            present = name in self._main.parts
+            return self.reader.pairs(self._main.split(name)) if present else Pairs()
+        if name in self.drawn:
+            return self.drawn[name]
+        return Pairs() if name == "test" else self.reader.pairs(self._main.split(name))
 
-def read_split(data: Path, split: str, fields: FieldNames) -> list[Pair]:
-    """One split of a folder, or all of a file."""
-    paths = split_files(data, split) if data.is_dir() else [data]
-    if not paths:
-        remedy = {"val": ", or name a file with --val-data", "test": ", or train with --no-test"}
-        others = sorted(path.name for path in data.glob(f"{split}*"))
-        near = f" ({', '.join(others)} is not read)" if others else ""
-        raise UserError(
-            f"{data} has no {split} split{near}. Add {split}.jsonl in JSON Lines"
-            f"{remedy.get(split, '')}."
+    def load(self) -> Splits:
+        """The pairs that a training run uses."""
+        config = self._config
+        train, val = (
+            first(self.split(name), getattr(config, f"max_{name}_samples"), name)
+            for name in ("train", "val")
         )
-    if data.is_dir():
-        present = (data / name for layout in _LAYOUTS[split] for name in layout)
-        if unread := [path.name for path in present if path.is_file() and path not in paths]:
-            log.warning(f"Not reading {', '.join(unread)}: {paths[0]} gives the {split} split.")
-
-    pairs = read_pairs(paths[0], fields)
-    for path in paths[1:]:
-        known, half = set(pairs), read_pairs(path, fields)
-        new = [pair for pair in half if pair not in known]
-        again = f"; {len(half) - len(new)} in both count once" if len(new) < len(half) else ""
-        log.info(
-            f"Reading both {paths[0].name} ({len(pairs)}) and {path.name} ({len(half)}){again}."
-        )
-        pairs += new
-    if not pairs:
-        raise UserError(f"{paths[0]} holds no pairs. Add some, or name other data.")
-    return pairs
+        test = Pairs() if config.no_test else self.split("test")
+        if not (test or config.no_test):
+            log.warning(
+                f"{self._main.name} gives no test split, so there will be no test score. The "
+                "validation score is too kind, since it chooses the model. Add --test-data FILE."
+            )
+        numbers = {k: (pairs.rows + 1).tolist() for k, pairs in self.drawn.items() if k != "train"}
+        drawn = {"format_version": 1, "by": config.split_by, **numbers} if numbers else None
+        test = first(test, config.max_test_samples, "test")
+        return Splits(train, val, test, self.reader.warnings, self.reader.field_names, drawn)
 
 
-def load_dataset(
-    folder: str | os.PathLike[str], *, source_field: str = "chq", target_field: str = "faq"
-) -> tuple[Sequence[Pair], Sequence[Pair], Sequence[Pair]]:
-    """The training, validation and test pairs of a folder, stripped."""
-    path, fields = locate(folder), FieldNames(source_field=source_field, target_field=target_field)
-    if not path.is_dir():
-        raise UserError(f"{path} is a file. Name the folder that holds the three splits.")
-    train, val, test = (read_split(path, split, fields) for split in ("train", "val", "test"))
-    return train, val, test
-
-
-def first(pairs: Sequence[Pair], limit: int | None, split: str) -> Sequence[Pair]:
+def first(pairs: Pairs, limit: int | None, split: str) -> Pairs:
     if limit is None or len(pairs) <= limit:
         return pairs
     setting = flag(f"max_{split}_samples")
@@ -116,33 +118,25 @@ def first(pairs: Sequence[Pair], limit: int | None, split: str) -> Sequence[Pair
     return pairs[:limit]
 
 
-def warn_if_seen(pairs: Sequence[Pair], training: Sequence[Pair], name: str) -> list[str]:
-    """Warn of sources that were trained on, and return the warning for the report."""
-    if not (seen := count_seen(pairs, training)):
-        return []
-    warning = (
-        f"{seen:,} of {len(pairs):,} {name} sources are training sources: scores are inflated."
-    )
-    log.warning(warning)
-    return [warning]
-
-
-def load_splits(config: Config) -> Splits:
-    """The pairs that a training run uses."""
-    if config.data is None:
-        raise UserError("No data was named. Pass --data FOLDER, or --data sample to try it out.")
-    data = locate(config.data)
-
-    def read(split: str, file: str | None, limit: int | None) -> Sequence[Pair]:
-        if file is None and split != "train" and not data.is_dir():
-            raise UserError(
-                f"{data} is one file, so there is no {split} split. Name a folder of splits, or "
-                "add --val-data FILE and either --test-data FILE or --no-test."
-            )
-        return first(read_split(locate(file) if file else data, split, config), limit, split)
-
-    return Splits(
-        read("train", None, config.max_train_samples),
-        read("val", config.val_data, config.max_val_samples),
-        [] if config.no_test else read("test", config.test_data, config.max_test_samples),
-    )
+def load_dataset(
+    folder: Any,
+    *,
+    source_field: str | None = None,
+    target_field: str | None = None,
+    split_by: str | None = None,
+    skip_invalid: bool = False,
+    encoding: str | None = None,
+    data_config: str | None = None,
+) -> tuple[Sequence[Pair], Sequence[Pair], Sequence[Pair]]:
+    """The training, validation and test pairs that `train` would read, stripped and uncapped."""
+    settings = {
+        "source_field": source_field,
+        "target_field": target_field,
+        "split_by": split_by,
+        "skip_invalid": skip_invalid,
+        "encoding": encoding,
+        "data_config": data_config,
+    }
+    corpus = Corpus(parse(Config, settings), {"data": folder})
+    train, val, test = (list(corpus.split(name)) for name in SPLITS)
+    return train, val, test

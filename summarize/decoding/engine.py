@@ -1,8 +1,10 @@
 """Decoding with a torch model."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,17 @@ from summarize.decoding import settings
 from summarize.decoding.search import beam_search, end_ids
 from summarize.decoding.steps import Steps, stepwise_logits
 from summarize.machine import Machine, find_machine
+from summarize.messages import log
 from summarize.models import families
 from summarize.models.blocks import Blocks
 from summarize.models.forward import checked_blocks
 from summarize.models.loading import open_model, quiet_transformers
-from summarize.models.memory import default_max_tokens
+from summarize.models.memory import (
+    default_max_tokens,
+    is_out_of_memory,
+    out_of_memory_advice,
+    release_memory,
+)
 from summarize.processes import Processes
 from summarize.tokens.codec import Codec
 from summarize.tokens.ragged import Ragged
@@ -27,11 +35,12 @@ from summarize.tokens.ragged import Ragged
 # Cached keys and values take far less memory than a token in a forward pass, so a search holds
 # this many for each token that `max_tokens` allows.
 _CACHED_A_TOKEN = 8
+_ADVICE = "Lower --beams or --max-source-length, or use a larger device."
 
 
-@dataclass(frozen=True)
+@dataclass
 class TorchEngine:
-    """Searches as `model.generation_config` says."""
+    """Searches as `model.generation_config` says. It lowers `max_tokens` if memory runs out."""
 
     model: Any
     codec: Codec
@@ -53,17 +62,36 @@ class TorchEngine:
         return described | ({"precision": self.machine.precision} if half else {})
 
     def search(self, sources: Ragged) -> Iterator[dict[int, list[int]]]:
-        config, order = self.model.eval().generation_config, longest_first(sources.lengths)
+        self.model.eval()
+        groups = deque(self._groups(longest_first(sources.lengths), sources))
+        with keeping_memory(self.machine.device.type), out_of_memory_advice(_ADVICE):
+            while groups:
+                if (outputs := self._try(sources.take(groups[0]))) is not None:
+                    yield dict(zip(groups.popleft(), outputs, strict=True))
+                    continue
+                release_memory(self.machine.device)
+                failed, rows = len(groups[0]), list(chain.from_iterable(groups))
+                while len(groups[0]) >= failed:
+                    self.max_tokens = max(1, self.max_tokens // 2)
+                    groups = deque(self._groups(rows, sources))
+                log.warning(f"Out of memory. Decoding goes on with --max-tokens {self.max_tokens}.")
+
+    def _groups(self, rows: list[int], sources: Ragged) -> list[list[int]]:
+        config = self.model.generation_config
         if self.blocks is None:
-            groups = fill(order, [sources.lengths], self.max_tokens // config.num_beams)
-        else:
-            written = np.full(len(sources), config.num_beams * config.max_length)
-            groups = fill(order, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
-        with keeping_memory(self.machine.device.type):
-            for rows in groups:
-                with torch.no_grad(), self.machine.autocast():
-                    outputs = self._search(sources.take(rows))
-                yield dict(zip(rows, outputs, strict=True))
+            return fill(rows, [sources.lengths], self.max_tokens // config.num_beams)
+        written = np.full(len(sources), config.num_beams * config.max_length)
+        return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
+
+    def _try(self, sources: Ragged) -> list[list[int]] | None:
+        """None if memory ran out, and fewer sources might fit."""
+        try:
+            with torch.no_grad(), self.machine.autocast():
+                return self._search(sources)
+        except RuntimeError as error:
+            if len(sources) == 1 or not is_out_of_memory(error):
+                raise
+        return None
 
     def _search(self, sources: Ragged) -> list[list[int]]:
         if self.blocks is None:
@@ -96,4 +124,5 @@ def load_engine(name: str, asked: Inference, processes: Processes) -> TorchEngin
     codec = pretrained.codec(asked, asked.max_target_length or settings.saved_limit(model))
     model.generation_config = settings.for_saved_model(model, codec, asked)
     max_tokens = asked.max_tokens or default_max_tokens(model, machine)
-    return TorchEngine(model.to(machine.device), codec, machine, max_tokens)
+    with out_of_memory_advice("The model does not fit this device. Use --device cpu."):
+        return TorchEngine(model.to(machine.device), codec, machine, max_tokens)

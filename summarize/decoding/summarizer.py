@@ -51,18 +51,22 @@ def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
     return [found[row] for row in range(len(sources))]
 
 
+def predict(engine: Engine, sources: Ragged) -> list[Prediction]:
+    codec = engine.codec
+    return [
+        Prediction(codec.vocabulary.decode(ids), len(ids) >= codec.max_target_length)
+        for ids in search_all(engine, sources)
+    ]
+
+
+def by_length(sources: Ragged) -> list[int]:
+    """Dealing sources out in this order gives each process about the same number of tokens."""
+    return np.argsort(-sources.lengths, kind="stable").tolist()
+
+
 def decode(engine: Engine, sources: Ragged, processes: Processes) -> list[Prediction]:
     """One prediction for each source, in order, on every process."""
-    codec = engine.codec
-
-    def decode_share(rows: list[int]) -> list[Prediction]:
-        return [
-            Prediction(codec.vocabulary.decode(ids), len(ids) >= codec.max_target_length)
-            for ids in search_all(engine, sources.take(rows))
-        ]
-
-    # Dealing them out by length gives each process about the same number of tokens.
-    return processes.share_out(np.argsort(-sources.lengths, kind="stable").tolist(), decode_share)
+    return processes.share_out(by_length(sources), lambda rows: predict(engine, sources.take(rows)))
 
 
 def summarize_texts(engine: Engine, texts: Sequence[str], processes: Processes) -> list[str]:

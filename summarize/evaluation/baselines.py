@@ -1,7 +1,7 @@
 """What ROUGE gives to systems with no model: the floor that a score is read against."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TypeVar
@@ -12,6 +12,7 @@ from summarize.data.pairs import Pair
 from summarize.evaluation import words
 from summarize.evaluation.rouge import Scores, score_pairs, scorers
 
+_MOST_COUNTED = 50_000
 _MOST_CANDIDATES = 500
 _MOST_REFERENCES = 100
 # ROUGE-L fills a cell for each pair of words, so long summaries get fewer candidates.
@@ -54,7 +55,7 @@ def best_constant(train: Sequence[Pair], val: Sequence[Pair]) -> str:
     references = [pair.faq for pair in _shuffled(val, _MOST_REFERENCES)]
     length = max(1.0, fmean(map(words.count_words, references)))
     affordable = int(_MOST_CELLS / (len(references) * length**2))
-    counts = Counter(pair.faq for pair in _shuffled(train, len(train)))
+    counts = Counter(pair.faq for pair in _shuffled(train, _MOST_COUNTED))
     candidates = [text for text, _ in counts.most_common(min(_MOST_CANDIDATES, max(5, affordable)))]
     judges = list(zip(scorers(references, ["rougeL"])[0], references, strict=True))
     return max(
@@ -63,5 +64,5 @@ def best_constant(train: Sequence[Pair], val: Sequence[Pair]) -> str:
     )
 
 
-def _shuffled(items: Sequence[T], limit: int) -> list[T]:
-    return [items[i] for i in np.random.RandomState(0).permutation(len(items))[:limit].tolist()]
+def _shuffled(items: Sequence[T], limit: int) -> Iterator[T]:
+    return (items[i] for i in np.random.RandomState(0).permutation(len(items))[:limit].tolist())

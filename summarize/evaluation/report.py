@@ -9,7 +9,7 @@ from typing import Any
 from summarize.data.pairs import digest
 from summarize.evaluation.result import Evaluation
 from summarize.evaluation.rouge import METRICS
-from summarize.files import json_lines, make_folder, write_json, write_text
+from summarize.files import json_lines, make_folder, read_versioned, write_json, write_text
 from summarize.messages import printable
 
 FORMAT_VERSION = 1
@@ -22,9 +22,20 @@ def table(systems: Mapping[str, Mapping[str, Any]]) -> str:
     for name, summary in systems.items():
         cells = ((summary[metric]["f1"], *summary[metric]["ci95"]) for metric in METRICS)
         rows.append([name, *(f"{f1:.2f} ({low:.1f}-{high:.1f})" for f1, low, high in cells)])
+    return aligned(rows)
+
+
+def aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
+def read_systems(folder: Path) -> dict[str, dict[str, Any]]:
+    """The rows of a saved evaluation's table."""
+    details = read_versioned(folder / "evaluation.json", FORMAT_VERSION)
+    others = {baseline["name"]: baseline["scores"] for baseline in details["baselines"].values()}
+    return {"Model": json.loads((folder / "scores.json").read_bytes()), **others}
 
 
 def describe(settings: Mapping[str, Any]) -> str:

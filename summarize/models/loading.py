@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,19 +11,18 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from summarize.config import Decoding
 from summarize.errors import UserError
-from summarize.files import replacing_folder, write_json
+from summarize.files import updating_folder, write_json, writing
 from summarize.messages import log
-from summarize.models import extras, families
+from summarize.models import extras, families, hub
 from summarize.runs import model_location
 from summarize.tokens.codec import Codec
 from summarize.tokens.vocabulary import TransformersVocabulary
 
-_EXAMPLES = "facebook/bart-base, facebook/bart-large-cnn, google/flan-t5-base or google-t5/t5-small"
+WEIGHTS = "model.safetensors"
 
 
 @contextmanager
@@ -49,11 +49,24 @@ def _loading(name: str, part: str) -> Iterator[None]:
             yield
     except Exception as error:  # Each file format and each network layer has its own kinds.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise UserError(
-            f"Cannot load the {part} of {name}: {cause}\nCheck the name and the network; a gated "
-            f"model needs `hf auth login`. --model takes a run, a model folder, or a Hub name "
-            f"such as {_EXAMPLES}."
-        ) from error
+        remedy = (
+            "Check that its files are whole."
+            if Path(name).exists()
+            else f"Check the network and the free space, and run `hf download {name}`."
+        )
+        raise UserError(f"Cannot load the {part} of {name}: {cause}\n{remedy}") from error
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[None]:
+    """safetensors and tokenizers report a failed write in exceptions of their own."""
+    try:
+        with writing(path):
+            yield
+    except Exception as error:
+        if not (found := re.search(r"\(os error (\d+)\)", str(error))):
+            raise
+        raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
 
 
 @dataclass(frozen=True)
@@ -64,14 +77,15 @@ class Pretrained:
     config: Any
     vocabulary: TransformersVocabulary
     extras: dict[str, Any]
+    # The options of `from_pretrained` that say where its files come from.
+    origin: dict[str, Any]
 
     @property
     def revision(self) -> str | None:
-        """The Hub commit, which names the cache's folder. A local model has none."""
+        """The Hub commit. A local model has none."""
         if Path(self.location).exists():
             return None
-        cached = try_to_load_from_cache(self.location, "config.json")
-        return Path(cached).parent.name if isinstance(cached, str) else None
+        return hub.cached_revision(self.location, self.origin["revision"])
 
     def codec(self, asked: Decoding, max_target_length: int | None) -> Codec:
         """What was asked, else what was saved with the model, else what suits its family."""
@@ -91,8 +105,8 @@ class Pretrained:
                 config=self.config,
                 dtype=torch.float32,
                 weights_only=True,
-                trust_remote_code=False,
                 output_loading_info=True,
+                **self.origin,
             )
         if missing := sorted(report["missing_keys"]):
             log.warning(
@@ -102,7 +116,7 @@ class Pretrained:
         return model
 
 
-def open_model(name: str) -> Pretrained:
+def open_model(name: str, revision: str | None = None) -> Pretrained:
     location = model_location(name)
     path = Path(location)
     # A mistyped path must not be sent to the Hub as a name.
@@ -114,29 +128,31 @@ def open_model(name: str) -> Pretrained:
     if "export" in extras.read_extras(path):
         raise UserError(f"{name} is an export, which only decodes. Name the run that it came from.")
 
+    online = not path.exists() and hub.is_online(name, revision)
+    origin = {"revision": revision, "local_files_only": not online, "trust_remote_code": False}
     with _loading(name, "configuration"):
-        config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(location, **origin)
     known = config.model_type in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
     if not (known and config.is_encoder_decoder):
         raise UserError(
             f"{name} is a {config.model_type} model, not a text encoder-decoder. "
-            f"Use one such as {_EXAMPLES}."
+            f"Use one such as {hub.EXAMPLES}."
         )
     with _loading(name, "tokenizer"):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(location, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(location, **origin)
     # With no tokenizer files, transformers makes one that knows only control tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
     vocabulary = TransformersVocabulary(tokenizer, families.vocabulary_size(config))
-    return Pretrained(location, config, vocabulary, _find_extras(location))
+    return Pretrained(location, config, vocabulary, _find_extras(location, origin), origin)
 
 
-def _find_extras(location: str) -> dict[str, Any]:
+def _find_extras(location: str, origin: dict[str, Any]) -> dict[str, Any]:
     if Path(location).is_dir():
         return extras.read_extras(Path(location))
     with suppress(OSError):  # Only models that we trained have the file.
         return extras.read_extras(
-            Path(transformers.utils.cached_file(location, extras.FILE)).parent
+            Path(transformers.utils.cached_file(location, extras.FILE, **origin)).parent
         )
     return {}
 
@@ -153,10 +169,14 @@ def start_id(model: Any) -> int:
 
 
 def save_model(model: Any, codec: Codec, folder: Path) -> None:
-    """A plain transformers folder, with the tokenizer, prefix, limits and decoding settings."""
+    """A plain transformers folder, with the tokenizer, prefix, limits and decoding settings.
+
+    Between two saves of a run only the weights differ, and they are one file. So the folder holds a
+    whole model at every instant.
+    """
     assert isinstance(codec.vocabulary, TransformersVocabulary)
-    with replacing_folder(folder) as staging, quiet_transformers():
-        model.save_pretrained(staging)
+    with saving(folder), updating_folder(folder, "config.json") as staging, quiet_transformers():
+        model.save_pretrained(staging, max_shard_size=1 << 60)
         codec.vocabulary.tokenizer.save_pretrained(staging)
         extras.write_extras(staging, codec)
         config = json.loads((staging / "config.json").read_text(encoding="utf-8"))

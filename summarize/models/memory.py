@@ -1,5 +1,7 @@
 """Fitting a forward pass into memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -34,3 +36,24 @@ def recompute_activations(model: Any) -> None:
         enable()
     except ValueError as error:
         raise UserError(f"{error} Leave out --gradient-checkpointing.") from error
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA's allocator has a class for it. Its libraries, MPS and the CPU have wordings."""
+    wordings = ("out of memory", "can't allocate memory", "_ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(w in str(error) for w in wordings)
+
+
+def release_memory(device: torch.device) -> None:
+    if device.type != "cpu":
+        getattr(torch, device.type).empty_cache()
+
+
+@contextmanager
+def out_of_memory_advice(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(f"Out of memory. {advice}") from error

@@ -1,15 +1,18 @@
 """The prefix and the two limits, applied in one place for training and for decoding."""
 
+from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+
+from summarize.data.texts import in_chunks
 from summarize.errors import UserError
-from summarize.tokens.ragged import Ragged
+from summarize.tokens.ragged import Ints, Ragged
 from summarize.tokens.vocabulary import Vocabulary
 
-_TEXTS_AT_ONCE = 2048
 _CHARACTERS_NAMED = 12
 
 
@@ -20,9 +23,13 @@ class Encoded:
     rows: Ragged
     side: str
     limit: int
-    cut: int
+    uncut_lengths: Ints
     rows_with_unknown: int
     unknown: Counter[str]
+
+    @property
+    def cut(self) -> int:
+        return int((self.uncut_lengths > self.limit).sum())
 
     def warnings(self, name: str = "") -> list[str]:
         of_all = " ".join(filter(None, [f"of {len(self.rows):,}", name, f"{self.side}s"]))
@@ -62,13 +69,13 @@ class Codec:
                     f"any prefix take {taken}. Raise it."
                 )
 
-    def sources(self, texts: Sequence[str]) -> Encoded:
+    def sources(self, texts: Iterable[str]) -> Encoded:
         return self._encode(texts, "source", self.prefix, self.max_source_length)
 
-    def targets(self, texts: Sequence[str]) -> Encoded:
+    def targets(self, texts: Iterable[str]) -> Encoded:
         return self._encode(texts, "target", "", self.max_target_length)
 
-    def _encode(self, texts: Sequence[str], side: str, prefix: str, limit: int) -> Encoded:
+    def _encode(self, texts: Iterable[str], side: str, prefix: str, limit: int) -> Encoded:
         vocabulary, target = self.vocabulary, side == "target"
         frame = vocabulary.target_frame if target else vocabulary.source_frame
         room = limit - frame.size
@@ -77,14 +84,16 @@ class Codec:
         def is_unknown(character: str) -> bool:
             return vocabulary.unknown_id in vocabulary.encode([character], target=target)[0]
 
-        parts, cut, rows_with_unknown, unknown = [], 0, 0, Counter[str]()
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            chunk = [prefix + text for text in texts[start : start + _TEXTS_AT_ONCE]]
-            rows = vocabulary.encode(chunk, target=target)
-            for text, row in zip(chunk, rows, strict=True):
-                cut += len(row) > room
+        # Arrays grow in place. Joining parts would need the room twice.
+        ids, lengths = array("i"), array("i")
+        rows_with_unknown, unknown = 0, Counter[str]()
+        for chunk in in_chunks(prefix + text for text in texts):
+            for text, row in zip(chunk, vocabulary.encode(chunk, target=target), strict=True):
+                ids.fromlist(frame.head + row[:room] + frame.tail)
+                lengths.append(len(row) + frame.size)
                 if vocabulary.unknown_id in row:
                     rows_with_unknown += 1
                     unknown.update(filter(is_unknown, sorted(set(text))))
-            parts.append(Ragged.of([frame.head + row[:room] + frame.tail for row in rows]))
-        return Encoded(Ragged.join(parts), side, limit, cut, rows_with_unknown, unknown)
+        uncut = np.asarray(lengths)
+        rows = Ragged(np.asarray(ids), np.minimum(uncut, limit, dtype=np.int64))
+        return Encoded(rows, side, limit, uncut, rows_with_unknown, unknown)

@@ -1,6 +1,6 @@
 """Rows of token ids of unequal length, held end to end."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -21,12 +21,6 @@ class Ragged:
     def of(cls, rows: Sequence[Sequence[int]]) -> Self:
         lengths = np.array([len(row) for row in rows], dtype=np.int64)
         return cls(np.fromiter(chain.from_iterable(rows), np.int32, lengths.sum()), lengths)
-
-    @classmethod
-    def join(cls, parts: Iterable["Ragged"]) -> Self:
-        parts = [cls.of([]), *parts]
-        ids, lengths = zip(*((part.ids, part.lengths) for part in parts), strict=True)
-        return cls(np.concatenate(ids), np.concatenate(lengths))
 
     @cached_property
     def starts(self) -> Ints:

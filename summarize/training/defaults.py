@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from summarize.config import Config
+from summarize.tokens.ragged import Ints
 
 # (fewer training pairs than this, epochs, batch size)
 _BY_SIZE = (
@@ -14,6 +17,7 @@ _BY_SIZE = (
     (math.inf, 1, 32),
 )
 _SPARE_ROOM = 1.25
+_USUAL = 0.999
 _SHORTEST_TARGET_LIMIT = 32
 
 
@@ -25,7 +29,11 @@ def epochs_and_batch_size(config: Config, pairs: int) -> tuple[int, int]:
     return config.epochs or epochs, batch_size
 
 
-def target_limit(longest: int, min_length: int, most: int) -> int:
-    """Room for the longest training summary and a quarter more, in multiples of 8."""
+def target_limit(lengths: Ints, min_length: int, most: int) -> int:
+    """Room for the longest training summary and a quarter more, in multiples of 8.
+
+    Large data sets have a few freak summaries. Room for those would slow every search.
+    """
+    longest = min(int(lengths.max()), 2 * int(np.quantile(lengths, _USUAL, method="higher")))
     wanted = 8 * math.ceil(_SPARE_ROOM * max(longest, min_length) / 8)
     return min(most, max(_SHORTEST_TARGET_LIMIT, wanted))

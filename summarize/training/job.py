@@ -1,109 +1,162 @@
-"""One run's training: the loop, with its log, its validations and its best model."""
+"""One run's training: the loop, and what happens between its steps."""
 
 import time
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from summarize import runs
-from summarize.batching.plan import plan_step
 from summarize.config import settled
 from summarize.decoding.engine import TorchEngine
-from summarize.decoding.summarizer import decode
-from summarize.evaluation.result import Prediction
-from summarize.evaluation.rouge import METRICS, score_pairs
+from summarize.errors import UserError
+from summarize.files import write_text
 from summarize.messages import log, progress
-from summarize.models.forward import padded_logits
-from summarize.models.loading import restore_weights, save_model
+from summarize.models.loading import restore_weights
+from summarize.signals import Interrupted, Stop
+from summarize.training.checkpoints import Checkpoints
+from summarize.training.gradients import Gradients, NotFinite
 from summarize.training.loop import Step, fit
-from summarize.training.objectives import CrossEntropy, summed_cross_entropy
+from summarize.training.objectives import CrossEntropy
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
-from summarize.training.selection import Selection
 from summarize.training.setup import Setup
+from summarize.training.validation import Validation
+
+_ROWS_NAMED = 10
 
 
 class Job:
-    def __init__(self, setup: Setup, run: Path) -> None:
-        self._setup, self._run = setup, run
-        config, machine = setup.config, setup.machine
+    """`elapsed` gives the run's seconds so far, over all the times that it was started."""
+
+    def __init__(self, setup: Setup, run: Path, stop: Stop, elapsed: Callable[[], float]) -> None:
+        self._setup, self._run, self._stop, self._elapsed = setup, run, stop, elapsed
+        self._config, machine = setup.config, setup.machine
         self._processes = machine.processes
-        self._max_tokens = settled(config.max_tokens)
-        self._schedule = Schedule.of(config, len(setup.splits.train))
+        self._schedule = Schedule.of(self._config, len(setup.splits.train))
         self._parallel = Parallel(CrossEntropy(setup.model, machine), machine)
-        self._last_step = 0
-        self._decoder: TorchEngine | None = None
-        self.best = Selection(config.select_by == "loss", config.patience)
-        self.val_predictions: list[Prediction] = []
+        self._max_tokens = settled(self._config.max_tokens)
+        self._step = 0
+        self._write_error: OSError | None = None
+        self.validation = Validation(setup, run, stop)
 
     def train(self) -> None:
-        with progress("step", self._schedule.steps) as advance:
+        """From the last checkpoint, if there is one, until the run is marked as trained."""
+        self._gradients = Gradients(self._parallel, self._schedule, self._max_tokens)
+        self._checkpoints = Checkpoints(self._run, self._parallel, self._gradients.optimizer)
+        self._restore()
+        steps, store = self._schedule.steps, self._setup.stores["train"]
+        with self._stop.deferred(), progress("step", steps, self._step) as advance:
 
             def record(step: Step) -> None:
-                self._last_step = step.step
-                if self._processes.is_main:
-                    runs.append_metrics(self._run, step._asdict())
-                speed = step.tokens / step.seconds
-                advance(
-                    step.step, f"epoch {step.epoch}  loss {step.loss:.3f}  {speed:,.0f} tokens/s"
-                )
+                try:
+                    if self._processes.is_main:
+                        runs.append_metrics(self._run, step._asdict())
+                except OSError as error:
+                    self._write_error = error  # Raised when the processes next meet.
+                speed = f"{step.tokens / step.seconds:,.0f} tokens/s"
+                advance(step.step, f"epoch {step.epoch}  loss {step.loss:.3f}  {speed}")
 
-            store = self._setup.stores["train"]
-            fit(self._parallel, store, self._schedule, self._max_tokens, record, self._validate)
+            try:
+                if self._step == 0 or self._between(self._step):
+                    fit(self._gradients, store, record, self._between, self._step)
+            except NotFinite as fault:
+                raise UserError(self._name_rows(fault)) from None
+            self._processes.on_main(lambda: self._mark("evaluating"))
+        del self._gradients, self._checkpoints  # Decoding can use the optimizer's memory.
 
-    def best_engine(self) -> TorchEngine:
+    def _restore(self) -> None:
+        validation = self.validation
+        if state := self._checkpoints.load():
+            self._step, validation.last_step = state["step"], state["validated"]
+            validation.best = replace(validation.best, **state["best"])
+            log.info(f"Resuming after step {self._step:,} of {self._schedule.steps:,}.")
+        if validation.best.step:
+            self._processes.on_main(validation.record_best)
+        self._processes.on_main(
+            lambda: runs.cut_metrics(self._run, self._step, validation.last_step)
+        )
+        self._saved_step, self._saved_when = self._step, time.monotonic()
+
+    def _between(self, step: int) -> bool:
+        """Validate, save and stop as is due. The result is whether training goes on."""
+        self._step, validation, schedule = step, self.validation, self._schedule
+        self._note_max_tokens()
+        signal, overdue = self._agree()
+        if schedule.validates(step) and validation.last_step < step and not signal:
+            with self._parallel.whole_model() as model:
+                validation(model, step, schedule.epoch(step), self._max_tokens)
+            self._parallel.module.train()
+            if validation.last_step == step == schedule.steps:
+                return False
+            if validation.best.exhausted:
+                log.info(f"Stopping early: no gain in {validation.best.patience} validation(s).")
+                return False
+            signal, overdue = self._agree()
+        every = self._config.save_every
+        if (signal or overdue or (every and step % every == 0)) and step > self._saved_step:
+            self._save(step)
+        if signal:
+            log.info(f"Saved after step {step:,} of {schedule.steps:,}.")
+            raise Interrupted(signal)
+        return True
+
+    def _agree(self) -> tuple[int, bool]:
+        """The signal that any process has had, and whether any clock says that a save is due."""
+        minutes = self._config.save_minutes
+        overdue = 0 < 60 * minutes <= time.monotonic() - self._saved_when
+        own = [self._stop.number, overdue, self._write_error is not None]
+        signal, overdue_anywhere, failed = self._parallel.highest(own)
+        if failed:
+            with self._processes.together():
+                if self._write_error:
+                    raise self._write_error
+        return signal, bool(overdue_anywhere)
+
+    def _save(self, step: int) -> None:
+        best = asdict(self.validation.best)
+        state = {
+            "validated": self.validation.last_step,
+            "best": {name: best[name] for name in ("step", "value", "without_gain")},
+        }
+        self._processes.on_main(lambda: self._mark("training"))
+        self._checkpoints.save(step, state, with_best=best["step"] > 0)
+        self._saved_step, self._saved_when = step, time.monotonic()
+
+    def _mark(self, state: str) -> None:
+        runs.sync_metrics(self._run)
+        runs.update_record(self._run, state=state, seconds=self._elapsed())
+
+    def _note_max_tokens(self) -> None:
+        """If it had to be lowered, a resumed or repeated run should start from there."""
+        if self._gradients.max_tokens != self._max_tokens:
+            self._max_tokens = self._gradients.max_tokens
+            lowered = self._config.model_copy(update={"max_tokens": self._max_tokens})
+            write_text(self._run / "config.toml", lowered.to_toml())
+
+    def _name_rows(self, fault: NotFinite) -> str:
+        rows = sorted(fault.guilty or fault.rows)
+        places = [self._setup.splits.train.place(row) for row in rows[:_ROWS_NAMED]]
+        more = [f"and {len(rows) - len(places):,} more"] if len(rows) > len(places) else []
+        if 0 < len(fault.guilty) < len(fault.rows):
+            finding, remedy = "These pairs cause it", "Correct or remove them, or lower --lr"
+        else:
+            finding, remedy = "The step had these pairs, and none stands out", "Lower --lr"
+        return (
+            f"The loss or its gradient is not finite at step {fault.step}, also when made again in "
+            f"float32, so training stopped before it reached the weights. {finding}:\n"
+            + "".join(f"  {line}\n" for line in places + more)
+            + f"{remedy}, and start a new run."
+        )
+
+    @torch.no_grad()
+    def best_engine(self, best_step: int) -> TorchEngine:
         """The best model, ready to decode on every process. Training cannot go on after this."""
         with self._parallel.whole_model() as model:
             pass
         model.to(self._setup.machine.device)
-        if self.best.step != self._last_step:
+        if best_step != self._step:
             self._processes.on_main(lambda: restore_weights(model, self._run / "model"))
             self._parallel.broadcast(model)
-        return self._engine(model)
-
-    def _engine(self, model: Any) -> TorchEngine:
-        # In float32, as `evaluate` and plain transformers will decode the saved model.
-        machine = replace(self._setup.machine, precision="fp32")
-        if self._decoder is None:  # Made once, since it checks itself. The model object is fixed.
-            self._decoder = TorchEngine(model, self._setup.codec, machine, self._max_tokens)
-        return self._decoder
-
-    def _validate(self, model: Any, step: int) -> bool:
-        started, setup, criterion = time.perf_counter(), self._setup, self._setup.config.select_by
-        predictions = decode(self._engine(model), setup.stores["val"].sources, self._processes)
-        scores = score_pairs([p.text for p in predictions], [p.faq for p in setup.splits.val])
-        figures = {metric: scores.f1(metric) for metric in METRICS}
-        if criterion == "loss":
-            criterion_key, figures["val_loss"] = "val_loss", self._loss(model)
-        else:
-            criterion_key = criterion
-        # The first process's figure decides for all, so that they cannot part ways over rounding.
-        is_best = self.best.offer(step, self._processes.gather(figures[criterion_key])[0])
-        if is_best:
-            self.val_predictions = predictions
-
-        def write() -> None:
-            if is_best:
-                save_model(model, setup.codec, self._run / "model")
-                runs.update_record(self._run, best={"step": step, criterion_key: self.best.value})
-            when = {"step": step, "epoch": self._schedule.epoch(step)}
-            seconds = time.perf_counter() - started
-            runs.append_metrics(self._run, when | figures | {"best": is_best, "seconds": seconds})
-
-        self._processes.on_main(write)
-        shown = "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
-        log.info(f"validation at step {step}: {shown}{'  (best, saved)' if is_best else ''}")
-        if self.best.exhausted and step < self._schedule.steps:
-            log.info(f"Stopping early: no gain in {self.best.patience} validation(s).")
-        return not self.best.exhausted
-
-    @torch.no_grad()
-    def _loss(self, model: Any) -> float:
-        store, processes = self._setup.stores["val"], self._processes
-        own, device = 0.0, self._setup.machine.device
-        for batch, weight in plan_step(store, self._max_tokens, processes.rank, processes.count):
-            logits = padded_logits(model.eval(), batch, device)
-            own += weight * summed_cross_entropy(logits, batch).item()
-        return sum(processes.gather(own)) / len(store.targets.ids)
+        return self.validation.engine(model, self._max_tokens)

@@ -6,12 +6,13 @@ tested there) and can re-tie flan-T5's separate output layer.
 
 import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from summarize.machine import Machine
@@ -60,6 +61,36 @@ class Parallel:
         if self.machine.processes.count > 1:
             distributed.all_reduce(value)
         return value
+
+    def highest(self, values: Sequence[int]) -> list[int]:
+        """Each value's maximum over the processes."""
+        if self.machine.processes.count == 1:
+            return list(values)
+        tensor = torch.tensor(values, dtype=torch.int32, device=self.machine.device)
+        distributed.all_reduce(tensor, distributed.ReduceOp.MAX)
+        return tensor.tolist()
+
+    @torch.no_grad()
+    def collect(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Unsharded, in the first process's host memory. All processes must call this."""
+        found = {}
+        for name, tensor in tensors.items():
+            whole = tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+            if self.machine.processes.is_main:
+                found[name] = whole.detach().cpu().contiguous()
+        return found
+
+    @torch.no_grad()
+    def distribute(self, whole: Tensor | None, tensor: Tensor) -> None:
+        """Fill each process's `tensor`, or its shard of it, from the first one's `whole`."""
+        if whole is None:
+            whole = torch.empty(tensor.shape, dtype=tensor.dtype, device=self.machine.device)
+        whole = whole.to(self.machine.device)
+        if isinstance(tensor, DTensor):
+            whole = distribute_tensor(whole, tensor.device_mesh, tensor.placements)
+        elif self.machine.processes.count > 1:
+            distributed.broadcast(whole, src=0)
+        tensor.copy_(whole)
 
     @contextmanager
     def whole_model(self) -> Iterator[Any]:

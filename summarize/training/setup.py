@@ -1,18 +1,19 @@
 """From settings and pairs to a model that is ready to train. Every check comes before a step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from platform import platform, python_version
 from typing import Any
 
 import torch
 
 import summarize
-from summarize.batching.batch import Batch, tokenize
+from summarize import runs
+from summarize.audit import Audit, audit_pairs
+from summarize.batching.batch import Batch
 from summarize.config import Config
-from summarize.data.pairs import digest
-from summarize.data.splits import Splits, locate, warn_if_seen
+from summarize.data.layout import lasting_name
+from summarize.data.splits import SETTINGS, Splits
 from summarize.decoding import settings
 from summarize.errors import UserError
 from summarize.machine import Machine, find_machine
@@ -23,6 +24,7 @@ from summarize.models.memory import default_max_tokens, recompute_activations
 from summarize.processes import Processes
 from summarize.tokens.codec import Codec
 from summarize.training import defaults
+from summarize.training.tokenizing import tokenize_splits
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score")
 
@@ -36,30 +38,36 @@ class Setup:
     codec: Codec
     splits: Splits
     stores: dict[str, Batch]
-    warnings: dict[str, list[str]]
+    audit: Audit
 
 
-def set_up(config: Config, splits: Splits, processes: Processes) -> Setup:
+def set_up(config: Config, splits: Splits, processes: Processes, revision: str | None) -> Setup:
+    """`revision` is the Hub commit that a resumed run began with."""
     with processes.together():
         machine = find_machine(config, processes, training=True)
         pretrained = open_model(config.model)
+        if revision not in (None, pretrained.revision):
+            pretrained = open_model(config.model, revision)
         families.check_precision(pretrained.config, machine.precision)
-        codec = _fit_codec(pretrained, config, splits)
+        audit = audit_pairs(splits.named)
+        codec, tokens = tokenize_splits(pretrained, config, splits.named, audit)
+        for warning in audit.all_warnings:
+            log.warning(warning)
         model = _load(pretrained, config, machine)
         model.generation_config = settings.for_training(model, codec, config)
-        stores, warnings = _tokenize(codec, splits, start_id(model))
+        ids = start_id(model), codec.vocabulary.pad_id
+        stores = {name: Batch(*sides, *ids) for name, sides in tokens.items()}
 
     epochs, batch_size = defaults.epochs_and_batch_size(config, len(splits.train))
     fitted = {
         **settings.describe(model.generation_config, codec),
+        **splits.field_names,
         **{
-            name: str(locate(path).resolve())
-            for name in ("data", "val_data", "test_data")
-            if (path := getattr(config, name)) and not (name == "test_data" and config.no_test)
+            name: lasting_name(data)
+            for name in SETTINGS.values()
+            if (data := getattr(config, name))
         },
-        "model": str(Path(config.model).expanduser().resolve())
-        if Path(pretrained.location).exists()
-        else config.model,
+        "model": runs.lasting_name(config.model),
         "epochs": epochs,
         "batch_size": batch_size,
         "lr": config.lr or families.default_lr(model.config),
@@ -76,19 +84,10 @@ def set_up(config: Config, splits: Splits, processes: Processes) -> Setup:
         codec,
         splits,
         stores,
-        warnings,
+        audit,
     )
     _check_processes_agree(setup)
     return setup
-
-
-def _fit_codec(pretrained: Pretrained, config: Config, splits: Splits) -> Codec:
-    codec = pretrained.codec(config, config.max_target_length)
-    if config.max_target_length:
-        return codec
-    longest = int(codec.targets([pair.faq for pair in splits.train]).rows.lengths.max())
-    limit = defaults.target_limit(longest, config.min_length or 0, codec.max_target_length)
-    return replace(codec, max_target_length=limit)
 
 
 def _load(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
@@ -104,22 +103,6 @@ def _load(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
     return model
 
 
-def _tokenize(
-    codec: Codec, splits: Splits, start: int
-) -> tuple[dict[str, Batch], dict[str, list[str]]]:
-    stores, warnings = {}, {}
-    for name, pairs in vars(splits).items():
-        stores[name], found = tokenize(codec, pairs, start, name)
-        if name != "train":  # References are scored as they stand in the file, never as tokens.
-            found = [warning for warning in found if f"{name} sources" in warning]
-        for warning in found:
-            log.warning(warning)
-        warnings[name] = found + (
-            warn_if_seen(pairs, splits.train, name) if name != "train" else []
-        )
-    return stores, warnings
-
-
 def _check_processes_agree(setup: Setup) -> None:
     """Machines with different copies of the data would each follow a different plan."""
     processes = setup.machine.processes
@@ -127,7 +110,7 @@ def _check_processes_agree(setup: Setup) -> None:
         return
     paths = {"data", "val_data", "test_data", "model", "out"}
     own = setup.config.model_dump(exclude=paths)
-    own |= {f"the {name} pairs": digest(pairs) for name, pairs in vars(setup.splits).items()}
+    own |= {f"the {name} pairs": setup.splits.hashes.get(name) for name in SETTINGS}
     first, *others = processes.gather(own)
     for rank, other in enumerate(others, 1):
         if differing := [name for name in first if first[name] != other[name]]:
@@ -141,11 +124,7 @@ def provenance(setup: Setup) -> dict[str, Any]:
     """What run.json records about the data, the model and the machine."""
     machine = setup.machine
     return {
-        "data": {
-            name: {"pairs": len(pairs), "sha256": digest(pairs)}
-            for name, pairs in vars(setup.splits).items()
-            if pairs
-        },
+        "data": setup.splits.hashes,
         "model": {
             "name": setup.config.model,
             "revision": setup.revision,
@@ -165,5 +144,5 @@ def provenance(setup: Setup) -> dict[str, Any]:
         else "ddp"
         if machine.processes.launched
         else "none",
-        "warnings": [warning for found in setup.warnings.values() for warning in found],
+        "warnings": setup.splits.warnings + setup.audit.all_warnings,
     }

@@ -133,7 +133,7 @@ def test_score_keeps_empty_lines_and_refuses_unequal_counts(cli):
         ("train", "--data"),
         ("train --config none.toml", "Cannot read none.toml"),
         ("evaluate --model ./m", "pass --data"),
-        ("score --predictions a.csv --references a.csv", "Save it as JSON Lines"),
+        ("score --predictions a.csv --references a.csv", "There is no file or folder a.csv"),
         ("trian", "invalid choice"),
     ],
 )
@@ -145,12 +145,14 @@ def test_a_mistake_exits_2_with_its_remedy(cli, arguments, message):
 
 def test_light_commands_and_bad_data_never_import_torch(tmp_path):
     Path("t.txt").write_text("a\n")
-    write_workbook(tmp_path / "b.xlsx", [("f", "q", "s")] * 1000)
+    write_workbook(tmp_path / "b.xlsx", [(f"f{n}", "q", "s") for n in range(1000)])
     commands = [
         "--help",
         "train --help",
         "score --predictions t.txt --references t.txt",
         "prepare meqsum --from b.xlsx --out d",
+        "prepare b.xlsx --split-by File --out e",
+        "inspect --data b.xlsx --pairs",
         "train --data t.txt",
     ]
     program = f"""
@@ -165,7 +167,7 @@ print("status", "torch" in sys.modules)
 """
     out, _ = succeed([sys.executable, "-c", program])
     assert [line[7:] for line in out.splitlines() if line.startswith("status")] == [
-        *"00002",
+        *"0000002",
         "False",
     ]
 

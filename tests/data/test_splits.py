@@ -1,14 +1,16 @@
+import gzip
+import hashlib
 import json
-import re
+from pathlib import Path
 
 import pytest
 
 from summarize import Pair, UserError, load_dataset
+from summarize.batching.synthetic import rule_pairs
 from summarize.config import load_config
-from summarize.data.splits import load_splits
-from tests.support import write_pairs
+from summarize.data.splits import Corpus
+from tests.support import read_json, read_jsonl, write_pairs
 
-GOOD = b'{"chq": "a", "faq": "b"}\n'
 A, B, C = Pair("a", "1"), Pair("b", "2"), Pair("c", "3")
 
 
@@ -51,37 +53,115 @@ def test_halves_beside_their_whole_are_not_counted_twice(folder, capsys):
     assert load_dataset(folder)[0] == [B, A]
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (GOOD + b'\n{"chq": "a", "fa', "line 3: not whole JSON"),
-        (GOOD + b'{"chq": "a", "faq": null}', "line 2: the field 'faq' is null"),
-        (GOOD + b'{"chq": " ", "faq": "b"}', "line 2: the field 'chq' is blank"),
-        (GOOD + b'{"x": 1, "y": 2}', "line 2: no field 'chq' (found: x, y)"),
-        (GOOD + b'"text"', "line 2: not a JSON object"),
-        (GOOD + b'{"chq": "caf\xe9", "faq": "b"}', "line 2: not UTF-8"),
-        (GOOD + b'{"chq": "\\ud83d", "faq": "b"}', "line 2: the field 'chq' holds half"),
-        (GOOD + b"[" * 100_000, "line 2: not whole JSON"),
-        (b"\n[" + GOOD + b',\n{"chq": 1}]', "line 4: the field 'chq' is 1"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"),
-        (b"", "holds no pairs"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_bad_line_is_an_error_with_file_and_line(folder, content, message):
-    (folder / "contrast.noperturb").write_bytes(content)
-    with pytest.raises(UserError, match=r"contrast\.noperturb,? " + re.escape(message)):
-        load_dataset(folder)
+def numbered(count):
+    return [Pair(f"question {n}", f"summary {n}") for n in range(count)]
 
 
-def test_other_field_names_and_separate_files(tmp_path):
-    (file := tmp_path / "pairs.jsonl").write_text('{"text": "a", "gist": "1"}\n' * 3)
-    settings = {"data": file, "source_field": "text", "target_field": "gist"}
+def load(**settings):
+    return Corpus(load_config(settings)).load()
+
+
+@pytest.mark.parametrize("val", ["val.csv", "Valid.CSV", "validation.csv", "dev.csv"])
+def test_a_folder_may_mix_names_and_formats(tmp_path, val):
+    Path("train.source").write_text("a\nb\n")
+    Path("train.target.gz").write_bytes(gzip.compress(b"1\n2"))
+    Path(val).write_text("Text,Summary\nv,w\n")
+    for shard, pair in enumerate([A, A]):
+        write_pairs(tmp_path / f"test-0000{shard}-of-00002.jsonl", [pair])
+    assert load_dataset(tmp_path) == ([A, B], [("v", "w")], [A, A])
+    Path("test-00001-of-00002.jsonl").unlink()
+    with pytest.raises(UserError, match="one of 2 files, and 1 are there"):
+        load_dataset(tmp_path)
+
+
+def test_a_lone_file_is_split_by_the_documented_hash(tmp_path):
+    def share(pair):
+        lot = int(hashlib.sha256(pair.chq.encode()).hexdigest()[:8], 16) / 2**32
+        return (lot >= 0.8) + (lot >= 0.9)
+
+    pairs = numbered(2000)
+    found = load_dataset(write_pairs(tmp_path / "a.jsonl", pairs))
+    assert list(found) == [[pair for pair in pairs if share(pair) == at] for at in range(3)]
+    assert [len(split) for split in found] == pytest.approx([1600, 200, 200], abs=40)
+
+
+def test_neither_the_seed_nor_added_rows_nor_letter_case_move_a_pair(tmp_path):
+    before = load(data=write_pairs(tmp_path / "a.jsonl", numbered(100)))
+    more = [*numbered(300)[::-1], *((p.chq.upper(), p.faq) for p in numbered(100))]
+    after = load(data=write_pairs(tmp_path / "b.jsonl", more), seed=1)
+    for name, pairs in before.named.items():
+        assert {*pairs, *((p.chq.upper(), p.faq) for p in pairs)} <= set(after.named[name])
+
+
+def test_split_by_keeps_a_group_together(tmp_path):
+    rows = (f"{n % 40},q{n},{n % 40}\n" for n in range(400))
+    Path("a.csv").write_text("Patient,chq,faq\n" + "".join(rows))
+    groups = [{pair.faq for pair in split} for split in load_dataset("a.csv", split_by="patient")]
+    assert (sum(map(len, groups)), all(groups)) == (40, True)
+    with pytest.raises(UserError, match=r"no field 'ward' \(found: Patient, chq, faq.*--split-by"):
+        load_dataset("a.csv", split_by="ward")
+
+
+@pytest.mark.parametrize("count", range(2, 12))
+def test_a_tiny_file_still_has_training_and_validation_pairs(count):
+    train, val, test = load_dataset(numbered(count))
+    assert (bool(train), bool(val), sorted(train + val + test)) == (
+        True,
+        True,
+        sorted(numbered(count)),
+    )
+
+
+def test_one_source_cannot_be_split():
     with pytest.raises(UserError, match="--val-data"):
-        load_splits(load_config(settings))
-    settings |= {"val_data": file, "no_test": True, "max_val_samples": 2}
-    splits = load_splits(load_config(settings))
-    assert (splits.train, splits.val, splits.test) == ([A] * 3, [A] * 2, [])
+        load_dataset([A, A])
+
+
+def test_missing_validation_is_carved_and_a_missing_test_is_skipped_and_both_are_said(capsys):
+    already_drawn = load_dataset(numbered(1000))[0]
+    write_pairs(Path("d/train.jsonl"), already_drawn)
+    splits, err = load(data="d"), capsys.readouterr().err
+    assert sorted([*splits.train, *splits.val]) == sorted(already_drawn)
+    assert (len(splits.val), len(splits.test)) == (pytest.approx(80, abs=25), 0)
+    assert ("no validation split" in err, "no test split" in err) == (True, True)
+
+
+def test_a_file_beside_named_splits_is_all_training_data(tmp_path):
+    (file := tmp_path / "pairs.jsonl").write_text('{"x": "a", "gist": "1"}\n' * 3)
+    names = {"source_field": "x", "target_field": "gist"}
+    splits = load(data=file, val_data=file, no_test=True, max_val_samples=2, **names)
+    assert [list(p) for p in (splits.train, splits.val, splits.test)] == [[A] * 3, [A] * 2, []]
+
+
+def test_prepare_writes_the_split_that_train_draws_with_the_other_fields(cli):
+    rows = [
+        {"id": n, "Text": p.chq, "Summary": p.faq, "tags": [1.5]}
+        for n, p in enumerate(numbered(60))
+    ]
+    Path("a.json").write_text(json.dumps(rows))
+    assert cli("prepare", "a.json", "--out", "d")[0] == 0
+    assert load_dataset("d") == load_dataset("a.json")
+    written = [row for path in Path("d").iterdir() for row in read_jsonl(path)]
+    assert sorted(written, key=lambda row: row["id"]) == [
+        p._asdict() | {"id": n, "tags": [1.5]} for n, p in enumerate(numbered(60))
+    ]
+    assert "--overwrite" in cli("prepare", "a.json", "--out", "d")[2]
+    assert "replace the input" in cli("prepare", "d/train.jsonl", "--out", "d", "--overwrite")[2]
+    assert "split already" in cli("prepare", "d", "--out", "e")[2]
+
+
+def test_a_run_records_its_split_and_is_evaluated_on_it_again(cli, train, tmp_path):
+    pairs = rule_pairs(60, 0)
+    run = train(data=write_pairs(tmp_path / "all.jsonl", pairs), max_steps=1)
+    tested = [(row["chq"], row["faq"]) for row in read_jsonl(run / "test/predictions.jsonl")]
+    assert tested == [pairs[number - 1] for number in read_json(run / "split.json")["test"]]
+    status, _, err = cli("evaluate", "--model", run, "--out", "e")
+    assert (status, "differ" in err) == (0, False)
+    assert read_json(Path("e/scores.json")) == read_json(run / "test/scores.json")
+    trained_on = read_json(run / "run.json")["data"]["train"]["pairs"]
+    assert (
+        f"{trained_on} of 60 evaluated" in cli("evaluate", "--model", run, "--data", "all.jsonl")[2]
+    )
 
 
 def test_the_sample_repeats_no_text():

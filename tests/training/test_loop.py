@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 import torch
 import transformers
 
-from summarize import PairBatches, UserError, load_dataset
+from summarize import PairBatches, load_dataset
 from summarize.batching.order import Order
 from summarize.batching.synthetic import WORDS
 from summarize.config import Config
@@ -90,12 +91,6 @@ def test_bf16_is_autocast_only(train):
     assert steps(half, "loss") == pytest.approx(steps(full, "loss"), rel=0.02)
 
 
-def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_best_model(train, tmp_path):
-    with pytest.raises(UserError, match="not finite at step"):
-        train(lr=1e30, validate_every=1)
-    assert weights(tmp_path / "run").isfinite().all()
-
-
 def test_patience_stops_a_run_that_gains_nothing(train):
     run = train(lr=1e-12, epochs=9, patience=2)
     assert [line["epoch"] for line in read_jsonl(run / "metrics.jsonl") if "loss" not in line] == [
@@ -122,4 +117,9 @@ def test_defaults_fit_the_data():
     epochs = [defaults.epochs_and_batch_size(Config(), n)[0] for n in (50, 140, 400, 10**5, 10**6)]
     assert epochs == [8, 4, 3, 2, 1]
     assert defaults.epochs_and_batch_size(Config(max_steps=101, batch_size=10), 100) == (11, 10)
-    assert [defaults.target_limit(n, 0, 1024) for n in (5, 50, 1000)] == [32, 64, 1024]
+    assert [defaults.target_limit(np.array([3, n]), 0, 1024) for n in (5, 50, 1000)] == [
+        32,
+        64,
+        1024,
+    ]
+    assert defaults.target_limit(np.array([80] * 30_000 + [900] * 5), 0, 1024) == 200

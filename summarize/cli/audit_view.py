@@ -1,0 +1,37 @@
+"""The result of `inspect`, as tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from summarize.evaluation.report import aligned
+
+_CHARACTERS_NAMED = 8
+
+
+def show(result: Mapping[str, Any]) -> str:
+    splits = result["splits"]
+    counts = [["Split", "Pairs", "Duplicates", "Same source, other summary"]]
+    for name, facts in splits.items():
+        counts.append(
+            [name, *(f"{facts[key]:,}" for key in ("pairs", "duplicates", "same_source"))]
+        )
+    blocks = [aligned(counts)]
+    if result["model"]:
+        rows = [["Tokens", "Median", "95%", "Longest", "Limit", "Texts cut", "Texts with <unk>"]]
+        for name, facts in splits.items():
+            rows += [_side(f"{name} {side}s", facts[side]) for side in ("source", "target")]
+        blocks += [f"With the tokenizer of {result['model']}:", aligned(rows)]
+    if result["leakage"]:
+        rows = [["Sources of", "Also in", "Exactly", "Nearly"]]
+        for leak in result["leakage"]:
+            rows.append([leak["split"], leak["in"], f"{leak['exact']:,}", f"{leak['near']:,}"])
+        blocks.append(aligned(rows))
+    return "\n\n".join(blocks)
+
+
+def _side(name: str, facts: Mapping[str, Any]) -> list[str]:
+    tokens = facts["tokens"]
+    numbers = (tokens["median"], tokens["p95"], tokens["max"], facts["limit"], facts["cut"])
+    lost = " ".join(list(facts["unknown"])[:_CHARACTERS_NAMED])
+    unknown = f"{facts['rows_with_unknown']:,}" + (f" ({lost})" if lost else "")
+    return [name, *(f"{number:,}" for number in numbers), unknown]

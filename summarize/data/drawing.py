@@ -1,0 +1,47 @@
+"""Drawing splits by hash, so that neither the seed nor added rows move a pair."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize.data.pairs import Pairs
+from summarize.data.reader import Grouped
+from summarize.errors import UserError
+from summarize.messages import log
+
+_HELD_OUT = 0.1
+# Validation uses no more by default, so carving more would only waste training pairs.
+_MOST_CARVED = 1000
+
+
+def three_ways(data: Grouped, name: str) -> dict[str, Pairs]:
+    """80/10/10."""
+    lot = (data.groups >> 32) / 2**32
+    split = np.digitize(lot, [1 - 2 * _HELD_OUT, 1 - _HELD_OUT])
+    return _take(data, split, lot, name)
+
+
+def carve(data: Grouped, name: str) -> dict[str, Pairs]:
+    """Training and validation, by other bits: `three_ways` may have made this training split."""
+    lot = (data.groups & 0xFFFFFFFF) / 2**32
+    split = np.digitize(lot, [1 - min(_HELD_OUT, _MOST_CARVED / len(lot))])
+    return {key: pairs for key, pairs in _take(data, split, lot, name).items() if key != "test"}
+
+
+def _take(
+    data: Grouped, split: NDArray[np.integer], lot: NDArray[np.floating], name: str
+) -> dict[str, Pairs]:
+    if not ((split == 0).any() and (split == 1).any()):
+        if (lot == lot[0]).all():
+            raise UserError(
+                f"{name} has only one source, or one value of --split-by, so it cannot be split. "
+                "Add pairs, or name validation pairs with --val-data."
+            )
+        split[lot == lot.min()] = 0
+        if not (split == 1).any():
+            rest = lot[split == 0] if (lot[split == 0] > lot.min()).any() else lot
+            split[lot == rest.max()] = 1
+        log.warning(
+            f"{name} is so small that its hashes left training or validation empty, so the nearest "
+            "pairs were moved there. They may move back when rows are added."
+        )
+    return {key: data.pairs[split == at] for at, key in enumerate(("train", "val", "test"))}

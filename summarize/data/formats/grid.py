@@ -1,0 +1,102 @@
+"""Rows of cells, as in CSV and workbooks: finding the header, and naming the cells under it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import dropwhile, islice
+from typing import Any, NamedTuple
+
+from summarize.data import fields
+from summarize.data.fields import Want
+from summarize.data.table import Row, Table, Unusable, is_blank
+from summarize.messages import log
+
+Cells = tuple[int, Sequence[Any]]
+_ROWS_SEARCHED = 100
+
+
+class Header(NamedTuple):
+    """In order of weight: wants that are met, usual names, filled cells, and coming early."""
+
+    met: int
+    known: int
+    filled: int
+    number: int
+    names: list[str]
+    titles: int
+
+    @property
+    def merit(self) -> tuple[int, int, int, int]:
+        return self.met, self.known, self.filled, -self.number
+
+
+def find_header(rows: Iterable[Cells], wants: Sequence[Want]) -> Header | None:
+    """The row that names the fields. If none does, the likeliest, for the message to list."""
+    best, widest_above = None, 0
+    filled_rows = (row for row in rows if not all(map(is_blank, row[1])))
+    for above, (number, cells) in enumerate(islice(filled_rows, _ROWS_SEARCHED)):
+        names = [cell.strip() if isinstance(cell, str) else "" for cell in cells]
+        named = [name for name in names if name]
+        met = sum(bool(one.candidates(named)) for one in wants)
+        known = len(fields.recognised(named, wants))
+        if known < 2 and len(named) <= widest_above:
+            met = known = 0  # One usual word, under rows as wide as this, is just data.
+        header = Header(met, known, len(named), number, names, above)
+        if best is None or header.merit > best.merit:
+            best = header
+        if met == len(wants) and known > 1:
+            break
+        widest_above = max(widest_above, len(named))
+    return best
+
+
+def as_table(
+    label: str,
+    unit: str,
+    header: Header,
+    read: Callable[[], Iterable[Cells]],
+    separator: str | None = None,
+) -> Table:
+    """Where cells are cut at a `separator`, one too many means that the rest have shifted."""
+    columns = [(at, name) for at, name in enumerate(header.names) if name]
+    width = columns[-1][0] + 1 if columns else 0
+
+    def rows(names: Sequence[str] | None) -> Iterator[Row]:
+        if header.titles:
+            log.info(
+                f"{label}: the header is {unit} {header.number}, and what is above is not read."
+            )
+        # A shift would fill the cell after the last name, if that column is never blank.
+        may_trail = bool(columns) and columns[-1][1] in (names or header.names)
+        previous = header.number
+        for number, cells in dropwhile(lambda row: row[0] <= header.number, read()):
+            if len(columns) == 1:
+                # In a single column a blank is a text, and dropping it would shift all after it.
+                if all(map(is_blank, cells)) and not (separator and cells == [""]):
+                    continue
+                if len(header.names) == 1:
+                    yield from blanks(previous, number)
+                previous = number + sum(_line_breaks(cell) for cell in cells if separator)
+            elif all(map(is_blank, cells)):
+                continue
+            if separator and (
+                not all(map(is_blank, cells[width:]))
+                or (len(cells) > len(header.names) and not may_trail)
+            ):
+                count = f"{len(cells)} cells, and the header has {width}"
+                yield number, Unusable(f"{count}. A text with {separator!r} needs quotes around it")
+            elif len(columns) > 1 and [_stripped(c) for c in cells[:width]] == header.names[:width]:
+                yield number, Unusable("the header again")
+            else:
+                yield number, {name: cells[at] if at < len(cells) else "" for at, name in columns}
+
+    def blanks(after: int, before: int) -> Iterator[Row]:
+        return ((number, {columns[0][1]: ""}) for number in range(after + 1, before))
+
+    return Table(label, unit, [name for _, name in columns], rows)
+
+
+def _stripped(cell: Any) -> Any:
+    return cell.strip().lstrip("\ufeff") if isinstance(cell, str) else cell
+
+
+def _line_breaks(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")

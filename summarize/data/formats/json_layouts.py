@@ -1,0 +1,223 @@
+"""The ways in which a table is written as JSON: lines, an array, and pandas' six `orient`s."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice, zip_longest
+from typing import Any
+
+from summarize.data import fields, limits
+from summarize.data.fields import Want
+from summarize.data.formats.json_stream import Stream, TooDeep, parse
+from summarize.data.source import Source
+from summarize.data.table import Row, Table, Unusable, nothing
+from summarize.errors import UserError
+from summarize.messages import log
+
+Values = Callable[[], Iterator[tuple[int, Any]]]
+_RECORDS_SEARCHED = 20
+_MEMBERS_SEARCHED = 1000
+_SHAPE = 'one object, such as {"chq": "...", "faq": "..."}'
+
+
+def read_json(source: Source, wants: Sequence[Want]) -> Table:
+    first, second = _first_lines(source)
+    if first[0] != "[" and second and (_is_object(first) or _follows_a_bad_line(first, second)):
+        return _records(source, "line", partial(_lines, source))
+    # Line numbers say nothing where all is on one line.
+    layout = _Document(source, wants, "line" if second else "record")
+    if first[0] == "[":
+        return layout.array()
+    if first[0] == "{":
+        return layout.object()
+    return _records(source, "line", partial(_lines, source))
+
+
+def _first_lines(source: Source) -> tuple[str, str]:
+    """The first two that are not blank. The second is left out if the first is too long to hold."""
+    found: list[str] = []
+    with source.text() as file:
+        while len(found) < 2 and (line := file.readline(limits.RECORD_CHARACTERS + 1)):
+            found += filter(None, [line.strip().lstrip("\ufeff")])
+            if found and not line.endswith("\n"):
+                break
+    first, second, *_ = *found, "", ""
+    return first or " ", second
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return line.startswith("{") and parse(line)[1] == len(line)
+    except (ValueError, TooDeep):
+        return False
+
+
+def _follows_a_bad_line(first: str, second: str) -> bool:
+    return _is_object(second) and not first.endswith(("[", ":"))
+
+
+def _lines(source: Source) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(source.lines(), 1):
+        # Files that were joined end to end have a byte-order mark in the middle.
+        if not (text := line.lstrip("\ufeff").strip()):
+            continue
+        try:
+            value, end = parse(text)
+            if end < len(text):
+                raise json.JSONDecodeError("More text after its end", text, end)
+        except TooDeep:
+            raise limits.too_deep(f"{source.name}, line {number}") from None
+        except json.JSONDecodeError as error:
+            value = Unusable(f"not whole JSON ({error.msg}: column {error.colno})")
+        yield number, value
+
+
+def _records(source: Source, unit: str, values: Values) -> Table:
+    def rows(_: Sequence[str] | None) -> Iterator[Row]:
+        for number, value in values():
+            usable = isinstance(value, dict | Unusable)
+            yield number, value if usable else Unusable(f"not a JSON object. It must be {_SHAPE}")
+
+    names: dict[str, str] = {}
+    fault = None
+    for number, row in islice(rows(None), _RECORDS_SEARCHED):
+        if isinstance(row, Unusable):
+            fault = fault or f"{source.name}, {unit} {number}: {row.cause}."
+        else:
+            # A later record may spell a name otherwise; one record may also have both spellings.
+            earlier = set(names.values())
+            names |= {key: plain for key in row if (plain := fields.plain(key)) not in earlier}
+    if not names and fault:
+        raise UserError(f"{fault} No record near the start can be read. Check the file's format.")
+    return Table(source.name, unit, list(names), rows) if names else _unnamed(source, unit, rows)
+
+
+def _unnamed(source: Source, unit: str, rows: Callable[[None], Iterator[Row]]) -> Table:
+    return replace(nothing(source.name), unit=unit, rows=lambda _: rows(None))
+
+
+@dataclass(frozen=True)
+class _Document:
+    """A file that is one JSON value, or several that each span lines."""
+
+    source: Source
+    wants: Sequence[Want]
+    unit: str
+
+    @contextmanager
+    def _stream(self) -> Iterator[Stream]:
+        with self.source.text() as file:
+            yield Stream(file, self.source.name)
+
+    def _children(self, member: str | None = None) -> Iterator[tuple[int, str | None, Any]]:
+        """The number, key and value of each child of the whole, or of one of its members."""
+        with self._stream() as stream:
+            for outer in stream.children() if member is not None else [None]:
+                if outer != member:
+                    stream.skip()
+                    continue
+                for count, key in enumerate(stream.children(), 1):
+                    yield stream.line if self.unit == "line" else count, key, stream.value()
+            stream.finish()
+
+    def _values(self, member: str | None = None) -> Iterator[tuple[int, Any]]:
+        return ((number, value) for number, _, value in self._children(member))
+
+    def _one_after_another(self) -> Iterator[tuple[int, Any]]:
+        with self._stream() as stream:
+            while stream.peek():
+                yield stream.line, stream.value()
+
+    def array(self, member: str | None = None) -> Table:
+        values = partial(self._values, member)
+        _, first = next(values(), (0, None))
+        if isinstance(first, str) and len(self.wants) == 1:
+            table = self._lists(lambda: ((n, [text]) for n, text in values()), ["text"])
+            return replace(table, nameless=True)
+        if not isinstance(first, list):
+            return _records(self.source, self.unit, values)
+        names = [name if isinstance(name, str) else "" for name in first]
+        is_header = all(one.candidates(names) for one in self.wants)
+        if is_header and len(set(fields.recognised(names, self.wants))) > 1:
+            return self._lists(lambda: islice(values(), 1, None), names)
+        table = self._lists(values, [str(at) for at in range(len(first))])
+        if len(first) == 2 and not self._asks_by_place():
+            log.info(
+                f"{table.label} names no fields: each row is read as a source and its summary."
+            )
+            return replace(table, nameless=True)
+        return table
+
+    def _asks_by_place(self) -> bool:
+        return any(one.asked and one.tiers[0][0].isdecimal() for one in self.wants)
+
+    def _lists(self, values: Values, names: Sequence[str]) -> Table:
+        def rows(_: Sequence[str] | None) -> Iterator[Row]:
+            for number, cells in values():
+                if isinstance(cells, list) and len(cells) == len(names):
+                    yield number, dict(zip(names, cells, strict=True))
+                else:
+                    yield number, Unusable(f"not a list of {len(names)} values, as the others are")
+
+        return Table(self.source.name, self.unit, names, rows)
+
+    def object(self) -> Table:
+        if (members := self._survey()) is None:
+            return _records(self.source, "line", self._one_after_another)
+        kinds = {key: kind for key, (kind, _) in members.items()}
+        if kinds.get("columns") == kinds.get("data") == "[":
+            names = [str(name) for _, name in self._values("columns")]
+            return self._lists(partial(self._values, "data"), names)
+        tables = [
+            key for key, (kind, first) in members.items() if kind == "[" and type(first) is dict
+        ]
+        if len(tables) > 1:
+            raise UserError(
+                f"{self.source.name} holds several lists of records ({fields.listed(tables)}). "
+                "Save each as a file of its own, such as train.json."
+            )
+        if tables:
+            return self.array(tables[0])
+        if not members or not set(kinds.values()) <= {"[", "{"}:
+            return _records(self.source, "line", self._one_after_another)
+        first = next(iter(members))
+        if set(kinds.values()) == {"{"} and not self._names_a_field(list(members)):
+            inner = [str(key) for _, key, _ in islice(self._children(first), _MEMBERS_SEARCHED)]
+            if self._names_a_field(inner) or first.isdecimal():
+                return _records(self.source, self.unit, self._values)
+        return Table(
+            self.source.name, "record", list(members), partial(self._columns, list(members))
+        )
+
+    def _names_a_field(self, names: list[str]) -> bool:
+        return any(one.candidates(names) for one in self.wants)
+
+    def _survey(self) -> dict[str, tuple[str, Any]] | None:
+        """Each member's first character and first child. None if the object is itself a record."""
+        members = {}
+        with self._stream() as stream:
+            for key in islice(stream.children(), _MEMBERS_SEARCHED):
+                kind, first = stream.peek(), None
+                if kind in ("[", "{"):
+                    for count, _ in enumerate(stream.children()):
+                        child = stream.value()
+                        first = first if count else child
+                elif self.wants[0].candidates([str(key)]) and "data" not in members:
+                    return None
+                else:
+                    stream.value()
+                members[str(key)] = kind, first
+        return members
+
+    def _columns(self, every: list[str], names: Sequence[str] | None) -> Iterator[Row]:
+        """Each column has a reader of its own, and they go down the file side by side."""
+        names = list(names or every)
+        for number, cells in enumerate(zip_longest(*map(self._children, names)), 1):
+            if None in cells or len({key for _, key, _ in cells}) > 1:
+                raise UserError(
+                    f"{self.source.name}, record {number}: the columns {fields.listed(names)} "
+                    "differ in their length or their keys. Save the file as JSON Lines."
+                )
+            yield number, {name: cell[2] for name, cell in zip(names, cells, strict=True)}

@@ -1,0 +1,107 @@
+"""Data that is already in Python, and what the `datasets` library loads."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from summarize.data.table import Row, Table, Unusable, nothing
+from summarize.errors import UserError
+
+_HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
+_FILE_NAME = re.compile(r".*\.(?:jsonl?|ndjson|[ct]sv|txt|xlsx?|parquet|gz|source|target)", re.I)
+_INSTALL = "Run `make setup EXTRAS=datasets`, or `pip install datasets`."
+
+
+def read_object(label: str, data: Any) -> Table:
+    """A `Dataset`, a data frame, a dict of columns, or any iterable of pairs or of dicts."""
+    if getattr(data, "column_names", None) and hasattr(data, "with_format"):
+        return _dataset(label, data)
+    if hasattr(data, "columns") and hasattr(data, "to_dict"):
+        data = data.to_dict("records")
+    elif isinstance(data, Mapping):
+        columns = list(data.values())
+        sized = all(
+            hasattr(column, "__len__") and not isinstance(column, str) for column in columns
+        )
+        if not sized or len(set(map(len, columns))) > 1:
+            raise UserError(f"{label} is a dict, but not of splits or of columns of one length.")
+        data = [dict(zip(data, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    if not isinstance(data, Iterable) or isinstance(data, bytes):
+        raise UserError(f"{label} is of type {type(data).__name__}. Give a path, or pairs.")
+    items = data if isinstance(data, Sequence) else list(data)
+    if not items:
+        return nothing(label)
+    named = isinstance(items[0], Mapping)
+
+    def rows(_: Sequence[str] | None) -> Iterator[Row]:
+        for index, item in enumerate(items):
+            if named and isinstance(item, Mapping):
+                yield index, {str(key): value for key, value in item.items()}
+            elif not named and isinstance(item, tuple | list) and len(item) == 2:
+                yield index, {"source": item[0], "target": item[1]}
+            else:
+                yield index, Unusable("not a dict" if named else "not a (source, summary) pair")
+
+    names = list(map(str, items[0])) if named else ["source", "target"]
+    return Table(label, "index", names, rows, nameless=not named)
+
+
+def _dataset(label: str, data: Any) -> Table:
+    def rows(names: Sequence[str] | None) -> Iterator[Row]:
+        chosen = data.select_columns(list(dict.fromkeys(names))) if names else data
+        batches = chosen.with_format(None).iter(batch_size=256)
+        found = (
+            dict(zip(batch, cells, strict=True))
+            for batch in batches
+            for cells in zip(*batch.values(), strict=True)
+        )
+        return enumerate(found)
+
+    return Table(label, "index", list(data.column_names), rows)
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    return (folder / "dataset_dict.json").is_file() or all(
+        (folder / name).is_file() for name in ("dataset_info.json", "state.json")
+    )
+
+
+def load_saved_dataset(folder: Path) -> Any:
+    try:
+        import datasets
+    except ImportError:
+        raise UserError(f"{folder} was saved by the datasets library. {_INSTALL}") from None
+    try:
+        return datasets.load_from_disk(str(folder.resolve()))
+    except Exception as error:  # Its own kinds, Arrow's and JSON's.
+        raise UserError(f"{folder} is damaged ({_gist(error)}). Save it again.") from error
+
+
+def may_be_on_hub(name: str, has_config: bool) -> bool:
+    """A mistyped path must not be sent to the Hub as a name."""
+    owner, slash, _ = name.partition("/")
+    if not _HUB_NAME.fullmatch(name) or _FILE_NAME.fullmatch(name):
+        return False
+    return has_config or (bool(slash) and not Path(owner).exists())
+
+
+def load_from_hub(name: str, config: str | None) -> Any:
+    absent = f"There is no file or folder {name}"
+    try:
+        import datasets
+    except ImportError:
+        raise UserError(
+            f"{absent}. Check the path. For a data set on the Hub: {_INSTALL}"
+        ) from None
+    try:
+        return datasets.load_dataset(name, config)
+    except Exception as error:  # Its own kinds, and those of the Hub's client.
+        raise UserError(
+            f"{absent}, and no such data set came from the Hub ({_gist(error)}). Check the path, "
+            "or the name, --data-config and the network; a gated one needs `hf auth login`."
+        ) from error
+
+
+def _gist(error: Exception) -> str:
+    return " ".join((str(error).strip() or type(error).__name__).splitlines()[:2])[:400].rstrip(".")

@@ -1,0 +1,52 @@
+"""Parquet files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from summarize.data import limits
+from summarize.data.fields import Want
+from summarize.data.source import Source
+from summarize.data.table import Row, Table
+from summarize.errors import UserError
+
+# Few, because one stored text can stand for any number of rows.
+_ROWS_AT_ONCE = 16
+_LEAST_BYTES_A_ROW = 16
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # Arrow raises its own kinds, and several of Python's.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        raise UserError(
+            f"{name} cannot be read as Parquet ({cause}). Copy it again, or save it as JSON Lines."
+        ) from error
+
+
+def read_parquet(source: Source, file: BinaryIO, _: Sequence[Want]) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    with _reading(source.name):
+        parquet, size = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False), source.size
+        facts, columns = parquet.metadata, parquet.schema_arrow.names
+        declared = sum(facts.row_group(at).total_byte_size for at in range(facts.num_row_groups))
+        limits.check_expansion(
+            source.name, size, max(declared, _LEAST_BYTES_A_ROW * facts.num_rows)
+        )
+
+    def rows(names: Sequence[str] | None) -> Iterator[Row]:
+        wanted, done, expanded = names and list(dict.fromkeys(names)), 0, 0
+        with _reading(source.name):
+            for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=wanted, use_threads=False):
+                found = batch.to_pylist()
+                expanded += sum(len(v) for row in found for v in row.values() if isinstance(v, str))
+                limits.check_expansion(source.name, size, expanded)
+                yield from enumerate(found, done + 1)
+                done += len(found)
+
+    return Table(source.name, "row", columns, rows)

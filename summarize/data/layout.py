@@ -1,0 +1,167 @@
+"""What a name stands for: one table, or the tables of each split."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from summarize.data import fields
+from summarize.data.formats import objects
+from summarize.errors import UserError
+from summarize.messages import log
+
+SPLITS = ("train", "val", "test")
+WHOLE = "all"
+_NAMES = {"train": ("train",), "val": ("val", "valid", "validation", "dev"), "test": ("test",)}
+# In order of preference, where a folder has one split in several formats.
+_TEXT = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".source", ".txt")
+_ENDINGS = (*(end + gz for end in _TEXT for gz in ("", ".gz")), ".parquet", ".xlsx")
+# Training data in two halves. QFCL's generator spells them without the r, and people who correct
+# that often rename only one.
+_QFCL = (("contrast.noperturb", "contrast.nopeturb"), ("contrast.perturb", "contrast.peturb"))
+_ECL = (("train_no_perturbation.json",), ("train_perturbation.json",))
+HALVES = {name for half in (*_QFCL, *_ECL) for name in half}
+_SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
+
+
+class Given(NamedTuple):
+    """Data that is a Python object."""
+
+    label: str
+    data: Any
+
+
+Part = Path | Given
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`parts` has the splits that exist, or only `WHOLE`. `unread` has other copies of a split."""
+
+    name: str
+    parts: dict[str, list[Part]]
+    unread: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_whole(self) -> bool:
+        return WHOLE in self.parts
+
+    def split(self, name: str) -> list[Part]:
+        """That split; or all of the data, if it has none."""
+        if self.is_whole:
+            return self.parts[WHOLE]
+        if name not in self.parts:
+            held = fields.listed(self.unread.get(WHOLE, []))
+            raise UserError(
+                f"{self.name} has no {name} split (it holds: {held}). Add a file such as "
+                f"{name}.jsonl or {name}.csv, or name one file."
+            )
+        if unread := self.unread.get(name):
+            used = self.parts[name][0]
+            shown = used if isinstance(used, Path) else used.label
+            log.warning(f"Not reading {', '.join(unread)}: {shown} gives the {name} split.")
+        return self.parts[name]
+
+
+def locate(data: str | os.PathLike[str]) -> Path | None:
+    """The file or folder that `data` names. `sample` is the bundled data, unless it is a path."""
+    path = Path(os.path.expanduser(data))  # noqa: PTH111 (Path's own raises on an unknown user)
+    if path.exists():
+        return path
+    if data == "sample":
+        installed = Path(__file__).with_name("sample")
+        return installed if installed.is_dir() else Path(__file__).parents[2] / "data" / "sample"
+    return None
+
+
+def lasting_name(data: str) -> str:
+    """A name that means the same data from any folder."""
+    return str(path.resolve()) if (path := locate(data)) else data
+
+
+def find(data: Any, hub_config: str | None = None, label: str = "data") -> Layout:
+    """`label` is what messages call a Python object."""
+    if not isinstance(data, str | os.PathLike):
+        return _of_object(label, data)
+    name = os.fspath(data)
+    if (path := locate(data)) is None:
+        if Path(name).name == "meqsum":
+            remedy = "Run `summarize prepare meqsum --out DIR` first."
+        elif isinstance(data, str) and objects.may_be_on_hub(name, hub_config is not None):
+            return _of_object(name, objects.load_from_hub(name, hub_config))
+        else:
+            remedy = "Check the path."
+        raise UserError(f"There is no file or folder {name}. {remedy}")
+    if not path.is_dir():
+        return Layout(str(path), {WHOLE: [path]})
+    if objects.is_saved_dataset(path):
+        return _of_object(str(path), objects.load_saved_dataset(path))
+    found = of_folder(path)
+    # A clone of a data set on the Hub keeps its files one level down.
+    if not found.parts and (path / "data").is_dir() and (path / "README.md").exists():
+        return inner if (inner := of_folder(path / "data")).parts else found
+    return found
+
+
+def _of_object(label: str, data: Any) -> Layout:
+    keys = {str(key).lower(): key for key in data} if isinstance(data, Mapping) else {}
+    present = {split: [keys[n] for n in _NAMES[split] if n in keys] for split in SPLITS}
+    if not any(present.values()) and not (keys and hasattr(data, "column_names")):
+        return Layout(label, {WHOLE: [Given(label, data)]})
+    parts: dict[str, list[Part]] = {
+        split: [Given(f"{label}[{names[0]}]", data[names[0]])]
+        for split, names in present.items()
+        if names
+    }
+    if others := [str(key) for key in data if not any(key in names for names in present.values())]:
+        log.info(f"Not reading these splits of {label}: {', '.join(others)}.")
+    unread = {split: list(map(str, names[1:])) for split, names in present.items()}
+    return Layout(label, parts, unread | {WHOLE: list(keys)})
+
+
+def of_folder(folder: Path) -> Layout:
+    paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    parts: dict[str, list[Part]] = {}
+    unread = {WHOLE: [path.name for path in paths]}
+    for split in SPLITS:
+        if copies := _copies(split, [path for path in paths if not path.is_dir()]):
+            parts[split] = list(copies[0])
+            unread[split] = [path.name for copy in copies[1:] for path in copy]
+    return Layout(str(folder), parts, unread)
+
+
+def _copies(split: str, paths: list[Path]) -> list[list[Path]]:
+    """The files of each copy of the split, the preferred one first."""
+    by_name: dict[str, list[Path]] = {}
+    for path in paths:
+        # A lone .target stands in for its .source, so that the message names what is missing.
+        name = _SHARD.sub("-*", path.name.lower()).replace(".target", ".source")
+        by_name.setdefault(name, []).append(path)
+    for name in [name for name in by_name if name.endswith(".source") and f"{name}.gz" in by_name]:
+        del by_name[f"{name}.gz"]
+
+    def halves(layout: tuple[tuple[str, ...], ...]) -> list[list[Path]]:
+        spelt = [[by_name[name][0] for name in half if name in by_name] for half in layout]
+        return [[half[0] for half in spelt if half], *([path] for h in spelt for path in h[1:])]
+
+    found = []
+    for name in _NAMES[split]:
+        for ending in _ENDINGS:
+            same = by_name.get(name + ending, [])
+            found += [same[:1]] if ".source" in ending else [[path] for path in same]
+            found.append(_whole_set(by_name.get(f"{name}-*{ending}", [])))
+            if (name, ending) == ("train", ".jsonl"):
+                found += halves(_ECL)
+    return [copy for copy in (halves(_QFCL) if split == "train" else []) + found if copy]
+
+
+def _whole_set(shards: list[Path]) -> list[Path]:
+    numbered = [(match, path) for path in shards if (match := _SHARD.search(path.name.lower()))]
+    if any(int(match[2]) != len(shards) for match, _ in numbered):
+        raise UserError(
+            f"{shards[0]} is one of {int(numbered[0][0][2])} files, and {len(shards)} are there. "
+            "Copy the whole set, and only it."
+        )
+    return [path for _, path in sorted(numbered, key=lambda pair: int(pair[0][1]))]

@@ -1,0 +1,89 @@
+"""`prepare FILE`: the split that `train` would draw, as three files."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from summarize.config import Reading
+from summarize.data import drawing, fields
+from summarize.data.formats.json_stream import Number
+from summarize.data.layout import WHOLE, find, of_folder
+from summarize.data.reader import Reader
+from summarize.data.table import Unusable, is_blank
+from summarize.errors import UserError
+from summarize.files import json_line, make_folder, write_lines
+from summarize.messages import log
+
+
+def prepare(
+    data: str, out: Path, reading: Reading, by: str | None, *, overwrite: bool = False
+) -> dict[str, int]:
+    """Write the files, with each row's other fields, and return the number of pairs in each."""
+    layout = find(data, reading.data_config)
+    if not (layout.is_whole or set(layout.parts) == {"train"}):
+        layout.split("train")
+        raise UserError(f"{layout.name} is split already. Give it to `train`, or name one file.")
+    parts, others = layout.split("train"), list[bytes]()
+    paths = {name: out / f"{name}.jsonl" for name in ("train", "val", "test")}
+    if any(isinstance(p, Path) and p.resolve() in map(Path.resolve, paths.values()) for p in parts):
+        raise UserError(f"Writing to {out} would replace the input, {data}. Choose another --out.")
+    check_nothing_hidden(out, list(paths.values()))
+    if not overwrite and (taken := [path.name for path in paths.values() if path.exists()]):
+        raise UserError(
+            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
+        )
+
+    def keep(row: Mapping[str, Any], names: Sequence[str]) -> None:
+        used = {fields.plain(name) for name in names if name not in row}
+        rest = {
+            f"original_{key}" if key in ("chq", "faq") else key: _for_json(value)
+            for key, value in row.items()
+            if key not in names and fields.plain(key) not in used
+        }
+        others.append(json.dumps(rest).encode())
+
+    splits = drawing.three_ways(Reader(reading).grouped(parts, by, keep), layout.name)
+    make_folder(out)
+    for name, pairs in splits.items():
+        rows = (
+            p._asdict() | json.loads(others[at]) for p, at in zip(pairs, pairs.rows, strict=True)
+        )
+        if pairs:
+            write_lines(paths[name], map(json_line, rows))
+        else:
+            paths[name].unlink(missing_ok=True)
+            log.warning(f"No pair fell to the {name} split, so {paths[name]} is not written.")
+    return {paths[name].name: len(pairs) for name, pairs in splits.items() if pairs}
+
+
+def check_nothing_hidden(out: Path, ours: Sequence[Path]) -> None:
+    """Refuse a folder in which another file would compete with ours for a split."""
+    if not out.is_dir():
+        return
+    layout = of_folder(out)
+    unread = (
+        out / name for split, names in layout.unread.items() if split != WHOLE for name in names
+    )
+    present = [*(part for parts in layout.parts.values() for part in parts), *unread]
+    if other := next((path for path in present if path not in ours), None):
+        raise UserError(
+            f"{other} is other data, which the new files would hide. Choose another --out."
+        )
+
+
+def _for_json(value: Any) -> Any:
+    value = value.value if isinstance(value, Unusable) else value
+    if isinstance(value, Number):
+        # A number that would not be written back the same stays the text that it was.
+        number = json.loads(value) if len(value) < 100 else None
+        return number if json.dumps(number) == value else str(value)
+    if isinstance(value, dict):
+        return {str(key): _for_json(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_for_json(inner) for inner in value]
+    if isinstance(value, str | int):
+        return value
+    if is_blank(value):
+        return None
+    return value if isinstance(value, float) and abs(value) < float("inf") else str(value)

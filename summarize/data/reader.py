@@ -1,0 +1,181 @@
+"""The one reader: tables become pairs, and every row that cannot is accounted for."""
+
+import hashlib
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize.config import Reading
+from summarize.data import fields
+from summarize.data.fields import Want
+from summarize.data.formats import aligned, open_table
+from summarize.data.formats.objects import read_object
+from summarize.data.layout import HALVES, Part
+from summarize.data.pairs import Pair, Pairs, Store
+from summarize.data.source import Source
+from summarize.data.table import Row, Table, Unusable, is_blank, text_of, value_of
+from summarize.errors import UserError
+from summarize.messages import log
+
+_FAULTS_NAMED = 5
+_FAULTS_COUNTED = 1000
+Keep = Callable[[Mapping[str, Any], Sequence[str]], None]
+
+
+class Grouped(NamedTuple):
+    pairs: Pairs
+    # For each pair, 64 bits that are the same for all pairs that must stay in one split.
+    groups: NDArray[np.uint64]
+
+
+@contextmanager
+def open_part(part: Part, wants: Sequence[Want], encoding: str | None) -> Iterator[Table]:
+    if not isinstance(part, Path):
+        yield read_object(*part)
+    elif aligned.is_aligned(part):
+        yield aligned.read_aligned(*(Source.of_file(p, encoding) for p in aligned.sides(part)))
+    else:
+        with open_table(Source.of_file(part, encoding), wants) as table:
+            yield table
+
+
+class Faults:
+    """A table's unusable rows: the first few by place, and a count of all."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._named, self.count = table, list[str](), 0
+
+    def add(self, number: int, fault: Unusable) -> None:
+        self.count += 1
+        if self.count <= _FAULTS_NAMED:
+            self._named.append(f"{self._table.place(number)}: {fault.cause}.")
+
+    @property
+    def enough(self) -> bool:
+        return self.count >= _FAULTS_COUNTED
+
+    def listing(self, whole: bool = True) -> str:
+        rest = self.count - len(self._named)
+        more = [f"And {'' if whole else 'at least '}{rest:,} more."] if rest else []
+        return "\n".join(self._named + more)
+
+
+class Reader:
+    """`own` has the field names of the run in hand, which are tried first."""
+
+    def __init__(self, reading: Reading, own: Reading | None = None) -> None:
+        self._reading, self._wants = reading, fields.for_pairs(reading, own)
+        self._names: list[tuple[str, ...]] = []
+        self.warnings: list[str] = []
+
+    @property
+    def field_names(self) -> dict[str, str]:
+        """The two field settings, if all that was read agrees on them."""
+        if len({tuple(map(fields.plain, names)) for names in self._names}) != 1:
+            return {}
+        return dict(zip(("source_field", "target_field"), self._names[0], strict=True))
+
+    def pairs(self, parts: Sequence[Part]) -> Pairs:
+        return self._read(parts, self._wants, None, None).pairs
+
+    def grouped(self, parts: Sequence[Part], by: str | None, keep: Keep | None = None) -> Grouped:
+        """`keep` is given each usable row whole, and the names of its source and summary."""
+        group = [fields.want("group", "--split-by", by)] if by else []
+        return self._read(parts, self._wants + group, array("Q"), keep)
+
+    def _read(
+        self,
+        parts: Sequence[Part],
+        wants: list[Want],
+        groups: "array[int] | None",
+        keep: Keep | None,
+    ) -> Grouped:
+        store, ends, labels = Store(), [], []
+        for part in parts:
+            with open_part(part, wants[:2], self._reading.encoding) as table:
+                labels.append(table.label)
+                store.begin(f"{table.label}, {table.unit}")
+                for number, texts in self._usable(table, wants, keep):
+                    store.add(texts[:2], number)
+                    if groups is not None:
+                        groups.append(_hash(texts[2] if len(texts) > 2 else texts[0]))
+            ends.append(len(store))
+        if not len(store):
+            raise UserError(f"{labels[0]} holds no pairs. Add some, or name other data.")
+        found = Grouped(Pairs(store), np.asarray(groups or [], np.uint64))
+        if len(parts) == 2 and isinstance(parts[0], Path) and parts[0].name.lower() in HALVES:
+            return _once_each(found, ends[0], [Path(label).name for label in labels])
+        return found
+
+    def _usable(
+        self, table: Table, wants: list[Want], keep: Keep | None
+    ) -> Iterator[tuple[int, list[str]]]:
+        names = self._choose(table, wants)
+        faults, empty, skipping = Faults(table), 0, self._reading.skip_invalid
+        for row in table.rows(None if keep else names):
+            number, content = row
+            try:
+                texts = [text_of(table, row, names[0]), text_of(table, row, names[1])]
+                texts += [_group_of(table, row, name) for name in names[2:]]
+            except Unusable as fault:
+                if not isinstance(content, Unusable) and all(map(is_blank, content.values())):
+                    empty += 1
+                    continue
+                faults.add(number, fault)
+                if faults.enough and not skipping:
+                    break
+                continue
+            if keep and not isinstance(content, Unusable):
+                keep(content, names[:2])
+            yield number, texts
+
+        rows = f"{faults.count:,} unusable row{'s' * (faults.count > 1)}"
+        if faults.count and not skipping:
+            raise UserError(
+                f"{faults.listing(whole=not faults.enough)}\nCorrect or remove such rows, or pass "
+                "--skip-invalid to go on without them."
+            )
+        if faults.count:
+            self.warnings.append(f"Skipped {rows} of {table.label} (--skip-invalid).")
+            log.warning(f"{self.warnings[-1]}\n{faults.listing()}")
+        if empty:
+            log.info(f"{table.label}: skipped {empty:,} with neither a source nor a summary.")
+
+    def _choose(self, table: Table, wants: list[Want]) -> list[str]:
+        names = table.choose(wants[:2]) + (table.choose(wants[2:]) if wants[2:] else [])
+        if not table.nameless:
+            chosen = tuple(names[:2])
+            guessed = not all(one.asked for one in wants[:2]) and chosen != ("chq", "faq")
+            if guessed and chosen not in self._names:
+                log.info(
+                    f"{table.label}: the source is {names[0]!r}, and the summary {names[1]!r}."
+                )
+            self._names.append(chosen)
+        return names
+
+
+def _group_of(table: Table, row: Row, name: str) -> str:
+    """Dates and other values that are no texts can still name a group."""
+    value = value_of(row[1], name)
+    value = value.value if isinstance(value, Unusable) else value
+    return text_of(table, row, name) if isinstance(value, str) or is_blank(value) else str(value)
+
+
+def _hash(text: str) -> int:
+    """Users' splits depend on this: it must never change."""
+    plain = " ".join(text.casefold().split())
+    return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8], "big")
+
+
+def _once_each(both: Grouped, cut: int, names: list[str]) -> Grouped:
+    """Two halves of one split, without the second's copies of pairs in the first."""
+    known: set[Pair] = set(both.pairs[:cut])
+    new = np.array([True] * cut + [pair not in known for pair in both.pairs[cut:]], bool)
+    again = f"; {(~new).sum()} in both count once" if not new.all() else ""
+    log.info(f"Reading both {names[0]} ({cut}) and {names[1]} ({len(new) - cut}){again}.")
+    return Grouped(both.pairs[new], both.groups[new] if len(both.groups) else both.groups)

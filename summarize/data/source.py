@@ -1,0 +1,102 @@
+"""A file's bytes and text, which can be read more than once, also from a pipe or through gzip."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import BinaryIO, Self, TextIO
+
+from summarize import charsets
+from summarize.data import limits
+from summarize.errors import UserError
+
+_CHUNK = 1 << 20
+
+
+class Source:
+    def __init__(self, name: str, content: Path | bytes, legacy: str | None = None) -> None:
+        self.name, self._content, self._legacy = name, content, legacy
+        with self.stored() as file:
+            self.gzipped = file.read(2) == b"\x1f\x8b"
+        self.suffix = Path(name.lower().removesuffix(".gz")).suffix
+
+    @classmethod
+    def of_file(cls, path: Path, legacy: str | None = None) -> Self:
+        try:
+            with path.open("rb") as file:
+                if not path.is_file():
+                    return cls.of_stream(str(path), file, legacy)
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        return cls(str(path), path, legacy)
+
+    @classmethod
+    def of_stream(cls, name: str, stream: BinaryIO, legacy: str | None = None) -> Self:
+        held = io.BytesIO()
+        while chunk := stream.read(_CHUNK):
+            if held.tell() + len(chunk) > limits.PIPE_BYTES:
+                raise UserError(
+                    f"{name} gives more than the limit of {limits.PIPE_BYTES // 10**6:,} MB for a "
+                    "pipe. Save it as a file."
+                )
+            held.write(chunk)
+        return cls(name, held.getvalue(), legacy)
+
+    @property
+    def size(self) -> int:
+        content = self._content
+        return len(content) if isinstance(content, bytes) else content.stat().st_size
+
+    def stored(self) -> BinaryIO:
+        content = self._content
+        return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+    def _chunks(self) -> Iterator[bytes]:
+        with self.stored() as stored:
+            file, expanded = gzip.GzipFile(fileobj=stored) if self.gzipped else stored, 0
+            try:
+                while chunk := file.read(_CHUNK):
+                    expanded += len(chunk)
+                    limits.check_expansion(self.name, stored.tell(), expanded)
+                    yield chunk
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise UserError(
+                    f"{self.name} is a damaged or cut-off gzip file ({error}). Copy it again."
+                ) from None
+
+    @cached_property
+    def head(self) -> bytes:
+        return next(self._chunks(), b"")[:4096]
+
+    @cached_property
+    def encoding(self) -> str:
+        """Finding it reads all of the file, so damage and bombs show before anything is kept."""
+        return charsets.detect(self._chunks, self.name, self._legacy)
+
+    @contextmanager
+    def text(self, newline: str | None = None) -> Iterator[TextIO]:
+        encoding = self.encoding
+        with self.stored() as stored:
+            file = gzip.GzipFile(fileobj=stored) if self.gzipped else stored
+            with io.TextIOWrapper(file, encoding, newline=newline) as text:
+                yield text
+
+    def lines(self) -> Iterator[str]:
+        """Each with its own end. Only LF, CRLF and CR end a line."""
+        with self.text(newline="") as file:
+            read = partial(file.readline, limits.RECORD_CHARACTERS + 3)
+            for number, line in enumerate(iter(read, ""), 1):
+                if len(line) > limits.RECORD_CHARACTERS < len(line.rstrip("\r\n")):
+                    raise limits.too_long(f"{self.name}, line {number}")
+                yield line
+
+    def opening(self) -> str:
+        """The text's start, from its first character that is not white space."""
+        with self.text() as file:
+            while chunk := file.read(4096):
+                if chunk := chunk.lstrip().lstrip("\ufeff"):
+                    return chunk + file.read(200)
+        return ""

@@ -1,0 +1,91 @@
+"""What every format is read into: named fields, and rows that know their place."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from summarize.data import fields, limits
+from summarize.data.fields import Want
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass
+class Unusable(Exception):
+    """Stands for a row, or for one of its values, that gives no text. `value` is what is there."""
+
+    cause: str
+    value: Any = None
+
+
+Row = tuple[int, Mapping[str, Any] | Unusable]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows(names)` may leave out the fields that are not named; `rows(None)` has them all.
+
+    A row's number counts in `unit`s. A `nameless` table has just a source and a summary.
+    """
+
+    label: str
+    unit: str
+    fields: Sequence[str]
+    rows: Callable[[Sequence[str] | None], Iterator[Row]]
+    nameless: bool = False
+
+    def place(self, number: int) -> str:
+        return f"{self.label}, {self.unit} {number}"
+
+    def choose(self, wants: Sequence[Want]) -> list[str]:
+        if self.nameless and all(one.role != "group" for one in wants):
+            return [self.fields[0 if one.role == "source" else -1] for one in wants]
+        return fields.choose(self.fields, wants, self.label)
+
+
+def nothing(label: str) -> Table:
+    return Table(label, "line", ["source", "target"], lambda _: iter(()), nameless=True)
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def value_of(row: Mapping[str, Any] | Unusable, name: str) -> Any:
+    if isinstance(row, Unusable):
+        raise Unusable(row.cause)
+    if name in row:
+        return row[name]
+    alike = [key for key in row if fields.plain(key) == fields.plain(name)]
+    if len(alike) != 1:
+        raise Unusable(f"no field {name!r} (found: {fields.listed(list(row))})")
+    return row[alike[0]]
+
+
+def text_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -> str:
+    """The field's stripped text. Raises `Unusable` if it has none."""
+    value = value_of(row[1], name)
+    if isinstance(value, str):
+        if len(value) > limits.RECORD_CHARACTERS:
+            raise limits.too_long(table.place(row[0]))
+        if not value.isascii() and _SURROGATE.search(value):
+            cause = "holds half of a character (a lone \\ud800-\\udfff escape, often a cut emoji)"
+        elif (text := value.strip()) or may_be_blank:
+            return text
+        else:
+            cause = "is blank"
+    elif isinstance(value, Integral) and not isinstance(value, bool):
+        return str(value)
+    elif isinstance(value, Unusable):
+        cause = value.cause
+    elif is_blank(value):
+        cause = "is null"
+    else:
+        kinds = {bool: "true or false", dict: "an object", float: "a number", list: "a list"}
+        cause = f"is {kinds.get(type(value), f'of type {type(value).__name__}')}, not text"
+    raise Unusable(f"the field {name!r} {cause}")

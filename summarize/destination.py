@@ -1,0 +1,158 @@
+"""Claiming the folder that a run writes, and clearing an earlier run from it."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, SoftFileLock, Timeout
+
+from summarize import runs
+from summarize.config import Config
+from summarize.errors import UserError
+from summarize.evaluation import report
+from summarize.files import json_line, make_folder, write_json, write_text
+from summarize.messages import log
+
+_LOCK = ".lock"
+_FILES = ("config.toml", "metrics.jsonl", "split.json")
+# What a run writes in its folders. config.json goes first, since it marks a model as whole.
+_FOLDERS = {
+    "model": (
+        *("config.json", "generation_config.json", "summarize.json", "model*.safetensors*"),
+        *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "chat_template.*"),
+        *("vocab.json", "vocab.txt", "merges.txt", "spiece.model", "sentencepiece.*", "*.spm"),
+    ),
+    "val": report.FILES,
+    "test": report.FILES,
+    "checkpoints": ("step-*", ".step-*"),
+}
+_STAGING = (".model.new", ".model.old")
+
+
+class Destination:
+    """Holds the run's lock until it is left. Only the first process uses one."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lock: Any = None
+        self._path = Path(config.out).expanduser() if config.out else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._lock is not None:
+            self._lock.release()
+
+    def claim(self) -> Path | None:
+        """Check the folder, and write nothing new. The result is the run to resume, if any."""
+        config = self._config
+        if config.resume and config.overwrite:
+            raise UserError("--resume continues a run, and --overwrite discards it. Pass only one.")
+        if config.resume and self._path is None and runs.is_run(runs.LATEST):
+            self._path = runs.LATEST.with_name(runs.LATEST.resolve().name)
+            if not runs.is_run(self._path):
+                self._path = runs.LATEST.resolve()
+        if (out := self._path) is None:
+            return None
+        runs.check_free(out, (), config.overwrite)
+        if not runs.is_run(out):
+            if taken := [name for name in (*_FILES, *_FOLDERS) if (out / name).exists()]:
+                raise UserError(
+                    f"{out} is not a run, and its {', '.join(taken)} would be lost. "
+                    "Choose another --out."
+                )
+            return None
+        self._take_lock(out)
+        state = runs.read_record(out).get("state")
+        if config.resume:
+            return None if state == "starting" else out
+        if not config.overwrite:
+            go_on = "" if state == "finished" else " --resume to continue it, or"
+            raise UserError(
+                f"{out} already holds a run. Choose another --out, or pass{go_on} --overwrite to "
+                "replace it."
+            )
+        model = runs.model_location(config.model)
+        for used in filter(None, (model, config.data, config.val_data, config.test_data)):
+            path = Path(used).expanduser().resolve()
+            if any(path.is_relative_to((out / name).resolve()) for name in (*_FILES, *_FOLDERS)):
+                raise UserError(
+                    f"Overwriting {out} would delete {used}, which this run reads. "
+                    "Choose another --out."
+                )
+        return None
+
+    @property
+    def path(self) -> Path:
+        """Where the run is, or the folder in which it will be made."""
+        return self._path or runs.LATEST.parent
+
+    def start(
+        self, config: Config, record: Mapping[str, Any], drawn: Mapping[str, Any] | None
+    ) -> Path:
+        """Begin a new run. A kill at any point leaves a folder that --resume starts afresh."""
+        if self._path is None:
+            model = Path(config.model)
+            self._path = runs.new_folder("continued" if runs.is_run(model) else model.name)
+            _point_latest_at(self._path)
+        make_folder(run := self._path)
+        self._take_lock(run)
+        if self.claim():  # Another run came and went while the model was loading.
+            raise UserError(f"Another run has just written {run}. Repeat the command to resume it.")
+        version = {"format_version": runs.FORMAT_VERSION}
+        write_json(run / "run.json", version | {"state": "starting"})
+        for name in (*_FILES, *_STAGING):
+            _remove(run / name)
+        for name in _FOLDERS:
+            clear(run / name)
+        write_text(run / "config.toml", config.to_toml())
+        if drawn:
+            write_text(run / "split.json", json_line(drawn))
+        write_json(run / "run.json", {**version, "state": "training", **record})
+        return run
+
+    def _take_lock(self, run: Path) -> None:
+        if self._lock is not None:
+            return
+        # The system drops this lock when its holder dies, so a kill leaves none behind.
+        lock = FileLock(run / _LOCK)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            stale = f", or delete {lock.lock_file}" if isinstance(lock, SoftFileLock) else ""
+            raise UserError(
+                f"Another run is using {run}. Choose another --out, or end that run{stale}."
+            ) from None
+        except NotImplementedError:
+            log.warning(f"{run} is on a file system without locks. Start no second run in it.")
+        self._lock = lock
+
+
+def clear(folder: Path) -> None:
+    """Remove what a run wrote in one of its folders, and the folder if that was all."""
+    if folder.is_symlink() and folder.name != "checkpoints":
+        folder.unlink()  # What it points to is not this run's.
+    for pattern in _FOLDERS[folder.name]:
+        for path in list(folder.glob(pattern)):
+            _remove(path)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _point_latest_at(run: Path) -> None:
+    try:
+        if runs.LATEST.is_symlink():
+            runs.LATEST.unlink()
+        runs.LATEST.symlink_to(run.name, target_is_directory=True)
+    except OSError as error:
+        log.warning(f"{runs.LATEST} does not point to this run: {error.strerror}.")

@@ -1,0 +1,97 @@
+"""What --resume keeps of a run, what it may change, and the command that asks for it."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from summarize import runs
+from summarize.config import Config, flag, parse
+from summarize.errors import UserError
+from summarize.processes import Processes, device_type, launcher_says
+
+# These change the gradient by rounding and by dropout's draws at most. Where the pairs are and how
+# they are stored does not matter either, since the pairs themselves are compared.
+_FREE = {
+    *("device", "precision", "max_tokens", "gradient_checkpointing"),
+    *("out", "resume", "overwrite", "save_every", "save_minutes"),
+    *("data", "val_data", "test_data", "data_config"),
+    *("source_field", "target_field", "encoding", "skip_invalid"),
+}
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A run as it was left."""
+
+    path: Path
+    config: Config
+    record: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(path, runs.read_config(path), runs.read_record(path))
+
+    def settings(
+        self, given: Mapping[str, Any], processes: Processes, objects: list[str]
+    ) -> Config:
+        """The run's own settings, except for those given again, and data given as `objects`."""
+        own = self.config.model_dump(exclude_none=True, exclude=set(objects))
+        lacking = set(self.record.get("data_objects", [])) - {*objects, *given}
+        if lacking and self.record["state"] != "finished":
+            raise UserError(
+                f"{self.path} was given its {', '.join(sorted(lacking))} in Python. Call "
+                "summarize.train with the same pairs, and with resume=True."
+            )
+        device = given.get("device", "auto" if processes.launched else self.config.device)
+        if device != self.config.device and device_type(device) != self.config.device:
+            own = {k: v for k, v in own.items() if k not in ("device", "precision", "max_tokens")}
+        return parse(Config, own | dict(given))
+
+    def check(self, config: Config, data: Mapping[str, Any] | None) -> None:
+        """Refuse what would make this another run. `data` is as run.json has it, if it was read."""
+        then, now = (c.model_dump(exclude=_FREE) for c in (self.config, config))
+        now["model"] = runs.lasting_name(config.model)
+        then["model"] = runs.lasting_name(self.config.model)
+        found = [
+            f"{flag(name)} was {_shown(then[name])}, and is now {_shown(now[name])}"
+            for name in then
+            if then[name] != now[name]
+        ]
+        for split in ("train", "val", "test") if data is not None else ():
+            old, new = (d.get(split, {"pairs": 0}) for d in (self.record["data"], data or {}))
+            if old["pairs"] != new["pairs"]:
+                found.append(
+                    f"the {split} data had {old['pairs']:,} pairs, and has {new['pairs']:,}"
+                )
+            elif old != new:
+                found.append(f"the {split} data has other texts, or another order")
+        if found:
+            raise UserError(
+                f"{self.path} cannot be resumed, because these have changed:\n"
+                + "".join(f"  {line}\n" for line in found)
+                + "Put them back, or start a new run with another --out."
+            )
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value is None else repr(value)
+
+
+def command(run: Path, config: Config, processes: Processes, from_python: bool) -> str:
+    """What to run next, with the processes of this launch."""
+    if from_python:
+        return f"the same call of summarize.train, with out={str(run)!r} and resume=True"
+    python = Path(sys.executable)
+    words = [str(python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python)]
+    ours = ["-m", "summarize", "train", "--resume", "--out", str(run)]
+    if not processes.launched:
+        return shlex.join(words + ours)
+    if int(os.environ.get("LOCAL_WORLD_SIZE", "1")) != processes.count:
+        return f"the same launch, ending in: {shlex.join(ours)}"
+    words += ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={processes.count}"]
+    sharded = ["ACCELERATE_USE_FSDP=true"] if launcher_says("ACCELERATE_USE_FSDP") else []
+    return shlex.join([*sharded, *words, *ours, "--device", config.device])

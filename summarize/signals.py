@@ -1,0 +1,62 @@
+"""Ctrl-C and SIGTERM, held back while a run has work that is not yet saved."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+# A launcher passes on a signal that its processes may have had already.
+_ECHO_SECONDS = 1.0
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.number = number
+
+
+class Stop:
+    """While entered, either signal raises `Interrupted`, or inside `deferred` sets `number`.
+
+    A second Ctrl-C never waits.
+    """
+
+    def __init__(self) -> None:
+        self.number = 0
+        self._when = 0.0
+        self._deferring = False
+        self._before: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._before[number] = signal.signal(number, self._handle)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _handle(self, number: int, _: object) -> None:
+        if not self.number:
+            self.number, self._when = number, time.monotonic()
+            self._check()
+        elif number == signal.SIGINT and time.monotonic() - self._when > _ECHO_SECONDS:
+            raise KeyboardInterrupt
+
+    def _check(self) -> None:
+        if self.number and not self._deferring:
+            raise Interrupted(self.number)
+
+    @contextmanager
+    def deferred(self, deferring: bool = True) -> Iterator[None]:
+        """A signal that came earlier is raised as soon as signals are no longer deferred."""
+        before, self._deferring = self._deferring, deferring
+        try:
+            self._check()
+            yield
+        finally:
+            self._deferring = before
+        self._check()

@@ -1,0 +1,129 @@
+"""A run from where it stands to its end: set up, train, evaluate."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from summarize import resuming, runs
+from summarize.config import Config
+from summarize.data.splits import Splits
+from summarize.decoding.summarizer import decode
+from summarize.destination import Destination, clear
+from summarize.errors import UserError
+from summarize.evaluation import report
+from summarize.evaluation.baselines import baselines, best_constant
+from summarize.evaluation.result import Evaluation
+from summarize.files import write_text
+from summarize.messages import log
+from summarize.models.memory import is_out_of_memory
+from summarize.processes import Processes
+from summarize.signals import Interrupted, Stop
+from summarize.training.checkpoints import check_space
+from summarize.training.job import Job
+from summarize.training.setup import provenance, set_up
+
+
+class Stages:
+    """`objects` names the data settings that were Python objects; `started` is a `perf_counter`."""
+
+    def __init__(
+        self,
+        config: Config,
+        splits: Splits,
+        processes: Processes,
+        earlier: resuming.Earlier | None,
+        objects: list[str],
+        started: float,
+    ) -> None:
+        self._processes, self._earlier, self._objects = processes, earlier, objects
+        self._before = earlier.record if earlier else {}
+        self._started = started - self._before.get("seconds", 0)
+        revision = self._before["model"]["revision"] if earlier else None
+        self._setup = set_up(config, splits, processes, revision)
+        self._constant = best_constant(splits.train, splits.val)
+
+    def run(self, destination: Destination) -> tuple[Path, Evaluation, Any]:
+        """The run's folder, its last evaluation and its best model."""
+        config, record = self._setup.config, provenance(self._setup)
+        run = self._processes.on_main(lambda: self._open(destination, record))
+        again = resuming.command(run, config, self._processes, bool(self._objects))
+        with Stop() as stop:
+            try:
+                self._announce(run)
+                job = Job(self._setup, run, stop, self._elapsed)
+                if self._before.get("state") == "evaluating":
+                    log.info("Training had ended. Resuming with the evaluation.")
+                    return run, *self._evaluate(run, job, self._before["best"]["step"])
+                job.train()
+                return run, *self._evaluate(run, job, job.validation.best.step)
+            except Interrupted as signal:
+                log.info(f"Stopped by {signal}. To go on, run:\n  {again}")
+                raise
+            except OSError as error:
+                if error.errno is None:
+                    raise
+                raise UserError(
+                    f"{error.filename or run}: {error.strerror}. What the run had saved is whole. "
+                    f"Make room or mend the fault, then run:\n  {again}"
+                ) from error
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise UserError(
+                    f"Out of memory. Lower --max-tokens from {config.max_tokens}, or add "
+                    "--gradient-checkpointing. Either can be added to:\n"
+                    f"  {again}\nIf even one pair does not fit, use FSDP, or start a new run with "
+                    "a lower --max-source-length or a smaller model."
+                ) from error
+
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    def _open(self, destination: Destination, record: dict[str, Any]) -> Path:
+        setup, config = self._setup, self._setup.config
+        if self._before.get("state") != "evaluating":
+            periodic = bool(config.save_every or config.save_minutes)
+            check_space(setup.model, destination.path, periodic)
+        objects = {"data_objects": self._objects}
+        if self._earlier is None:
+            return destination.start(config, record | objects, setup.splits.drawn)
+        run = self._earlier.path
+        now = {key: record[key] for key in ("versions", "hardware", "processes", "parallelism")}
+        write_text(run / "config.toml", config.to_toml())
+        runs.update_record(run, resumed=[*self._before.get("resumed", []), now], **objects)
+        return run
+
+    def _announce(self, run: Path) -> None:
+        setup = self._setup
+        sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in setup.splits.named.items())
+        log.info(f"Run: {run}\nPairs: {sizes}\nMachine: {setup.machine.describe()}")
+        log.info(f"Settings: {report.describe(setup.config.model_dump(exclude_none=True))}")
+        floors = baselines(setup.splits.val, self._constant)
+        shown = ", ".join(f"{b.scores.f1('rougeL'):.2f} ({b.name.lower()})" for b in floors)
+        log.info(f"Validation ROUGE-L with no model: {shown}")
+
+    def _evaluate(self, run: Path, job: Job, best_step: int) -> tuple[Evaluation, Any]:
+        setup, processes, engine = self._setup, self._processes, job.best_engine(best_step)
+        model = f"{setup.config.model}, fine-tuned for {best_step:,} steps"
+
+        def finish(split: str) -> Evaluation:
+            known = job.validation.predictions if split == "val" else None
+            predictions = known or decode(engine, setup.stores[split].sources, processes)
+            found = setup.audit.warnings
+            warnings = setup.splits.warnings + found["train"] + found[split]
+            pairs = setup.splits.named[split]
+            result = Evaluation(
+                model, split, pairs, predictions, engine.settings, self._constant, warnings
+            )
+            processes.on_main(lambda: report.write_evaluation(result, run / split))
+            return result
+
+        def close() -> None:
+            runs.update_record(run, state="finished", seconds=self._elapsed())
+            clear(run / "checkpoints")
+
+        evaluation = finish("val")
+        if setup.splits.test:
+            evaluation = finish("test")
+        processes.on_main(close)
+        return evaluation, engine.model

@@ -1,0 +1,95 @@
+"""Scoring the model on the validation pairs, and keeping it if it is the best so far."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from summarize import runs
+from summarize.batching.plan import plan_step
+from summarize.decoding.engine import TorchEngine
+from summarize.decoding.summarizer import by_length, predict
+from summarize.evaluation.result import Prediction
+from summarize.evaluation.rouge import METRICS, score_pairs
+from summarize.messages import log
+from summarize.models.forward import padded_logits
+from summarize.models.loading import save_model
+from summarize.signals import Interrupted, Stop
+from summarize.training.objectives import summed_cross_entropy
+from summarize.training.selection import Selection
+from summarize.training.setup import Setup
+
+
+class Validation:
+    def __init__(self, setup: Setup, run: Path, stop: Stop) -> None:
+        self._setup, self._run, self._stop = setup, run, stop
+        self._processes = setup.machine.processes
+        self._engine: TorchEngine | None = None
+        by_loss = setup.config.select_by == "loss"
+        self._criterion = "val_loss" if by_loss else setup.config.select_by
+        self.best = Selection(by_loss, setup.config.patience)
+        self.last_step = 0
+        # The best model's, unless it was validated before the run was resumed.
+        self.predictions: list[Prediction] | None = None
+
+    def engine(self, model: Any, max_tokens: int) -> TorchEngine:
+        """In float32, as `evaluate` and plain transformers will decode the saved model."""
+        if self._engine is None:  # Made once, since it checks itself. The model object is fixed.
+            machine = replace(self._setup.machine, precision="fp32")
+            self._engine = TorchEngine(model, self._setup.codec, machine, max_tokens)
+        self._engine.max_tokens = min(self._engine.max_tokens, max_tokens)
+        return self._engine
+
+    def __call__(self, model: Any, step: int, epoch: int, max_tokens: int) -> None:
+        started, setup = time.perf_counter(), self._setup
+        if (predictions := self._decode(self.engine(model, max_tokens))) is None:
+            return
+        scores = score_pairs([p.text for p in predictions], [p.faq for p in setup.splits.val])
+        figures = {metric: scores.f1(metric) for metric in METRICS}
+        if self._criterion == "val_loss":
+            figures["val_loss"] = self._loss(model, max_tokens)
+        # The first process's figure decides for all, so that they cannot part ways over rounding.
+        is_best = self.best.offer(step, self._processes.gather(figures[self._criterion])[0])
+        if is_best:
+            self.predictions = predictions
+
+        def write() -> None:
+            if is_best:
+                save_model(model, setup.codec, self._run / "model")
+                self.record_best()
+            more = {"best": is_best, "seconds": time.perf_counter() - started}
+            runs.append_metrics(self._run, {"step": step, "epoch": epoch, **figures, **more})
+
+        self._processes.on_main(write)
+        self.last_step = step
+        shown = "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
+        log.info(f"validation at step {step}: {shown}{'  (best, saved)' if is_best else ''}")
+
+    def record_best(self) -> None:
+        best = {"step": self.best.step, self._criterion: self.best.value}
+        runs.update_record(self._run, best=best)
+
+    def _decode(self, engine: TorchEngine) -> list[Prediction] | None:
+        """None if a signal came: a launcher gives too little time to finish first."""
+        sources = self._setup.stores["val"].sources
+
+        def decode_share(rows: list[int]) -> list[Any]:
+            try:
+                with self._stop.deferred(False):
+                    return predict(engine, sources.take(rows))
+            except Interrupted:
+                return [None] * len(rows)
+
+        found = self._processes.share_out(by_length(sources), decode_share)
+        return None if None in found else found
+
+    @torch.no_grad()
+    def _loss(self, model: Any, max_tokens: int) -> float:
+        store, processes = self._setup.stores["val"], self._processes
+        own, device = 0.0, self._setup.machine.device
+        for batch, weight in plan_step(store, max_tokens, processes.rank, processes.count):
+            logits = padded_logits(model.eval(), batch, device)
+            own += weight * summed_cross_entropy(logits, batch).item()
+        return sum(processes.gather(own)) / len(store.targets.ids)

@@ -1,0 +1,223 @@
+"""Files as people save them."""
+
+import datetime
+import gzip
+import json
+import os
+import threading
+from pathlib import Path
+
+import pytest
+
+from summarize import UserError
+from tests.data.writers import delimited, json_lines, read, workbook
+
+PAIRS = [
+    ('Re: dose\nMy aunt’s label says "25 µg"; is that daily, or weekly?', "How is it taken?"),
+    ("Café-au-lait spots, naïve question", "NA"),
+]
+CSV, JSONL = delimited(PAIRS), json_lines(PAIRS)
+GOOD = b'{"chq": "a", "faq": "b"}\n'
+
+
+def saved(name, content):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.csv", CSV), ("a.jsonl", JSONL)], ids=["csv", "json"]
+)
+def test_encodings_give_the_same_pairs_and_only_a_guess_is_said(name, text, encoding, capsys):
+    assert read(saved(name, text.encode(encoding))) == PAIRS
+    assert ("read as cp1252" in capsys.readouterr().err) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "У меня третий день болит голова после новых таблеток. Это опасно или пройдёт?"),
+        (
+            "cp1250",
+            "Od trzech dni boli mnie głowa, biorę nowe tabletki. Czy mogę je łączyć z kawą?",
+        ),
+        ("cp1250", "Už třetí den mě bolí hlava, beru nové léky. Můžu je užívat s čajem? Děkuji."),
+        ("cp1254", "Üç gündür başım ağrıyor, yeni ilaçlar alıyorum. Bu tehlikeli mi?"),
+        ("mac_roman", "I’ve had it, and don’t know why"),
+        ("cp1252", "“ok” – fine… ½ tablet, 2 m², £5 ±1 Tylenol® • x"),
+        ("cp1253", "Έχω πονοκέφαλο εδώ και τρεις μέρες μετά από τα νέα χάπια. Είναι επικίνδυνο;"),
+        ("cp932", "新しい薬を飲んでから三日間頭が痛いです。これは危険でしょうか。"),
+        ("gb18030", "我吃了新药以后头疼了三天，请问这是不是很危险，需要去医院看医生吗？"),
+        ("cp1252", "Größere Übelkeit, 38,5 °C – à côté de ça, ¿está el niño en peligro?"),
+    ],
+)
+def test_other_windows_encodings_are_read_rightly_or_asked_for(encoding, text):
+    pairs = [(text, "x")]
+    try:
+        assert read(saved("a.csv", delimited(pairs).encode(encoding))) == pairs
+    except UserError as doubt:
+        assert encoding not in ("cp1252", "cp1251")
+        assert (f"{encoding} (" in str(doubt), "--encoding" in str(doubt)) == (True, True)
+    assert read("a.csv", encoding=encoding) == pairs
+    assert read(saved("b.csv", delimited(pairs)), encoding=encoding) == pairs
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(delimited(PAIRS, lineterminator=end, quoting=1) for end in ("\n", "\r")),
+        *(delimited(PAIRS, delimiter=separator) for separator in ";\t|"),
+        "sep=:\r\n" + delimited(PAIRS, delimiter=":"),
+        'Summary\n"Helpdesk export; 5" screens,\nMade on:,Monday\n,\n' + CSV + ",\n \n\n",
+        CSV.replace("chq,faq", " CHQ , Faq,"),
+        CSV.replace("\r\n", ",\r\n").replace("faq,", "faq"),
+    ],
+)
+def test_separators_titles_and_empty_rows_give_the_same_pairs(text):
+    assert read(saved("a.csv", text)) == PAIRS
+
+
+def test_a_tsv_that_never_quotes_keeps_its_quotes():
+    pairs = [('"Hinged" brace?', '"Yes"'), ('"open', 'a 5" nail')]
+    assert read(saved("a.tsv", "chq\tfaq\n" + "".join(f"{a}\t{b}\n" for a, b in pairs))) == pairs
+
+
+def test_a_json_number_arrives_as_written():
+    assert read(saved("a.jsonl", '{"chq": 1.50, "faq": 1e3}')) == [("1.50", "1e3")]
+
+
+def test_a_pipe_is_read():
+    os.mkfifo("pipe")
+    threading.Thread(target=saved, args=("pipe", gzip.compress(CSV.encode())), daemon=True).start()
+    assert read("pipe") == PAIRS
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        *("Source,TARGET", "text,summary", "document,summary", "article,highlights"),
+        *("dialogue,summary", "NLM Question,Summary,Question Focus", "chq,faq,text,summary"),
+    ],
+)
+def test_usual_names_are_recognised(names):
+    assert read(saved("a.csv", f"id,{names}\n1,a,b\n")) == [("a", "b")]
+
+
+def test_a_named_field_is_found_in_any_case_and_leaves_the_other_to_be_recognised():
+    saved("a.csv", "abstract,summary\na,b\n")
+    assert read("a.csv", source_field="Abstract") == [("a", "b")]
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_table():
+    table = [
+        ["Export"],
+        [],
+        [None, "CHQ", "FAQ"],
+        [None, "#N/A", 42],
+        [],
+        [None, 0.1, True, "note"],
+    ]
+    assert read(saved("a.xlsx", workbook([["Notes"]], table))) == [("#N/A", "42"), ("0.1", "TRUE")]
+
+
+def rows(*body):
+    return workbook([["chq", "faq"], *body])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "parts"),
+    [
+        ("a.json", GOOD + b'\n{"chq": "a", "fa', ["line 3: not whole JSON", "--skip-invalid"]),
+        ("a.json", b'{"chq": "a", "fa\n' + GOOD, ["line 1: not whole JSON"]),
+        ("a.json", GOOD + b'{"chq": "a", "faq": null}', ["line 2: the field 'faq' is null"]),
+        ("a.json", GOOD + b'{"chq": "a", "faq": NaN}', ["line 2: the field 'faq' is null"]),
+        ("a.json", GOOD + b'{"chq": " ", "faq": "b"}', ["line 2: the field 'chq' is blank"]),
+        ("a.json", GOOD + b'{"chq": "a", "faq": ["b"]}', ["line 2: the field 'faq' is a list"]),
+        ("a.json", GOOD + b'{"chq": "a", "faq": "b", "faq": "c"}', ["line 2", "given twice"]),
+        ("a.json", GOOD + b'{"x": 1, "y": 2}', ["line 2: no field 'chq' (found: x, y)"]),
+        ("a.json", GOOD + b'"text"', ["line 2: not a JSON object"]),
+        (
+            "a.json",
+            GOOD + b'{"chq": "\\ud83d", "faq": "b"}',
+            ["line 2: the field 'chq' holds half"],
+        ),
+        ("a.json", b"\n[" + GOOD + b',\n{"chq": true}]', ["line 4: the field 'chq' is true or"]),
+        ("a.json", b"[" + GOOD + b"," + GOOD, ["line 3: not whole JSON", "cut off"]),
+        ("a.json", b'{"chq": ["a", "b"], "faq": ["c"]}', ["record 2", "differ in their length"]),
+        ("a.json", b'{"train": [{"a": 1}], "test": [{"a": 1}]}', ["several lists", "train, test"]),
+        (
+            "a.json",
+            b'{"col_a": "a", "col_b": "b"}',
+            ["col_a, col_b", "--source-field and --target"],
+        ),
+        ("a.json", b"version https://git-lfs.github.com/spec/v1\n", ["is a Git LFS pointer"]),
+        ("a.json", b"<!DOCTYPE html>", ["web page"]),
+        ("a.json", b"", ["holds no pairs"]),
+        ("a.json", JSONL.encode() + JSONL.encode("cp1252"), ["line 3: not UTF-8", "mix"]),
+        ("a.json", JSONL.encode("utf-16")[:-1], ["line 2: not UTF-16"]),
+        ("a.json.gz", gzip.compress(GOOD * 9)[:-9], ["cut-off gzip"]),
+        ("a.csv", b"chq,faq\n", ["holds no pairs"]),
+        ("a.csv", b"text,summary,target\na,b,c", ["any of summary, target", "--target-field"]),
+        ("a.csv", b"chq,faq,faq\na,b,c", ["2 fields named 'faq'"]),
+        ("a.csv", b'chq,faq\n"a\nb",c\nd, e,f', ["line 4: 3 cells, and the header has 2"]),
+        ("a.csv", b"chq,faq,note\nd, e,f,", ["line 2: 4 cells"]),
+        ("a.csv", b'chq,faq\na,b\nc,"d\ne,f', ["line 3: a quoted text is never closed"]),
+        ("a.csv", b"chq,faq\na,b\nchq,faq\nc,d", ["line 3: the header again"]),
+        ("a.xlsx", rows(["=A1", "=1+1"]), ["row 2", "formula"]),
+        ("a.xlsx", rows(["a", datetime.date(2024, 3, 1)]), ["row 2", "date"]),
+        ("a.xlsx", workbook(*[[["chq", "faq"], ["a", "b"]]] * 2), ["sheets Sheet, Sheet1"]),
+        ("a.xlsx", rows(["a", "b"])[:-50], ["cannot be read as a workbook"]),
+        ("a.xls", b"\xd0\xcf\x11\xe0", [".xlsx"]),
+        ("a.source", b"a\n", ["no a.target beside it"]),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_what_cannot_be_read_is_refused_with_its_place_and_cause(name, content, parts):
+    with pytest.raises(UserError) as refusal:
+        read(saved(name, content))
+    assert [part for part in (name, *parts) if part not in str(refusal.value)] == []
+
+
+def test_aligned_files_of_unequal_length_are_refused_even_when_skipping():
+    saved("a.target", "x\ny\nz\n")
+    with pytest.raises(UserError, match=r"has 2 lines and a\.target has 3"):
+        read(saved("a.source", "a\nb\n\n"), skip_invalid=True)
+
+
+def test_the_first_few_unusable_rows_are_listed_and_skipping_counts_them(cli, train):
+    saved(
+        "a.jsonl", b"".join(b'{"chq": "word%d", "faq": "b"}\n{"chq": "a"}\n' % n for n in range(8))
+    )
+    status, _, err = cli("train", "--data", "a.jsonl", "--model", "./never-opened")
+    assert (status, err.count("a.jsonl, line"), "And 3 more" in err) == (2, 5, True)
+    _, out, err = cli("inspect", "--data", "a.jsonl", "--pairs", "--skip-invalid")
+    assert (len(out.splitlines()), "warning: Skipped 8 unusable rows" in err) == (8, True)
+    run = train(data="a.jsonl", skip_invalid=True, max_steps=1)
+    assert "Skipped 8 unusable rows" in (run / "val/report.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.txt", "In short, summary\n\nb\n".encode("utf-16")),
+        ("p.txt", "id\tprediction\n1\tIn short, summary\n2\t\n3\tb\n"),
+        ("p.csv", 'prediction\n"In short, summary"\n\nb\n\n'),
+        ("p.json", json.dumps(["In short, summary", "", "b"])),
+        ("p.xlsx", workbook([["generated"], ["In short, summary"], [], ["b"]])),
+    ],
+    ids=["lines", "table", "column", "list", "workbook"],
+)
+def test_score_reads_the_same_formats_and_keeps_a_blank_in_its_place(cli, name, content):
+    saved("r.csv", 'Article;Highlights\nx;"In short, summary"\ny;a\nz;b\n')
+    out = cli("score", "--predictions", saved(name, content), "--references", "r.csv", "--json")[1]
+    assert json.loads(out)["rouge1"]["f1"] == pytest.approx(200 / 3)
+
+
+@pytest.mark.parametrize(("variable", "count"), [("MEQSUM", 1000), ("MEDIQA", 50)])
+def test_the_published_workbooks_read_with_no_flags(variable, count):
+    if variable not in os.environ:
+        pytest.skip(f"{variable} names no folder of real data")
+    assert len(read(next(Path(os.environ[variable]).glob("*.xlsx")))) == count

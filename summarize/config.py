@@ -174,7 +174,12 @@ def _from_toml(text: str, origin: str) -> dict[str, Any]:
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{origin} is not valid TOML: {error}. Write `name = value`.") from None
+        # Quoted as Python would, so that a no-break space shows.
+        at = re.search(r"at line (\d+)", str(error))
+        line = " in " + repr(text.split("\n")[int(at[1]) - 1][:80]) if at else ""
+        raise UserError(
+            f"{origin} is not valid TOML: {error}{line}. Write `name = value`."
+        ) from None
     except (RecursionError, ValueError):
         raise UserError(
             f"{origin} has a value too deep or too long. Write `name = value`."

@@ -25,6 +25,7 @@ def test_a_flag_beats_the_file_which_beats_the_recipe_which_beats_the_default():
         ("epochs = 0", "greater than 0"),
         ("lr = nan", "finite"),
         ("\nepochs 3", "line 2"),
+        ("epochs\xa0= 3", "in 'epochs\\xa0= 3'"),
         ("batch_size = 1\nbatch-size = 2", "twice"),
         ("recipe = '../x'", "Choose from: plain"),
     ],
@@ -33,6 +34,13 @@ def test_a_bad_setting_is_named(text, message):
     Path("c.toml").write_text(text)
     with pytest.raises(UserError, match=re.escape(message)):
         load_config({}, "c.toml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_file_saved_otherwise_gives_the_same_settings(encoding, end):
+    Path("c.toml").write_bytes(f'Prefix = "résumé: "{end}EPOCHS = 2{end}'.encode(encoding))
+    assert load_config({}, "c.toml") == load_config({"prefix": "résumé: ", "epochs": 2})
 
 
 def test_saved_settings_read_back_the_same_without_their_destination():

@@ -1,6 +1,7 @@
 """Duplicates within a split, and sources that two splits share, in time linear in the data."""
 
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable
 from functools import cached_property
@@ -82,7 +83,9 @@ def _words(text: str) -> list[bytes]:
     if text.isascii():
         words = text.encode().translate(_ASCII).split()
     else:
-        words = " ".join(_WORD.findall(text.casefold())).encode().split()
+        words = (
+            " ".join(_WORD.findall(unicodedata.normalize("NFKC", text).casefold())).encode().split()
+        )
     return [*(words or [text.encode()]), b""]
 
 

@@ -1,6 +1,7 @@
 """The one reader: tables become pairs, and every row that cannot is accounted for."""
 
 import hashlib
+import unicodedata
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -168,7 +169,7 @@ def _group_of(table: Table, row: Row, name: str) -> str:
 
 def _hash(text: str) -> int:
     """Users' splits depend on this: it must never change."""
-    plain = " ".join(text.casefold().split())
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8], "big")
 
 

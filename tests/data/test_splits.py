@@ -87,10 +87,15 @@ def test_a_lone_file_is_split_by_the_documented_hash(tmp_path):
 
 def test_neither_the_seed_nor_added_rows_nor_letter_case_move_a_pair(tmp_path):
     before = load(data=write_pairs(tmp_path / "a.jsonl", numbered(100)))
-    more = [*numbered(300)[::-1], *((p.chq.upper(), p.faq) for p in numbered(100))]
+    more = [
+        *numbered(300)[::-1],
+        *((p.chq.upper().replace(" ", "\xa0"), p.faq) for p in numbered(100)),
+    ]
     after = load(data=write_pairs(tmp_path / "b.jsonl", more), seed=1)
     for name, pairs in before.named.items():
-        assert {*pairs, *((p.chq.upper(), p.faq) for p in pairs)} <= set(after.named[name])
+        assert {*pairs, *((p.chq.upper().replace(" ", "\xa0"), p.faq) for p in pairs)} <= set(
+            after.named[name]
+        )
 
 
 def test_split_by_keeps_a_group_together(tmp_path):

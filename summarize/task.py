@@ -86,9 +86,11 @@ def _warn_if_changed(run: Path, split: str, pairs: Pairs) -> list[str]:
     known = runs.read_record(run)["data"].get(split)
     if known is None or known == {"pairs": len(pairs), "sha256": digest(pairs)}:
         return []
+    how = f"differ from the {known['pairs']:,} that the run used"
+    if known["sha256"] == digest(pairs[: known["pairs"]]):
+        how = f"go beyond the run's first {known['pairs']:,} (--max-test-samples limits them)"
     warning = (
-        f"These {len(pairs):,} {split} pairs differ from the {known['pairs']:,} that the run used, "
-        "so the scores are not comparable with its own."
+        f"These {len(pairs):,} {split} pairs {how}, so the scores are not comparable with its own."
     )
     log.warning(warning)
     return [warning]

@@ -1,6 +1,8 @@
 """Columns of texts, for `predict` and `score`. A blank text keeps its place."""
 
+import dataclasses
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,14 +19,17 @@ from summarize.data.table import Table, Unusable, text_of
 from summarize.errors import UserError
 from summarize.messages import log
 
+# What shows that two files' rows belong together.
+_MARKS = {"sources": fields.source(None), "ids": fields.want("id", "", "id")}
+
 
 @dataclass(frozen=True)
 class Column:
-    """From a table, `field` is the one that was read, and `sources` has each row's, if any."""
+    """From a table, `field` is the one that was read, and `marks` has any "sources" and "ids"."""
 
     texts: list[str]
     field: str | None = None
-    sources: list[str] | None = None
+    marks: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
 def read_column(data: str, want: Want, reading: Reading) -> Column:
@@ -43,8 +48,10 @@ def read_column(data: str, want: Want, reading: Reading) -> Column:
         with opening as table:
             found.append(_column(table, want))
     texts = [text for column in found for text in column.texts]
-    sources = [source for column in found for source in column.sources or ()]
-    return Column(texts, found[0].field, sources if len(sources) == len(texts) else None)
+    marks = {
+        kind: [mark for column in found for mark in column.marks.get(kind, ())] for kind in _MARKS
+    }
+    return Column(texts, found[0].field, {k: m for k, m in marks.items() if len(m) == len(texts)})
 
 
 def _is_table(source: Source, want: Want) -> bool:
@@ -65,30 +72,33 @@ def _is_table(source: Source, want: Want) -> bool:
 
 def _column(table: Table, want: Want) -> Column:
     (name,) = table.choose([want])
-    beside = [] if want.role == "source" else fields.source(None).candidates(table.fields)
-    beside = beside if len(beside) == 1 and beside != [name] else []
-    texts, sources, faults = [], [], Faults(table)
-    for row in table.rows([name, *beside]):
+    found = {kind: mark.candidates(table.fields) for kind, mark in _MARKS.items()}
+    beside = {
+        kind: names[0] for kind, names in found.items() if len(names) == 1 and names != [name]
+    }
+    texts, marks, faults = [], {kind: list[str]() for kind in beside}, Faults(table)
+    for row in table.rows([name, *beside.values()]):
         try:
             texts.append(text_of(table, row, name, may_be_blank=True))
         except Unusable as fault:
             faults.add(row[0], fault)
             if faults.enough:
                 break
-        with suppress(Unusable):
-            sources += [text_of(table, row, other, may_be_blank=True) for other in beside]
+        for kind, other in beside.items():
+            with suppress(Unusable):
+                marks[kind].append(text_of(table, row, other, may_be_blank=True))
     if faults.count:
         raise UserError(
             f"{faults.listing(whole=not faults.enough)}\nGive each row a text, which may be empty, "
             f"or name another field with {want.flag}."
         )
-    return Column(texts, None if table.nameless else name, sources)
+    return Column(texts, None if table.nameless else name, marks)
 
 
 def plain_lines(source: Source) -> list[str]:
     if formats.is_binary(source):
         raise UserError(f"{source.name} is not a text a line. Name the file with --data.")
-    lines = [line.strip() for line in source.lines()]
+    lines = list(source.texts())
     try:
         is_record = isinstance(json.loads(next(filter(None, lines), "")), dict)
     except (ValueError, RecursionError):
@@ -97,6 +107,11 @@ def plain_lines(source: Source) -> list[str]:
         log.warning(
             f"{source.name} looks like JSON Lines, but each whole line is taken as a text. To read "
             "its fields, name a file that ends in .jsonl."
+        )
+    elif len(lines) > 1 and all("\t" in line for line in lines):
+        log.warning(
+            f"{source.name} has a tab in every line, but no known header, so each whole line is "
+            "taken as a text. To read a column, name a file that ends in .tsv."
         )
     return lines
 
@@ -124,11 +139,13 @@ def read_for_scoring(
             f"{predicted} has {len(ours.texts):,} predictions and {expected} has "
             f"{len(theirs.texts):,} references. Give one a line, in the same order."
         )
-    if ours.sources and theirs.sources and ours.sources != theirs.sources:
-        both = zip(ours.sources, theirs.sources, strict=True)
-        row = next(number for number, (a, b) in enumerate(both, 1) if a != b)
-        fault = f"{predicted} and {expected} have different sources, first in record {row}."
-        if sorted(ours.sources) == sorted(theirs.sources):
-            raise UserError(f"{fault} Put the records in the same order.")
-        log.warning(f"{fault} Check that they belong together.")
+    if kind := next((kind for kind in _MARKS if kind in ours.marks and kind in theirs.marks), None):
+        here, there = ours.marks[kind], theirs.marks[kind]
+        if row := next(
+            (n for n, (a, b) in enumerate(zip(here, there, strict=True), 1) if a != b), 0
+        ):
+            fault = f"{predicted} and {expected} have different {kind}, first in record {row}."
+            if sorted(here) == sorted(there):
+                raise UserError(f"{fault} Put the records in the same order.")
+            log.warning(f"{fault} Check that they belong together.")
     return ours.texts, theirs.texts

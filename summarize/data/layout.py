@@ -23,6 +23,7 @@ _ENDINGS = (*(end + gz for end in _TEXT for gz in ("", ".gz")), ".parquet", ".xl
 _QFCL = (("contrast.noperturb", "contrast.nopeturb"), ("contrast.perturb", "contrast.peturb"))
 _ECL = (("train_no_perturbation.json",), ("train_perturbation.json",))
 HALVES = {name for half in (*_QFCL, *_ECL) for name in half}
+_LIKE_A_SPLIT = re.compile("train|val|dev|test|hold|held", re.IGNORECASE)
 _SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
 
 
@@ -38,11 +39,16 @@ Part = Path | Given
 
 @dataclass(frozen=True)
 class Layout:
-    """`parts` has the splits that exist, or only `WHOLE`. `unread` has other copies of a split."""
+    """`parts` has the splits that exist, or only `WHOLE`.
+
+    `unread` has other copies of a split, and under `WHOLE` all that the folder holds. `strays` are
+    files that look like a split, but are not named as one.
+    """
 
     name: str
     parts: dict[str, list[Part]]
     unread: dict[str, list[str]] = field(default_factory=dict)
+    strays: list[str] = field(default_factory=list)
 
     @property
     def is_whole(self) -> bool:
@@ -56,12 +62,18 @@ class Layout:
             held = fields.listed(self.unread.get(WHOLE, []))
             raise UserError(
                 f"{self.name} has no {name} split (it holds: {held}). Add a file such as "
-                f"{name}.jsonl or {name}.csv, or name one file."
+                f"{name}.jsonl or {name}.csv, or name the files with --data, --val-data and "
+                "--test-data."
             )
         if unread := self.unread.get(name):
             used = self.parts[name][0]
             shown = used if isinstance(used, Path) else used.label
             log.warning(f"Not reading {', '.join(unread)}: {shown} gives the {name} split.")
+        if name == "train" and self.strays:
+            log.warning(
+                f"Not reading {fields.listed(self.strays)} in {self.name}: the splits are named "
+                "train, val and test. Rename what is data, or use --val-data and --test-data."
+            )
         return self.parts[name]
 
 
@@ -125,11 +137,19 @@ def of_folder(folder: Path) -> Layout:
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     parts: dict[str, list[Part]] = {}
     unread = {WHOLE: [path.name for path in paths]}
+    placed = set()
     for split in SPLITS:
         if copies := _copies(split, [path for path in paths if not path.is_dir()]):
             parts[split] = list(copies[0])
             unread[split] = [path.name for copy in copies[1:] for path in copy]
-    return Layout(str(folder), parts, unread)
+            placed |= {path for copy in copies for path in copy}
+    others = (path.name for path in paths if path not in placed)
+    strays = [
+        name
+        for name in others
+        if _LIKE_A_SPLIT.search(name) and name.lower().endswith(_ENDINGS) and ".source" not in name
+    ]
+    return Layout(str(folder), parts, unread, strays)
 
 
 def _copies(split: str, paths: list[Path]) -> list[list[Path]]:

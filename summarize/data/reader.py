@@ -25,6 +25,8 @@ from summarize.messages import log
 
 _FAULTS_NAMED = 5
 _FAULTS_COUNTED = 1000
+_LONGEST_NAME = 30
+_SPREADSHEET_ERRORS = {"#NAME?", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
 Keep = Callable[[Mapping[str, Any], Sequence[str]], None]
 
 
@@ -118,6 +120,7 @@ class Reader:
     ) -> Iterator[tuple[int, list[str]]]:
         names = self._choose(table, wants)
         faults, empty, skipping = Faults(table), 0, self._reading.skip_invalid
+        doubt = None
         for row in table.rows(None if keep else names):
             number, content = row
             try:
@@ -131,6 +134,10 @@ class Reader:
                 if faults.enough and not skipping:
                     break
                 continue
+            if doubt is None and (doubt := self._doubt(*texts[:2])):
+                log.warning(
+                    f"{table.place(number)}: {doubt} It is read as a pair, as are any more."
+                )
             if keep and not isinstance(content, Unusable):
                 keep(content, names[:2])
             yield number, texts
@@ -147,10 +154,21 @@ class Reader:
         if empty:
             log.info(f"{table.label}: skipped {empty:,} with neither a source nor a summary.")
 
+    def _doubt(self, source: str, target: str) -> str | None:
+        for text in (source, target):
+            if text[0] == "#" and text in _SPREADSHEET_ERRORS:
+                return f"{text} is what a spreadsheet shows where a text was lost."
+        short = len(source) <= _LONGEST_NAME >= len(target)
+        if short and self._wants[0].candidates([source]) and self._wants[1].candidates([target]):
+            return "this row looks like a header. If it is, remove it or the rows above it."
+        return None
+
     def _choose(self, table: Table, wants: list[Want]) -> list[str]:
         names = table.choose(wants[:2]) + (table.choose(wants[2:]) if wants[2:] else [])
         if not table.nameless:
             chosen = tuple(names[:2])
+            if names[0] == names[1]:
+                log.warning(f"{table.label}: {names[0]!r} is both the source and the summary.")
             guessed = not all(one.asked for one in wants[:2]) and chosen != ("chq", "faq")
             if guessed and chosen not in self._names:
                 log.info(

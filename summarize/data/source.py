@@ -12,6 +12,7 @@ from typing import BinaryIO, Self, TextIO
 from summarize import charsets
 from summarize.data import limits
 from summarize.errors import UserError
+from summarize.messages import log
 
 _CHUNK = 1 << 20
 
@@ -92,6 +93,18 @@ class Source:
                 if len(line) > limits.RECORD_CHARACTERS < len(line.rstrip("\r\n")):
                     raise limits.too_long(f"{self.name}, line {number}")
                 yield line
+
+    def texts(self) -> Iterator[str]:
+        """A text a line, stripped."""
+        lone_cr, has_lf = 0, False
+        for number, line in enumerate(self.lines(), 1):
+            lone_cr, has_lf = lone_cr or number * line.endswith("\r"), has_lf or line.endswith("\n")
+            yield line.strip()
+        if lone_cr and has_lf:
+            log.warning(
+                f"{self.name}, line {lone_cr}: a lone carriage return ends this line, unlike the "
+                "others. If it is inside a text, the later lines are out of step: remove it."
+            )
 
     def opening(self) -> str:
         """The text's start, from its first character that is not white space."""

@@ -154,6 +154,7 @@ def rows(*body):
             ["col_a, col_b", "--source-field and --target"],
         ),
         ("a.json", b"version https://git-lfs.github.com/spec/v1\n", ["is a Git LFS pointer"]),
+        ("a.jsonl", b'{"chq": ["a"], "faq": ["b"]}', ["line 1: the field 'chq' is a list"]),
         ("a.json", b"<!DOCTYPE html>", ["web page"]),
         ("a.json", b"", ["holds no pairs"]),
         ("a.json", JSONL.encode() + JSONL.encode("cp1252"), ["line 3: not UTF-8", "mix"]),
@@ -179,6 +180,37 @@ def test_what_cannot_be_read_is_refused_with_its_place_and_cause(name, content, 
     with pytest.raises(UserError) as refusal:
         read(saved(name, content))
     assert [part for part in (name, *parts) if part not in str(refusal.value)] == []
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (
+            "id,chq,faq,note\n1,a,b,\n2,hello there, my knee,b\n",
+            "line 3: a ',' with a space after it",
+        ),
+        ('chq,faq\na,"b\nc,d\ne,I am 6"\n', "line 2: quotes join this line and the next"),
+        ("chq,faq\na,b\n#NAME?,c\n", "line 3: #NAME? is what a spreadsheet shows"),
+        ("Report,Summary\ntext,summary\na,b\n", "line 2: this row looks like a header"),
+        (CSV, ""),
+    ],
+)
+def test_a_row_that_can_be_read_but_is_doubtful_is_pointed_out(content, warning, capsys):
+    assert read(saved("a.csv", content))
+    err = capsys.readouterr().err
+    assert f"warning: a.csv, {warning}" in err if warning else err == ""
+
+
+def test_a_stray_carriage_return_in_aligned_files_is_pointed_out(capsys):
+    saved("a.target", "1\n2\rx\n")
+    read(saved("a.source", "a\rx\nb\n"))
+    assert "a.source, line 1: a lone carriage return" in capsys.readouterr().err
+
+
+def test_score_refuses_ids_in_another_order(cli):
+    files = saved("p.csv", "id,prediction\n2,b\n1,a\n"), saved("r.csv", "ID,summary\n1,a\n2,b\n")
+    status, _, err = cli("score", "--predictions", files[0], "--references", files[1])
+    assert (status, "different ids, first in record 1" in err) == (2, True)
 
 
 def test_aligned_files_of_unequal_length_are_refused_even_when_skipping():

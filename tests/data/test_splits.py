@@ -74,6 +74,13 @@ def test_a_folder_may_mix_names_and_formats(tmp_path, val):
         load_dataset(tmp_path)
 
 
+def test_a_file_that_looks_like_a_split_and_is_not_read_is_named(folder, capsys):
+    for name in ("train.jsonl", "train2.jsonl", "eval.csv", "notes.txt"):
+        write_pairs(folder / name, [A])
+    load_dataset(folder)
+    assert "Not reading eval.csv, train2.jsonl in" in capsys.readouterr().err
+
+
 def test_a_lone_file_is_split_by_the_documented_hash(tmp_path):
     def share(pair):
         lot = int(hashlib.sha256(pair.chq.encode()).hexdigest()[:8], 16) / 2**32

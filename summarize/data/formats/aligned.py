@@ -32,7 +32,7 @@ def sides(path: Path) -> list[Path]:
 
 def read_aligned(sources: Source, targets: Source) -> Table:
     counts = [
-        max((number for number, line in enumerate(side.lines(), 1) if line.strip()), default=0)
+        max((number for number, line in enumerate(side.texts(), 1) if line), default=0)
         for side in (sources, targets)
     ]
     if counts[0] != counts[1]:

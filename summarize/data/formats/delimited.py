@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 from summarize.data import limits
 from summarize.data.fields import Want
@@ -24,7 +25,7 @@ def read_delimited(source: Source, wants: Sequence[Want]) -> Table:
             pass
         return nothing(source.name)
     separator, header = found
-    read = partial(_cells, source, separator, header.number)
+    read = partial(_cells, source, separator, header.number, watch=True)
     if separator == "\t" and header.met == len(wants) and _quotes_are_text(source, header):
         read = partial(_bare_cells, source)
     return as_table(source.name, "line", header, read, separator)
@@ -60,30 +61,55 @@ def _reader(
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _cells(source: Source, separator: str, first_line: int = 1) -> Iterator[Cells]:
-    """Each record, with the line on which it starts."""
-    start, number, size = first_line, 0, 0
+def _cells(
+    source: Source, separator: str, first_line: int = 1, watch: bool = False
+) -> Iterator[Cells]:
+    """Each record, with the line on which it starts. To `watch` is to warn of the first doubt."""
+    start, size, header = first_line, 0, ""
+    record: list[str] = []
 
     def lines() -> Iterator[str]:
-        nonlocal number, size
-        for number, line in enumerate(source.lines(), 1):
-            if number >= first_line:
-                if (size := size + len(line)) > limits.RECORD_CHARACTERS + 2:
-                    raise limits.too_long(f"{source.name}, line {start}")
-                yield line
+        nonlocal size
+        for line in islice(source.lines(), first_line - 1, None):
+            if (size := size + len(line)) > limits.RECORD_CHARACTERS + 2:
+                raise limits.too_long(f"{source.name}, line {start}")
+            record.append(line)
+            yield line
 
     try:
         for cells in _reader(lines(), separator, strict=True):
+            header = header or record[0]
+            if watch and (doubt := _doubt(record, header, separator)):
+                watch = False
+                log.warning(
+                    f"{source.name}, line {start}: {doubt} Check it with `inspect --pairs`."
+                )
             yield start, cells
-            start, size = number + 1, 0
+            start, size = start + len(record), 0
+            record.clear()
     except csv.Error as error:
         # Not a row to skip: with the quotes out of step, no later row can be trusted.
-        unclosed = "end of data" in str(error)
-        cause = "is never closed" if unclosed else f"has more text after its end, in line {number}"
+        if "end of data" in str(error):
+            cause = "is never closed, so the file may be cut off"
+        else:
+            cause = f"has more text after its closing quote, in line {start + len(record) - 1}"
         raise UserError(
-            f"{source.name}, line {start}: a quoted text {cause}. The file may be cut off. Put "
-            'quotes around the whole text, and write a quote inside it as "".'
+            f"{source.name}, line {start}: a quoted text {cause}. Put quotes around the whole "
+            'text, and write a quote inside it as "", not as \\".'
         ) from None
+
+
+def _doubt(record: list[str], header: str, separator: str) -> str | None:
+    """Why a record that is well formed may still not be what was meant."""
+    spaced, count = separator + " ", header.count(separator)
+    if len(record) > 1:
+        if count and all(line.count(separator) == count and spaced not in line for line in record):
+            return "quotes join this line and the next into one row, though each could be a row."
+        return None
+    is_bare = separator in ",;" and spaced not in header and '"' not in record[0]
+    if is_bare and re.search(rf"\S{separator} \w", record[0]):
+        return f"a {separator!r} with a space after it ends a cell. A text with one needs quotes."
+    return None
 
 
 def _bare_cells(source: Source) -> Iterator[Cells]:
@@ -101,18 +127,9 @@ def _quotes_are_text(source: Source, header: Header) -> bool:
             stray = stray or not all(_WELL_QUOTED.fullmatch(cell) for cell in cells if '"' in cell)
     if not stray:
         return False
-    try:
+    with suppress(UserError):
         records = _cells(source, "\t", header.number)
-        joined = next((n for n, cells in records if re.search("[\r\n]", "".join(cells))), None)
-        for _ in records:
-            pass
-    except UserError:
-        joined = None
-    if joined is None:
-        log.info(f"{source.name} does not quote its texts, so its quotes are read as text.")
-    else:
-        log.warning(
-            f"{source.name}, line {joined}: quotes join this line and the next into one row, "
-            "though each could be a row. If they are rows, save the file as CSV or JSON Lines."
-        )
-    return joined is None
+        if sum(bool(re.search("[\r\n]", "".join(cells))) for _, cells in records):
+            return False  # The quotes are around line breaks, as a writer that quotes puts them.
+    log.info(f"{source.name} does not quote its texts, so its quotes are read as text.")
+    return True

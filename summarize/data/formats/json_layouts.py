@@ -180,7 +180,9 @@ class _Document:
             )
         if tables:
             return self.array(tables[0])
-        if not members or not set(kinds.values()) <= {"[", "{"}:
+        # One line of JSON Lines whose texts are lists of sentences would pass for columns.
+        columns = {"{"} if self.source.suffix in (".jsonl", ".ndjson") else {"[", "{"}
+        if not members or not set(kinds.values()) <= columns:
             return _records(self.source, "line", self._one_after_another)
         first = next(iter(members))
         if set(kinds.values()) == {"{"} and not self._names_a_field(list(members)):

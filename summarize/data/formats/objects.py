@@ -10,6 +10,7 @@ from summarize.errors import UserError
 
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 _FILE_NAME = re.compile(r".*\.(?:jsonl?|ndjson|[ct]sv|txt|xlsx?|parquet|gz|source|target)", re.I)
+_NOT_A_PAIR = "not a (source, summary) pair. Two lists become pairs with zip"
 _INSTALL = "Run `make setup EXTRAS=datasets`, or `pip install datasets`."
 
 
@@ -41,7 +42,7 @@ def read_object(label: str, data: Any) -> Table:
             elif not named and isinstance(item, tuple | list) and len(item) == 2:
                 yield index, {"source": item[0], "target": item[1]}
             else:
-                yield index, Unusable("not a dict" if named else "not a (source, summary) pair")
+                yield index, Unusable("not a dict" if named else _NOT_A_PAIR)
 
     names = list(map(str, items[0])) if named else ["source", "target"]
     return Table(label, "index", names, rows, nameless=not named)

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from summarize.errors import UserError
 from summarize.messages import log
@@ -54,7 +55,7 @@ def detect(chunks: Chunks, name: str, legacy: str | None = None, remedy: str = _
     if (
         not guesses
         or _is_partly_utf8(chunks, sample, guesses[0])
-        or _first_fault(chunks, guesses[0])
+        or not _decodes(chunks, guesses[0])
     ):
         raise UserError(
             f"{name}, line {line}: not UTF-8 text, and no other encoding fits all of the file. It "
@@ -71,24 +72,33 @@ def detect(chunks: Chunks, name: str, legacy: str | None = None, remedy: str = _
     return guesses[0]
 
 
-def _first_fault(chunks: Chunks, encoding: str) -> int | None:
-    """The first line that does not decode."""
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    chunk, state = b"", decoder.getstate()
+def _decodes(chunks: Chunks, encoding: str) -> bool:
+    decoder = codecs.getincrementaldecoder(encoding)()
     try:
         for chunk in chunks():
-            state = decoder.getstate()
-            line += _line_ends(decoder.decode(chunk))
-        chunk, state = b"", decoder.getstate()
+            decoder.decode(chunk)
         decoder.decode(b"", final=True)
     except UnicodeError:
-        decoder.setstate(state)
-        decoder.errors = "replace"
+        return False
+    return True
+
+
+def _first_fault(chunks: Chunks, encoding: str) -> int | None:
+    """The first line that does not decode. Counting lines is slow, so it is a second reading."""
+    if _decodes(chunks, encoding):
+        return None
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    for chunk in chunks():
+        state = decoder.getstate()
         try:
-            return line + _line_ends(decoder.decode(chunk).partition("\ufffd")[0])
+            line += _line_ends(decoder.decode(chunk))
         except UnicodeError:
-            return line
-    return None
+            decoder.setstate(state)
+            decoder.errors = "replace"
+            with suppress(UnicodeError):
+                line += _line_ends(decoder.decode(chunk).partition("\ufffd")[0])
+            break
+    return line
 
 
 def _line_ends(text: str) -> int:

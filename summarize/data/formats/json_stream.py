@@ -19,6 +19,8 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 class Number(str):
     """A JSON number as it was written, so that 1.50 keeps its zero."""
 
+    __slots__ = ()
+
 
 def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(members)
@@ -30,6 +32,7 @@ def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=Number, parse_float=Number)
+_MEASURER = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
 
 
 class TooDeep(Exception):
@@ -68,7 +71,9 @@ class Stream:
 
     def _read_more(self) -> None:
         self._line, rest = self.line, self._text[self._at :]
-        more = self._file.read(max(_CHUNK, len(rest)))
+        # A value is parsed again after each read, so a long one gets all that it may need at once.
+        is_long = len(rest) > 2 * _CHUNK
+        more = self._file.read(max(_CHUNK, is_long * (limits.RECORD_CHARACTERS + 1 - len(rest))))
         self._text, self._at, self._counted, self._ended = rest + more, 0, 0, not more
 
     def peek(self) -> str:
@@ -90,8 +95,11 @@ class Stream:
         self.peek()
         while True:
             try:
+                # Building the numbers of a value that proves too long would take many seconds.
+                if len(self._text) - self._at > limits.RECORD_CHARACTERS:
+                    _MEASURER.raw_decode(self._text, self._at)
                 value, end = parse(self._text, self._at)
-            except TooDeep:
+            except (TooDeep, RecursionError):
                 raise limits.too_deep(f"{self._name}, line {self.line}") from None
             except json.JSONDecodeError as error:
                 end = len(self._text)

@@ -66,11 +66,11 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
 
     if recompute:
         recompute_activations(model)
-    parallel = Parallel(CrossEntropy(model, machine), machine)
-    assert not parallel.objective.padded, "the padding-free pass failed its start-up check"
+    parallel = Parallel(CrossEntropy(model), machine)
+    assert not parallel.objective._padded, "the padding-free pass failed its start-up check"
     parallel.module.train()
     gradients = Gradients(parallel, Schedule(Order(count, count), 1, 0, 1), max_tokens)
-    loss = parallel.total(gradients.accumulate(pairs, 1))
+    loss = parallel.total(gradients.accumulate(pairs, 1)["cross_entropy"])
     wanted, found = flat_gradient(reference), flat_gradient(model) / gradients.optimizer.loss_scale
     errors = [(found - wanted).norm() / wanted.norm(), abs(loss.item() / expected.detach() - 1)]
     return torch.stack(errors).max().item()

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from summarize.errors import UserError
     from summarize.evaluation.rouge import score
     from summarize.pipeline import train
+    from summarize.training.objectives import Objective
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Objective",
     "Pair",
     "PairBatches",
     "Summarizer",
@@ -33,6 +35,7 @@ __all__ = [
 
 # Loaded on first use, so that reading and scoring never wait for torch.
 _HOMES = {
+    "Objective": "training.objectives",
     "Pair": "data.pairs",
     "PairBatches": "batching.pairs",
     "Summarizer": "decoding.summarizer",

@@ -16,6 +16,9 @@ from summarize.errors import UserError, suggestion
 
 Count = Annotated[int, Field(gt=0)]
 CountOrZero = Annotated[int, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Weight = Annotated[float, Field(ge=0)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
@@ -107,20 +110,41 @@ class Learning(Settings):
     max_steps: Count | None = _setting(None, "Stop after this many optimizer steps")
     batch_size: Count | None = _setting(None, "Pairs in one step, across all processes")
     lr: Annotated[float, Field(gt=0)] | None = _setting(None, "Peak learning rate")
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = _setting(42, "Seeds the order and dropout")
-    dropout: Annotated[float, Field(ge=0, lt=1)] | None = _setting(
-        None, "Sets every dropout and layer-drop rate of the model"
-    )
+    seed: Seed = _setting(42, "Seeds the order and dropout")
+    dropout: Share | None = _setting(None, "Sets every dropout and layer-drop rate of the model")
     validate_every: Count | None = _setting(None, "Steps between validations")
     select_by: Criterion = _setting("rougeL", "The validation figure that picks the best model")
     patience: CountOrZero = _setting(0, "Stop after N validations with no gain; 0 never stops")
     gradient_checkpointing: bool = _setting(False, "Recompute activations to save memory")
 
 
+class Methods(Settings):
+    """methods"""
+
+    label_smoothing: Share = _setting(0.0, "The share of each target spread over all tokens")
+    average_last: Annotated[float, Field(ge=0, le=1)] = _setting(
+        0.0, "Keep the mean of the weights over this last share of the steps"
+    )
+    lora_rank: CountOrZero = _setting(0, "Train adapters of this rank, and save them merged")
+    contrast_easy_weight: Weight = _setting(0.0, "Of the loss against other summaries")
+    contrast_hard_weight: Weight = _setting(0.0, "Of the loss against swapped foci")
+    contrast_negatives: Count = _setting(16, "Hard negatives drawn for a pair at each step")
+    contrast_queue: Count = _setting(4096, "Earlier summaries kept as easy negatives")
+    contrast_momentum: Share = _setting(0.999, "How much of the key encoder a step keeps")
+    contrast_temperature: Annotated[float, Field(gt=0)] = _setting(0.07, "Divides similarities")
+
+    @property
+    def contrasts(self) -> bool:
+        return bool(self.contrast_easy_weight or self.contrast_hard_weight)
+
+
 class Output(Settings):
     """run"""
 
     out: Name | None = _setting(None, "The folder to write; by default a new one under runs/")
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] | None = _setting(
+        None, "Run once with each, in seed-N/, and give the mean and spread"
+    )
     resume: bool = _setting(False, "Start, continue or leave alone the run in --out, as it needs")
     save_every: Count | None = _setting(None, "Steps between checkpoints")
     save_minutes: Annotated[float, Field(ge=0)] = _setting(
@@ -130,12 +154,12 @@ class Output(Settings):
     no_test: bool = _setting(False, "Leave the test split unread, for tuning")
 
 
-class Config(Output, Inference, Learning, Reading, Data):
+class Config(Output, Inference, Methods, Learning, Reading, Data):
     """The settings of `train`. `None` stands for a default that is fitted to the data."""
 
     def to_toml(self) -> str:
         # Without the destination, so that the file repeats the run and does not replace it.
-        destination = {"out", "overwrite", "resume"}
+        destination = {"out", "overwrite", "resume", "seeds"}
         return tomli_w.dumps(self.model_dump(exclude_none=True, exclude=destination))
 
 

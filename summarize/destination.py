@@ -49,15 +49,16 @@ class Destination:
     def claim(self) -> Path | None:
         """Check the folder, and write nothing new. The result is the run to resume, if any."""
         config = self._config
-        if config.resume and config.overwrite:
-            raise UserError("--resume continues a run, and --overwrite discards it. Pass only one.")
-        if config.resume and self._path is None and runs.is_run(runs.LATEST):
-            self._path = runs.LATEST.with_name(runs.LATEST.resolve().name)
-            if not runs.is_run(self._path):
-                self._path = runs.LATEST.resolve()
+        check_flags(config)
+        if config.resume and self._path is None and (latest := latest_folder()):
+            self._path = latest if runs.is_run(latest) else None
         if (out := self._path) is None:
             return None
         runs.check_free(out, (), config.overwrite)
+        if runs.holds_seeds(out):
+            raise UserError(
+                f"{out} holds the runs of several seeds. Pass --seeds, or another --out."
+            )
         if not runs.is_run(out):
             if taken := [name for name in (*_FILES, *_FOLDERS) if (out / name).exists()]:
                 raise UserError(
@@ -95,9 +96,7 @@ class Destination:
     ) -> Path:
         """Begin a new run. A kill at any point leaves a folder that --resume starts afresh."""
         if self._path is None:
-            model = Path(config.model)
-            self._path = runs.new_folder("continued" if runs.is_run(model) else model.name)
-            _point_latest_at(self._path)
+            self._path = new_latest_folder(config)
         make_folder(run := self._path)
         self._take_lock(run)
         if self.claim():  # Another run came and went while the model was loading.
@@ -149,10 +148,25 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _point_latest_at(run: Path) -> None:
+def check_flags(config: Config) -> None:
+    if config.resume and config.overwrite:
+        raise UserError("--resume continues a run, and --overwrite discards it. Pass only one.")
+
+
+def latest_folder() -> Path | None:
+    """By its own name, since runs/latest may point elsewhere later."""
+    if not runs.LATEST.is_dir():
+        return None
+    return runs.LATEST.parent / runs.LATEST.readlink() if runs.LATEST.is_symlink() else runs.LATEST
+
+
+def new_latest_folder(config: Config) -> Path:
+    model = Path(config.model)
+    folder = runs.new_folder("continued" if runs.is_run(model) else model.name)
     try:
         if runs.LATEST.is_symlink():
             runs.LATEST.unlink()
-        runs.LATEST.symlink_to(run.name, target_is_directory=True)
+        runs.LATEST.symlink_to(folder.name, target_is_directory=True)
     except OSError as error:
         log.warning(f"{runs.LATEST} does not point to this run: {error.strerror}.")
+    return folder

@@ -5,22 +5,27 @@ torch is imported only once the data has been read, so that a bad file is report
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from summarize import runs
-from summarize.config import Inference, Reading, given_settings, load_config
+from summarize import runs, seeds
+from summarize.config import Inference, Reading, given_settings, load_config, settled
 from summarize.data.splits import SETTINGS, Corpus
 from summarize.decoding.summarizer import decode, open_engine
 from summarize.destination import Destination, clear
 from summarize.evaluation import report
 from summarize.evaluation.result import Evaluation
 from summarize.files import make_folder
+from summarize.from_python import FromPython
 from summarize.messages import log
 from summarize.processes import join
 from summarize.resuming import Earlier
+from summarize.signals import Interrupted
 from summarize.task import load_task
+
+if TYPE_CHECKING:
+    from summarize.training.objectives import Objective
 
 
 class Outcome(NamedTuple):
@@ -31,24 +36,58 @@ class Outcome(NamedTuple):
     model: Any = None
 
 
-def train(*, config: str | os.PathLike[str] | None = None, **settings: Any) -> runs.Run:
+def train(
+    *,
+    config: str | os.PathLike[str] | None = None,
+    objective: Callable[[Any], "Objective"] | None = None,
+    **settings: Any,
+) -> runs.Run:
     """Fine-tune, keep the best model by validation, and evaluate it on the test split.
 
     `settings` are the flags of `summarize train` with underscores; `config` is a TOML file.
-    `data`, `val_data` and `test_data` may also be lists of pairs, or `Dataset`s.
+    `data`, `val_data` and `test_data` may also be lists of pairs, or `Dataset`s. `objective` is
+    called with the model, and gives the loss to minimise.
     """
+    if objective is not None and (isinstance(objective, str) or not callable(objective)):
+        raise TypeError(
+            "objective must be a subclass of summarize.Objective, or make one of a model"
+        )
     objects = {
-        name: settings.pop(name)
+        # An iterator would be spent after one reading, and a run may need several.
+        name: list(data) if isinstance(data := settings.pop(name), Iterator) else data
         for name in SETTINGS.values()
         if not isinstance(settings.get(name), str | os.PathLike | None)
     }
     given = {k: v for k, v in given_settings(settings, config).items() if k not in objects}
-    return runs.Run(run_training(given, objects).run)
+    python = FromPython(objects, objective)
+    return runs.Run(
+        run_seeds(given, python) if "seeds" in given else run_training(given, python).run
+    )
 
 
-def run_training(given: Mapping[str, Any], objects: Mapping[str, Any] | None = None) -> Outcome:
-    """`given` has the settings that the user chose, and `objects` any data that is not in files."""
-    started, config, objects = time.perf_counter(), load_config(given), objects or {}
+def run_seeds(given: Mapping[str, Any], python: FromPython | None = None) -> Path:
+    """One run for each seed, one after the other. The result is the folder that holds them."""
+    config = load_config(given)
+    numbers, processes = list(dict.fromkeys(settled(config.seeds))), join(config.device)
+    folder = processes.on_main(lambda: seeds.folder_for(config))
+    shared = {name: value for name, value in given.items() if name != "seeds"}
+    for at, seed in enumerate(numbers):
+        if at:  # The first run's settings serve, as they do for --resume with no others.
+            first = processes.on_main(lambda: runs.read_config(folder / f"seed-{numbers[0]}"))
+            shared = first.model_dump(exclude_none=True, exclude={"resume", "overwrite"}) | shared
+        try:
+            run_training(shared | {"seed": seed, "out": str(folder / f"seed-{seed}")}, python)
+        except Interrupted:
+            log.info(f"For the other seeds too, repeat this command with --resume --out {folder}")
+            raise
+    processes.on_main(lambda: seeds.write_summary(folder, numbers))
+    return folder
+
+
+def run_training(given: Mapping[str, Any], python: FromPython | None = None) -> Outcome:
+    """`given` has the settings that the user chose."""
+    started, config, python = time.perf_counter(), load_config(given), python or FromPython()
+    objects = python.data
     processes = join(config.device)
     with Destination(config) as destination:
         earlier = processes.on_main(lambda: Earlier.read(p) if (p := destination.claim()) else None)
@@ -60,7 +99,11 @@ def run_training(given: Mapping[str, Any], objects: Mapping[str, Any] | None = N
             with processes.together():
                 splits = Corpus(config, objects).load()
         if earlier:
-            processes.on_main(lambda: earlier.check(config, splits.hashes if splits else None))
+            processes.on_main(
+                lambda: earlier.check(
+                    config, splits.hashes if splits else None, python.objective_name
+                )
+            )
         if earlier and finished:
             processes.on_main(lambda: clear(earlier.path / "checkpoints"))
             log.info(f"{earlier.path} is finished already.")
@@ -69,7 +112,7 @@ def run_training(given: Mapping[str, Any], objects: Mapping[str, Any] | None = N
         from summarize.stages import Stages
 
         assert splits is not None
-        stages = Stages(config, splits, processes, earlier, list(objects), started)
+        stages = Stages(config, splits, processes, earlier, python, started)
         return Outcome(*stages.run(destination))
 
 

@@ -51,7 +51,7 @@ class Earlier:
             own = {k: v for k, v in own.items() if k not in ("device", "precision", "max_tokens")}
         return parse(Config, own | dict(given))
 
-    def check(self, config: Config, data: Mapping[str, Any] | None) -> None:
+    def check(self, config: Config, data: Mapping[str, Any] | None, objective: str | None) -> None:
         """Refuse what would make this another run. `data` is as run.json has it, if it was read."""
         then, now = (c.model_dump(exclude=_FREE) for c in (self.config, config))
         now["model"] = runs.lasting_name(config.model)
@@ -61,7 +61,11 @@ class Earlier:
             for name in then
             if then[name] != now[name]
         ]
-        for split in ("train", "val", "test") if data is not None else ():
+        if (was := self.record.get("objective")) != objective and (objective or data is not None):
+            found.append(
+                f"the objective, given in Python, was {_shown(was)}, and is now {_shown(objective)}"
+            )
+        for split in ("train", "val", "test", "negatives") if data is not None else ():
             old, new = (d.get(split, {"pairs": 0}) for d in (self.record["data"], data or {}))
             if old["pairs"] != new["pairs"]:
                 found.append(

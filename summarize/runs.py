@@ -13,6 +13,7 @@ from summarize.errors import UserError
 from summarize.files import make_folder, read_versioned, sync, write_json, writing
 
 FORMAT_VERSION = 1
+SEEDS = "seeds.json"
 LATEST = Path("runs/latest")
 
 
@@ -27,13 +28,22 @@ class Run:
 
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
-        """The content of scores.json for "val" and, unless it was skipped, "test"."""
+        """The content of scores.json for "val" and, unless it was skipped, "test".
+
+        After `seeds`, each ROUGE has the mean `f1`, its `sd`, and the values `by_seed`.
+        """
+        if (self.path / SEEDS).exists():
+            return json.loads((self.path / SEEDS).read_bytes())["scores"]
         paths = (self.path / split / "scores.json" for split in ("val", "test"))
         return {path.parent.name: json.loads(path.read_bytes()) for path in paths if path.exists()}
 
 
 def is_run(path: Path) -> bool:
     return (path / "run.json").is_file()
+
+
+def holds_seeds(path: Path) -> bool:
+    return not is_run(path) and any(map(is_run, path.glob("seed-*")))
 
 
 def read_record(run: Path) -> dict[str, Any]:
@@ -48,6 +58,9 @@ def read_config(run: Path) -> Config:
 def model_location(model: str) -> str:
     """A run stands for its best model. Anything else is a model folder or a Hub name."""
     path = Path(model).expanduser()
+    if holds_seeds(path):
+        one = min(path.glob("seed-*"))
+        raise UserError(f"{model} holds the runs of several seeds. Name one, such as {one}.")
     if not is_run(path):
         return str(path) if path.exists() else model
     read_record(path)

@@ -14,6 +14,7 @@ from summarize.evaluation import report
 from summarize.evaluation.baselines import baselines, best_constant
 from summarize.evaluation.result import Evaluation
 from summarize.files import write_text
+from summarize.from_python import FromPython
 from summarize.messages import log
 from summarize.models.memory import is_out_of_memory
 from summarize.processes import Processes
@@ -24,7 +25,7 @@ from summarize.training.setup import provenance, set_up
 
 
 class Stages:
-    """`objects` names the data settings that were Python objects; `started` is a `perf_counter`."""
+    """`started` is a reading of `perf_counter`."""
 
     def __init__(
         self,
@@ -32,21 +33,21 @@ class Stages:
         splits: Splits,
         processes: Processes,
         earlier: resuming.Earlier | None,
-        objects: list[str],
+        python: FromPython,
         started: float,
     ) -> None:
-        self._processes, self._earlier, self._objects = processes, earlier, objects
+        self._processes, self._earlier, self._python = processes, earlier, python
         self._before = earlier.record if earlier else {}
         self._started = started - self._before.get("seconds", 0)
         revision = self._before["model"]["revision"] if earlier else None
-        self._setup = set_up(config, splits, processes, revision)
+        self._setup = set_up(config, splits, processes, revision, python.objective)
         self._constant = best_constant(splits.train, splits.val)
 
     def run(self, destination: Destination) -> tuple[Path, Evaluation, Any]:
         """The run's folder, its last evaluation and its best model."""
         config, record = self._setup.config, provenance(self._setup)
         run = self._processes.on_main(lambda: self._open(destination, record))
-        again = resuming.command(run, config, self._processes, bool(self._objects))
+        again = resuming.command(run, config, self._processes, bool(self._python))
         with Stop() as stop:
             try:
                 self._announce(run)
@@ -82,9 +83,8 @@ class Stages:
     def _open(self, destination: Destination, record: dict[str, Any]) -> Path:
         setup, config = self._setup, self._setup.config
         if self._before.get("state") != "evaluating":
-            periodic = bool(config.save_every or config.save_minutes)
-            check_space(setup.model, destination.path, periodic)
-        objects = {"data_objects": self._objects}
+            check_space(setup.objective, config, destination.path)
+        objects = self._python.record
         if self._earlier is None:
             return destination.start(config, record | objects, setup.splits.drawn)
         run = self._earlier.path

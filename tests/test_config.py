@@ -27,7 +27,7 @@ def test_a_flag_beats_the_file_which_beats_the_recipe_which_beats_the_default():
         ("\nepochs 3", "line 2"),
         ("epochs\xa0= 3", "in 'epochs\\xa0= 3'"),
         ("batch_size = 1\nbatch-size = 2", "twice"),
-        ("recipe = '../x'", "Choose from: plain"),
+        ("recipe = '../x'", "Choose from: plain, qfcl"),
     ],
 )
 def test_a_bad_setting_is_named(text, message):
@@ -50,7 +50,9 @@ def test_saved_settings_read_back_the_same_without_their_destination():
 
 
 def test_the_manual_names_every_setting_and_every_export():
-    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    manual = "".join(
+        (ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("settings", "methods")
+    )
     assert [name for name in Config.model_fields if f"`{config.flag(name)}`" not in manual] == []
     manual = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     assert [n for n in summarize.__all__ if getattr(summarize, n).__name__ not in manual] == []

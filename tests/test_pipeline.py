@@ -84,6 +84,7 @@ def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
         "out",
         "overwrite",
         "resume",
+        "seeds",
         "save_every",
         "split_by",
         "encoding",

@@ -86,7 +86,7 @@ def ours(epoch: Epoch, precision: str, clock: Clock) -> None:
             step.step, *(int(s.lengths[rows].sum()) for s in (store.sources, store.targets))
         )
 
-    parallel = Parallel(CrossEntropy(model, machine), machine)
+    parallel = Parallel(CrossEntropy(model), machine)
     rounds.after(0)
     fit(Gradients(parallel, schedule, default_max_tokens(model, machine)), store, record)
 

@@ -1,7 +1,7 @@
 """Tokenized pairs, and their padded view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +32,16 @@ class Batch:
     targets: Ragged
     start_id: int
     pad_id: int
+    _rows: Ints | None = None
+
+    @property
+    def rows(self) -> Ints:
+        """Each pair's place in its split."""
+        return np.arange(len(self)) if self._rows is None else self._rows
+
+    @property
+    def target_tokens(self) -> int:
+        return len(self.targets.ids)
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -42,7 +52,11 @@ class Batch:
         return self.sources.lengths + self.targets.lengths
 
     def take(self, rows: Ints | Sequence[int]) -> "Batch":
-        return replace(self, sources=self.sources.take(rows), targets=self.targets.take(rows))
+        index = np.asarray(rows, dtype=np.int64)
+        sides = self.sources.take(index), self.targets.take(index)
+        return Batch(
+            *sides, self.start_id, self.pad_id, index if self._rows is None else self._rows[index]
+        )
 
     def decoder_inputs(self) -> Ragged:
         """The token that decoding starts from, then the target without its last token."""

@@ -48,9 +48,16 @@ def _show_evaluation(folder: Path, split: str) -> None:
 
 def train(flags: Flags) -> None:
     file = flags.pop("config", None)
-    config.load_config(given := config.given_settings(flags, file))  # Before the slower imports.
-    from summarize.pipeline import run_training
+    given = config.given_settings(flags, file)
+    several = config.load_config(given).seeds  # Checked before the slower imports.
+    from summarize import seeds
+    from summarize.pipeline import run_seeds, run_training
 
+    if several:
+        folder = run_seeds(given)
+        if os.environ.get("RANK", "0") == "0":
+            _show(f"\n{seeds.markdown(seeds.read_summary(folder))}\nRuns: {folder}")
+        return
     run, evaluation, _ = run_training(given)
     if evaluation:
         _warn_of_outputs(evaluation)
@@ -183,6 +190,14 @@ def prepare(flags: Flags) -> None:
         reading, by = _settings(config.Reading, flags), flags.get("split_by")
         counts = prepare(flags["name"], out, reading, by, overwrite=overwrite)
     for name, count in counts.items():
+        _show(f"{out / name}: {count} pairs")
+
+
+def negatives(flags: Flags) -> None:
+    from summarize.data.prepare import prepare_negatives
+
+    out = Path(flags["out"]).expanduser()
+    for name, count in prepare_negatives(_settings(config.Config, flags), out).items():
         _show(f"{out / name}: {count} pairs")
 
 

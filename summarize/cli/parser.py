@@ -37,6 +37,8 @@ class _Parser(argparse.ArgumentParser):
                     options["metavar"] = "|".join(get_args(field.annotation))
                 else:
                     options["metavar"] = _METAVARS.get(name, name.split("_")[-1].upper())
+                if name == "seeds":
+                    options |= {"nargs": "+", "metavar": "SEED"}
                 if field.default is not None and field.annotation is not bool:
                     options["help"] += f" (default: {field.default})"
                 group.add_argument(config.flag(name), **options)
@@ -64,6 +66,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         config.Data,
         config.Reading,
         config.Learning,
+        config.Methods,
         config.Decoding,
         config.Hardware,
         config.Output,
@@ -124,6 +127,15 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     prepare.add_argument("--overwrite", action="store_true", help="Replace other data there")
     prepare.add_settings(config.Data, only=["split_by"])
     prepare.add_settings(config.Reading)
+
+    negatives = command("negatives", "Write the training pairs with their foci and hard negatives")
+    negatives.add_argument(
+        "--data", required=True, help="As for `train`; its training split is used"
+    )
+    negatives.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
+    negatives.add_argument("--overwrite", action="store_true", help="Replace such files there")
+    negatives.add_settings(config.Data, only=["val_data", "test_data", "split_by"])
+    negatives.add_settings(config.Reading)
 
     export = command("export", "Write a CTranslate2 model, for faster `predict` and `evaluate`")
     export.add_argument("--model", required=True, help="A run, a model folder or a Hub name")

@@ -1,15 +1,17 @@
-"""`prepare FILE`: the split that `train` would draw, as three files."""
+"""`prepare FILE` and `negatives`: the splits that `train` would use, as files."""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from summarize.config import Reading
+from summarize.config import Config, Reading, settled
 from summarize.data import drawing, fields
 from summarize.data.formats.json_stream import Number
-from summarize.data.layout import WHOLE, find, of_folder
+from summarize.data.layout import WHOLE, find, locate, of_folder
+from summarize.data.negatives import FILES, write_negatives
 from summarize.data.reader import Reader
+from summarize.data.splits import Corpus
 from summarize.data.table import Unusable, is_blank
 from summarize.errors import UserError
 from summarize.files import json_line, make_folder, write_lines
@@ -55,6 +57,35 @@ def prepare(
             paths[name].unlink(missing_ok=True)
             log.warning(f"No pair fell to the {name} split, so {paths[name]} is not written.")
     return {paths[name].name: len(pairs) for name, pairs in splits.items() if pairs}
+
+
+def prepare_negatives(config: Config, out: Path) -> dict[str, int]:
+    """Write the training split in QFCL's two halves, and the other splits beside them.
+
+    So the folder is whole, and `train` never draws a second split from the first.
+    """
+    corpus, data = Corpus(config), locate(settled(config.data))
+    in_place = data is not None and data.resolve() == out.resolve()
+    if in_place and corpus.drawn:
+        raise UserError(f"{out} has no validation split, and needs one now. Choose another --out.")
+    others = [] if in_place else ["val", "test"]
+    taken = [name for name in (*FILES, *(f"{s}.jsonl" for s in others)) if (out / name).exists()]
+    if taken and not config.overwrite:
+        raise UserError(
+            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
+        )
+    if not in_place:
+        check_nothing_hidden(out, [out / name for name in taken])
+    train, held_out = corpus.split("train"), {f"{s}.jsonl": corpus.split(s) for s in others}
+    make_folder(out)
+    counts = write_negatives(train, out)
+    for name, pairs in held_out.items():
+        if pairs:
+            write_lines(out / name, (json_line(pair._asdict()) for pair in pairs))
+            counts[name] = len(pairs)
+        else:
+            (out / name).unlink(missing_ok=True)
+    return counts
 
 
 def check_nothing_hidden(out: Path, ours: Sequence[Path]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from summarize.config import Config, flag, parse
 from summarize.data import drawing
 from summarize.data.layout import SPLITS, Layout, find
+from summarize.data.negatives import GivenNegatives, read_negatives
 from summarize.data.pairs import Pair, Pairs, digest
 from summarize.data.reader import Reader
 from summarize.errors import UserError
@@ -26,6 +27,7 @@ class Splits:
     warnings: list[str] = field(default_factory=list)
     field_names: dict[str, str] = field(default_factory=dict)
     drawn: dict[str, Any] | None = None
+    negatives: GivenNegatives | None = None
 
     @property
     def named(self) -> dict[str, Pairs]:
@@ -33,7 +35,8 @@ class Splits:
 
     @cached_property
     def hashes(self) -> dict[str, dict[str, Any]]:
-        return {name: {"pairs": len(p), "sha256": digest(p)} for name, p in self.named.items()}
+        found = {name: {"pairs": len(p), "sha256": digest(p)} for name, p in self.named.items()}
+        return found | ({"negatives": self.negatives.digest} if self.negatives else {})
 
 
 class Corpus:
@@ -107,7 +110,11 @@ class Corpus:
         numbers = {k: (pairs.rows + 1).tolist() for k, pairs in self.drawn.items() if k != "train"}
         drawn = {"format_version": 1, "by": config.split_by, **numbers} if numbers else None
         test = first(test, config.max_test_samples, "test")
-        return Splits(train, val, test, self.reader.warnings, self.reader.field_names, drawn)
+        negatives, reader = None, self.reader
+        if config.contrast_hard_weight:
+            parts = self._main.parts.get("train") or self._main.split("train")
+            negatives = read_negatives(parts, train, config)
+        return Splits(train, val, test, reader.warnings, reader.field_names, drawn, negatives)
 
 
 def first(pairs: Pairs, limit: int | None, split: str) -> Pairs:

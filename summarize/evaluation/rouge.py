@@ -30,7 +30,7 @@ class Scores:
 
     def summary(self) -> dict[str, Any]:
         """The content of scores.json."""
-        means, intervals = self.table.mean(axis=0), _intervals(self.table[:, :, 2])
+        means, intervals = self.table.mean(axis=0), bootstrap_intervals(self.table[:, :, 2])
         summary = {"count": len(self.table), "signature": self.signature, "empty": self.empty}
         for metric, (precision, recall, f1), ci95 in zip(
             METRICS, means.tolist(), intervals.tolist(), strict=True
@@ -39,7 +39,7 @@ class Scores:
         return summary
 
 
-def _intervals(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def bootstrap_intervals(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """The percentile bootstrap of each column's mean."""
     # RandomState, because NumPy promises that its numbers never change between releases.
     random, count = np.random.RandomState(_SEED), len(values)

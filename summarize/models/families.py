@@ -18,9 +18,12 @@ def default_prefix(config: Any) -> str:
     return task.get("prefix") or ("summarize: " if config.model_type == "t5" else "")
 
 
-def default_lr(config: Any) -> float:
+def default_lr(config: Any, adapters: bool = False) -> float:
+    """Adapters start at zero and are few, so they need larger steps."""
     if is_t5(config):
-        return 3e-4
+        return 1e-3 if adapters else 3e-4
+    if adapters:
+        return 5e-4
     return 3e-5 if getattr(config, "hidden_size", 0) >= 1024 else 5e-5
 
 

@@ -17,7 +17,7 @@ from summarize.config import Decoding
 from summarize.errors import UserError
 from summarize.files import updating_folder, write_json, writing
 from summarize.messages import log
-from summarize.models import extras, families, hub
+from summarize.models import extras, families, hub, lora
 from summarize.runs import model_location
 from summarize.tokens.codec import Codec
 from summarize.tokens.vocabulary import TransformersVocabulary
@@ -176,7 +176,9 @@ def save_model(model: Any, codec: Codec, folder: Path) -> None:
     """
     assert isinstance(codec.vocabulary, TransformersVocabulary)
     with saving(folder), updating_folder(folder, "config.json") as staging, quiet_transformers():
-        model.save_pretrained(staging, max_shard_size=1 << 60)
+        model.save_pretrained(
+            staging, state_dict=lora.merged_weights(model), max_shard_size=1 << 60
+        )
         codec.vocabulary.tokenizer.save_pretrained(staging)
         extras.write_extras(staging, codec)
         config = json.loads((staging / "config.json").read_text(encoding="utf-8"))

@@ -11,18 +11,18 @@ from summarize.machine import Machine
 
 _ON_A_CPU = 4096
 _LEAST, _MOST = 1024, 32768
-# A float32 weight, its gradient, and AdamW's two moments.
-_BYTES_A_PARAMETER = 16
+# Bytes for a float32 weight: with its gradient and AdamW's two moments, and without.
+_TRAINED, _FROZEN = 16, 4
 
 
 def default_max_tokens(model: Any, machine: Machine) -> int:
     """A cautious power of two, from the card's size and not from what is free, so it repeats."""
     if machine.device.type != "cuda":
         return _ON_A_CPU
-    parameters = sum(parameter.numel() for parameter in model.parameters())
+    held = sum(p.numel() * (_TRAINED if p.requires_grad else _FROZEN) for p in model.parameters())
     sharers = machine.processes.count if machine.sharded else 1
     memory = torch.cuda.get_device_properties(machine.device).total_memory
-    spare = 0.7 * memory - _BYTES_A_PARAMETER * parameters / sharers
+    spare = 0.7 * memory - held / sharers
     # Each linear layer's output is kept for the backward pass in about three float32 forms.
     a_token = 12 * sum(m.out_features for m in model.modules() if isinstance(m, torch.nn.Linear))
     tokens = int(min(_MOST, max(_LEAST, spare / a_token)))

@@ -22,6 +22,11 @@ class Ragged:
         lengths = np.array([len(row) for row in rows], dtype=np.int64)
         return cls(np.fromiter(chain.from_iterable(rows), np.int32, lengths.sum()), lengths)
 
+    @classmethod
+    def join(cls, *parts: "Ragged") -> Self:
+        ids, lengths = zip(*((part.ids, part.lengths) for part in parts), strict=True)
+        return cls(np.concatenate(ids), np.concatenate(lengths))
+
     @cached_property
     def starts(self) -> Ints:
         return np.cumsum(self.lengths) - self.lengths

@@ -12,14 +12,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from summarize.config import Config
 from summarize.errors import UserError
 from summarize.files import read_versioned, replacing_folder, sync, write_json
 from summarize.models.loading import WEIGHTS, saving
+from summarize.training.averaging import Average
+from summarize.training.objectives import Objective
 from summarize.training.optimizer import MOMENTS, Optimizer
 from summarize.training.parallel import Parallel
 
@@ -28,15 +30,19 @@ _BEST = "best.safetensors"
 
 
 class Checkpoints:
-    def __init__(self, run: Path, parallel: Parallel, optimizer: Optimizer) -> None:
+    def __init__(
+        self, run: Path, parallel: Parallel, optimizer: Optimizer, average: Average
+    ) -> None:
         self._folder, self._best = run / "checkpoints", run / "model" / WEIGHTS
-        self._parallel, self._optimizer = parallel, optimizer
+        self._parallel, self._optimizer, self._average = parallel, optimizer, average
         self._processes = parallel.machine.processes
 
     def _parts(self) -> dict[str, dict[str, Tensor]]:
         objective = self._parallel.objective
         weights = dict(objective.named_parameters()) | dict(objective.named_buffers())
-        return {"weights": weights} | {kind: self._optimizer.moments(kind) for kind in MOMENTS}
+        moments = {kind: self._optimizer.moments(kind) for kind in MOMENTS}
+        average = {"average": self._average.tensors} if self._average.tensors else {}
+        return {"weights": weights} | moments | average
 
     def save(self, step: int, state: Mapping[str, Any], with_best: bool) -> None:
         """All processes must call this.
@@ -128,12 +134,15 @@ def _check(file: Path, tensors: Mapping[str, Tensor]) -> None:
             raise UserError(f"{file} does not fit the model, at {key}. {remedy}")
 
 
-def check_space(model: torch.nn.Module, folder: Path, periodic: bool) -> None:
+def check_space(objective: Objective, config: Config, folder: Path) -> None:
     """Refuse a disk that the run would fill. What an earlier run left there counts as free."""
-    size = sum(parameter.nbytes for parameter in model.parameters())
-    # A new best model stands beside the old one for a moment, and so does a new checkpoint, which
-    # has the weights and two moments.
-    needed = size * (2 + 2 * 3 * periodic)
+    size = sum(parameter.nbytes for parameter in objective.model.parameters())
+    trained = sum(p.nbytes for p in objective.parameters() if p.requires_grad)
+    # The weights, two moments, any average, and for contrastive learning a second encoder.
+    checkpoint = size + trained * (2 + bool(config.average_last)) + size * config.contrasts
+    periodic = bool(config.save_every or config.save_minutes)
+    # A new best model stands beside the old one for a moment, and so does a new checkpoint.
+    needed = 2 * (size + checkpoint * periodic)
     free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
     files = (*folder.glob("model/*.safetensors"), *folder.glob("checkpoints/*/*.safetensors"))
     free += sum({file.stat().st_ino: file.stat().st_size for file in files}.values())

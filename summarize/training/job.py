@@ -14,11 +14,12 @@ from summarize.errors import UserError
 from summarize.files import write_text
 from summarize.messages import log, progress
 from summarize.models.loading import restore_weights
+from summarize.models.lora import remove_adapters
 from summarize.signals import Interrupted, Stop
+from summarize.training.averaging import Average
 from summarize.training.checkpoints import Checkpoints
 from summarize.training.gradients import Gradients, NotFinite
 from summarize.training.loop import Step, fit
-from summarize.training.objectives import CrossEntropy
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
 from summarize.training.setup import Setup
@@ -35,7 +36,7 @@ class Job:
         self._config, machine = setup.config, setup.machine
         self._processes = machine.processes
         self._schedule = Schedule.of(self._config, len(setup.splits.train))
-        self._parallel = Parallel(CrossEntropy(setup.model, machine), machine)
+        self._parallel = Parallel(setup.objective, machine)
         self._max_tokens = settled(self._config.max_tokens)
         self._step = 0
         self._write_error: OSError | None = None
@@ -44,12 +45,16 @@ class Job:
     def train(self) -> None:
         """From the last checkpoint, if there is one, until the run is marked as trained."""
         self._gradients = Gradients(self._parallel, self._schedule, self._max_tokens)
-        self._checkpoints = Checkpoints(self._run, self._parallel, self._gradients.optimizer)
+        self._average = Average(self._setup.model, self._config.average_last, self._schedule.steps)
+        self._checkpoints = Checkpoints(
+            self._run, self._parallel, self._gradients.optimizer, self._average
+        )
         self._restore()
         steps, store = self._schedule.steps, self._setup.stores["train"]
         with self._stop.deferred(), progress("step", steps, self._step) as advance:
 
             def record(step: Step) -> None:
+                self._average.add(step.step)
                 try:
                     if self._processes.is_main:
                         runs.append_metrics(self._run, step._asdict())
@@ -64,7 +69,7 @@ class Job:
             except NotFinite as fault:
                 raise UserError(self._name_rows(fault)) from None
             self._processes.on_main(lambda: self._mark("evaluating"))
-        del self._gradients, self._checkpoints  # Decoding can use the optimizer's memory.
+        del self._gradients, self._average, self._checkpoints  # Decoding can use their memory.
 
     def _restore(self) -> None:
         validation = self.validation
@@ -85,7 +90,7 @@ class Job:
         self._note_max_tokens()
         signal, overdue = self._agree()
         if schedule.validates(step) and validation.last_step < step and not signal:
-            with self._parallel.whole_model() as model:
+            with self._average.in_place(step), self._parallel.whole_model() as model:
                 validation(model, step, schedule.epoch(step), self._max_tokens)
             self._parallel.module.train()
             if validation.last_step == step == schedule.steps:
@@ -156,7 +161,8 @@ class Job:
         with self._parallel.whole_model() as model:
             pass
         model.to(self._setup.machine.device)
-        if best_step != self._step:
+        remove_adapters(model)
+        if best_step != self._step or self._config.average_last or self._config.lora_rank:
             self._processes.on_main(lambda: restore_weights(model, self._run / "model"))
             self._parallel.broadcast(model)
         return self.validation.engine(model, self._max_tokens)

@@ -21,6 +21,7 @@ class Step(NamedTuple):
     pairs: int
     tokens: int
     seconds: float
+    losses: dict[str, float]
 
 
 def fit(
@@ -37,12 +38,12 @@ def fit(
         for step in range(done + 1, schedule.steps + 1):
             started = time.perf_counter()
             pairs, lr = store.take(schedule.rows(step)), schedule.lr(step)
-            loss, norm = gradients.compute(pairs, step)
+            losses, norm = gradients.compute(pairs, step)
             gradients.optimizer.step(lr)
             parallel.objective.after_step()
 
-            finite = norm if math.isfinite(norm) else None
-            tokens, seconds = int(pairs.tokens.sum()), time.perf_counter() - started
-            record(Step(step, schedule.epoch(step), loss, lr, finite, len(pairs), tokens, seconds))
+            figures = sum(losses.values()), lr, norm if math.isfinite(norm) else None
+            work = len(pairs), int(pairs.tokens.sum()), time.perf_counter() - started
+            record(Step(step, schedule.epoch(step), *figures, *work, losses))
             if go_on and not go_on(step):
                 break

@@ -1,43 +1,47 @@
 """What the loop minimises."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
 
 from summarize.batching.batch import Batch
 from summarize.machine import Machine
-from summarize.models.attention import to_device
+from summarize.models.blocks import Blocks
 from summarize.models.dropout import use_quick_dropout
-from summarize.models.forward import checked_blocks, packed_logits, padded_logits
+from summarize.models.forward import Outputs, checked_blocks, packed_outputs, padded_outputs
 
 
 class Objective(nn.Module, ABC):
     """A model and its loss as one module, so that DDP and FSDP see every parameter.
 
     It returns sums, never means. The loop divides each by its count for the whole step, so the
-    gradient does not depend on how the step is split.
+    gradient does not depend on how the step is split. Checkpoints keep its parameters and buffers.
     """
 
-    def __init__(self, model: Any, machine: Machine) -> None:
+    # DDP is faster if it need not look for parameters that a pass left without a gradient.
+    _uses_all_parameters = False
+
+    def __init__(self, model: Any) -> None:
         super().__init__()
-        self.model: Any = model.to(machine.device)
-        self.device = machine.device
-        blocks = checked_blocks(model, machine)
+        self.model: Any = model
+        self.step = 0
+        self._blocks: Blocks | None = None
+
+    def _place(self, machine: Machine) -> None:
+        """Called once, before the first step."""
+        self._machine = machine
+        self.to(machine.device)
+        blocks = checked_blocks(self.model, machine)
         # The processes plan their steps alike, so they all go without padding or none does.
         self._blocks = blocks if all(machine.processes.gather(blocks is not None)) else None
-        if self._blocks and self.device.type == "cpu":
-            use_quick_dropout(model)
+        if self._blocks and machine.device.type == "cpu":
+            use_quick_dropout(self.model)
 
     @property
-    def padded(self) -> bool:
+    def _padded(self) -> bool:
         return self._blocks is None
-
-    def logits(self, batch: Batch) -> Tensor:
-        """A row for each target token."""
-        if self._blocks is None:
-            return padded_logits(self.model, batch, self.device)
-        return packed_logits(self._blocks, batch, self.device)
 
     @property
     def _no_split_modules(self) -> set[str]:
@@ -48,9 +52,15 @@ class Objective(nn.Module, ABC):
             for name in getattr(m, "_no_split_modules", None) or ()
         }
 
+    def outputs(self, batch: Batch) -> Outputs:
+        """One forward pass of the model. Each call draws its own dropout."""
+        if self._blocks is None:
+            return padded_outputs(self.model, batch, self._machine.device)
+        return packed_outputs(self._blocks, batch, self._machine.device)
+
     @abstractmethod
-    def counts(self, step: Batch) -> dict[str, int]:
-        """What each sum is divided by, given the pairs of all processes."""
+    def counts(self, batch: Batch) -> dict[str, int]:
+        """What each sum is divided by, given the step's pairs on all processes."""
 
     @abstractmethod
     def forward(self, batch: Batch) -> dict[str, Tensor]:
@@ -60,14 +70,24 @@ class Objective(nn.Module, ABC):
         """The only place where an objective may change its own state."""
 
 
+MakeObjective = Callable[[Any], Objective]
+
+
 class CrossEntropy(Objective):
-    def counts(self, step: Batch) -> dict[str, int]:
-        return {"cross_entropy": len(step.targets.ids)}
+    _uses_all_parameters = True
+
+    def __init__(self, model: Any, smoothing: float = 0.0) -> None:
+        super().__init__(model)
+        self._smoothing = smoothing
+
+    def counts(self, batch: Batch) -> dict[str, int]:
+        return {"cross_entropy": batch.target_tokens}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        return {"cross_entropy": summed_cross_entropy(self.logits(batch), batch)}
+        return {"cross_entropy": summed_cross_entropy(self.outputs(batch), self._smoothing)}
 
 
-def summed_cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
-    labels = to_device(batch.targets.ids, logits.device)
-    return nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
+def summed_cross_entropy(outputs: Outputs, smoothing: float = 0.0) -> Tensor:
+    return nn.functional.cross_entropy(
+        outputs.logits.float(), outputs.labels, reduction="sum", label_smoothing=smoothing
+    )

@@ -21,7 +21,7 @@ from summarize.models import families
 from summarize.processes import launcher_says
 from summarize.training.objectives import Objective
 
-# No buffer changes in training, so none is sent before each pass. torch renamed the argument.
+# All processes change their buffers alike, so none is ever sent. torch renamed the argument.
 _SYNC_BUFFERS = next(
     name
     for name in ("forward_sync_buffers", "broadcast_buffers")
@@ -31,6 +31,7 @@ _SYNC_BUFFERS = next(
 
 class Parallel:
     def __init__(self, objective: Objective, machine: Machine) -> None:
+        objective._place(machine)
         self.objective = objective
         self.machine = machine
         self.module: nn.Module = objective
@@ -39,16 +40,15 @@ class Parallel:
             self._unsharded = copy.deepcopy(objective.model.to("cpu"))
             _shard(objective, machine)
             return
-        objective.to(machine.device)
         if machine.processes.launched:
             config = objective.model.config
-            uses_all = config.model_type in ("bart", "t5") and not families.drops_layers(config)
+            uses_all = objective._uses_all_parameters and config.model_type in ("bart", "t5")
             options: dict[str, Any] = {_SYNC_BUFFERS: False}
             self.module = DistributedDataParallel(
                 objective,
                 **options,
                 gradient_as_bucket_view=True,
-                find_unused_parameters=not uses_all,
+                find_unused_parameters=not uses_all or families.drops_layers(config),
             )
 
     def accumulating(self, more_passes: bool) -> AbstractContextManager[Any]:

@@ -13,17 +13,20 @@ from summarize.audit import Audit, audit_pairs
 from summarize.batching.batch import Batch
 from summarize.config import Config
 from summarize.data.layout import lasting_name
+from summarize.data.negatives import MadeNegatives
 from summarize.data.splits import SETTINGS, Splits
 from summarize.decoding import settings
 from summarize.errors import UserError
 from summarize.machine import Machine, find_machine
 from summarize.messages import log
-from summarize.models import families
+from summarize.models import families, lora
 from summarize.models.loading import Pretrained, open_model, start_id
 from summarize.models.memory import default_max_tokens, recompute_activations
 from summarize.processes import Processes
 from summarize.tokens.codec import Codec
 from summarize.training import defaults
+from summarize.training.contrastive import Contrastive, Negatives
+from summarize.training.objectives import CrossEntropy, MakeObjective, Objective
 from summarize.training.tokenizing import tokenize_splits
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score")
@@ -34,6 +37,7 @@ class Setup:
     config: Config
     machine: Machine
     model: Any
+    objective: Objective
     revision: str | None
     codec: Codec
     splits: Splits
@@ -41,8 +45,14 @@ class Setup:
     audit: Audit
 
 
-def set_up(config: Config, splits: Splits, processes: Processes, revision: str | None) -> Setup:
-    """`revision` is the Hub commit that a resumed run began with."""
+def set_up(
+    config: Config,
+    splits: Splits,
+    processes: Processes,
+    revision: str | None,
+    custom: MakeObjective | None,
+) -> Setup:
+    """`revision` is the Hub commit that a resumed run began with; `custom`, the user's own loss."""
     with processes.together():
         machine = find_machine(config, processes, training=True)
         pretrained = open_model(config.model)
@@ -55,6 +65,7 @@ def set_up(config: Config, splits: Splits, processes: Processes, revision: str |
             log.warning(warning)
         model = _load(pretrained, config, machine)
         model.generation_config = settings.for_training(model, codec, config)
+        objective = _objective(model, config, codec, splits, custom)
         ids = start_id(model), codec.vocabulary.pad_id
         stores = {name: Batch(*sides, *ids) for name, sides in tokens.items()}
 
@@ -70,7 +81,7 @@ def set_up(config: Config, splits: Splits, processes: Processes, revision: str |
         "model": runs.lasting_name(config.model),
         "epochs": epochs,
         "batch_size": batch_size,
-        "lr": config.lr or families.default_lr(model.config),
+        "lr": config.lr or families.default_lr(model.config, adapters=bool(config.lora_rank)),
         "device": machine.device.type,
         "precision": machine.precision,
         "max_tokens": config.max_tokens
@@ -80,6 +91,7 @@ def set_up(config: Config, splits: Splits, processes: Processes, revision: str |
         config.model_copy(update=fitted),
         machine,
         model,
+        objective,
         pretrained.revision,
         codec,
         splits,
@@ -98,9 +110,35 @@ def _load(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
         families.keep_all_layers(pretrained.config)
     torch.manual_seed(config.seed)  # For any weights that the checkpoint lacks.
     model = pretrained.load_weights()
+    if config.lora_rank:
+        lora.add_adapters(model, config.lora_rank)
     if config.gradient_checkpointing:
         recompute_activations(model)
     return model
+
+
+def _objective(
+    model: Any, config: Config, codec: Codec, splits: Splits, custom: MakeObjective | None
+) -> Objective:
+    if custom is not None:
+        if config.contrasts or config.label_smoothing:
+            raise UserError(
+                "An objective of your own replaces label smoothing and the contrastive losses. "
+                'Leave those settings at 0, as recipe="plain" does.'
+            )
+        if not isinstance(objective := custom(model), Objective) or objective.model is not model:
+            raise UserError("`objective` must make a summarize.Objective of the model it is given.")
+        return objective
+    if not config.contrasts:
+        return CrossEntropy(model, config.label_smoothing)
+    negatives: Negatives | None = None
+    if config.contrast_hard_weight:
+        negatives = splits.negatives or (made := MadeNegatives(splits.train))
+        count = splits.negatives.digest["pairs"] if splits.negatives else made.with_focus
+        how = "The data has hard negatives" if splits.negatives else "Found a focus to swap"
+        say = log.info if count else log.warning
+        say(f"{how} for {count:,} of {len(splits.train):,} training pairs.")
+    return Contrastive(model, config, codec, negatives)
 
 
 def _check_processes_agree(setup: Setup) -> None:
@@ -110,7 +148,7 @@ def _check_processes_agree(setup: Setup) -> None:
         return
     paths = {"data", "val_data", "test_data", "model", "out"}
     own = setup.config.model_dump(exclude=paths)
-    own |= {f"the {name} pairs": setup.splits.hashes.get(name) for name in SETTINGS}
+    own |= {f"the {name} pairs": setup.splits.hashes.get(name) for name in (*SETTINGS, "negatives")}
     first, *others = processes.gather(own)
     for rank, other in enumerate(others, 1):
         if differing := [name for name in first if first[name] != other[name]]:

@@ -14,7 +14,7 @@ from summarize.decoding.summarizer import by_length, predict
 from summarize.evaluation.result import Prediction
 from summarize.evaluation.rouge import METRICS, score_pairs
 from summarize.messages import log
-from summarize.models.forward import padded_logits
+from summarize.models.forward import padded_outputs
 from summarize.models.loading import save_model
 from summarize.signals import Interrupted, Stop
 from summarize.training.objectives import summed_cross_entropy
@@ -31,7 +31,7 @@ class Validation:
         self._criterion = "val_loss" if by_loss else setup.config.select_by
         self.best = Selection(by_loss, setup.config.patience)
         self.last_step = 0
-        # The best model's, unless it was validated before the run was resumed.
+        # The best model's, if they are at hand.
         self.predictions: list[Prediction] | None = None
 
     def engine(self, model: Any, max_tokens: int) -> TorchEngine:
@@ -52,7 +52,7 @@ class Validation:
             figures["val_loss"] = self._loss(model, max_tokens)
         # The first process's figure decides for all, so that they cannot part ways over rounding.
         is_best = self.best.offer(step, self._processes.gather(figures[self._criterion])[0])
-        if is_best:
+        if is_best and not setup.config.lora_rank:  # Merging rounds, so those are decoded again.
             self.predictions = predictions
 
         def write() -> None:
@@ -90,6 +90,5 @@ class Validation:
         store, processes = self._setup.stores["val"], self._processes
         own, device = 0.0, self._setup.machine.device
         for batch, weight in plan_step(store, max_tokens, processes.rank, processes.count):
-            logits = padded_logits(model.eval(), batch, device)
-            own += weight * summed_cross_entropy(logits, batch).item()
+            own += weight * summed_cross_entropy(padded_outputs(model.eval(), batch, device)).item()
         return sum(processes.gather(own)) / len(store.targets.ids)

@@ -19,6 +19,11 @@ from tests.support import steps
 CPU = Machine(torch.device("cpu"))
 
 
+def placed(model):
+    (objective := CrossEntropy(model))._place(CPU)
+    return objective
+
+
 def build(family, rate=0.0, **config):
     names = (
         ("dropout", "attention_dropout", "activation_dropout")
@@ -43,7 +48,7 @@ def assert_same_loss_and_gradient(objective, reference, batch):
         torch.cat([g.flatten() for g in torch.autograd.grad(loss, list(model.parameters()))])
         for loss, model in ((found, objective), (expected, reference))
     )
-    assert not objective.padded
+    assert not objective._padded
     assert found.item() == pytest.approx(expected.item(), rel=1e-5)
     assert (ours - theirs).norm() < 1e-5 * theirs.norm()
 
@@ -53,7 +58,7 @@ def assert_same_loss_and_gradient(objective, reference, batch):
 def test_the_packed_loss_and_gradient_equal_the_padded_models(family, kind, monkeypatch):
     monkeypatch.setattr(attention, "PairByPair", kind)
     reference = build(family)
-    objective = CrossEntropy(copy.deepcopy(reference), CPU)
+    objective = placed(copy.deepcopy(reference))
 
     @settings(max_examples=15)
     @given(st.lists(st.tuples(st.integers(1, 200), st.integers(1, 30)), min_size=1, max_size=6))
@@ -66,14 +71,14 @@ def test_the_packed_loss_and_gradient_equal_the_padded_models(family, kind, monk
 @pytest.mark.parametrize("family", ["bart", "flan-t5"])
 def test_layers_wide_enough_for_onednn_give_the_same_gradient(family):
     reference = build(family, width=256, layers=1)
-    objective = CrossEntropy(copy.deepcopy(reference), CPU)
+    objective = placed(copy.deepcopy(reference))
     assert any(isinstance(m, linear.Linear) for m in objective.modules()) == linear._is_usable()
     assert_same_loss_and_gradient(objective, reference, batch_of(reference, [(9, 3), (30, 7)]))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_linear_layers_see_real_tokens_only(family):
-    objective, seen = CrossEntropy(build(family), CPU), set()
+    objective, seen = placed(build(family)), set()
     for layer in objective.modules():
         if isinstance(layer, torch.nn.Linear):
             layer.register_forward_hook(
@@ -103,7 +108,7 @@ def test_dropout_acts_where_and_as_strongly_as_in_the_model_itself(family, monke
 
     own_rates = {"dropout": 0.1, "activation_dropout": 0.3} if family == "bart" else {}
     reference = build(family, 0.2, **own_rates)
-    objective = CrossEntropy(copy.deepcopy(reference), CPU).train()
+    objective = placed(copy.deepcopy(reference)).train()
     use_quick_dropout(objective.model)  # A second call must not drop twice.
     for module in reference.modules():
         if hasattr(module, "config"):
@@ -113,8 +118,8 @@ def test_dropout_acts_where_and_as_strongly_as_in_the_model_itself(family, monke
         monkeypatch.setattr(f"summarize.models.{home}.dropout", marked)
     batch = batch_of(reference, [(12, 5), (4, 8)])
     expected = padded_logits(reference.train(), batch, CPU.device)
-    assert torch.allclose(objective.logits(batch), expected, atol=1e-4)
-    assert not torch.allclose(objective.eval().logits(batch), expected, atol=1e-2)
+    assert torch.allclose(objective.outputs(batch).logits, expected, atol=1e-4)
+    assert not torch.allclose(objective.eval().outputs(batch).logits, expected, atol=1e-2)
 
 
 def test_layer_drop_skips_blocks_in_training_only():

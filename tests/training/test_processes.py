@@ -24,6 +24,7 @@ from tests.support import (
 )
 
 WORKER = Path(__file__).with_name("worker.py")
+QFCL = {"recipe": "qfcl", "contrast_negatives": 2, "contrast_queue": 6, "contrast_momentum": 0.5}
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,9 @@ def cases(tiny, data, early_best):
         "flan-t5": {"max_tokens": 1},
         "one-pair": one,
         "early-best": early_best,
+        "qfcl": {"max_tokens": 25, **QFCL},
+        "qfcl-lora-t5": {"model": str(tiny["t5"]), "lora_rank": 2, **QFCL},
+        "averaged": {"average_last": 0.5, "label_smoothing": 0.1, "validate_every": 6},
     }
     return [
         base | {"model": str(tiny.get(name, tiny["bart"])), "out": name} | change

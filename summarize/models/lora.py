@@ -1,0 +1,50 @@
+"""LoRA, through peft. The adapters exist only in training: what is saved is an ordinary model."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from summarize.errors import UserError
+
+
+def add_adapters(model: Any, rank: int) -> None:
+    """On every linear layer but the output layer. All other weights are frozen."""
+    try:
+        import peft
+    except ImportError as error:
+        raise UserError(
+            "--lora-rank needs peft. Run `make setup EXTRAS=lora`, or `pip install peft`."
+        ) from error
+    output = model.get_output_embeddings()
+    layers = [n for n, m in model.named_modules() if isinstance(m, nn.Linear) and m is not output]
+    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers)
+    peft.inject_adapter_in_model(config, model)
+
+
+def _adapted(model: Any) -> dict[str, Any]:
+    return {name: module for name, module in model.named_modules() if hasattr(module, "lora_A")}
+
+
+@torch.no_grad()
+def merged_weights(model: Any) -> dict[str, Tensor] | None:
+    """As the model would have them without adapters; None if it has none.
+
+    The model is left alone: merging into it and back out would round its frozen weights.
+    """
+    if not (layers := _adapted(model)):
+        return None
+    weights = {
+        name.replace(".base_layer.", "."): tensor
+        for name, tensor in model.state_dict().items()
+        if ".lora_" not in name
+    }
+    for name, layer in layers.items():
+        weights[f"{name}.weight"] = (layer.weight + layer.get_delta_weight("default")).cpu()
+    return weights
+
+
+def remove_adapters(model: Any) -> None:
+    """What they learnt goes with them."""
+    for name, layer in _adapted(model).items():
+        model.set_submodule(name, layer.get_base_layer())

@@ -44,6 +44,8 @@ class Source:
                     "pipe. Save it as a file."
                 )
             held.write(chunk)
+            if len(chunk) < _CHUNK:
+                break  # A keyboard would have to give its end a second time.
         return cls(name, held.getvalue(), legacy)
 
     @property

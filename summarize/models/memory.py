@@ -15,11 +15,15 @@ _LEAST, _MOST = 1024, 32768
 _TRAINED, _FROZEN = 16, 4
 
 
-def default_max_tokens(model: Any, machine: Machine) -> int:
-    """A cautious power of two, from the card's size and not from what is free, so it repeats."""
+def default_max_tokens(model: Any, machine: Machine, copies: int = 0) -> int:
+    """A cautious power of two, from the card's size and not from what is free, so it repeats.
+
+    `copies` is how many further copies of the weights training keeps.
+    """
     if machine.device.type != "cuda":
         return _ON_A_CPU
     held = sum(p.numel() * (_TRAINED if p.requires_grad else _FROZEN) for p in model.parameters())
+    held += copies * _FROZEN * sum(p.numel() for p in model.parameters())
     sharers = machine.processes.count if machine.sharded else 1
     memory = torch.cuda.get_device_properties(machine.device).total_memory
     spare = 0.7 * memory - held / sharers

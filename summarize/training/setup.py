@@ -70,6 +70,7 @@ def set_up(
         stores = {name: Batch(*sides, *ids) for name, sides in tokens.items()}
 
     epochs, batch_size = defaults.epochs_and_batch_size(config, len(splits.train))
+    copies = config.contrasts + bool(config.average_last)
     fitted = {
         **settings.describe(model.generation_config, codec),
         **splits.field_names,
@@ -85,7 +86,7 @@ def set_up(
         "device": machine.device.type,
         "precision": machine.precision,
         "max_tokens": config.max_tokens
-        or min(processes.gather(default_max_tokens(model, machine))),
+        or min(processes.gather(default_max_tokens(model, machine, copies))),
     }
     setup = Setup(
         config.model_copy(update=fitted),

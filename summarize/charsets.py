@@ -59,7 +59,7 @@ def detect(chunks: Chunks, name: str, legacy: str | None = None, remedy: str = _
     ):
         raise UserError(
             f"{name}, line {line}: not UTF-8 text, and no other encoding fits all of the file. It "
-            f"may mix two, or not be text. {remedy}"
+            f"may mix two, be cut off, or not be text. {remedy}"
         )
     readings = [
         f"{guess} ({' '.join(w[:20] for w in _words(sample, guess)[:3])})" for guess in guesses

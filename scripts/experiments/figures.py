@@ -33,7 +33,7 @@ def of_evaluation(folder: Path) -> dict[str, Any]:
     )
     rows = map(json.loads, (folder / "predictions.jsonl").read_bytes().splitlines())
     return {
-        **{metric: round(scores[metric]["f1"], 4) for metric in _METRICS},
+        **{metric: scores[metric]["f1"] for metric in _METRICS},
         "data_sha256": details["data_sha256"],
         "rougeL_by_pair": [round(row["rougeL"], 2) for row in rows],
     }

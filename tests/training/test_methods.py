@@ -4,6 +4,7 @@ import copy
 import math
 import re
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -194,6 +195,13 @@ def test_each_method_resumes_to_the_same_run(train, family, method):
     crashed(train, 8, family=family, save_every=3, **settings)
     resumed = summarize.train(out="run", resume=True).path
     assert outcome(resumed) == outcome(train(family, "whole", **settings))
+
+
+def test_the_manuals_config_of_the_papers_settings_loads():
+    manual = (ROOT / "docs/methods.md").read_text(encoding="utf-8")
+    Path("paper.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
+    config = load_config({}, "paper.toml")
+    assert (config.contrast_hard_weight, config.contrast_negatives) == (0.5, 64)
 
 
 def the_manuals_objective():

@@ -4,6 +4,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ class GivenNegatives:
     def __getitem__(self, row: int) -> list[str]:
         return self._rows[row]
 
-    @property
+    @cached_property
     def digest(self) -> dict[str, Any]:
         sha = hashlib.sha256()
         for row in self._rows:
@@ -103,15 +104,15 @@ def read_negatives(parts: Sequence[Part], pairs: Pairs, reading: Reading) -> Giv
 
 def write_negatives(pairs: Pairs, out: Path) -> dict[str, int]:
     """Write the two halves, and return the number of pairs in each."""
-    made, counts = MadeNegatives(pairs), dict.fromkeys(FILES, 0)
+    made, without = MadeNegatives(pairs), []
 
-    def lines(name: str) -> Iterator[str]:
+    def with_negatives() -> Iterator[str]:
         for row, pair in enumerate(pairs):
-            if bool(texts := made[row]) == (name == FILES[0]):
-                counts[name] += 1
-                more = {"focus": [made.focus(row)], FIELD: texts} if texts else {}
-                yield json_line(pair._asdict() | more)
+            if texts := made[row]:
+                yield json_line(pair._asdict() | {"focus": [made.focus(row)], FIELD: texts})
+            else:
+                without.append(row)
 
-    for name in FILES:
-        write_lines(out / name, lines(name))
-    return counts
+    write_lines(out / FILES[0], with_negatives())
+    write_lines(out / FILES[1], (json_line(pairs[row]._asdict()) for row in without))
+    return {FILES[0]: len(pairs) - len(without), FILES[1]: len(without)}

@@ -1,31 +1,19 @@
 """Parquet files."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from functools import partial
 from typing import BinaryIO
 
 from summarize.data import limits
 from summarize.data.fields import Want
+from summarize.data.formats.damage import reading
 from summarize.data.source import Source
 from summarize.data.table import Row, Table
-from summarize.errors import UserError
 
 # Few, because one stored text can stand for any number of rows.
 _ROWS_AT_ONCE = 16
 _LEAST_BYTES_A_ROW = 16
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:  # Arrow raises its own kinds, and several of Python's.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
-        raise UserError(
-            f"{name} cannot be read as Parquet ({cause}). Copy it again, or save it as JSON Lines."
-        ) from error
+_reading = partial(reading, kind="Parquet", remedy="Copy it again, or save it as JSON Lines.")
 
 
 def read_parquet(source: Source, file: BinaryIO, _: Sequence[Want]) -> Table:

@@ -5,15 +5,14 @@ from an empty cell, and which spoils the escapes that stand for control characte
 """
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO
 from zipfile import ZipFile
 
 from summarize.data import limits
 from summarize.data.fields import Want
+from summarize.data.formats.damage import reading
 from summarize.data.formats.grid import Cells, as_table, find_header
 from summarize.data.source import Source
 from summarize.data.table import Table, Unusable, nothing
@@ -26,20 +25,7 @@ _LAST_ROW = 1 << 20
 # General, a whole number, and text: the formats that show a number as it was typed.
 _PLAIN_FORMATS = (0, 1, 49)
 _AS_TEXT = "Format the cell as text, and type it again"
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
-            yield
-    except UserError:
-        raise
-    except Exception as error:  # Each layer, from zip to XML, has its own kinds.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
-        raise UserError(
-            f"{name} cannot be read as a workbook ({cause}). Save it again as .xlsx, or as CSV."
-        ) from error
+_reading = partial(reading, kind="a workbook", remedy="Save it again as .xlsx, or as CSV.")
 
 
 def read_workbook(source: Source, file: BinaryIO, wants: Sequence[Want]) -> Table:

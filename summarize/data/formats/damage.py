@@ -1,0 +1,19 @@
+"""One message for whatever a binary format's library raises on a damaged file."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from summarize.errors import UserError
+
+
+@contextmanager
+def reading(name: str, kind: str, remedy: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
+            yield
+    except UserError:
+        raise
+    except Exception as error:  # Each layer, from zip to XML to Arrow, has its own kinds.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        raise UserError(f"{name} cannot be read as {kind} ({cause}). {remedy}") from error

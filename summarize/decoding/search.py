@@ -36,6 +36,11 @@ def end_ids(config: Any) -> list[int]:
 
 def beam_search(steps: Steps, count: int, config: Any) -> list[list[int]]:
     """The best ids for each of `count` sources, without the start token."""
+    return [found[0][1] if found else [] for found in ranked_search(steps, count, config)]
+
+
+def ranked_search(steps: Steps, count: int, config: Any) -> list[list[tuple[float, list[int]]]]:
+    """For each source, its finished beams as (score, ids), best first."""
     beams, ends = config.num_beams, end_ids(config)
     finished = [_Finished(beams) for _ in range(count)]
     sources = np.arange(count)
@@ -73,7 +78,7 @@ def beam_search(steps: Steps, count: int, config: Any) -> list[list[int]]:
         rows = steps.keep(alive)
         chosen = rows[:, None], best[rows]
         sources, ids, scores, parents = sources[rows], ids[chosen], scores[chosen], parents[chosen]
-    return [found.best[0][1] if found.best else [] for found in finished]
+    return [found.best for found in finished]
 
 
 def _may_improve(best_running: Any, to_beat: Any, length: int, config: Any) -> Any:

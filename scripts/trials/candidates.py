@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from rouge_score.rouge_scorer import RougeScorer
 
 from summarize import Pair
 from summarize.config import Inference
 from summarize.decoding.engine import load_engine
 from summarize.decoding.search import ranked_search
 from summarize.decoding.steps import Steps
-from summarize.evaluation.rouge import scorers
 from summarize.evaluation.words import EnglishWords
 from summarize.processes import Processes
 
@@ -45,7 +45,7 @@ def beams(run: Path, pairs: Sequence[Pair]) -> list[list[Candidate]]:
 
 def rouge_l(candidates: Sequence[Sequence[Candidate]], texts: Sequence[Sequence[str]]) -> list[Any]:
     """For each source, a table of its candidates against its `texts`, from 0 to 1."""
-    (scorer,), _ = scorers(["English"], ["rougeL"])
+    scorer = RougeScorer(["rougeL"], tokenizer=EnglishWords())
     return [
         np.array([[scorer.score(t, c.text)["rougeL"].fmeasure for t in others] for c in own])
         for own, others in zip(candidates, texts, strict=True)

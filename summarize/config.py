@@ -22,7 +22,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
-Criterion = Literal["rouge1", "rouge2", "rougeL", "rougeLsum", "loss"]
+Criterion = Literal["rouge1", "rouge2", "rougeL", "rougeLsum", "loss", "last"]
 
 _RECIPES = files("summarize") / "recipes"
 _MOST_BYTES = 1_000_000
@@ -107,13 +107,14 @@ class Learning(Settings):
     model: Name = _setting("facebook/bart-base", "A Hub name, a model folder or a run")
     recipe: Name = _setting("plain", "A named group of settings")
     epochs: Count | None = _setting(None, "Passes over the training pairs")
+    epoch_factor: Count = _setting(1, "Multiplies the default number of epochs")
     max_steps: Count | None = _setting(None, "Stop after this many optimizer steps")
     batch_size: Count | None = _setting(None, "Pairs in one step, across all processes")
     lr: Annotated[float, Field(gt=0)] | None = _setting(None, "Peak learning rate")
     seed: Seed = _setting(42, "Seeds the order and dropout")
     dropout: Share | None = _setting(None, "Sets every dropout and layer-drop rate of the model")
     validate_every: Count | None = _setting(None, "Steps between validations")
-    select_by: Criterion = _setting("rougeL", "The validation figure that picks the best model")
+    select_by: Criterion = _setting("rougeL", "The validation figure that picks the model, or last")
     patience: CountOrZero = _setting(0, "Stop after N validations with no gain; 0 never stops")
     gradient_checkpointing: bool = _setting(False, "Recompute activations to save memory")
 

@@ -23,7 +23,7 @@ _SHORTEST_TARGET_LIMIT = 32
 
 def epochs_and_batch_size(config: Config, pairs: int) -> tuple[int, int]:
     epochs, batch_size = next((e, b) for below, e, b in _BY_SIZE if pairs < below)
-    batch_size = config.batch_size or batch_size
+    epochs, batch_size = epochs * config.epoch_factor, config.batch_size or batch_size
     if config.max_steps:
         epochs = math.ceil(config.max_steps / math.ceil(pairs / batch_size))
     return config.epochs or epochs, batch_size

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Selection:
     lower_is_better: bool
     patience: int
+    keeps_last: bool = False
     step: int = 0
     value: float = 0.0
     without_gain: int = 0
@@ -16,7 +17,7 @@ class Selection:
         gain = self.value - value if self.lower_is_better else value - self.value
         first = self.step == 0
         self.without_gain = 0 if first or gain > 0 else self.without_gain + 1
-        if first or gain >= 0:
+        if first or gain >= 0 or self.keeps_last:
             self.step, self.value = step, value
         return self.step == step
 

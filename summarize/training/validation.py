@@ -27,9 +27,9 @@ class Validation:
         self._setup, self._run, self._stop = setup, run, stop
         self._processes = setup.machine.processes
         self._engine: TorchEngine | None = None
-        by_loss = setup.config.select_by == "loss"
-        self._criterion = "val_loss" if by_loss else setup.config.select_by
-        self.best = Selection(by_loss, setup.config.patience)
+        by = setup.config.select_by
+        self._criterion = {"loss": "val_loss", "last": "rougeL"}.get(by, by)
+        self.best = Selection(by == "loss", setup.config.patience, keeps_last=by == "last")
         self.last_step = 0
         # The best model's, if they are at hand.
         self.predictions: list[Prediction] | None = None
@@ -65,7 +65,8 @@ class Validation:
         self._processes.on_main(write)
         self.last_step = step
         shown = "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
-        log.info(f"validation at step {step}: {shown}{'  (best, saved)' if is_best else ''}")
+        kept = "  (saved)" if self.best.keeps_last else "  (best, saved)" if is_best else ""
+        log.info(f"validation at step {step}: {shown}{kept}")
 
     def record_best(self) -> None:
         best = {"step": self.best.step, self._criterion: self.best.value}

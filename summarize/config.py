@@ -10,9 +10,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic.fields import FieldInfo
 
 from summarize import charsets
 from summarize.errors import UserError, suggestion
+from summarize.messages import log
 
 Count = Annotated[int, Field(gt=0)]
 CountOrZero = Annotated[int, Field(ge=0)]
@@ -32,14 +34,17 @@ def _setting(default: Any, meaning: str) -> Any:
     return Field(default, description=meaning)
 
 
+def is_switch(field: FieldInfo) -> bool:
+    return field.annotation in (bool, bool | None)
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator("*", mode="before")
     @classmethod
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
-        is_switch = cls.model_fields[str(info.field_name)].annotation is bool
-        if isinstance(value, bool) and not is_switch:
+        if isinstance(value, bool) and not is_switch(cls.model_fields[str(info.field_name)]):
             raise ValueError("Input should not be true or false")
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -85,7 +90,13 @@ class Hardware(Settings):
     max_tokens: Count | None = _setting(None, "Most tokens in one forward pass")
 
 
-class Inference(Hardware, Decoding):
+class Reranking(Settings):
+    """reranking"""
+
+    rerank: bool | None = _setting(None, "Choose among the beams; on for a run trained with it")
+
+
+class Inference(Reranking, Hardware, Decoding):
     """What `evaluate`, `predict` and `Summarizer.load` may change about a saved model."""
 
 
@@ -126,6 +137,7 @@ class Methods(Settings):
     average_last: Annotated[float, Field(ge=0, le=1)] = _setting(
         0.0, "Keep the mean of the weights over this last share of the steps"
     )
+    rerank: bool = _setting(False, "Choose among the beams by the ROUGE-L that each can expect")
     lora_rank: CountOrZero = _setting(0, "Train adapters of this rank, and save them merged")
     contrast_easy_weight: Weight = _setting(0.0, "Of the loss against other summaries")
     contrast_hard_weight: Weight = _setting(0.0, "Of the loss against swapped foci")
@@ -155,7 +167,7 @@ class Output(Settings):
     no_test: bool = _setting(False, "Leave the test split unread, for tuning")
 
 
-class Config(Output, Inference, Methods, Learning, Reading, Data):
+class Config(Output, Hardware, Decoding, Methods, Learning, Reading, Data):
     """The settings of `train`. `None` stands for a default that is fitted to the data."""
 
     def to_toml(self) -> str:
@@ -235,15 +247,38 @@ def _recipe(name: str) -> dict[str, Any]:
     return _from_toml((_RECIPES / f"{name}.toml").read_text(encoding="utf-8"), f"recipe {name}")
 
 
+def _warn_if_recipe_is_undone(recipe: str, saved: Mapping[str, Any], file: object) -> None:
+    """A run's config.toml has every setting, so it leaves another recipe nothing to decide."""
+    wanted = _recipe(recipe)
+    undone = [name for name, value in wanted.items() if saved.get(name, value) != value]
+    undone += ["epochs"] if "epoch_factor" in wanted and "epochs" in saved else []
+    if undone:
+        log.warning(
+            f"{file} is for another recipe, and its {', '.join(undone)} beat --recipe {recipe}. "
+            "Remove those lines to let the recipe decide."
+        )
+
+
 def given_settings(
     flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None
 ) -> dict[str, Any]:
     """What the user chose. A flag beats the file."""
-    given = read_settings(file) if file is not None else {}
-    return given | {name: value for name, value in flags.items() if value is not None}
+    saved = read_settings(file) if file is not None else {}
+    flagged = {name: value for name, value in flags.items() if value is not None}
+    if "recipe" in saved and flagged.get("recipe", saved["recipe"]) != saved["recipe"]:
+        left = {name: value for name, value in saved.items() if name not in flagged}
+        _warn_if_recipe_is_undone(flagged["recipe"], left, file)
+    return saved | flagged
 
 
 def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Config:
     """What the user chose beats the recipe, which beats the default."""
     given = given_settings(flags, file)
-    return parse(Config, _recipe(parse(Config, given).recipe) | given)
+    config = parse(Config, _recipe(parse(Config, given).recipe) | given)
+    if config.patience and config.select_by == "last":
+        why = "" if "select_by" in given else f", which --recipe {config.recipe} sets,"
+        raise UserError(
+            f"--patience waits for a better model, but --select-by last{why} keeps any. "
+            "Pass --select-by rougeL, or leave --patience out."
+        )
+    return config

@@ -16,7 +16,7 @@ from summarize.files import json_line, make_folder, write_json, write_text
 from summarize.messages import log
 
 _LOCK = ".lock"
-_FILES = ("config.toml", "metrics.jsonl", "split.json")
+_FILES = ("config.toml", "metrics.jsonl", "split.json", runs.RERANKER)
 # What a run writes in its folders. config.json goes first, since it marks a model as whole.
 _FOLDERS = {
     "model": (

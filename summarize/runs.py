@@ -14,6 +14,8 @@ from summarize.files import make_folder, read_versioned, sync, write_json, writi
 
 FORMAT_VERSION = 1
 SEEDS = "seeds.json"
+# Beside model/ and not in it, because it holds training text and that folder gets shared.
+RERANKER = "reranker.json"
 LATEST = Path("runs/latest")
 
 

@@ -51,6 +51,8 @@ class Stages:
         with Stop() as stop:
             try:
                 self._announce(run)
+                if reranker := self._setup.reranker:
+                    self._processes.on_main(lambda: reranker.save(run))
                 job = Job(self._setup, run, stop, self._elapsed)
                 if self._before.get("state") == "evaluating":
                     log.info("Training had ended. Resuming with the evaluation.")

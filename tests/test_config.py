@@ -27,7 +27,8 @@ def test_a_flag_beats_the_file_which_beats_the_recipe_which_beats_the_default():
         ("\nepochs 3", "line 2"),
         ("epochs\xa0= 3", "in 'epochs\\xa0= 3'"),
         ("batch_size = 1\nbatch-size = 2", "twice"),
-        ("recipe = '../x'", "Choose from: plain, qfcl"),
+        ("recipe = '../x'", "Choose from: best, plain, qfcl"),
+        ("recipe = 'best'\npatience = 2", "last, which --recipe best sets, keeps any"),
     ],
 )
 def test_a_bad_setting_is_named(text, message):
@@ -47,6 +48,15 @@ def test_saved_settings_read_back_the_same_without_their_destination():
     given = load_config({"prefix": 'say "é"\n', "out": "x", "overwrite": True, "lr": 3e-5})
     Path("c.toml").write_text(given.to_toml(), encoding="utf-8")
     assert load_config({}, "c.toml") == given.model_copy(update={"out": None, "overwrite": False})
+
+
+def test_a_recipe_that_a_runs_config_would_undo_is_warned_of(capsys):
+    Path("c.toml").write_text(load_config({"epochs": 3}).to_toml())
+    load_config({"recipe": "plain", "beams": 2}, "c.toml")
+    assert capsys.readouterr().err == ""
+    assert load_config({"recipe": "best", "average_last": 0.5}, "c.toml").label_smoothing == 0
+    named = "its epoch_factor, label_smoothing, select_by, rerank, epochs beat --recipe best"
+    assert named in capsys.readouterr().err
 
 
 def test_the_manual_names_every_setting_and_every_export():

@@ -1,12 +1,11 @@
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
 from scripts.experiments import figures
-from scripts.trials import candidates, catalogue, losses, pairs
+from scripts.trials import catalogue, losses, pairs
 from scripts.trials.__main__ import main
 from scripts.trials.folds import halves
 from summarize import Pair, load_dataset
@@ -20,15 +19,17 @@ from summarize.tokens.ragged import Ragged
 
 def test_each_pair_is_held_out_once_and_none_is_of_the_test_split(data):
     train, val, _ = load_dataset(data)
-    one, other = halves(str(data), Path(), {})
-    assert sorted(one.held_out + other.held_out) == sorted([*train, *val])
-    assert (one.pairs, other.pairs) == (other.held_out, one.held_out)
+    folds = halves(str(data), Path(), {})
+    for one, other in (folds[:2], folds[2:]):
+        assert sorted(one.held_out + other.held_out) == sorted([*train, *val])
+        assert (one.pairs, other.pairs) == (other.held_out, one.held_out)
+    assert folds[0].pairs != folds[2].pairs == list(train)[:8]
 
 
 def test_every_trial_runs_and_is_not_run_twice(tiny, data, monkeypatch, capsys):
     Path("c.toml").write_text('max_steps = 2\nmax_target_length = 12\ndevice = "cpu"')
     line = ["--data", data, "--model", tiny["bart"], "--config", "c.toml", "--figures", "f.jsonl"]
-    monkeypatch.setattr(sys, "argv", ["trials", "--fold", "2", *map(str, line)])
+    monkeypatch.setattr(sys, "argv", ["trials", "--folds", "2", *map(str, line)])
     main()
     table = capsys.readouterr().out
     assert list(figures.read(Path("f.jsonl"))) == [f"{name}/fold-2" for name in catalogue.TRIALS]
@@ -63,11 +64,3 @@ def test_candidates_that_share_the_encoder_are_as_likely_as_alone(trained, data)
             logits = padded_logits(engine.model, alone, engine.machine.device)
             loss = torch.nn.functional.cross_entropy(logits, torch.tensor(texts[row][rank]).long())
             assert likelihood == pytest.approx(-loss.item(), rel=1e-4)
-
-
-def test_the_regression_prefers_the_wording_of_like_sources():
-    training = [Pair("cure it", "How to treat it"), Pair("why so", "What causes it")] * 4
-    tied = [candidates.Candidate(-1, [1], text) for text in ("What causes x", "How to treat x")]
-    asked = [Pair("a cure for x", ""), Pair("why x", "")]
-    assert candidates.choose([tied, tied], training, asked) == ["How to treat x", "What causes x"]
-    assert np.allclose(candidates.likeness(training, asked).sum(axis=1), 0)

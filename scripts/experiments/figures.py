@@ -3,17 +3,17 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 
-from scripts.experiments.catalogue import PLAIN, Experiment
+from scripts.experiments.catalogue import Experiment, Table
 from summarize.config import flag
 from summarize.evaluation.report import aligned
 from summarize.evaluation.rouge import bootstrap_intervals
 from summarize.files import json_lines, write_text
 
-FILE = Path(__file__).with_name("figures.jsonl")
 _METRICS = ("rouge1", "rouge2", "rougeL")
 Figures = dict[str, dict[str, Any]]
 
@@ -27,15 +27,21 @@ def write(path: Path, figures: Figures) -> None:
     write_text(path, json_lines(figures.values()))
 
 
-def of_evaluation(folder: Path) -> dict[str, Any]:
-    scores, details = (
-        json.loads((folder / f).read_bytes()) for f in ("scores.json", "evaluation.json")
-    )
-    rows = map(json.loads, (folder / "predictions.jsonl").read_bytes().splitlines())
+def _pairs_rouge_l(folder: Path) -> list[float]:
+    lines = (folder / "predictions.jsonl").read_bytes().splitlines()
+    return [json.loads(line)["rougeL"] for line in lines]
+
+
+def of_evaluations(folders: Sequence[Path]) -> dict[str, Any]:
+    """The mean over evaluations of the same pairs, one for each seed."""
+    scores = [json.loads((folder / "scores.json").read_bytes()) for folder in folders]
+    details = json.loads((folders[0] / "evaluation.json").read_bytes())
+    by_pair = np.mean([_pairs_rouge_l(folder) for folder in folders], axis=0)
     return {
-        **{metric: scores[metric]["f1"] for metric in _METRICS},
+        **{metric: fmean(score[metric]["f1"] for score in scores) for metric in _METRICS},
+        "rougeL_by_seed": [score["rougeL"]["f1"] for score in scores],
         "data_sha256": details["data_sha256"],
-        "rougeL_by_pair": [round(row["rougeL"], 2) for row in rows],
+        "rougeL_by_pair": by_pair.round(2).tolist(),
     }
 
 
@@ -48,15 +54,28 @@ def difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str:
     return f"{ours['rougeL'] - theirs['rougeL']:+.2f} ({low:+.1f} to {high:+.1f})"
 
 
-def table(experiments: Sequence[Experiment], figures: Figures, split: str) -> str:
-    rows = [["flags", "ROUGE-1", "ROUGE-2", "ROUGE-L", "against plain (95% interval)", "time"]]
-    for experiment in experiments:
-        if split in (found := figures.get(experiment.name, {})):
-            flags = " ".join(f"{flag(name)} {value}" for name, value in experiment.settings.items())
-            gain = (
-                "" if experiment is PLAIN else difference(found[split], figures[PLAIN.name][split])
-            )
-            minutes, seconds = divmod(round(found["seconds"]), 60)
-            scores = (f"{found[split][metric]:.2f}" for metric in _METRICS)
-            rows.append([f"`{flags}`", *scores, gain, f"{minutes} min {seconds} s"])
-    return aligned(rows)
+def _flags(experiment: Experiment) -> str:
+    words = []
+    for name, value in experiment.settings.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        else:
+            words += [flag(name), *map(str, value if isinstance(value, list) else [value])]
+    return f"`{' '.join(words)}`"
+
+
+def table(layout: Table, figures: Figures) -> str:
+    """The rows that have been measured, or nothing if the first has not."""
+    measured = [row for row in layout.rows if layout.split in figures.get(row.name, {})]
+    if (first := layout.rows[0]) not in measured:
+        return ""
+    rows = [["flags", "ROUGE-1", "ROUGE-2", "ROUGE-L", f"against {first.name}", "time"]]
+    for experiment in measured:
+        found = figures[experiment.name][layout.split]
+        scores = [f"{found[metric]:.2f}" for metric in _METRICS]
+        if len(by_seed := found.get("rougeL_by_seed", [])) > 1:
+            scores[-1] += f" ± {stdev(by_seed):.2f}"
+        gain = "" if experiment is first else difference(found, figures[first.name][layout.split])
+        minutes, seconds = divmod(figures[experiment.name]["seconds"], 60)
+        rows.append([_flags(experiment), *scores, gain, f"{minutes} min {seconds} s"])
+    return aligned(rows if measured[1:] else [[*row[:-2], row[-1]] for row in rows])

@@ -1,24 +1,21 @@
 """Cross-validate what might raise ROUGE. Finished trials are skipped, and stopped ones resumed.
 
-python -m scripts.trials --data data/meqsum [--fold N] [NAME ...]
+python -m scripts.trials --data data/meqsum [NAME ...] [--folds N ...]
 """
 
-import argparse
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from scripts.experiments import figures
+from scripts.experiments import figures, flags
 from scripts.trials.catalogue import TRIALS
-from scripts.trials.folds import Fold, halves
+from scripts.trials.folds import IN_ORDER, SHUFFLED, Fold, halves
 from summarize import UserError
 from summarize.data.pairs import digest
 from summarize.evaluation.report import aligned
 from summarize.evaluation.rouge import METRICS, score_pairs
-
-_FOLDS = (1, 2)
 
 
 def _key(name: str, fold: int) -> str:
@@ -41,12 +38,13 @@ def _joined(found: figures.Figures, name: str, folds: list[int]) -> dict[str, An
     return {"data_sha256": hashes, "rougeL": scores.mean(), "rougeL_by_pair": scores}
 
 
-def table(found: figures.Figures) -> str:
-    rows = [["trial", "change", "fold 1", "fold 2", "against", "difference (95% interval)"]]
+def table(found: figures.Figures, numbers: tuple[int, int]) -> str:
+    titles = [f"fold {number}" for number in numbers]
+    rows = [["trial", "change", *titles, "against", "difference (95% interval)"]]
     for name, (change, _, against) in TRIALS.items():
-        if folds := [fold for fold in _FOLDS if _key(name, fold) in found]:
+        if folds := [fold for fold in numbers if _key(name, fold) in found]:
             scores = [
-                f"{_joined(found, name, [n])['rougeL']:.2f}" if n in folds else "" for n in _FOLDS
+                f"{_joined(found, name, [n])['rougeL']:.2f}" if n in folds else "" for n in numbers
             ]
             both = [fold for fold in folds if against and _key(against, fold) in found]
             sides = [_joined(found, str(side), both) for side in (name, against) if both]
@@ -56,31 +54,19 @@ def table(found: figures.Figures) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"Of: {', '.join(TRIALS)}")
-    parser.add_argument("--data", help="Without it, the table is only printed")
-    parser.add_argument("--fold", type=int, choices=_FOLDS, help="Only this one")
-    parser.add_argument("--model", default="facebook/bart-base")
-    parser.add_argument("--config", help="Further settings for every run")
-    parser.add_argument("--out", type=Path, default=Path("runs/trials"))
-    parser.add_argument(
-        "--figures",
-        type=Path,
-        default=Path(__file__).with_name("figures.jsonl"),
-        help="Name a new file to measure all afresh",
-    )
+    parser = flags.parser(__doc__, TRIALS, Path(__file__).parent)
+    every = SHUFFLED + IN_ORDER
+    parser.add_argument("--folds", type=int, nargs="+", choices=every, default=every)
     args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in TRIALS]:
-        parser.error(f"there is no trial {unknown[0]}")
 
     found, settings = figures.read(args.figures), {"model": args.model, "config": args.config}
     folds = halves(args.data, args.out, settings) if args.data else []
     for name in args.names or TRIALS:
         for fold in folds:
-            if args.fold in (None, fold.number) and _key(name, fold.number) not in found:
+            if fold.number in args.folds and _key(name, fold.number) not in found:
                 found[_key(name, fold.number)] = measure(name, fold)
                 figures.write(args.figures, found)
-    print(table(found))
+    print(table(found, SHUFFLED), table(found, IN_ORDER), sep="\n\n")
 
 
 if __name__ == "__main__":

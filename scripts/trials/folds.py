@@ -12,6 +12,9 @@ from summarize import Pair
 from summarize.config import Config
 from summarize.data.splits import Corpus
 
+# The folds' numbers. MeQSum's wording changes along the workbook, so halves in its order ask
+# whether a gain carries over to summaries in another style.
+SHUFFLED, IN_ORDER = (1, 2), (3, 4)
 _SEED = 0
 # One validation, at the end: choosing among several would flatter the pairs that are scored.
 _ALWAYS = {"recipe": "plain", "no_test": True, "validate_every": 10**6, "resume": True}
@@ -42,7 +45,13 @@ def predictions(run: Path) -> list[str]:
 def halves(data: str, out: Path, settings: Mapping[str, Any]) -> list[Fold]:
     """Two folds score every pair for the cost of about one whole run. Five would cost five."""
     splits = Corpus(Config(data=data, no_test=True), {}).load()
-    pairs = [*splits.train, *splits.val]
-    random.Random(_SEED).shuffle(pairs)
-    first, second = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
-    return [Fold(1, first, second, out, settings), Fold(2, second, first, out, settings)]
+    in_order = [*splits.train, *splits.val]
+    random.Random(_SEED).shuffle(shuffled := list(in_order))
+    middle, folds = len(in_order) // 2, []
+    for pairs, (one, other) in ((shuffled, SHUFFLED), (in_order, IN_ORDER)):
+        first, second = pairs[:middle], pairs[middle:]
+        folds += [
+            Fold(one, first, second, out, settings),
+            Fold(other, second, first, out, settings),
+        ]
+    return folds

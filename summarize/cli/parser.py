@@ -30,7 +30,7 @@ class _Parser(argparse.ArgumentParser):
                 if only and name not in only:
                     continue
                 options: dict[str, Any] = {"help": field.description}
-                if field.annotation is bool:
+                if config.is_switch(field):
                     negated = name.startswith("no_")
                     options["action"] = "store_true" if negated else argparse.BooleanOptionalAction
                 elif get_origin(field.annotation) is Literal:
@@ -39,7 +39,7 @@ class _Parser(argparse.ArgumentParser):
                     options["metavar"] = _METAVARS.get(name, name.split("_")[-1].upper())
                 if name == "seeds":
                     options |= {"nargs": "+", "metavar": "SEED"}
-                if field.default is not None and field.annotation is not bool:
+                if field.default is not None and not config.is_switch(field):
                     options["help"] += f" (default: {field.default})"
                 group.add_argument(config.flag(name), **options)
 
@@ -86,7 +86,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     evaluate.add_argument("--out", metavar="DIR", help="By default a new folder under runs/")
     evaluate.add_argument("--overwrite", action="store_true", help="Replace an evaluation there")
-    evaluate.add_settings(config.Reading, config.Decoding, config.Hardware)
+    evaluate.add_settings(config.Reading, config.Decoding, config.Reranking, config.Hardware)
 
     predict = command("predict", "Summarize a text, a file or standard input, a line each", _SAVED)
     predict.add_argument("--model", required=True, help=_MODEL)
@@ -97,7 +97,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "--out", metavar="FILE", help="Write or replace this; JSON Lines if it ends in .jsonl"
     )
     predict.add_settings(config.Reading, only=["source_field", "encoding", "data_config"])
-    predict.add_settings(config.Decoding, config.Hardware)
+    predict.add_settings(config.Decoding, config.Reranking, config.Hardware)
 
     score = command("score", "ROUGE for anyone's output")
     for name in ("--predictions", "--references"):

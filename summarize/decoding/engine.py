@@ -14,7 +14,8 @@ from summarize.allocator import keeping_memory
 from summarize.batching.plan import fill, longest_first
 from summarize.config import Inference
 from summarize.decoding import settings
-from summarize.decoding.search import beam_search, end_ids
+from summarize.decoding.reranking import Candidate, Reranker, load_reranker
+from summarize.decoding.search import Beams, beam_search, end_ids
 from summarize.decoding.steps import Steps, stepwise_logits
 from summarize.machine import Machine, find_machine
 from summarize.messages import log
@@ -30,7 +31,7 @@ from summarize.models.memory import (
 )
 from summarize.processes import Processes
 from summarize.tokens.codec import Codec
-from summarize.tokens.ragged import Ragged
+from summarize.tokens.ragged import Ints, Ragged
 
 # Cached keys and values take far less memory than a token in a forward pass, so a search holds
 # this many for each token that `max_tokens` allows.
@@ -46,6 +47,7 @@ class TorchEngine:
     codec: Codec
     machine: Machine
     max_tokens: int
+    reranker: Reranker | None = None
     name = None
 
     @cached_property
@@ -58,6 +60,7 @@ class TorchEngine:
     @property
     def settings(self) -> dict[str, Any]:
         described = settings.describe(self.model.generation_config, self.codec)
+        described |= {"rerank": True} if self.reranker else {}
         half = self.machine.precision != "fp32"
         return described | ({"precision": self.machine.precision} if half else {})
 
@@ -94,13 +97,30 @@ class TorchEngine:
         return None
 
     def _search(self, sources: Ragged) -> list[list[int]]:
+        return [self._choose(sources[row], beams) for row, beams in enumerate(self.beams(sources))]
+
+    def beams(self, sources: Ragged) -> list[Beams]:
+        """Of one batch. Without a reranker, there may be only the best, and it unscored."""
         if self.blocks is None:
             return self._generate(sources)
         steps = Steps(self.blocks, sources, self.machine.device, self.max_tokens)
         return beam_search(steps, len(sources), self.model.generation_config)
 
-    def _generate(self, sources: Ragged) -> list[list[int]]:
-        device, ends = self.machine.device, end_ids(self.model.generation_config)
+    def _choose(self, source: Ints, beams: Beams) -> list[int]:
+        if self.reranker is None or len(beams) < 2:
+            return beams[0][1] if beams else []
+        text, penalty = self.codec.vocabulary.decode, self.model.generation_config.length_penalty
+        candidates = [
+            Candidate(text(ids), float(score) * len(ids) ** penalty, len(ids))
+            for score, ids in beams
+        ]
+        own = text(source.tolist()).removeprefix(self.codec.prefix.strip())
+        return beams[self.reranker.merits(own, candidates).argmax()][1]
+
+    def _generate(self, sources: Ragged) -> list[Beams]:
+        device, config = self.machine.device, self.model.generation_config
+        # Scores cost memory, since `generate` then keeps the logits of every step.
+        count, ends = config.num_beams if self.reranker else 1, end_ids(config)
         with quiet_transformers():
             outputs = self.model.generate(
                 input_ids=torch.as_tensor(
@@ -108,14 +128,20 @@ class TorchEngine:
                 ),
                 attention_mask=torch.as_tensor(sources.mask(), dtype=torch.long, device=device),
                 use_cache=True,
+                num_return_sequences=count,
+                output_scores=count > 1,
+                return_dict_in_generate=True,
             )
-        rows = outputs[:, 1:].tolist()
-        return [row[: next((i + 1 for i, t in enumerate(row) if t in ends), None)] for row in rows]
+        rows = outputs.sequences[:, 1:].tolist()
+        ids = [row[: next((i + 1 for i, t in enumerate(row) if t in ends), None)] for row in rows]
+        scores = outputs.sequences_scores.tolist() if count > 1 else [0.0] * len(ids)
+        found = list(zip(scores, ids, strict=True))
+        return [found[start : start + count] for start in range(0, len(found), count)]
 
 
 def load_engine(name: str, asked: Inference, processes: Processes) -> TorchEngine:
     machine = find_machine(asked, processes, training=False)
-    pretrained = open_model(name)
+    pretrained, reranker = open_model(name), load_reranker(name, asked.rerank)
     families.check_precision(pretrained.config, machine.precision)
     if asked.max_source_length is None:
         saved = pretrained.extras.get("max_source_length")
@@ -125,4 +151,4 @@ def load_engine(name: str, asked: Inference, processes: Processes) -> TorchEngin
     model.generation_config = settings.for_saved_model(model, codec, asked)
     max_tokens = asked.max_tokens or default_max_tokens(model, machine)
     with out_of_memory_advice("The model does not fit this device. Use --device cpu."):
-        return TorchEngine(model.to(machine.device), codec, machine, max_tokens)
+        return TorchEngine(model.to(machine.device), codec, machine, max_tokens, reranker)

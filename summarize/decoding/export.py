@@ -29,6 +29,11 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
             f"An export would not follow the model's {', '.join(unusual)}. Remove that from its "
             "generation_config.json, or use the model as it is."
         )
+    if engine.reranker:
+        log.warning(
+            "An export holds no training text, so it gives the first beam where the run reranks. "
+            "Evaluate the export before using it."
+        )
     if quantization == "int8" and families.is_t5(model.config):
         log.warning(
             "int8 can cost a T5 model several ROUGE points. Evaluate the export "

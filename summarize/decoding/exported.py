@@ -30,6 +30,10 @@ class ExportedEngine:
                 "An exported model's precision is set by `export --quantization`. "
                 "Leave out --precision."
             )
+        if asked.rerank:
+            raise UserError(
+                "An exported model does not rerank. Name its run, or leave --rerank out."
+            )
         given = asked.model_dump(include=set(Decoding.model_fields), exclude_none=True)
         chosen = export["decoding"] | given
         for side, positions in export["positions"].items():

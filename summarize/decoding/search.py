@@ -13,14 +13,14 @@ from summarize.models.attention import to_device
 from summarize.tokens.ragged import Ints
 
 _BLOCK = 64
+# A source's hypotheses as (score, ids without the start token), best first.
+Beams = list[tuple[float, list[int]]]
 
 
 @dataclass
 class _Finished:
-    """A source's best finished hypotheses as (score, ids), best first."""
-
     size: int
-    best: list[tuple[float, list[int]]] = field(default_factory=list)
+    best: Beams = field(default_factory=list)
 
     def add(self, score: float, ids: list[int]) -> None:
         self.best = sorted([*self.best, (score, ids)], key=lambda found: -found[0])[: self.size]
@@ -34,13 +34,8 @@ def end_ids(config: Any) -> list[int]:
     return np.ravel([] if config.eos_token_id is None else config.eos_token_id).tolist()
 
 
-def beam_search(steps: Steps, count: int, config: Any) -> list[list[int]]:
-    """The best ids for each of `count` sources, without the start token."""
-    return [found[0][1] if found else [] for found in ranked_search(steps, count, config)]
-
-
-def ranked_search(steps: Steps, count: int, config: Any) -> list[list[tuple[float, list[int]]]]:
-    """For each source, its finished beams as (score, ids), best first."""
+def beam_search(steps: Steps, count: int, config: Any) -> list[Beams]:
+    """The finished beams of each of `count` sources."""
     beams, ends = config.num_beams, end_ids(config)
     finished = [_Finished(beams) for _ in range(count)]
     sources = np.arange(count)

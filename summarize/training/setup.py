@@ -16,6 +16,7 @@ from summarize.data.layout import lasting_name
 from summarize.data.negatives import MadeNegatives
 from summarize.data.splits import SETTINGS, Splits
 from summarize.decoding import settings
+from summarize.decoding.reranking import Reranker
 from summarize.errors import UserError
 from summarize.machine import Machine, find_machine
 from summarize.messages import log
@@ -43,6 +44,7 @@ class Setup:
     splits: Splits
     stores: dict[str, Batch]
     audit: Audit
+    reranker: Reranker | None
 
 
 def set_up(
@@ -98,6 +100,7 @@ def set_up(
         splits,
         stores,
         audit,
+        Reranker.fit(splits.train) if config.rerank else None,
     )
     _check_processes_agree(setup)
     return setup
@@ -125,7 +128,7 @@ def _objective(
         if config.contrasts or config.label_smoothing:
             raise UserError(
                 "An objective of your own replaces label smoothing and the contrastive losses. "
-                'Leave those settings at 0, as recipe="plain" does.'
+                "Pass label_smoothing=0, and leave the contrast weights at 0."
             )
         if not isinstance(objective := custom(model), Objective) or objective.model is not model:
             raise UserError("`objective` must make a summarize.Objective of the model it is given.")

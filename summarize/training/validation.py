@@ -37,8 +37,8 @@ class Validation:
     def engine(self, model: Any, max_tokens: int) -> TorchEngine:
         """In float32, as `evaluate` and plain transformers will decode the saved model."""
         if self._engine is None:  # Made once, since it checks itself. The model object is fixed.
-            machine = replace(self._setup.machine, precision="fp32")
-            self._engine = TorchEngine(model, self._setup.codec, machine, max_tokens)
+            setup, machine = self._setup, replace(self._setup.machine, precision="fp32")
+            self._engine = TorchEngine(model, setup.codec, machine, max_tokens, setup.reranker)
         self._engine.max_tokens = min(self._engine.max_tokens, max_tokens)
         return self._engine
 

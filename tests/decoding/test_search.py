@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import GenerationConfig
 
+from summarize.batching.synthetic import rule_pairs
 from summarize.config import Inference
 from summarize.decoding.engine import load_engine
 from summarize.decoding.search import largest
@@ -50,9 +51,20 @@ def test_our_search_finds_what_generate_finds(train, family):
         engine.model.generation_config = GenerationConfig(
             **search, decoder_start_token_id=start, pad_token_id=1
         )
-        assert search_all(engine, sources) == engine._generate(sources)
+        assert search_all(engine, sources) == [ids for ((_, ids),) in engine._generate(sources)]
 
     check()
+
+
+def test_generate_reranks_as_our_search_does(train):
+    settings = {"max_steps": 25, "epochs": 9, "lr": 5e-3, "validate_every": 99, "no_test": True}
+    run = train(**settings, beams=4, length_penalty=0.5, rerank=True)
+    engine = load_engine(str(run), Inference(device="cpu"), Processes())
+    sources = engine.codec.sources(pair.chq for pair in rule_pairs(30, 5)).rows
+    with torch.no_grad():
+        for ours, theirs in zip(engine.beams(sources), engine._generate(sources), strict=True):
+            assert [ids for _, ids in ours] == [ids for _, ids in theirs]
+            assert [s for s, _ in ours] == pytest.approx([s for s, _ in theirs], abs=1e-4)
 
 
 def test_finished_sources_leave_the_batch_and_beams_share_their_source(trained, monkeypatch):

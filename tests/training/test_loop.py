@@ -113,9 +113,17 @@ def test_between_equal_scores_the_later_model_wins():
     assert [best.offer(i, v) for i, v in enumerate([5, 6, 4], 1)] == [True, False, True]
 
 
+def test_the_last_model_is_kept_on_request_with_its_own_score():
+    best = Selection(lower_is_better=False, patience=0, keeps_last=True)
+    assert [best.offer(i, v) for i, v in enumerate([5, 6, 4], 1)] == [True, True, True]
+    assert (best.step, best.value) == (3, 4)
+
+
 def test_defaults_fit_the_data():
     epochs = [defaults.epochs_and_batch_size(Config(), n)[0] for n in (50, 140, 400, 10**5, 10**6)]
     assert epochs == [8, 4, 3, 2, 1]
+    for given, expected in (({}, 9), ({"epochs": 2}, 2), ({"max_steps": 51}, 2)):
+        assert defaults.epochs_and_batch_size(Config(epoch_factor=3, **given), 400)[0] == expected
     assert defaults.epochs_and_batch_size(Config(max_steps=101, batch_size=10), 100) == (11, 10)
     assert [defaults.target_limit(np.array([3, n]), 0, 1024) for n in (5, 50, 1000)] == [
         32,

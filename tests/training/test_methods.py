@@ -160,6 +160,22 @@ def test_averaging_saves_the_mean_of_the_last_steps_and_leaves_training_alone(tr
     assert not torch.allclose(saved, seen[-1], atol=1e-3)
 
 
+def test_best_trains_three_times_as_long_and_keeps_its_last_model(train, trained):
+    # This training undoes what the model knew, so that validation falls.
+    pairs = [(f"drug{n} word1", "word3 word4 word5") for n in range(4)]
+    val = load_dataset(trained.with_name("data"))[1]
+    settings = {"model": trained, "data": pairs, "val_data": val, "prefix": None, "lr": 3e-3}
+    settings |= {"recipe": "best", "epochs": None, "validate_every": 4}
+    run = train(**settings)
+    scores = [line["rougeL"] for line in read_jsonl(run / "metrics.jsonl") if "loss" not in line]
+    assert scores[-1] < max(scores)
+    assert read_json(run / "run.json")["best"] == {"step": 3 * 8, "rougeL": scores[-1]}
+    said = summarize.Summarizer.load(run)(pair.chq for pair in val)
+    assert said == [row["prediction"] for row in read_jsonl(run / "val/predictions.jsonl")]
+    crashed(train, 15, out="again", save_every=6, **settings)
+    assert outcome(train(out="again", resume=True, **settings)) == outcome(run)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_lora_moves_only_linear_layers_by_its_rank_and_is_saved_merged(train, tiny, data, family):
     run = train(family, lora_rank=2, lr=1e-2, gradient_checkpointing=True, select_by="loss")

@@ -41,6 +41,7 @@ def cases(tiny, data, early_best):
         "qfcl": {"max_tokens": 25, **QFCL},
         "qfcl-lora-t5": {"model": str(tiny["t5"]), "lora_rank": 2, **QFCL},
         "averaged": {"average_last": 0.5, "label_smoothing": 0.1, "validate_every": 6},
+        "reranked": {"rerank": True, "beams": 4},
     }
     return [
         base | {"model": str(tiny.get(name, tiny["bart"])), "out": name} | change

@@ -1,0 +1,117 @@
+"""Choosing among a search's finished beams by the ROUGE-L that each can expect. No torch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize import runs
+from summarize.data.pairs import Pair
+from summarize.errors import UserError
+from summarize.evaluation.subsequences import Subsequences
+from summarize.evaluation.words import EnglishWords, UnicodeWords, needs_unicode
+from summarize.files import json_line, read_versioned, write_text
+from summarize.messages import log
+
+FORMAT_VERSION = 1
+_MOST_PAIRS = 1000
+_FEWEST_SOURCES_OF_A_WORD = 3
+# A beam's likelihood is in nats a token, and the other two terms are in ROUGE-L from 0 to 1.
+# A stored run's summaries depend on these, so other values need a new format version.
+_LIKELIHOOD_WEIGHT, _AGREEMENT_WEIGHT = 0.25, 0.5
+
+
+class Candidate(NamedTuple):
+    text: str
+    log_probability: float
+    tokens: int
+
+
+def _tokenizer(summaries: Sequence[str]) -> Any:
+    return UnicodeWords() if all(needs_unicode(summaries)) else EnglishWords()
+
+
+class Reranker:
+    """`words` has, for each training summary, the set of its source's words."""
+
+    def __init__(self, summaries: list[str], words: list[list[str]]) -> None:
+        self._stored = {"summaries": summaries, "words": words}
+        self._words = _tokenizer(summaries).tokenize
+        self._summaries = Subsequences([self._words(summary) for summary in summaries])
+        counts = Counter(word for bag in words for word in bag)
+        self._columns = {word: column for column, word in enumerate(counts)}
+        self._rarity = np.log([(len(words) + 1) / (count + 1) for count in counts.values()])
+        table = np.zeros((len(words), len(counts)))
+        for row, bag in zip(table, words, strict=True):
+            columns, values = self._features(bag)
+            row[columns] = values
+        table -= (mean := table.mean(axis=0))
+        # A ridge regression's prediction is a weighted sum of its training targets. The weights
+        # depend on the source alone, so one solution serves every candidate.
+        self._by_word = np.linalg.solve(table @ table.T + np.eye(len(table)), table).T.copy()
+        self._offset = mean @ self._by_word
+
+    @classmethod
+    def fit(cls, pairs: Sequence[Pair]) -> Self:
+        count = min(len(pairs), _MOST_PAIRS)
+        used = [pairs[row * len(pairs) // count] for row in range(count)]
+        tokenize = _tokenizer(summaries := [pair.faq for pair in used]).tokenize
+        bags = [set(tokenize(pair.chq)) for pair in used]
+        counts = Counter(word for bag in bags for word in bag)
+        known = {word for word, sources in counts.items() if sources >= _FEWEST_SOURCES_OF_A_WORD}
+        return cls(summaries, [sorted(bag & known) for bag in bags])
+
+    def save(self, run: Path) -> None:
+        write_text(
+            run / runs.RERANKER, json_line({"format_version": FORMAT_VERSION, **self._stored})
+        )
+
+    def _features(self, words: Sequence[str]) -> tuple[list[int], NDArray[np.float64]]:
+        columns = sorted({self._columns[word] for word in words if word in self._columns})
+        values = self._rarity[columns]
+        return columns, values / max(float(np.linalg.norm(values)), 1e-9)
+
+    def merits(self, source: str, candidates: Sequence[Candidate]) -> NDArray[np.float64]:
+        """Likelihood, agreement with the other candidates, and the regression's ROUGE-L."""
+        columns, values = self._features(self._words(source))
+        likeness = values @ self._by_word[columns] - self._offset
+        texts = [self._words(candidate.text) for candidate in candidates]
+        totals = np.array([candidate.log_probability for candidate in candidates])
+        shares, rivals = np.exp(totals - np.logaddexp.reduce(totals)), Subsequences(texts)
+        return _LIKELIHOOD_WEIGHT * totals / [candidate.tokens for candidate in candidates] + [
+            _AGREEMENT_WEIGHT * rivals.rouge_l(text) @ shares
+            + self._summaries.rouge_l(text) @ likeness
+            for text in texts
+        ]
+
+
+def _reranks(path: Path) -> bool:
+    return runs.is_run(path) and runs.read_config(path).rerank
+
+
+def load_reranker(model: str, asked: bool | None) -> Reranker | None:
+    """The run's own, unless it is turned off."""
+    path = Path(model).expanduser()
+    if asked is False:
+        return None
+    if not _reranks(path):
+        if asked:
+            raise UserError(
+                f"{model} is not a run that was trained with --rerank. Name one, or leave it out."
+            )
+        if path.name == "model" and (path.parent / runs.RERANKER).is_file():
+            log.warning(
+                f"{model} alone gives the first beam, and its run's scores are of reranked beams. "
+                f"Name the run, {path.parent}, or pass --no-rerank."
+            )
+        return None
+    if not (file := path / runs.RERANKER).is_file():
+        raise UserError(f"{file} is missing. Restore it, or pass --no-rerank.")
+    stored = read_versioned(file, FORMAT_VERSION)
+    try:
+        return Reranker(stored["summaries"], stored["words"])
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise UserError(f"{file} is damaged. Restore it, or pass --no-rerank.") from error

@@ -37,7 +37,6 @@ _METHODS = [
     Experiment("averaging", {"average_last": 0.5}),
     Experiment("smoothing", {"label_smoothing": 0.1}),
     Experiment("rerank", {"rerank": True}),
-    Experiment("first-beam", {**BEST.settings, "rerank": False}),
     BEST,
 ]
 _DECODINGS = [

@@ -24,7 +24,7 @@ def main() -> None:
     args = parser.parse_args()
     find = FocusFinder(summarize.load_dataset(args.data)[0])
     sources, summaries, labels = (
-        read_column(args.workbook, fields.want("text", "", name), Reading()).texts
+        read_column(args.workbook, fields.want("text", "", name), Reading())
         for name in ("NLM Question", "Summary", "Question Focus")
     )
     found = exact = overlapping = 0

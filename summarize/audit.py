@@ -25,9 +25,9 @@ class Audit:
 
     def add_tokens(self, split: str, sources: Encoded, targets: Encoded) -> None:
         self.splits[split] |= {"source": _lengths(sources), "target": _lengths(targets)}
-        self.warnings[split] += sources.warnings(_adjective(split))
+        self.warnings[split] += sources.losses.warnings(_adjective(split))
         if split in ("train", WHOLE):  # References are scored as they stand in the file.
-            self.warnings[split] += targets.warnings(_adjective(split))
+            self.warnings[split] += targets.losses.warnings(_adjective(split))
 
     @property
     def all_warnings(self) -> list[str]:
@@ -84,7 +84,7 @@ def _adjective(split: str) -> str:
 
 
 def _lengths(encoded: Encoded) -> dict[str, Any]:
-    lengths = encoded.uncut_lengths
+    lengths, losses = encoded.uncut_lengths, encoded.losses
     median, p95 = np.percentile(lengths, [50, 95], method="nearest").tolist()
     return {
         "tokens": {
@@ -93,9 +93,9 @@ def _lengths(encoded: Encoded) -> dict[str, Any]:
             "p95": p95,
             "max": int(lengths.max()),
         },
-        "limit": encoded.limit,
-        "cut": encoded.cut,
+        "limit": losses.limit,
+        "cut": losses.cut,
         "tokens_cut": int(lengths.sum() - encoded.rows.lengths.sum()),
-        "rows_with_unknown": encoded.rows_with_unknown,
-        "unknown": dict(encoded.unknown.most_common()),
+        "rows_with_unknown": losses.rows_with_unknown,
+        "unknown": dict(losses.unknown.most_common()),
     }

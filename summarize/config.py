@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
@@ -25,6 +26,7 @@ Name = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Criterion = Literal["rouge1", "rouge2", "rougeL", "rougeLsum", "loss", "last"]
+Tracker = Literal["tensorboard", "wandb", "mlflow"]
 
 _RECIPES = files("summarize") / "recipes"
 _MOST_BYTES = 1_000_000
@@ -151,6 +153,20 @@ class Methods(Settings):
         return bool(self.contrast_easy_weight or self.contrast_hard_weight)
 
 
+class Reporting(Settings):
+    """report"""
+
+    group_by: tuple[Name, ...] | None = _setting(None, "Also give the scores by these fields")
+    cut_references: Count | None = _setting(None, "Also score against references cut to N tokens")
+    score_pretrained: bool = _setting(False, "Also score the model before its fine-tuning")
+    no_examples: bool = _setting(False, "Keep all of the data's text out of the report")
+
+    @field_validator("group_by", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
+
+
 class Output(Settings):
     """run"""
 
@@ -165,15 +181,31 @@ class Output(Settings):
     )
     overwrite: bool = _setting(False, "Replace what an earlier run wrote there")
     no_test: bool = _setting(False, "Leave the test split unread, for tuning")
+    track: Tracker | None = _setting(None, "Also log the run's figures there")
 
 
-class Config(Output, Hardware, Decoding, Methods, Learning, Reading, Data):
+class Config(Output, Reporting, Hardware, Decoding, Methods, Learning, Reading, Data):
     """The settings of `train`. `None` stands for a default that is fitted to the data."""
 
+    @property
+    def lasting(self) -> dict[str, Any]:
+        """Without the destination, so that they repeat the run and do not replace it."""
+        return self.model_dump(exclude_none=True, exclude={"out", "overwrite", "resume", "seeds"})
+
+    @property
+    def shareable(self) -> dict[str, Any]:
+        """Without the names of the user's files, folders and fields."""
+        own = {"data", "val_data", "test_data", "split_by", "model"}
+        own |= {*Reading.model_fields, *Reporting.model_fields, *Output.model_fields}
+        return self.model_dump(exclude_none=True, exclude=own)
+
     def to_toml(self) -> str:
-        # Without the destination, so that the file repeats the run and does not replace it.
-        destination = {"out", "overwrite", "resume", "seeds"}
-        return tomli_w.dumps(self.model_dump(exclude_none=True, exclude=destination))
+        return tomli_w.dumps(self.lasting)
+
+    def to_flags(self) -> str:
+        """The fewest flags that give these settings."""
+        implied = parse(Config, _recipe(self.recipe)).lasting
+        return as_flags({k: v for k, v in self.lasting.items() if implied.get(k) != v})
 
 
 S = TypeVar("S", bound=Settings)
@@ -182,6 +214,21 @@ T = TypeVar("T")
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_flags(settings: Mapping[str, Any]) -> str:
+    """As they would be typed into a shell."""
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif isinstance(value, list | tuple):
+            words += [flag(name), *map(str, value)]
+        elif str(value).startswith("-"):
+            words.append(f"{flag(name)}={value}")
+        else:
+            words += [flag(name), str(value)]
+    return shlex.join(words)
 
 
 def settled(value: T | None) -> T:

@@ -14,18 +14,22 @@ from summarize.errors import UserError
 from summarize.evaluation import report
 from summarize.files import json_line, make_folder, write_json, write_text
 from summarize.messages import log
+from summarize.reporting import files
 
 _LOCK = ".lock"
-_FILES = ("config.toml", "metrics.jsonl", "split.json", runs.RERANKER)
+_EVENTS = "tensorboard"
+_FILES = ("config.toml", "metrics.jsonl", "split.json", runs.RERANKER, files.PAGE)
 # What a run writes in its folders. config.json goes first, since it marks a model as whole.
 _FOLDERS = {
     "model": (
         *("config.json", "generation_config.json", "summarize.json", "model*.safetensors*"),
         *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "chat_template.*"),
         *("vocab.json", "vocab.txt", "merges.txt", "spiece.model", "sentencepiece.*", "*.spm"),
+        files.CARD,
     ),
-    "val": report.FILES,
-    "test": report.FILES,
+    "val": (*report.FILES, *files.FILES),
+    "test": (*report.FILES, *files.FILES),
+    _EVENTS: ("**/events.out.tfevents.*", "*/hparams.yml"),
     "checkpoints": ("step-*", ".step-*"),
 }
 _STAGING = (".model.new", ".model.old")
@@ -37,6 +41,8 @@ class Destination:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._lock: Any = None
+        # A folder of that name is the user's own, unless this run is to write there.
+        self._folders = [name for name in _FOLDERS if name != _EVENTS or config.track == _EVENTS]
         self._path = Path(config.out).expanduser() if config.out else None
 
     def __enter__(self) -> Self:
@@ -60,7 +66,7 @@ class Destination:
                 f"{out} holds the runs of several seeds. Pass --seeds, or another --out."
             )
         if not runs.is_run(out):
-            if taken := [name for name in (*_FILES, *_FOLDERS) if (out / name).exists()]:
+            if taken := [name for name in (*_FILES, *self._folders) if (out / name).exists()]:
                 raise UserError(
                     f"{out} is not a run, and its {', '.join(taken)} would be lost. "
                     "Choose another --out."
@@ -79,7 +85,9 @@ class Destination:
         model = runs.model_location(config.model)
         for used in filter(None, (model, config.data, config.val_data, config.test_data)):
             path = Path(used).expanduser().resolve()
-            if any(path.is_relative_to((out / name).resolve()) for name in (*_FILES, *_FOLDERS)):
+            if any(
+                path.is_relative_to((out / name).resolve()) for name in (*_FILES, *self._folders)
+            ):
                 raise UserError(
                     f"Overwriting {out} would delete {used}, which this run reads. "
                     "Choose another --out."
@@ -105,7 +113,7 @@ class Destination:
         write_json(run / "run.json", version | {"state": "starting"})
         for name in (*_FILES, *_STAGING):
             _remove(run / name)
-        for name in _FOLDERS:
+        for name in self._folders:
             clear(run / name)
         write_text(run / "config.toml", config.to_toml())
         if drawn:
@@ -137,8 +145,10 @@ def clear(folder: Path) -> None:
     for pattern in _FOLDERS[folder.name]:
         for path in list(folder.glob(pattern)):
             _remove(path)
-    with suppress(OSError):
-        folder.rmdir()
+    inner = list(folder.glob("*/")) if folder.name == _EVENTS else []
+    for path in (*inner, folder):
+        with suppress(OSError):
+            path.rmdir()
 
 
 def _remove(path: Path) -> None:

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from summarize.errors import UserError
 
@@ -40,15 +40,22 @@ def writing(path: Path) -> Iterator[None]:
         raise
 
 
-def write_lines(path: Path, lines: Iterable[str]) -> None:
+@contextmanager
+def replacing_file(path: Path) -> Iterator[TextIO]:
+    """Yield a staging file, which takes the place of `path` only once it is whole."""
     staging = path.with_name(f".{path.name}.new")
     try:
         with writing(path), staging.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(lines)
+            yield file
         sync(staging)
         staging.replace(path)
     finally:
         staging.unlink(missing_ok=True)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with replacing_file(path) as file:
+        file.writelines(lines)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -21,9 +21,9 @@ def read_all(config: Config, reader: Reader) -> dict[str, Pairs]:
     found = {}
     for name in ("train", "val", "test"):
         if path := apart.get(name):
-            found[name] = reader.pairs(find(path, config.data_config).split(name))
+            found[name] = reader.pairs(find(path, config.data_config).split(name), scored=True)
         elif name in main.parts or (name == "train" and (main.is_whole or not main.parts)):
-            found[name] = reader.pairs(main.split(name))
+            found[name] = reader.pairs(main.split(name), scored=name != "train")
     return found
 
 

@@ -1,4 +1,4 @@
-"""Train and evaluate, from the top.
+"""Training, from the top.
 
 torch is imported only once the data has been read, so that a bad file is reported at once.
 """
@@ -10,19 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from summarize import runs, seeds
-from summarize.config import Inference, Reading, given_settings, load_config, settled
+from summarize.config import given_settings, load_config, settled
 from summarize.data.splits import SETTINGS, Corpus
-from summarize.decoding.summarizer import decode, open_engine
 from summarize.destination import Destination, clear
-from summarize.evaluation import report
 from summarize.evaluation.result import Evaluation
-from summarize.files import make_folder
 from summarize.from_python import FromPython
 from summarize.messages import log
 from summarize.processes import join
 from summarize.resuming import Earlier
 from summarize.signals import Interrupted
-from summarize.task import load_task
 
 if TYPE_CHECKING:
     from summarize.training.objectives import Objective
@@ -107,6 +103,7 @@ def run_training(given: Mapping[str, Any], python: FromPython | None = None) -> 
         if earlier and finished:
             processes.on_main(lambda: clear(earlier.path / "checkpoints"))
             log.info(f"{earlier.path} is finished already.")
+            earlier.warn_if_reported(config)
             return Outcome(earlier.path)
 
         from summarize.stages import Stages
@@ -114,43 +111,3 @@ def run_training(given: Mapping[str, Any], python: FromPython | None = None) -> 
         assert splits is not None
         stages = Stages(config, splits, processes, earlier, python, started)
         return Outcome(*stages.run(destination))
-
-
-def run_evaluation(
-    model: str,
-    data: str | None,
-    split: str,
-    limit: int | None,
-    out: Path | None,
-    overwrite: bool,
-    reading: Reading,
-    asked: Inference,
-) -> tuple[Path, Evaluation]:
-    """Decode and score one split. Without `data`, a run is evaluated on its own."""
-    processes = join(asked.device)
-    if out is not None:
-        processes.on_main(lambda: runs.check_free(out, report.FILES, overwrite))
-    with processes.together():
-        task = load_task(model, data, split, limit, reading)
-        engine = open_engine(model, asked, processes)
-        sources = engine.codec.sources(task.pairs.sources())
-
-    folder = out or processes.on_main(lambda: runs.new_folder("evaluation"))
-    processes.on_main(lambda: make_folder(folder))
-    log.info(f"Decoding: {report.describe(engine.settings)}")
-    for warning in sources.warnings():
-        log.warning(warning)
-    predictions = decode(engine, sources.rows, processes)
-    warnings = task.warnings + sources.warnings()
-    result = Evaluation(
-        model,
-        task.name,
-        task.pairs,
-        predictions,
-        engine.settings,
-        task.constant,
-        warnings,
-        engine.name,
-    )
-    processes.on_main(lambda: report.write_evaluation(result, folder))
-    return folder, result

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from summarize import runs
-from summarize.config import Config, flag, parse
+from summarize.config import Config, Reporting, flag, parse
 from summarize.errors import UserError
+from summarize.messages import log
 from summarize.processes import Processes, device_type, launcher_says
 
 # These change the gradient by rounding and by dropout's draws at most. Where the pairs are and how
@@ -20,6 +21,7 @@ _FREE = {
     *("out", "resume", "overwrite", "save_every", "save_minutes"),
     *("data", "val_data", "test_data", "data_config"),
     *("source_field", "target_field", "encoding", "skip_invalid"),
+    *("track", *Reporting.model_fields),
 }
 
 
@@ -79,6 +81,16 @@ class Earlier:
                 + "".join(f"  {line}\n" for line in found)
                 + "Put them back, or start a new run with another --out."
             )
+
+    def warn_if_reported(self, config: Config) -> None:
+        """A finished run keeps its report, whatever is asked of it now."""
+        for name in Reporting.model_fields:
+            if getattr(config, name) != getattr(self.config, name):
+                command = "report" if name == "no_examples" else "evaluate --model"
+                log.warning(
+                    f"The run's report is written already, so {flag(name)} has no effect. "
+                    f"Pass it to `summarize {command} {self.path}`."
+                )
 
 
 def _shown(value: Any) -> str:

@@ -80,6 +80,12 @@ def lasting_name(model: str) -> str:
     return str(path.resolve()) if path.exists() else model
 
 
+def from_here(name: str) -> str:
+    """For a command that others will read: a path below this folder, without the way to it."""
+    path = Path(name)
+    return str(path.relative_to(Path.cwd())) if Path.cwd() in path.parents else name
+
+
 def new_folder(label: str) -> Path:
     """Claim a folder under runs/ that nobody has used."""
     make_folder(LATEST.parent)

@@ -10,7 +10,7 @@ from summarize.config import Config
 from summarize.destination import check_flags, latest_folder, new_latest_folder
 from summarize.errors import UserError
 from summarize.evaluation.report import aligned
-from summarize.evaluation.rouge import METRICS
+from summarize.evaluation.rouge import METRICS, NAMES
 from summarize.files import make_folder, read_versioned, write_json, write_text
 
 FORMAT_VERSION = 1
@@ -64,7 +64,7 @@ def _spread(values: list[float]) -> dict[str, Any]:
 def markdown(summary: Mapping[str, Any]) -> str:
     blocks = []
     for split, scores in summary["scores"].items():
-        rows = [["F1", *(f"ROUGE-{metric[5:]}" for metric in METRICS)]]
+        rows = [["F1", *NAMES]]
         for at, seed in enumerate(summary["seeds"]):
             rows.append([f"Seed {seed}", *(f"{scores[m]['by_seed'][at]:.2f}" for m in METRICS)])
         rows.append(["Mean", *(f"{scores[m]['f1']:.2f}" for m in METRICS)])

@@ -7,17 +7,20 @@ from typing import Any
 from summarize import resuming, runs
 from summarize.config import Config
 from summarize.data.splits import Splits
+from summarize.decoding.pretrained import decode_pretrained
 from summarize.decoding.summarizer import decode
 from summarize.destination import Destination, clear
 from summarize.errors import UserError
 from summarize.evaluation import report
-from summarize.evaluation.baselines import baselines, best_constant
+from summarize.evaluation.baselines import Learnt, baselines
+from summarize.evaluation.cutting import Cut
 from summarize.evaluation.result import Evaluation
 from summarize.files import write_text
 from summarize.from_python import FromPython
 from summarize.messages import log
 from summarize.models.memory import is_out_of_memory
 from summarize.processes import Processes
+from summarize.reporting.writing import write_report
 from summarize.signals import Interrupted, Stop
 from summarize.training.checkpoints import check_space
 from summarize.training.job import Job
@@ -41,7 +44,7 @@ class Stages:
         self._started = started - self._before.get("seconds", 0)
         revision = self._before["model"]["revision"] if earlier else None
         self._setup = set_up(config, splits, processes, revision, python.objective)
-        self._constant = best_constant(splits.train, splits.val)
+        self._learnt = Learnt.of(splits.train, splits.val)
 
     def run(self, destination: Destination) -> tuple[Path, Evaluation, Any]:
         """The run's folder, its last evaluation and its best model."""
@@ -100,32 +103,44 @@ class Stages:
         sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in setup.splits.named.items())
         log.info(f"Run: {run}\nPairs: {sizes}\nMachine: {setup.machine.describe()}")
         log.info(f"Settings: {report.describe(setup.config.model_dump(exclude_none=True))}")
-        floors = baselines(setup.splits.val, self._constant)
+        floors = baselines(setup.splits.val, self._learnt.constant)
         shown = ", ".join(f"{b.scores.f1('rougeL'):.2f} ({b.name.lower()})" for b in floors)
         log.info(f"Validation ROUGE-L with no model: {shown}")
 
     def _evaluate(self, run: Path, job: Job, best_step: int) -> tuple[Evaluation, Any]:
         setup, processes, engine = self._setup, self._processes, job.best_engine(best_step)
-        model = f"{setup.config.model}, fine-tuned for {best_step:,} steps"
+        config, last = setup.config, "test" if setup.splits.test else "val"
+        limit = config.cut_references
 
         def finish(split: str) -> Evaluation:
             known = job.validation.predictions if split == "val" else None
-            predictions = known or decode(engine, setup.stores[split].sources, processes)
-            found = setup.audit.warnings
-            warnings = setup.splits.warnings + found["train"] + found[split]
-            pairs = setup.splits.named[split]
+            pairs, found, before = setup.splits.named[split], setup.audit.warnings, None
+            if config.score_pretrained and split == last:
+                origin = {"name": config.model, "revision": setup.revision}
+                before = decode_pretrained(
+                    origin, engine.settings, config.device, pairs.sources(), processes
+                )
             result = Evaluation(
-                model, split, pairs, predictions, engine.settings, self._constant, warnings
+                f"{config.model}, fine-tuned for {best_step:,} steps",
+                split,
+                pairs,
+                known or decode(engine, setup.stores[split].sources, processes),
+                engine.settings,
+                self._learnt,
+                setup.splits.warnings + found["train"] + found[split],
+                pretrained=before,
+                cut=Cut(limit, "tokens", setup.codec.opening) if limit else None,
             )
             processes.on_main(lambda: report.write_evaluation(result, run / split))
             return result
 
         def close() -> None:
+            write_report(run, examples=not config.no_examples)
             runs.update_record(run, state="finished", seconds=self._elapsed())
             clear(run / "checkpoints")
 
         evaluation = finish("val")
-        if setup.splits.test:
+        if last == "test":
             evaluation = finish("test")
         processes.on_main(close)
         return evaluation, engine.model

@@ -1,5 +1,6 @@
-"""What `evaluate` scores a model on: the pairs, their constant baseline, and any overlap."""
+"""What `evaluate` scores a model on: the pairs, what training pairs add, and any overlap."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from summarize.data.pairs import Pairs, digest
 from summarize.data.reader import Reader
 from summarize.data.splits import SETTINGS, Corpus, Splits, first
 from summarize.errors import UserError
-from summarize.evaluation.baselines import best_constant
+from summarize.evaluation.baselines import Learnt
 from summarize.messages import log, quietly
 
 
@@ -20,42 +21,48 @@ from summarize.messages import log, quietly
 class Task:
     name: str
     pairs: Pairs
-    constant: str | None
+    learnt: Learnt | None
     warnings: list[str]
 
 
 def load_task(
-    model: str, data: str | None, split: str, limit: int | None, reading: Reading
+    model: str,
+    data: str | None,
+    split: str,
+    limit: int | None,
+    reading: Reading,
+    group_by: Sequence[str] | None,
 ) -> Task:
     run = Path(model).expanduser()
     config = runs.read_config(run) if runs.is_run(run) else None
     layout, name = None, split
     if data is None:
-        pairs, warnings = _own_split(run, config, split, reading)
-        warnings += _warn_if_changed(run, split, pairs) if limit is None else []
+        pairs, reader = _own_split(run, config, split, reading, group_by)
+        warnings = reader.warnings + (_warn_if_changed(run, split, pairs) if limit is None else [])
     else:
-        layout, reader = find(data, reading.data_config), Reader(reading, config)
-        pairs, warnings = reader.pairs(layout.split(split)), reader.warnings
+        layout, reader = find(data, reading.data_config), Reader(reading, config, group_by)
+        pairs, warnings = reader.pairs(layout.split(split), scored=True), reader.warnings
         if layout.is_whole:
             name = "evaluated"
             if split != "test":
                 log.warning(f"{layout.name} is one file, so all of it is used, and --split is not.")
     pairs = first(pairs, limit, "test")
+    reader.labels.check({name: pairs})
 
     trained_on = _trained_on(run, config) if config else None
-    constant = _constant_of(layout, Reader(reading, config)) if layout else None
+    learnt = _learnt_of(layout, Reader(reading, config)) if layout else None
     if trained_on:
-        constant = constant or best_constant(trained_on.train, trained_on.val)
+        learnt = learnt or Learnt.of(trained_on.train, trained_on.val)
         _, seen = leakage(name, Fingerprints(pairs), "train", Fingerprints(trained_on.train))
         for warning in seen:
             log.warning(warning)
         warnings += seen
-    return Task(name, pairs, constant, warnings)
+    return Task(name, pairs, learnt, warnings)
 
 
 def _own_split(
-    run: Path, config: Config | None, split: str, reading: Reading
-) -> tuple[Pairs, list[str]]:
+    run: Path, config: Config | None, split: str, reading: Reading, group_by: Sequence[str] | None
+) -> tuple[Pairs, Reader]:
     if config is None:
         raise UserError(
             f"{run} is not a run folder. Check the path, or for another model pass --data."
@@ -65,10 +72,10 @@ def _own_split(
         raise UserError(f"The run {run} was given its pairs in Python, not as files. Pass --data.")
     asked = {name: getattr(reading, name) for name in reading.model_fields_set}
     now = config.model_copy(update={"source_field": None, "target_field": None} | asked)
-    corpus = Corpus(now, _stand_ins(objects), Reader(now, config))
+    corpus = Corpus(now, _stand_ins(objects), Reader(now, config, group_by))
     if not (pairs := corpus.split(split)):
         raise UserError(f"The run {run} had no {split} split. Pass --data.")
-    return pairs, corpus.reader.warnings
+    return pairs, corpus.reader
 
 
 def _stand_ins(objects: list[str]) -> dict[str, list[tuple[str, str]]]:
@@ -76,10 +83,10 @@ def _stand_ins(objects: list[str]) -> dict[str, list[tuple[str, str]]]:
     return {name: [] for name in objects}
 
 
-def _constant_of(layout: Layout, reader: Reader) -> str | None:
+def _learnt_of(layout: Layout, reader: Reader) -> Learnt | None:
     if not {"train", "val"} <= layout.parts.keys():
         return None
-    return best_constant(*(reader.pairs(layout.split(name)) for name in ("train", "val")))
+    return Learnt.of(*(reader.pairs(layout.split(name), scored=True) for name in ("train", "val")))
 
 
 def _warn_if_changed(run: Path, split: str, pairs: Pairs) -> list[str]:
@@ -102,7 +109,8 @@ def _trained_on(run: Path, config: Config) -> Splits | None:
     try:
         with quietly():  # The run has said all of this.
             objects = _stand_ins(record.get("data_objects", []))
-            splits = Corpus(config.model_copy(update={"no_test": True}), objects).load()
+            only_training = config.model_copy(update={"no_test": True, "group_by": None})
+            splits = Corpus(only_training, objects).load()
         if splits.hashes["train"] == record["data"]["train"]:
             return splits
     except UserError:

@@ -66,3 +66,25 @@ def test_the_manual_names_every_setting_and_every_export():
     assert [name for name in Config.model_fields if f"`{config.flag(name)}`" not in manual] == []
     manual = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     assert [n for n in summarize.__all__ if getattr(summarize, n).__name__ not in manual] == []
+
+
+def test_the_manual_gives_each_fixed_default():
+    rows = "".join(
+        (ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("settings", "methods")
+    )
+    given = dict(re.findall(r"^\| `(--[\w-]+)` \| `?([\w./,-]*)", rows, re.MULTILINE))
+    for name, field in Config.model_fields.items():
+        if field.default is not None and (shown := given.get(config.flag(name))) is not None:
+            shown = {"off": "false"}.get(shown, shown.replace(",", ""))
+            assert getattr(config.parse(Config, {name: shown}), name) == field.default, name
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.is_file(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in anchors, (page.name, file, anchor)

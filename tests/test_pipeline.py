@@ -21,8 +21,10 @@ def test_the_run_folder_holds_what_the_manual_says_and_no_pickle(trained):
     files = {str(path.relative_to(trained)) for path in trained.rglob("*") if path.is_file()} - {
         ".lock"
     }
-    evaluation = ("scores.json", "predictions.jsonl", "report.md", "evaluation.json")
+    evaluation = ("scores.json", "predictions.jsonl", "report.md", "evaluation.json", "report.tex")
+    evaluation += ("scores.csv", "by-length.csv", "lengths.csv", "checks.csv")
     model = (
+        "README.md",
         "config.json",
         "generation_config.json",
         "model.safetensors",
@@ -31,7 +33,7 @@ def test_the_run_folder_holds_what_the_manual_says_and_no_pickle(trained):
         "tokenizer_config.json",
     )
     assert files == {
-        *("config.toml", "run.json", "metrics.jsonl"),
+        *("config.toml", "run.json", "metrics.jsonl", "report.html"),
         *(f"{split}/{name}" for split in ("val", "test") for name in evaluation),
         *(f"model/{name}" for name in model),
     }
@@ -90,6 +92,7 @@ def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
         "encoding",
         "data_config",
     }
+    unset |= {"group_by", "cut_references", "track"}
     assert set(Config.model_fields) - set(saved) == unset
     assert (saved["max_source_length"], saved["max_target_length"]) == (512, 32)
     second = summarize.train(config=first / "config.toml").path

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from scripts.experiments.catalogue import Experiment, Table
-from summarize.config import flag
+from scripts.experiments.catalogue import Table
+from summarize.config import as_flags
 from summarize.evaluation.report import aligned
 from summarize.evaluation.rouge import bootstrap_intervals
 from summarize.files import json_lines, write_text
@@ -54,16 +54,6 @@ def difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str:
     return f"{ours['rougeL'] - theirs['rougeL']:+.2f} ({low:+.1f} to {high:+.1f})"
 
 
-def _flags(experiment: Experiment) -> str:
-    words = []
-    for name, value in experiment.settings.items():
-        if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
-        else:
-            words += [flag(name), *map(str, value if isinstance(value, list) else [value])]
-    return f"`{' '.join(words)}`"
-
-
 def table(layout: Table, figures: Figures) -> str:
     """The rows that have been measured, or nothing if the first has not."""
     measured = [row for row in layout.rows if layout.split in figures.get(row.name, {})]
@@ -77,5 +67,7 @@ def table(layout: Table, figures: Figures) -> str:
             scores[-1] += f" ± {stdev(by_seed):.2f}"
         gain = "" if experiment is first else difference(found, figures[first.name][layout.split])
         minutes, seconds = divmod(figures[experiment.name]["seconds"], 60)
-        rows.append([_flags(experiment), *scores, gain, f"{minutes} min {seconds} s"])
+        rows.append(
+            [f"`{as_flags(experiment.settings)}`", *scores, gain, f"{minutes} min {seconds} s"]
+        )
     return aligned(rows if measured[1:] else [[*row[:-2], row[-1]] for row in rows])

@@ -13,7 +13,8 @@ from scripts.experiments.catalogue import OUTSIDE, PLAIN, Experiment
 from summarize import Pair, load_dataset, runs
 from summarize.config import Inference, Reading, parse
 from summarize.data.splits import SETTINGS
-from summarize.pipeline import run_evaluation, train
+from summarize.evaluating import Request, run_evaluation
+from summarize.pipeline import train
 
 _SPLIT_SEED = 0
 _MEDIQA_FIELDS = Reading(source_field="NLM Question", target_field="Summary")
@@ -54,13 +55,13 @@ class Bench:
             }
         (run,), asked = self.trained(experiment.decodes), parse(Inference, experiment.settings)
         started, out = time.perf_counter(), self.out / experiment.name
-        run_evaluation(str(run), self.data, "val", None, out, True, Reading(), asked)
+        run_evaluation(Request(str(run), self.data, "val", asked=asked), out, overwrite=True)
         seconds = round(time.perf_counter() - started)
         return {"seconds": seconds, "val": figures.of_evaluations([out])}
 
     def on_mediqa(self, experiment: Experiment, workbook: str) -> dict[str, Any]:
         made = self.trained(experiment)
         for run in made:
-            out = run / OUTSIDE
-            run_evaluation(str(run), workbook, "test", None, out, True, _MEDIQA_FIELDS, Inference())
+            request = Request(str(run), workbook, reading=_MEDIQA_FIELDS)
+            run_evaluation(request, run / OUTSIDE, overwrite=True)
         return figures.of_evaluations([run / OUTSIDE for run in made])

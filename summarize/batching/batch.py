@@ -86,4 +86,4 @@ def tokenize(
     sources = codec.sources(source for source, _ in pairs)
     targets = codec.targets(target for _, target in pairs)
     batch = Batch(sources.rows, targets.rows, start_id, codec.vocabulary.pad_id)
-    return batch, sources.warnings(name) + targets.warnings(name)
+    return batch, sources.losses.warnings(name) + targets.losses.warnings(name)

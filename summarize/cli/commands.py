@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from summarize import config, runs
 from summarize.errors import UserError
-from summarize.files import json_line, json_lines, make_folder, write_text
+from summarize.files import json_line
 from summarize.messages import log, printable
+from summarize.reporting.files import FILES, PAGE
 
 if TYPE_CHECKING:
     from summarize.evaluation.result import Evaluation
@@ -37,13 +38,14 @@ def _warn_of_outputs(evaluation: "Evaluation") -> None:
         log.warning(note)
 
 
-def _show_evaluation(folder: Path, split: str) -> None:
+def _show_evaluation(folder: Path, split: str, page: Path) -> None:
     from summarize.evaluation.report import read_systems, table
 
     if os.environ.get("RANK", "0") == "0":  # The others may not have the files.
         systems = read_systems(folder)
         _show(f"\nROUGE on {systems['Model']['count']:,} {split} pairs\n\n{table(systems)}")
-        _show(f"\nSignature: {systems['Model']['signature']}\nReport: {folder / 'report.md'}")
+        report = page if page.exists() else folder / "report.md"  # An earlier release's run.
+        _show(f"\nSignature: {systems['Model']['signature']}\nReport: {report}")
 
 
 def train(flags: Flags) -> None:
@@ -62,114 +64,113 @@ def train(flags: Flags) -> None:
     if evaluation:
         _warn_of_outputs(evaluation)
     split = "test" if (run / "test" / "scores.json").exists() else "val"
-    _show_evaluation(run / split, split)
+    _show_evaluation(run / split, split, run / PAGE)
     _show(f"Model: {run / 'model'}")
 
 
 def evaluate(flags: Flags) -> None:
-    from summarize.pipeline import run_evaluation
+    from summarize.evaluating import Request, run_evaluation
 
-    folder, evaluation = run_evaluation(
+    request = Request(
         flags["model"],
         flags.get("data"),
         flags["split"],
         flags.get("max_test_samples"),
-        _path(flags, "out"),
-        "overwrite" in flags,
         _settings(config.Reading, flags),
         _settings(config.Inference, flags),
+        _settings(config.Reporting, flags),
     )
+    folder, evaluation = run_evaluation(request, _path(flags, "out"), "overwrite" in flags)
     _warn_of_outputs(evaluation)
-    _show_evaluation(folder, evaluation.split)
+    _show_evaluation(folder, evaluation.split, folder / PAGE)
 
 
 def predict(flags: Flags) -> None:
-    from summarize.data.texts import one_line
-    from summarize.decoding.summarizer import open_engine, summarize_texts
-    from summarize.evaluation.report import describe
-    from summarize.processes import join
+    from summarize.prediction.streaming import Request, run_prediction
 
-    asked, out = _settings(config.Inference, flags), _path(flags, "out")
-    processes = join(asked.device)
-    texts = processes.on_main(lambda: _read_sources(flags, out))
-    with processes.together():
-        engine = open_engine(flags["model"], asked, processes)
-    log.info(f"Decoding: {describe(engine.settings)}")
-    summaries = summarize_texts(engine, texts, processes)
-    if not processes.is_main:
-        return
-    lines = "".join(one_line(summary) + "\n" for summary in summaries)
-    if out is None:
-        sys.stdout.write(printable(lines) if sys.stdout.isatty() else lines)
-    elif out.suffix.lower() == ".jsonl":
-        rows = ({"chq": t, "prediction": s} for t, s in zip(texts, summaries, strict=True))
-        write_text(out, json_lines(rows))
-    else:
-        write_text(out, lines)
-
-
-def _read_sources(flags: Flags, out: Path | None) -> list[str]:
-    """The texts to summarize, once it is clear that their summaries can be written."""
-    from summarize.data import columns, fields
-    from summarize.data.source import Source
-
-    data, reading = _path(flags, "data"), _settings(config.Reading, flags)
-    if out is not None:
-        if out.exists() and not out.is_file():
-            raise UserError(f"{out} is not an ordinary file. Give --out a file name.")
-        if out.suffix.lower() in {".json", ".csv", ".tsv", ".xlsx"}:
-            raise UserError(f"{out.suffix} files are not written. End --out in .jsonl or .txt.")
-        if data and data.resolve() == out.resolve():
-            raise UserError(f"--out would replace the input, {data}. Choose another file.")
-        make_folder(out.parent)
-    if data is not None:
-        run = Path(flags["model"]).expanduser()
-        own = runs.read_config(run).source_field if runs.is_run(run) else None
-        want = fields.source(reading.source_field, own)
-        return columns.read_column(flags["data"], want, reading).texts
-    if "text" in flags:
-        source = Source("--text", os.fsencode(flags["text"]), reading.encoding)
-        return ["\n".join(line.rstrip("\r\n") for line in source.lines())]
-    if sys.stdin.isatty():
-        log.info("Reading a text a line from the keyboard. End with Ctrl-D.")
-    return columns.plain_lines(
-        Source.of_stream("Standard input", sys.stdin.buffer, reading.encoding)
+    request = Request(
+        flags["model"],
+        flags.get("text"),
+        flags.get("data"),
+        _path(flags, "out"),
+        flags.get("candidates"),
+        _settings(config.Reading, flags),
+        _settings(config.Inference, flags),
     )
+    run_prediction(request)
 
 
 def score(flags: Flags) -> None:
-    from summarize.data.columns import read_for_scoring
+    from summarize.data.outputs import check_together, read_predictions, read_references
+    from summarize.evaluation import cutting
     from summarize.evaluation.report import table
     from summarize.evaluation.result import empty_warning
     from summarize.evaluation.rouge import score_pairs
+    from summarize.evaluation.words import opening_words
 
-    predictions, references = read_for_scoring(
-        flags["predictions"],
-        flags["references"],
-        flags.get("prediction_field"),
-        _settings(config.Reading, flags),
-    )
-    scores = score_pairs(predictions, references)
+    reading = _settings(config.Reading, flags)
+    predictions = read_predictions(flags["predictions"], flags.get("prediction_field"), reading)
+    references = read_references(flags["references"], reading)
+    check_together(predictions, references)
+    scores = score_pairs(predictions.firsts, references.rows)
     for warning in empty_warning(scores):
         log.warning(warning)
-    if blank := references.count(""):
-        log.warning(f"{blank:,} of {len(references):,} references are blank, and score 0.")
+    summary = scores.summary()
+    if limit := flags.get("cut_references"):
+        cut = cutting.Cut(limit, "words", opening_words)
+        summary[cutting.KEY] = cut.scores(predictions.firsts, references.rows)
     if "json" in flags:
-        _show(json.dumps(scores.summary(), indent=2))
+        _show(json.dumps(summary, indent=2))
     else:
-        _show(table({f"{len(references):,} pairs": scores.summary()}))
+        _show(table(cutting.with_cut(f"{summary['count']:,} pairs", summary)))
         _show(f"\nSignature: {scores.signature}")
+
+
+def report(flags: Flags) -> None:
+    from summarize.reporting.writing import write_report
+
+    folder, out = Path(flags["folder"]).expanduser(), _path(flags, "out")
+    if out is not None:
+        runs.check_free(out, FILES, "overwrite" in flags)
+    _show(f"Report: {write_report(folder, examples='no_examples' not in flags, out=out)}")
+
+
+def compare(flags: Flags) -> None:
+    from summarize.comparison import systems, view
+    from summarize.comparison.result import Comparison
+    from summarize.reporting.saved import is_evaluation
+    from summarize.reporting.tables import plain
+
+    if (out := _path(flags, "out")) is not None:
+        if is_evaluation(out):
+            raise UserError(f"{out} is an evaluation. Give --out a folder of its own.")
+        runs.check_free(out, view.FILES, "overwrite" in flags)
+    files = flags.get("references", []), flags.get("prediction_field")
+    entries = systems.load(
+        flags["systems"], flags["split"], *files, _settings(config.Reading, flags)
+    )
+    comparison, folder = Comparison(entries), out or runs.new_folder("comparison")
+    page = view.write_comparison(comparison, folder, with_examples="no_examples" not in flags)
+    if "json" in flags:
+        log.info(f"Report: {page}")
+        _show(json.dumps(comparison.figures, indent=2))
+        return
+    for table in view.all_tables(comparison.figures):
+        _show(f"{table.title}\n\n{plain(table)}\n")
+    _show("\n".join(view.verdicts(comparison.figures)))
+    _show(f"\nSignature: {comparison.figures['signature']}\nReport: {page}")
 
 
 def inspect(flags: Flags) -> None:
     from summarize import inspection
     from summarize.cli.audit_view import show
+    from summarize.data.pairs import records
     from summarize.data.reader import Reader
 
     settings = _settings(config.Config, flags)
     splits = inspection.read_all(settings, reader := Reader(settings))
     if "pairs" in flags:
-        sys.stdout.writelines(json_line(p._asdict()) for pairs in splits.values() for p in pairs)
+        sys.stdout.writelines(json_line(r) for pairs in splits.values() for r in records(pairs))
         return
     result = inspection.inspect(settings, splits, reader.warnings)
     _show(json.dumps(result, indent=2) if "json" in flags else show(result))

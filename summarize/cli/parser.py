@@ -10,7 +10,15 @@ from summarize.errors import UserError, suggestion
 
 _MODEL = "A run, a model folder, an export or a Hub name"
 _TEXTS = "A text a line, or a table in any format that `train` reads"
-_METAVARS = {"split_by": "FIELD", "save_every": "STEPS", "validate_every": "STEPS"}
+_METAVARS = {
+    "split_by": "FIELD",
+    "save_every": "STEPS",
+    "validate_every": "STEPS",
+    "group_by": "FIELD",
+    "seeds": "SEED",
+    "cut_references": "N",
+    "track": "|".join(get_args(config.Tracker)),
+}
 _SAVED = "Unless given, these are the settings saved with the model."
 _FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
 
@@ -37,8 +45,8 @@ class _Parser(argparse.ArgumentParser):
                     options["metavar"] = "|".join(get_args(field.annotation))
                 else:
                     options["metavar"] = _METAVARS.get(name, name.split("_")[-1].upper())
-                if name == "seeds":
-                    options |= {"nargs": "+", "metavar": "SEED"}
+                if name in ("seeds", "group_by"):
+                    options |= {"nargs": "+", "action": "extend"}
                 if field.default is not None and not config.is_switch(field):
                     options["help"] += f" (default: {field.default})"
                 group.add_argument(config.flag(name), **options)
@@ -48,6 +56,27 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"should be a whole number above 0, not {text!r}")
     return int(text)
+
+
+def _add_files_to_score(parser: _Parser, *, required: bool) -> None:
+    parser.add_argument(
+        "--references",
+        nargs="+",
+        action="extend",
+        required=required,
+        metavar="FILE",
+        help=f"{_TEXTS}. Of several, the best counts",
+    )
+    parser.add_argument(
+        "--prediction-field", metavar="FIELD", help="In a table (default: prediction)"
+    )
+    parser.add_settings(config.Reading, only=["target_field", "encoding", "data_config"])
+
+
+def _add_report_folder(parser: _Parser, default: str) -> None:
+    parser.add_argument("--out", metavar="DIR", help=default)
+    parser.add_argument("--overwrite", action="store_true", help="Replace a report in --out")
+    parser.add_settings(config.Reporting, only=["no_examples"])
 
 
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
@@ -69,6 +98,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         config.Methods,
         config.Decoding,
         config.Hardware,
+        config.Reporting,
         config.Output,
     )
 
@@ -87,6 +117,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     evaluate.add_argument("--out", metavar="DIR", help="By default a new folder under runs/")
     evaluate.add_argument("--overwrite", action="store_true", help="Replace an evaluation there")
     evaluate.add_settings(config.Reading, config.Decoding, config.Reranking, config.Hardware)
+    evaluate.add_settings(config.Reporting)
 
     predict = command("predict", "Summarize a text, a file or standard input, a line each", _SAVED)
     predict.add_argument("--model", required=True, help=_MODEL)
@@ -94,19 +125,45 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     source.add_argument("--text", help="One text")
     source.add_argument("--data", metavar="FILE", help=_TEXTS)
     predict.add_argument(
-        "--out", metavar="FILE", help="Write or replace this; JSON Lines if it ends in .jsonl"
+        "--out",
+        metavar="FILE",
+        help="Write or replace this. A .jsonl, .csv or .tsv keeps the input's other fields",
+    )
+    predict.add_argument(
+        "--candidates", type=_count, metavar="N", help="The N best summaries of each text"
     )
     predict.add_settings(config.Reading, only=["source_field", "encoding", "data_config"])
     predict.add_settings(config.Decoding, config.Reranking, config.Hardware)
 
     score = command("score", "ROUGE for anyone's output")
-    for name in ("--predictions", "--references"):
-        score.add_argument(name, required=True, metavar="FILE", help=_TEXTS)
+    score.add_argument("--predictions", required=True, metavar="FILE", help=_TEXTS)
+    _add_files_to_score(score, required=True)
     score.add_argument(
-        "--prediction-field", metavar="FIELD", help="In a table (default: prediction)"
+        "--cut-references",
+        type=_count,
+        metavar="N",
+        help="Also score against references cut to N words, since there is no tokenizer here",
     )
     score.add_argument("--json", action="store_true", help="Print what scores.json holds")
-    score.add_settings(config.Reading, only=["target_field", "encoding", "data_config"])
+
+    compare = command("compare", "Systems side by side, with paired intervals and p-values")
+    compare.add_argument(
+        "systems",
+        nargs="+",
+        metavar="SYSTEM",
+        help="A run, a folder of seeds, an evaluation or a file of predictions. Each is set "
+        "against the first",
+    )
+    compare.add_argument(
+        "--split", choices=["val", "test"], default="test", help="Of a run (default: test)"
+    )
+    compare.add_argument("--json", action="store_true", help="Print all figures as JSON")
+    _add_report_folder(compare, "By default a new folder under runs/")
+    _add_files_to_score(compare, required=False)
+
+    report = command("report", "Write a report again, from what a run or an evaluation saved")
+    report.add_argument("folder", metavar="FOLDER", help="A run or an evaluation")
+    _add_report_folder(report, "By default FOLDER, whose report is replaced")
 
     inspect = command("inspect", "Count pairs, tokens, cuts, duplicates and leakage")
     inspect.add_argument("--data", required=True, help=config.Data.model_fields["data"].description)

@@ -58,7 +58,7 @@ def source(asked: str | None, own: str | None = None) -> Want:
 
 
 def target(asked: str | None, own: str | None = None) -> Want:
-    return want("summary", "--target-field", asked, [own], ["faq"], TARGETS)
+    return want("summary", "--target-field", asked, [own], ["faq"], TARGETS, ["references"])
 
 
 def for_pairs(reading: Reading, own: Reading | None = None) -> list[Want]:

@@ -15,7 +15,7 @@ from summarize.data.pairs import Pair
 
 _WORD = re.compile(r"[^\W_]+")
 _JOINED = re.compile(r"[ \t]*[-/'’]?[ \t]*|\.")
-_FUNCTION_WORDS = frozenset(
+FUNCTION_WORDS = frozenset(
     """
     a an the this that these those some any all each both either other another such no not more most
     much many very too so also only just still ever again there here i me my mine we us our you your
@@ -65,7 +65,7 @@ class FocusFinder:
     def _weight(self, word: str) -> float:
         key = _key(word)
         used, copied = self._used[key], self._copied[key]
-        if word.casefold() in _FUNCTION_WORDS:
+        if word.casefold() in FUNCTION_WORDS:
             return 0.0
         if used >= _OFTEN and copied < _SELDOM * used:
             return _WORDING

@@ -4,7 +4,7 @@ import hashlib
 import json
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,9 @@ class Store:
         self._ends, self._numbers = array("q", [0]), array("q")
         self._first_rows: list[int] = []
         self._origins: list[str] = []
+        # By row, for the rows that have any: further references, and the fields of --group-by.
+        self.more_references: dict[int, tuple[str, ...]] = {}
+        self.groups: dict[int, Mapping[str, str]] = {}
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -74,13 +77,36 @@ class Pairs(Sequence[Pair]):
     def targets(self) -> Iterator[str]:
         return (self._store.text(row, 1) for row in map(int, self.rows))
 
+    def references(self) -> Iterator[tuple[str, ...]]:
+        """Each pair's summary, then any others that its source has."""
+        store = self._store
+        return (
+            (store.text(row, 1), *store.more_references.get(row, ())) for row in map(int, self.rows)
+        )
+
+    def groups(self) -> Iterator[Mapping[str, str]]:
+        return (self._store.groups.get(row, {}) for row in map(int, self.rows))
+
     def place(self, index: int) -> str:
         return self._store.place(int(self.rows[index]))
 
 
-def digest(pairs: Iterable[Pair]) -> str:
+def references_of(pairs: Sequence[Pair]) -> Iterator[tuple[str, ...]]:
+    return pairs.references() if isinstance(pairs, Pairs) else ((pair.faq,) for pair in pairs)
+
+
+def as_record(source: str, references: Sequence[str]) -> dict[str, Any]:
+    """A pair as it is written to JSON Lines, and read back."""
+    return {"chq": source, "faq": list(references) if references[1:] else references[0]}
+
+
+def records(pairs: Pairs) -> Iterator[dict[str, Any]]:
+    return map(as_record, pairs.sources(), pairs.references())
+
+
+def digest(pairs: Sequence[Pair]) -> str:
     """The sha256 of the pairs as read, so that saving a file differently does not change it."""
     sha = hashlib.sha256()
-    for pair in pairs:
-        sha.update(json.dumps([pair.chq, pair.faq]).encode() + b"\n")
+    for pair, references in zip(pairs, references_of(pairs), strict=True):
+        sha.update(json.dumps([pair.chq, *references]).encode() + b"\n")
     return sha.hexdigest()

@@ -7,12 +7,12 @@ from typing import Any
 
 from summarize.config import Config, Reading, settled
 from summarize.data import drawing, fields
-from summarize.data.formats.json_stream import Number
 from summarize.data.layout import WHOLE, find, locate, of_folder
 from summarize.data.negatives import FILES, write_negatives
+from summarize.data.pairs import records
 from summarize.data.reader import Reader
 from summarize.data.splits import Corpus
-from summarize.data.table import Unusable, is_blank
+from summarize.data.values import for_json
 from summarize.errors import UserError
 from summarize.files import json_line, make_folder, write_lines
 from summarize.messages import log
@@ -39,7 +39,7 @@ def prepare(
     def keep(row: Mapping[str, Any], names: Sequence[str]) -> None:
         used = {fields.plain(name) for name in names if name not in row}
         rest = {
-            f"original_{key}" if key in ("chq", "faq") else key: _for_json(value)
+            f"original_{key}" if key in ("chq", "faq") else key: for_json(value)
             for key, value in row.items()
             if key not in names and fields.plain(key) not in used
         }
@@ -81,7 +81,7 @@ def prepare_negatives(config: Config, out: Path) -> dict[str, int]:
     counts = write_negatives(train, out)
     for name, pairs in held_out.items():
         if pairs:
-            write_lines(out / name, (json_line(pair._asdict()) for pair in pairs))
+            write_lines(out / name, map(json_line, records(pairs)))
             counts[name] = len(pairs)
         else:
             (out / name).unlink(missing_ok=True)
@@ -101,20 +101,3 @@ def check_nothing_hidden(out: Path, ours: Sequence[Path]) -> None:
         raise UserError(
             f"{other} is other data, which the new files would hide. Choose another --out."
         )
-
-
-def _for_json(value: Any) -> Any:
-    value = value.value if isinstance(value, Unusable) else value
-    if isinstance(value, Number):
-        # A number that would not be written back the same stays the text that it was.
-        number = json.loads(value) if len(value) < 100 else None
-        return number if json.dumps(number) == value else str(value)
-    if isinstance(value, dict):
-        return {str(key): _for_json(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_for_json(inner) for inner in value]
-    if isinstance(value, str | int):
-        return value
-    if is_blank(value):
-        return None
-    return value if isinstance(value, float) and abs(value) < float("inf") else str(value)

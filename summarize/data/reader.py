@@ -16,13 +16,15 @@ from summarize.data import fields
 from summarize.data.fields import Want
 from summarize.data.formats import aligned, open_table
 from summarize.data.formats.objects import read_object
+from summarize.data.labels import Labels
 from summarize.data.layout import HALVES, Part
 from summarize.data.pairs import Pair, Pairs, Store
 from summarize.data.source import Source
-from summarize.data.table import Row, Table, Unusable, is_blank, text_of, value_of
+from summarize.data.table import Row, Table, Unusable, is_blank, text_of, texts_of, value_of
 from summarize.errors import UserError
 from summarize.messages import log
 
+SEVERAL_REFERENCES = "rows have a list of summaries. Each is a reference, and the best counts."
 _FAULTS_NAMED = 5
 _FAULTS_COUNTED = 1000
 _LONGEST_NAME = 30
@@ -71,7 +73,10 @@ class Faults:
 class Reader:
     """`own` has the field names of the run in hand, which are tried first."""
 
-    def __init__(self, reading: Reading, own: Reading | None = None) -> None:
+    def __init__(
+        self, reading: Reading, own: Reading | None = None, group_by: Sequence[str] | None = None
+    ) -> None:
+        self.labels = Labels(group_by or ())
         self._reading, self._wants = reading, fields.for_pairs(reading, own)
         self._names: list[tuple[str, ...]] = []
         self.warnings: list[str] = []
@@ -83,13 +88,14 @@ class Reader:
             return {}
         return dict(zip(("source_field", "target_field"), self._names[0], strict=True))
 
-    def pairs(self, parts: Sequence[Part]) -> Pairs:
-        return self._read(parts, self._wants, None, None).pairs
+    def pairs(self, parts: Sequence[Part], *, scored: bool = False) -> Pairs:
+        """Pairs that are only `scored`, and not trained on, may have several references."""
+        return self._read(parts, self._wants, None, None, scored).pairs
 
     def grouped(self, parts: Sequence[Part], by: str | None, keep: Keep | None = None) -> Grouped:
         """`keep` is given each usable row whole, and the names of its source and summary."""
         group = [fields.want("group", "--split-by", by)] if by else []
-        return self._read(parts, self._wants + group, array("Q"), keep)
+        return self._read(parts, self._wants + group, array("Q"), keep, False)
 
     def _read(
         self,
@@ -97,16 +103,24 @@ class Reader:
         wants: list[Want],
         groups: "array[int] | None",
         keep: Keep | None,
+        scored: bool,
     ) -> Grouped:
         store, ends, labels = Store(), [], []
         for part in parts:
             with open_part(part, wants[:2], self._reading.encoding) as table:
                 labels.append(table.label)
                 store.begin(f"{table.label}, {table.unit}")
-                for number, texts in self._usable(table, wants, keep):
-                    store.add(texts[:2], number)
+                labelled, before = self.labels.of(table), len(store.more_references)
+                for row, texts, more in self._usable(table, wants, keep, scored, labelled):
+                    if more:
+                        store.more_references[len(store)] = more
+                    if labelled:
+                        store.groups[len(store)] = self.labels.read(row, labelled)
+                    store.add(texts[:2], row[0])
                     if groups is not None:
                         groups.append(_hash(texts[2] if len(texts) > 2 else texts[0]))
+                if several := len(store.more_references) - before:
+                    log.info(f"{table.label}: {several:,} {SEVERAL_REFERENCES}")
             ends.append(len(store))
         if not len(store):
             raise UserError(f"{labels[0]} holds no pairs. Add some, or name other data.")
@@ -116,16 +130,25 @@ class Reader:
         return found
 
     def _usable(
-        self, table: Table, wants: list[Want], keep: Keep | None
-    ) -> Iterator[tuple[int, list[str]]]:
+        self,
+        table: Table,
+        wants: list[Want],
+        keep: Keep | None,
+        scored: bool,
+        labelled: Mapping[str, str],
+    ) -> Iterator[tuple[Row, list[str], tuple[str, ...]]]:
+        """Each row, with the texts of `wants`, and any references after the first."""
         names = self._choose(table, wants)
         faults, empty, skipping = Faults(table), 0, self._reading.skip_invalid
         doubt = None
-        for row in table.rows(None if keep else names):
+        for row in table.rows(None if keep else [*names, *labelled.values()]):
             number, content = row
             try:
-                texts = [text_of(table, row, names[0]), text_of(table, row, names[1])]
-                texts += [_group_of(table, row, name) for name in names[2:]]
+                source = text_of(table, row, names[0])
+                target, *more = (
+                    texts_of(table, row, names[1]) if scored else [text_of(table, row, names[1])]
+                )
+                texts = [source, target, *(_group_of(table, row, name) for name in names[2:])]
             except Unusable as fault:
                 if not isinstance(content, Unusable) and all(map(is_blank, content.values())):
                     empty += 1
@@ -140,7 +163,7 @@ class Reader:
                 )
             if keep and not isinstance(content, Unusable):
                 keep(content, names[:2])
-            yield number, texts
+            yield row, texts, tuple(more)
 
         rows = f"{faults.count:,} unusable row{'s' * (faults.count > 1)}"
         if faults.count and not skipping:

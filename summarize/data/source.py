@@ -2,12 +2,14 @@
 
 import gzip
 import io
+import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO, Self, TextIO
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, BinaryIO, Self, TextIO
 
 from summarize import charsets
 from summarize.data import limits
@@ -15,10 +17,36 @@ from summarize.errors import UserError
 from summarize.messages import log
 
 _CHUNK = 1 << 20
+_HELD_IN_MEMORY = 16 << 20
+
+
+class _View(io.RawIOBase):
+    """A reading of a file that others read too, from its own position."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._at = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._file.seek(self._at)
+        self._at = self._file.seek(offset, whence)
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._at)
+        found = self._file.read(len(buffer))
+        buffer[: len(found)] = found
+        self._at += len(found)
+        return len(found)
 
 
 class Source:
-    def __init__(self, name: str, content: Path | bytes, legacy: str | None = None) -> None:
+    def __init__(self, name: str, content: Path | IO[bytes], legacy: str | None = None) -> None:
         self.name, self._content, self._legacy = name, content, legacy
         with self.stored() as file:
             self.gzipped = file.read(2) == b"\x1f\x8b"
@@ -36,7 +64,8 @@ class Source:
 
     @classmethod
     def of_stream(cls, name: str, stream: BinaryIO, legacy: str | None = None) -> Self:
-        held = io.BytesIO()
+        # Past that size it is a file without a name, which goes when the process does.
+        held = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
         while chunk := stream.read(_CHUNK):
             if held.tell() + len(chunk) > limits.PIPE_BYTES:
                 raise UserError(
@@ -46,16 +75,20 @@ class Source:
             held.write(chunk)
             if len(chunk) < _CHUNK:
                 break  # A keyboard would have to give its end a second time.
-        return cls(name, held.getvalue(), legacy)
+        source = cls(name, held, legacy)
+        weakref.finalize(source, held.close)
+        return source
 
     @property
     def size(self) -> int:
         content = self._content
-        return len(content) if isinstance(content, bytes) else content.stat().st_size
+        return content.stat().st_size if isinstance(content, Path) else content.seek(0, io.SEEK_END)
 
     def stored(self) -> BinaryIO:
         content = self._content
-        return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+        return (
+            content.open("rb") if isinstance(content, Path) else io.BufferedReader(_View(content))
+        )
 
     def _chunks(self) -> Iterator[bytes]:
         with self.stored() as stored:

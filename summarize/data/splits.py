@@ -48,7 +48,7 @@ class Corpus:
     def __init__(
         self, config: Config, objects: Mapping[str, Any] | None = None, reader: Reader | None = None
     ) -> None:
-        self._config, self.reader = config, reader or Reader(config)
+        self._config, self.reader = config, reader or Reader(config, group_by=config.group_by)
         named = {split: getattr(config, name) for split, name in SETTINGS.items()}
         named |= {s: objects[name] for s, name in SETTINGS.items() if objects and name in objects}
         self._named = {split: data for split, data in named.items() if data is not None}
@@ -86,13 +86,15 @@ class Corpus:
     def split(self, name: str) -> Pairs:
         """All of it. Only the test split can be empty."""
         if name != "train" and name in self._named:
-            return self.reader.pairs(self._find(name).split(name))
+            return self.reader.pairs(self._find(name).split(name), scored=True)
         if name == "test" and not self._main.is_whole:
             present = name in self._main.parts
-            return self.reader.pairs(self._main.split(name)) if present else Pairs()
+            return self.reader.pairs(self._main.split(name), scored=True) if present else Pairs()
         if name in self.drawn:
             return self.drawn[name]
-        return Pairs() if name == "test" else self.reader.pairs(self._main.split(name))
+        if name == "test":
+            return Pairs()
+        return self.reader.pairs(self._main.split(name), scored=name == "val")
 
     def load(self) -> Splits:
         """The pairs that a training run uses."""
@@ -111,6 +113,7 @@ class Corpus:
         drawn = {"format_version": 1, "by": config.split_by, **numbers} if numbers else None
         test = first(test, config.max_test_samples, "test")
         negatives, reader = None, self.reader
+        reader.labels.check({"val": val, "test": test} if test else {"val": val})
         if config.contrast_hard_weight:
             parts = self._main.parts.get("train") or self._main.split("train")
             negatives = read_negatives(parts, train, config)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from summarize.data import fields, limits
 from summarize.data.fields import Want
 
@@ -69,10 +71,23 @@ def value_of(row: Mapping[str, Any] | Unusable, name: str) -> Any:
 
 def text_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -> str:
     """The field's stripped text. Raises `Unusable` if it has none."""
+    return _as_text(value_of(row[1], name), table, row[0], name, may_be_blank)
+
+
+def texts_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -> list[str]:
+    """The same for a field that may also be a list of texts."""
     value = value_of(row[1], name)
+    if not isinstance(value, list | tuple | np.ndarray):
+        value = [value]
+    elif len(value) == 0:
+        raise Unusable(f"the field {name!r} is an empty list")
+    return [_as_text(item, table, row[0], name, may_be_blank) for item in value]
+
+
+def _as_text(value: Any, table: Table, number: int, name: str, may_be_blank: bool) -> str:
     if isinstance(value, str):
         if len(value) > limits.RECORD_CHARACTERS:
-            raise limits.too_long(table.place(row[0]))
+            raise limits.too_long(table.place(number))
         if not value.isascii() and _SURROGATE.search(value):
             cause = "holds half of a character (a lone \\ud800-\\udfff escape, often a cut emoji)"
         elif (text := value.strip()) or may_be_blank:

@@ -14,6 +14,7 @@ from summarize.allocator import keeping_memory
 from summarize.batching.plan import fill, longest_first
 from summarize.config import Inference
 from summarize.decoding import settings
+from summarize.decoding.limits import Ranked, beams_for
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.search import Beams, beam_search, end_ids
 from summarize.decoding.steps import Steps, stepwise_logits
@@ -48,6 +49,7 @@ class TorchEngine:
     machine: Machine
     max_tokens: int
     reranker: Reranker | None = None
+    candidates: int = 1
     name = None
 
     @cached_property
@@ -64,7 +66,7 @@ class TorchEngine:
         half = self.machine.precision != "fp32"
         return described | ({"precision": self.machine.precision} if half else {})
 
-    def search(self, sources: Ragged) -> Iterator[dict[int, list[int]]]:
+    def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
         self.model.eval()
         groups = deque(self._groups(longest_first(sources.lengths), sources))
         with keeping_memory(self.machine.device.type), out_of_memory_advice(_ADVICE):
@@ -86,7 +88,7 @@ class TorchEngine:
         written = np.full(len(sources), config.num_beams * config.max_length)
         return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
 
-    def _try(self, sources: Ragged) -> list[list[int]] | None:
+    def _try(self, sources: Ragged) -> list[Ranked] | None:
         """None if memory ran out, and fewer sources might fit."""
         try:
             with torch.no_grad(), self.machine.autocast():
@@ -96,31 +98,32 @@ class TorchEngine:
                 raise
         return None
 
-    def _search(self, sources: Ragged) -> list[list[int]]:
-        return [self._choose(sources[row], beams) for row, beams in enumerate(self.beams(sources))]
+    def _search(self, sources: Ragged) -> list[Ranked]:
+        return [self._rank(sources[row], beams) for row, beams in enumerate(self.beams(sources))]
 
     def beams(self, sources: Ragged) -> list[Beams]:
-        """Of one batch. Without a reranker, there may be only the best, and it unscored."""
+        """Of one batch. If only the best is needed, there may be no other, and it unscored."""
         if self.blocks is None:
             return self._generate(sources)
         steps = Steps(self.blocks, sources, self.machine.device, self.max_tokens)
         return beam_search(steps, len(sources), self.model.generation_config)
 
-    def _choose(self, source: Ints, beams: Beams) -> list[int]:
+    def _rank(self, source: Ints, beams: Beams) -> Ranked:
         if self.reranker is None or len(beams) < 2:
-            return beams[0][1] if beams else []
+            return [ids for _, ids in beams[: self.candidates]] or [[]]
         text, penalty = self.codec.vocabulary.decode, self.model.generation_config.length_penalty
         candidates = [
             Candidate(text(ids), float(score) * len(ids) ** penalty, len(ids))
             for score, ids in beams
         ]
         own = text(source.tolist()).removeprefix(self.codec.prefix.strip())
-        return beams[self.reranker.merits(own, candidates).argmax()][1]
+        order = np.argsort(-self.reranker.merits(own, candidates), kind="stable")
+        return [beams[at][1] for at in order[: self.candidates]]
 
     def _generate(self, sources: Ragged) -> list[Beams]:
         device, config = self.machine.device, self.model.generation_config
         # Scores cost memory, since `generate` then keeps the logits of every step.
-        count, ends = config.num_beams if self.reranker else 1, end_ids(config)
+        count, ends = config.num_beams if self.reranker else self.candidates, end_ids(config)
         with quiet_transformers():
             outputs = self.model.generate(
                 input_ids=torch.as_tensor(
@@ -139,16 +142,25 @@ class TorchEngine:
         return [found[start : start + count] for start in range(0, len(found), count)]
 
 
-def load_engine(name: str, asked: Inference, processes: Processes) -> TorchEngine:
+def load_engine(
+    name: str,
+    asked: Inference,
+    processes: Processes,
+    candidates: int = 1,
+    revision: str | None = None,
+) -> TorchEngine:
     machine = find_machine(asked, processes, training=False)
-    pretrained, reranker = open_model(name), load_reranker(name, asked.rerank)
+    pretrained, reranker = open_model(name, revision), load_reranker(name, asked.rerank)
     families.check_precision(pretrained.config, machine.precision)
     if asked.max_source_length is None:
         saved = pretrained.extras.get("max_source_length")
         asked = asked.model_copy(update={"max_source_length": saved})
     model = pretrained.load_weights()
+    beams = beams_for(candidates, asked, model.generation_config.num_beams or 1)
+    asked = asked.model_copy(update={"beams": beams})
     codec = pretrained.codec(asked, asked.max_target_length or settings.saved_limit(model))
     model.generation_config = settings.for_saved_model(model, codec, asked)
     max_tokens = asked.max_tokens or default_max_tokens(model, machine)
     with out_of_memory_advice("The model does not fit this device. Use --device cpu."):
-        return TorchEngine(model.to(machine.device), codec, machine, max_tokens, reranker)
+        model.to(machine.device)
+    return TorchEngine(model, codec, machine, max_tokens, reranker, candidates)

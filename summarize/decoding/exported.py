@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from summarize.config import Decoding, Inference
-from summarize.decoding.limits import check_search
+from summarize.decoding.limits import Ranked, beams_for, check_search
 from summarize.errors import UserError
 from summarize.models.extras import import_ctranslate2
 from summarize.processes import Processes
@@ -20,7 +20,12 @@ _SOURCE_TOKENS_A_BATCH = 4096
 
 class ExportedEngine:
     def __init__(
-        self, folder: Path, extras: dict[str, Any], asked: Inference, processes: Processes
+        self,
+        folder: Path,
+        extras: dict[str, Any],
+        asked: Inference,
+        processes: Processes,
+        candidates: int,
     ) -> None:
         ctranslate2, export = import_ctranslate2(), extras["export"]
         if processes.count > 1:
@@ -36,6 +41,10 @@ class ExportedEngine:
             )
         given = asked.model_dump(include=set(Decoding.model_fields), exclude_none=True)
         chosen = export["decoding"] | given
+        chosen["beams"], self._candidates = (
+            beams_for(candidates, asked, chosen["beams"]),
+            candidates,
+        )
         for side, positions in export["positions"].items():
             if positions and chosen[f"max_{side}_length"] > positions:
                 raise UserError(
@@ -65,7 +74,7 @@ class ExportedEngine:
                 "Use --device cpu, or export it again."
             ) from error
 
-    def search(self, sources: Ragged) -> Iterator[dict[int, list[int]]]:
+    def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
         order = np.argsort(-sources.lengths, kind="stable").tolist()
         while order:
             count = max(1, self._max_tokens // int(sources.lengths[order[0]]))
@@ -73,13 +82,14 @@ class ExportedEngine:
             outputs = self._translate([sources[row].tolist() for row in rows])
             yield dict(zip(rows, outputs, strict=True))
 
-    def _translate(self, sources: list[list[int]]) -> list[list[int]]:
+    def _translate(self, sources: list[list[int]]) -> list[Ranked]:
         settings, backend = self.settings, self._vocabulary.backend
         start = None if self._first_token is None else [backend.id_to_token(self._first_token)]
         results = self._translator.translate_batch(
             [[backend.id_to_token(token) for token in source] for source in sources],
             [start] * len(sources) if start else None,
             beam_size=settings["beams"],
+            num_hypotheses=self._candidates,
             patience=self._patience,
             length_penalty=settings["length_penalty"],
             no_repeat_ngram_size=settings["no_repeat_ngram_size"],
@@ -89,5 +99,10 @@ class ExportedEngine:
             max_input_length=0,
             return_end_token=True,
         )
-        rows = ([backend.token_to_id(token) for token in found.hypotheses[0]] for found in results)
-        return [[token for token in row if token is not None] for row in rows]
+        return [
+            [
+                [token for token in map(backend.token_to_id, tokens) if token is not None]
+                for tokens in found.hypotheses
+            ]
+            for found in results
+        ]

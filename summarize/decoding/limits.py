@@ -1,7 +1,10 @@
-"""Decoding settings that contradict each other, whichever engine is to follow them."""
+"""What every engine shares: its result, and the settings that contradict each other."""
 
 from summarize.config import Decoding
 from summarize.errors import UserError
+
+# A source's candidates, best first, each as its generated ids with the end token.
+Ranked = list[list[int]]
 
 
 def check_search(asked: Decoding, beams: int, min_length: int, max_target_length: int) -> None:
@@ -12,3 +15,12 @@ def check_search(asked: Decoding, beams: int, min_length: int, max_target_length
             f"--min-length is {min_length}, above --max-target-length {max_target_length}. "
             "Lower the one, or raise the other."
         )
+
+
+def beams_for(candidates: int, asked: Decoding, saved: int) -> int:
+    """Each candidate is a beam, so there must be as many."""
+    if asked.beams is not None and asked.beams < candidates:
+        raise UserError(
+            f"--candidates {candidates} needs as many beams. Raise --beams, or leave it out."
+        )
+    return asked.beams or max(saved, candidates)

@@ -9,7 +9,8 @@ import numpy as np
 
 from summarize.config import Inference, parse
 from summarize.decoding.exported import ExportedEngine
-from summarize.evaluation.result import Prediction, output_warnings
+from summarize.decoding.limits import Ranked
+from summarize.evaluation.result import Prediction, limit_warning
 from summarize.messages import log, progress
 from summarize.models.extras import read_extras
 from summarize.processes import Processes
@@ -29,21 +30,21 @@ class Engine(Protocol):
     def settings(self) -> dict[str, Any]:
         """The decoding settings in force, for people to read."""
 
-    def search(self, sources: Ragged) -> Iterator[dict[int, list[int]]]:
-        """Batch by batch, each row's number and its generated ids, end token included."""
+    def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
+        """Batch by batch, each row's number and its candidates."""
 
 
-def open_engine(model: str, asked: Inference, processes: Processes) -> Engine:
+def open_engine(model: str, asked: Inference, processes: Processes, candidates: int = 1) -> Engine:
     folder = Path(model).expanduser()
     if "export" in (extras := read_extras(folder)):
-        return ExportedEngine(folder, extras, asked, processes)
+        return ExportedEngine(folder, extras, asked, processes, candidates)
     from summarize.decoding.engine import load_engine  # Only now, because it imports torch.
 
-    return load_engine(model, asked, processes)
+    return load_engine(model, asked, processes, candidates)
 
 
-def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
-    found: dict[int, list[int]] = {}
+def _ranked(engine: Engine, sources: Ragged) -> list[Ranked]:
+    found: dict[int, Ranked] = {}
     with progress("decoding", len(sources)) as advance:
         for batch in engine.search(sources):
             found |= batch
@@ -51,11 +52,15 @@ def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
     return [found[row] for row in range(len(sources))]
 
 
+def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
+    return [ranked[0] for ranked in _ranked(engine, sources)]
+
+
 def predict(engine: Engine, sources: Ragged) -> list[Prediction]:
-    codec = engine.codec
+    text, limit = engine.codec.vocabulary.decode, engine.codec.max_target_length
     return [
-        Prediction(codec.vocabulary.decode(ids), len(ids) >= codec.max_target_length)
-        for ids in search_all(engine, sources)
+        Prediction(text(best), len(best) >= limit, tuple(map(text, others)))
+        for best, *others in _ranked(engine, sources)
     ]
 
 
@@ -69,17 +74,25 @@ def decode(engine: Engine, sources: Ragged, processes: Processes) -> list[Predic
     return processes.share_out(by_length(sources), lambda rows: predict(engine, sources.take(rows)))
 
 
-def summarize_texts(engine: Engine, texts: Sequence[str], processes: Processes) -> list[str]:
-    """A blank text gets a blank summary. What was cut or lost is reported."""
-    rows = [row for row, text in enumerate(texts) if text.strip()]
-    sources = engine.codec.sources([texts[row].strip() for row in rows])
-    predictions = decode(engine, sources.rows, processes)
-    for warning in sources.warnings() + output_warnings(predictions):
-        log.warning(warning)
-    summaries = [""] * len(texts)
-    for row, prediction in zip(rows, predictions, strict=True):
-        summaries[row] = prediction.text
-    return summaries
+class Stream:
+    """Summarizes texts a chunk at a time, and keeps count of what was cut or lost."""
+
+    def __init__(self, engine: Engine, processes: Processes) -> None:
+        self._engine, self._processes = engine, processes
+        self._losses, self._hit_limit = engine.codec.sources([]).losses, 0
+
+    def __call__(self, texts: Sequence[str]) -> list[Prediction]:
+        """A blank text gets a blank summary."""
+        rows = [row for row, text in enumerate(texts) if text.strip()]
+        sources = self._engine.codec.sources([texts[row].strip() for row in rows])
+        found = dict(zip(rows, decode(self._engine, sources.rows, self._processes), strict=True))
+        self._losses += sources.losses
+        self._hit_limit += sum(prediction.hit_limit for prediction in found.values())
+        return [found.get(row, Prediction("")) for row in range(len(texts))]
+
+    def warn(self) -> None:
+        for warning in self._losses.warnings() + limit_warning(self._hit_limit, self._losses.count):
+            log.warning(warning)
 
 
 class Summarizer:
@@ -98,4 +111,7 @@ class Summarizer:
         sources = list(texts)
         if isinstance(texts, str) or not all(isinstance(text, str) for text in sources):
             raise TypeError("texts must be a list of strings; for one text, pass [text]")
-        return summarize_texts(self._engine, sources, Processes())
+        stream = Stream(self._engine, Processes())
+        predictions = stream(sources)
+        stream.warn()
+        return [prediction.text for prediction in predictions]

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from summarize.data.pairs import Pair
+from summarize.data.pairs import Pair, references_of
 from summarize.evaluation import words
+from summarize.evaluation.heuristics import common_phrasing
 from summarize.evaluation.rouge import Scores, score_pairs, scorers
 
 _MOST_COUNTED = 50_000
@@ -29,8 +30,19 @@ class Baseline:
     text: str | None = None
 
 
+class Learnt(NamedTuple):
+    """What an evaluation takes from the training pairs."""
+
+    constant: str
+    phrasing: list[str]
+
+    @classmethod
+    def of(cls, train: Sequence[Pair], val: Sequence[Pair]) -> "Learnt":
+        return cls(best_constant(train, val), common_phrasing(train))
+
+
 def baselines(pairs: Sequence[Pair], constant: str | None) -> list[Baseline]:
-    references = [pair.faq for pair in pairs]
+    references = list(references_of(pairs))
     name, openings = _openings(pairs)
     found = [Baseline("lead", name, score_pairs(openings, references))]
     if constant is not None:

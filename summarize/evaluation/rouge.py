@@ -13,8 +13,11 @@ from summarize.errors import UserError
 from summarize.evaluation import words
 
 METRICS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+NAMES = ("ROUGE-1", "ROUGE-2", "ROUGE-L", "ROUGE-Lsum")
 _RESAMPLES = 1000
 _SEED = 0
+# A source's one reference, or all of them.
+Reference = str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ def scorers(references: Sequence[str], metrics: Sequence[str]) -> tuple[list[Rou
     return [unicode if is_other else english for is_other in other], name
 
 
-def score_pairs(predictions: Sequence[str], references: Sequence[str]) -> Scores:
+def score_pairs(predictions: Sequence[str], references: Sequence[Reference]) -> Scores:
+    """Of several references, the one with the best F1 counts, for each metric by itself."""
     if len(predictions) != len(references):
         raise UserError(
             f"There are {len(predictions):,} predictions and {len(references):,} references. "
@@ -67,25 +71,35 @@ def score_pairs(predictions: Sequence[str], references: Sequence[str]) -> Scores
         )
     if not references:
         raise UserError("There is nothing to score. Give at least one prediction and reference.")
-    chosen, tokenizer = scorers(references, METRICS)
+    several = [[given] if isinstance(given, str) else given for given in references]
+    chosen, tokenizer = scorers([texts[0] for texts in several], METRICS)
     table = np.empty((len(references), len(METRICS), 3))
-    for row, scorer, prediction, reference in zip(
-        table, chosen, predictions, references, strict=True
-    ):
-        result = scorer.score(*("\n".join(words.sentences(t)) for t in (reference, prediction)))
+    for row, scorer, prediction, texts in zip(table, chosen, predictions, several, strict=True):
+        ours, *theirs = ("\n".join(words.sentences(text)) for text in (prediction, *texts))
+        result = scorer.score_multi(theirs, ours) if theirs[1:] else scorer.score(theirs[0], ours)
         row[:] = [result[metric] for metric in METRICS]
     signature = (
         f"rouge-score:{version('rouge-score')}|tokenizer:{tokenizer}"
         f"|sentences:{words.SENTENCE_RULE}|ci:bootstrap{_RESAMPLES}-seed{_SEED}"
     )
+    if (most := max(map(len, several))) > 1:
+        signature += f"|references:best-of-{most}"
     return Scores(100 * table, signature, sum(not text.strip() for text in predictions))
 
 
-def score(predictions: Iterable[str], references: Iterable[str]) -> dict[str, Any]:
-    """ROUGE-1, -2, -L and -Lsum from 0 to 100, in the form of scores.json."""
-    columns = []
-    for name, texts in (("predictions", predictions), ("references", references)):
-        columns.append(column := list(texts))
-        if isinstance(texts, str) or not all(isinstance(text, str) for text in column):
-            raise TypeError(f"{name} must be a list of strings")
-    return score_pairs(*columns).summary()
+def score(predictions: Iterable[str], references: Iterable[Reference]) -> dict[str, Any]:
+    """ROUGE-1, -2, -L and -Lsum from 0 to 100, in the form of scores.json.
+
+    A reference may be a list of texts, of which the best counts.
+    """
+    ours, theirs = list(predictions), list(references)
+    if isinstance(predictions, str) or not all(isinstance(text, str) for text in ours):
+        raise TypeError("predictions must be a list of strings")
+    if isinstance(references, str) or not all(map(_is_reference, theirs)):
+        raise TypeError("references must be a list of strings, or of lists of one or more strings")
+    return score_pairs(ours, theirs).summary()
+
+
+def _is_reference(given: object) -> bool:
+    texts = given if isinstance(given, list | tuple) else [given]
+    return bool(texts) and all(isinstance(text, str) for text in texts)

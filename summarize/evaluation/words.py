@@ -1,7 +1,7 @@
 """How ROUGE sees a text: its sentences and its words."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import regex
@@ -17,7 +17,14 @@ _SENTENCE_END = regex.compile(
 # These scripts put no spaces between words, so each character counts as one.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|(?:(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}])+")
+# Numbers stand apart from letters here, so that "2.5mg" meets "2.5 mg".
+_TERM = regex.compile(
+    rf"\p{{Nd}}+(?:[.,]\p{{Nd}}+)*|{_UNSPACED}\p{{M}}*|(?:(?!{_UNSPACED})[\p{{L}}\p{{M}}])+"
+)
+_THOUSANDS = regex.compile(r",(?=\d{3}(?!\d))")
+_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _AS_WRITTEN = regex.compile(rf"{_UNSPACED}|(?:(?!{_UNSPACED})\S)+")
+_PORTER = PorterStemmer()
 
 
 def sentences(text: str) -> list[str]:
@@ -35,11 +42,31 @@ def count_words(text: str) -> int:
     return len(_AS_WRITTEN.findall(text))
 
 
+def terms(text: str) -> Iterator[regex.Match]:
+    """Its words and numbers, where they stand."""
+    return _TERM.finditer(text)
+
+
+def stems(text: str) -> set[str]:
+    return set(map(stem, set(_TERM.findall(text))))
+
+
+@lru_cache(maxsize=1 << 17)
+def stem(term: str) -> str:
+    """The same for all forms of a word, and for a number however it is written."""
+    plain = unicodedata.normalize("NFKC", term).casefold()
+    if plain in _NUMBERS:
+        return str(_NUMBERS.index(plain))
+    if plain[0].isdecimal():
+        return _THOUSANDS.sub("", plain)
+    return _PORTER.stem(plain) if len(plain) > 3 and plain.isascii() else plain
+
+
 class EnglishWords:
     """rouge-score's own tokenizer with stemming, remembering stems because they are slow."""
 
     def __init__(self) -> None:
-        self.stem = lru_cache(maxsize=1 << 17)(PorterStemmer().stem)
+        self.stem = lru_cache(maxsize=1 << 17)(_PORTER.stem)
         self.tokenize = lru_cache(maxsize=1 << 11)(lambda text: tokenize.tokenize(text, self))
 
 

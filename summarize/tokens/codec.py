@@ -1,9 +1,10 @@
 """The prefix and the two limits, applied in one place for training and for decoding."""
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -17,22 +18,22 @@ _CHARACTERS_NAMED = 12
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """Framed ids, and what it cost to make them."""
+class Losses:
+    """What tokenizing cost some texts. Those of a stream's chunks can be added up."""
 
-    rows: Ragged
     side: str
     limit: int
-    uncut_lengths: Ints
+    count: int
+    cut: int
     rows_with_unknown: int
     unknown: Counter[str]
 
-    @property
-    def cut(self) -> int:
-        return int((self.uncut_lengths > self.limit).sum())
+    def __add__(self, other: "Losses") -> "Losses":
+        added = ("count", "cut", "rows_with_unknown", "unknown")
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in added})
 
     def warnings(self, name: str = "") -> list[str]:
-        of_all = " ".join(filter(None, [f"of {len(self.rows):,}", name, f"{self.side}s"]))
+        of_all = " ".join(filter(None, [f"of {self.count:,}", name, f"{self.side}s"]))
         found = []
         if self.cut:
             found.append(
@@ -48,6 +49,20 @@ class Encoded:
                 f"<unk>{': ' if named else ''}{named}{more}. Replace it, or use a BART model."
             )
         return found
+
+
+def without_characters(warning: str) -> str:
+    """A warning of `Losses` without the characters that it quotes. No other quotes any text."""
+    return re.sub(r"(?<=<unk>): .*(?=\. Replace it)", "", warning, flags=re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Framed ids, and what it cost to make them."""
+
+    rows: Ragged
+    uncut_lengths: Ints
+    losses: Losses
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,11 @@ class Codec:
     def targets(self, texts: Iterable[str]) -> Encoded:
         return self._encode(texts, "target", "", self.max_target_length)
 
+    def opening(self, summary: str, tokens: int) -> str:
+        """What is left of it after `tokens`, not counting control tokens."""
+        (ids,) = self.vocabulary.encode([summary], target=True)
+        return summary if len(ids) <= tokens else self.vocabulary.decode(ids[:tokens])
+
     def _encode(self, texts: Iterable[str], side: str, prefix: str, limit: int) -> Encoded:
         vocabulary, target = self.vocabulary, side == "target"
         frame = vocabulary.target_frame if target else vocabulary.source_frame
@@ -96,4 +116,5 @@ class Codec:
                     unknown.update(filter(is_unknown, sorted(set(text))))
         uncut = np.asarray(lengths)
         rows = Ragged(np.asarray(ids), np.minimum(uncut, limit, dtype=np.int64))
-        return Encoded(rows, side, limit, uncut, rows_with_unknown, unknown)
+        cut = int((uncut > limit).sum())
+        return Encoded(rows, uncut, Losses(side, limit, len(rows), cut, rows_with_unknown, unknown))

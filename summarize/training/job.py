@@ -23,6 +23,7 @@ from summarize.training.loop import Step, fit
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
 from summarize.training.setup import Setup
+from summarize.training.tracking import Tracker
 from summarize.training.validation import Validation
 
 _ROWS_NAMED = 10
@@ -40,7 +41,8 @@ class Job:
         self._max_tokens = settled(self._config.max_tokens)
         self._step = 0
         self._write_error: OSError | None = None
-        self.validation = Validation(setup, run, stop)
+        self._tracker = Tracker(self._config, run, machine)
+        self.validation = Validation(setup, run, stop, self._tracker)
 
     def train(self) -> None:
         """From the last checkpoint, if there is one, until the run is marked as trained."""
@@ -51,7 +53,11 @@ class Job:
         )
         self._restore()
         steps, store = self._schedule.steps, self._setup.stores["train"]
-        with self._stop.deferred(), progress("step", steps, self._step) as advance:
+        with (
+            self._tracker.opened(self._step),
+            self._stop.deferred(),
+            progress("step", steps, self._step) as advance,
+        ):
 
             def record(step: Step) -> None:
                 self._average.add(step.step)
@@ -60,6 +66,7 @@ class Job:
                         runs.append_metrics(self._run, step._asdict())
                 except OSError as error:
                     self._write_error = error  # Raised when the processes next meet.
+                self._tracker.record(step._asdict())
                 speed = f"{step.tokens / step.seconds:,.0f} tokens/s"
                 advance(step.step, f"epoch {step.epoch}  loss {step.loss:.3f}  {speed}")
 

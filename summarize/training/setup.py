@@ -29,6 +29,7 @@ from summarize.training import defaults
 from summarize.training.contrastive import Contrastive, Negatives
 from summarize.training.objectives import CrossEntropy, MakeObjective, Objective
 from summarize.training.tokenizing import tokenize_splits
+from summarize.training.tracking import check_installed
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score")
 
@@ -56,6 +57,7 @@ def set_up(
 ) -> Setup:
     """`revision` is the Hub commit that a resumed run began with; `custom`, the user's own loss."""
     with processes.together():
+        check_installed(config)
         machine = find_machine(config, processes, training=True)
         pretrained = open_model(config.model)
         if revision not in (None, pretrained.revision):

@@ -24,8 +24,10 @@ def tokenize_splits(
             lengths = targets.uncut_lengths
             limit = defaults.target_limit(lengths, asked.min_length or 0, codec.max_target_length)
             codec = replace(codec, max_target_length=limit)
-            fits = targets.rows.lengths.max() <= limit
-            targets = replace(targets, limit=limit) if fits else codec.targets(pairs.targets())
+            if targets.rows.lengths.max() <= limit:
+                targets = replace(targets, losses=replace(targets.losses, limit=limit))
+            else:
+                targets = codec.targets(pairs.targets())
         sources = codec.sources(pairs.sources())
         audit.add_tokens(name, sources, targets)
         found[name] = sources.rows, targets.rows

@@ -20,11 +20,12 @@ from summarize.signals import Interrupted, Stop
 from summarize.training.objectives import summed_cross_entropy
 from summarize.training.selection import Selection
 from summarize.training.setup import Setup
+from summarize.training.tracking import Tracker
 
 
 class Validation:
-    def __init__(self, setup: Setup, run: Path, stop: Stop) -> None:
-        self._setup, self._run, self._stop = setup, run, stop
+    def __init__(self, setup: Setup, run: Path, stop: Stop, tracker: Tracker) -> None:
+        self._setup, self._run, self._stop, self._tracker = setup, run, stop, tracker
         self._processes = setup.machine.processes
         self._engine: TorchEngine | None = None
         by = setup.config.select_by
@@ -46,7 +47,7 @@ class Validation:
         started, setup = time.perf_counter(), self._setup
         if (predictions := self._decode(self.engine(model, max_tokens))) is None:
             return
-        scores = score_pairs([p.text for p in predictions], [p.faq for p in setup.splits.val])
+        scores = score_pairs([p.text for p in predictions], list(setup.splits.val.references()))
         figures = {metric: scores.f1(metric) for metric in METRICS}
         if self._criterion == "val_loss":
             figures["val_loss"] = self._loss(model, max_tokens)
@@ -60,7 +61,9 @@ class Validation:
                 save_model(model, setup.codec, self._run / "model")
                 self.record_best()
             more = {"best": is_best, "seconds": time.perf_counter() - started}
-            runs.append_metrics(self._run, {"step": step, "epoch": epoch, **figures, **more})
+            line = {"step": step, "epoch": epoch, **figures, **more}
+            runs.append_metrics(self._run, line)
+            self._tracker.record(line)
 
         self._processes.on_main(write)
         self.last_step = step

@@ -11,7 +11,16 @@ import pytest
 
 from summarize import smoke
 from summarize.batching.synthetic import rule_pairs
-from tests.support import QUICK, flags, read_json, read_jsonl, succeed, write_pairs, write_workbook
+from tests.support import (
+    QUICK,
+    ROOT,
+    flags,
+    read_json,
+    read_jsonl,
+    succeed,
+    write_pairs,
+    write_workbook,
+)
 
 
 def test_train_prints_results_to_stdout_and_progress_to_stderr(cli, tiny, data):
@@ -21,7 +30,7 @@ def test_train_prints_results_to_stdout_and_progress_to_stderr(cli, tiny, data):
     assert status == 0
     assert all(
         text in out
-        for text in ("ROUGE-Lsum", "| Model", "| First", "| One constant", "r/test/report.md")
+        for text in ("ROUGE-Lsum", "| Model", "| First", "| One constant", "r/report.html")
     )
     assert all(
         text in err for text in ("step 8/8", "loss", "tokens/s", "left", "max_source_length=512")
@@ -91,7 +100,7 @@ def test_predict_keeps_the_order_of_every_kind_of_input(cli, trained, monkeypatc
     assert Path("new/out.txt").read_text() == expected
     cli(*predict, "--data", trained.parent / "data/test.json", "--out", "out.jsonl")
     assert read_jsonl(Path("out.jsonl")) == [
-        {k: row[k] for k in ("chq", "prediction")} for row in rows
+        {k: row[k] for k in ("chq", "faq", "prediction")} for row in rows
     ]
     assert cli(*predict, "--data", "in.txt", "--out", "in.txt")[0] == 2
 
@@ -150,6 +159,8 @@ def test_light_commands_and_bad_data_never_import_torch(tmp_path):
         "--help",
         "train --help",
         "score --predictions t.txt --references t.txt",
+        "compare t.txt t.txt --references t.txt",
+        f"report {ROOT}/tests/stored/version-1/finished --out r",
         "prepare meqsum --from b.xlsx --out d",
         "prepare b.xlsx --split-by File --out e",
         "inspect --data b.xlsx --pairs",
@@ -167,7 +178,7 @@ print("status", "torch" in sys.modules)
 """
     out, _ = succeed([sys.executable, "-c", program])
     assert [line[7:] for line in out.splitlines() if line.startswith("status")] == [
-        *"0000002",
+        *"000000002",
         "False",
     ]
 

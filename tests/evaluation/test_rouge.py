@@ -6,8 +6,6 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from summarize import Pair, UserError, load_dataset, score
 from summarize.evaluation.baselines import baselines, best_constant
-from summarize.evaluation.report import markdown
-from summarize.evaluation.result import Evaluation, Prediction
 from summarize.evaluation.rouge import METRICS, score_pairs
 from summarize.evaluation.words import sentences
 
@@ -97,9 +95,18 @@ def test_the_constant_is_the_training_summary_that_does_best_on_validation():
     assert best_constant(train, [Pair("", "what is flu"), Pair("", "what now")]) == "what is gout"
 
 
-def test_users_text_stays_text_in_the_report():
-    pairs, text = [Pair("a", "b")], "`x`\n# <img src=x>\x1b[2J"
-    page = markdown(Evaluation("m", "test", pairs, [Prediction("", True)], {}, text))
-    assert "`` `x` # <img src=x>\\x1b[2J ``" in page
-    assert "1 of 1 summaries reached the length limit" in page
-    assert "1 of 1 summaries are empty" in page
+def test_of_several_references_the_best_counts_as_in_rouge_score():
+    predictions = ["the cat sat down", "dogs run"]
+    references = [["down sat cat the", "the cat slept"], "a dog ran"]
+    scorer, found = RougeScorer(list(METRICS), use_stemmer=True), score(predictions, references)
+    direct = [
+        scorer.score_multi(references[0], predictions[0]),
+        scorer.score(references[1], predictions[1]),
+    ]
+    for metric in METRICS:
+        for at, part in enumerate(("precision", "recall", "f1")):
+            assert found[metric][part] == pytest.approx(50 * sum(d[metric][at] for d in direct))
+    assert found["signature"].endswith("|references:best-of-2")
+    assert score(["a"], [["a"]]) == score(["a"], ["a"])
+    with pytest.raises(TypeError, match="one or more strings"):
+        score(["a"], [[]])

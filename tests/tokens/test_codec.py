@@ -21,7 +21,12 @@ def test_ids_equal_the_tokenizers_own_with_and_without_a_cut(real_tokenizers, fa
     texts = ["summarize: " + text for text in texts]
     expected = tokenizer(texts, truncation=True, max_length=60)["input_ids"]
     assert [found.rows[i].tolist() for i in range(len(texts))] == expected
-    assert 0 < found.cut == sum(len(row) > 60 for row in tokenizer(texts)["input_ids"]) < len(texts)
+    assert (
+        0
+        < found.losses.cut
+        == sum(len(row) > 60 for row in tokenizer(texts)["input_ids"])
+        < len(texts)
+    )
 
 
 @both
@@ -30,8 +35,10 @@ def test_each_side_has_its_own_limit_and_the_end_token_survives(real_tokenizers,
     limited = codec(tokenizer, source=20, target=5)
     targets = limited.targets(texts)
     assert (len(targets.rows[0]), targets.rows[0][-1]) == (5, tokenizer.eos_token_id)
-    assert targets.warnings() == ["1 of 2 targets were cut to 5 tokens (--max-target-length)."]
-    assert limited.sources(texts).warnings() == []
+    assert targets.losses.warnings() == [
+        "1 of 2 targets were cut to 5 tokens (--max-target-length)."
+    ]
+    assert limited.sources(texts).losses.warnings() == []
 
 
 @both
@@ -56,10 +63,10 @@ def test_text_never_becomes_an_id_outside_the_embedding_table(real_tokenizers):
 
 def test_characters_that_t5_loses_are_named_with_their_rows(real_tokenizers):
     texts = ["take 50 µg", "µ or ≤ 5", "plain"]
-    (warning,) = codec(real_tokenizers["t5"]).sources(texts).warnings()
+    (warning,) = codec(real_tokenizers["t5"]).sources(texts).losses.warnings()
     assert "2 of 3 sources" in warning
     assert "'µ' in 2, '≤' in 1." in warning
-    assert codec(real_tokenizers["bart"]).sources(texts).warnings() == []
+    assert codec(real_tokenizers["bart"]).sources(texts).losses.warnings() == []
 
 
 def test_a_limit_that_leaves_no_room_for_text_is_refused(real_tokenizers):

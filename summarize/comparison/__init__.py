@@ -1,0 +1,1 @@
+"""`compare`: systems side by side, on the same pairs. No torch."""

@@ -1,0 +1,153 @@
+"""Finding the systems to compare, and checking that they can be compared."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize import runs
+from summarize.config import Output, Reading, Reporting
+from summarize.data import fields
+from summarize.data.outputs import (
+    Texts,
+    check_together,
+    first_difference,
+    read_predictions,
+    read_references,
+)
+from summarize.errors import UserError
+from summarize.evaluation.result import empty_warning
+from summarize.evaluation.rouge import score_pairs
+from summarize.messages import log
+from summarize.reporting.saved import SavedEvaluation, SavedRun, is_evaluation, run_of
+
+# These change neither the model nor its summaries. The pairs' hashes stand in for their places.
+_NO_EFFECT = {*Output.model_fields, *Reporting.model_fields, *Reading.model_fields}
+_NO_EFFECT |= {"data", "val_data", "test_data"}
+_HASH_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One set of predictions. `f1` is by pair and metric. Only a run has a `seed`."""
+
+    name: str
+    predictions: Sequence[str]
+    references: Texts
+    f1: NDArray[np.float64]
+    signature: str
+    split: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def seed(self) -> int | None:
+        return self.settings.get("seed")
+
+
+def _folders(name: str) -> Iterator[str]:
+    """A folder of seeds stands for its runs."""
+    path = Path(name).expanduser()
+    if not runs.holds_seeds(path):
+        yield name
+        return
+    found = [run.name for run in path.glob("seed-*") if runs.is_run(run)]
+    yield from (str(Path(name, run)) for run in sorted(found, key=lambda run: (len(run), run)))
+
+
+def _settings(run: SavedRun) -> dict[str, Any]:
+    record = run.record
+    found = run.config.model_dump(exclude_none=True, exclude=_NO_EFFECT)
+    for split in ("train", "val"):
+        data = record["data"][split]
+        found[f"{split} pairs"] = f"{data['pairs']:,} ({data['sha256'][:_HASH_SHOWN]})"
+    more = {"revision": record["model"]["revision"], "objective": record.get("objective")}
+    return found | {name: value for name, value in more.items() if value}
+
+
+def _saved(name: str, split: str) -> Entry | None:
+    path = Path(name).expanduser()
+    run: SavedRun | None
+    if runs.is_run(path):
+        run = SavedRun(path)
+        if split not in run.evaluations:
+            raise UserError(f"The run {name} has no {split} scores. Pass another --split.")
+        saved = run.evaluations[split]
+    elif is_evaluation(path):
+        run, saved = run_of(path), SavedEvaluation(path)
+    elif path.exists() and not path.is_dir():
+        return None
+    else:
+        raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
+    details = saved.details
+    settings = (
+        _settings(run)
+        if run
+        else {"model": details["model"], "rerank": False} | details["decoding"]
+    )
+    references = Texts(name, saved.references, {"sources": saved.column("chq")})
+    scored = saved.f1, saved.scores["signature"], details["split"]
+    return Entry(name, saved.column("prediction"), references, *scored, settings)
+
+
+def _of_file(predictions: Texts, references: Texts) -> Entry:
+    check_together(predictions, references)
+    scores = score_pairs(predictions.firsts, references.rows)
+    for warning in empty_warning(scores):
+        log.warning(f"{predictions.name}: {warning}")
+    marks = {**predictions.marks, **references.marks}
+    own = Texts(predictions.name, references.rows, marks)
+    return Entry(predictions.name, predictions.firsts, own, scores.table[:, :, 2], scores.signature)
+
+
+def load(
+    given: Sequence[str],
+    split: str,
+    reference_files: Sequence[str],
+    prediction_field: str | None,
+    reading: Reading,
+) -> list[Entry]:
+    """A file without references of its own takes those given, or else another system's."""
+    names = [one for name in given for one in _folders(name)]
+    if len(names) < 2:
+        raise UserError("There is only one system. Name at least two, or a folder of seeds.")
+    saved = {name: _saved(name, split) for name in names}
+    files = {n: read_predictions(n, prediction_field, reading) for n, e in saved.items() if not e}
+    own = {
+        name: read_references([name], reading)
+        for name, file in files.items()
+        if fields.target(reading.target_field).candidates(file.others)
+    }
+    known = [read_references(reference_files, reading)] if reference_files else []
+    known += [entry.references for entry in saved.values() if entry] + list(own.values())
+    if not known:
+        raise UserError(f"{names[0]} and the others hold no references. Pass --references FILE.")
+    for other in known[1:]:
+        _check_references(known[0], other)
+    entries = [saved[name] or _of_file(files[name], known[0]) for name in names]
+    for entry in entries[1:]:
+        if entry.signature != (first := entries[0]).signature:
+            raise UserError(
+                f"The scores have different signatures:\n  {first.name}: {first.signature}\n  "
+                f"{entry.name}: {entry.signature}\nTo score them all afresh and alike, name their "
+                "predictions.jsonl files."
+            )
+    return entries
+
+
+def _check_references(ours: Texts, theirs: Texts) -> None:
+    here, there = ours.rows, theirs.rows
+    if len(here) != len(there):
+        fault = f"{ours.name} has {len(here):,}, and {theirs.name} has {len(there):,}"
+    elif at := first_difference(here, there):
+        how = "are in another order" if sorted(here) == sorted(there) else "differ"
+        fault = f"those of {ours.name} and {theirs.name} {how}, first in record {at:,}"
+    else:
+        check_together(theirs, ours)
+        return
+    raise UserError(
+        f"The references are not the same: {fault}. Scores on different pairs cannot be compared. "
+        "Evaluate all systems on one file, with `summarize evaluate --data FILE`."
+    )

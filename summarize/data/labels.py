@@ -1,0 +1,52 @@
+"""The fields of --group-by, which are read beside the pairs."""
+
+from collections.abc import Mapping, Sequence
+
+from summarize.data import fields
+from summarize.data.pairs import Pairs
+from summarize.data.table import Row, Table, Unusable, value_of
+from summarize.data.values import as_text
+from summarize.errors import UserError
+from summarize.messages import log
+
+
+class Labels:
+    def __init__(self, asked: Sequence[str]) -> None:
+        self._wants = {name: fields.want("group", "--group-by", name) for name in asked}
+        self._seen: list[str] = []
+        # Rows that are alike share one mapping.
+        self._known: dict[tuple[tuple[str, str], ...], Mapping[str, str]] = {}
+
+    def of(self, table: Table) -> dict[str, str]:
+        """The table's name for each field that it has."""
+        self._seen = [] if table.nameless else list(table.fields)
+        return {
+            name: table.choose([want])[0]
+            for name, want in self._wants.items()
+            if want.candidates(self._seen)
+        }
+
+    def read(self, row: Row, names: Mapping[str, str]) -> Mapping[str, str]:
+        found = tuple((asked, _label(row, name)) for asked, name in names.items())
+        return self._known.setdefault(found, dict(found))
+
+    def check(self, splits: Mapping[str, Pairs]) -> None:
+        """Each field must be in one of the splits that will be scored, and should be in all."""
+        for name in self._wants:
+            without = [
+                s for s, pairs in splits.items() if not any(name in g for g in pairs.groups())
+            ]
+            if len(without) == len(splits):
+                raise UserError(
+                    f"The pairs to score have no field {name!r} (found: "
+                    f"{fields.listed(self._seen)}). Name another with --group-by."
+                )
+            for split in without:
+                log.warning(f"The {split} pairs have no field {name!r}, so they are not grouped.")
+
+
+def _label(row: Row, name: str) -> str:
+    try:
+        return as_text(value_of(row[1], name)).strip()
+    except Unusable:  # A row may lack the field, as it may leave it blank.
+        return ""

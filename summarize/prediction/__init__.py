@@ -1,0 +1,1 @@
+"""`predict`: any number of texts, in constant memory."""

@@ -1,0 +1,123 @@
+"""The tables of one evaluation."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize.evaluation.heuristics import CHECKS
+from summarize.evaluation.rouge import METRICS, NAMES, bootstrap_intervals
+from summarize.evaluation.words import count_words
+from summarize.reporting.saved import SavedEvaluation
+from summarize.reporting.tables import Cell, Estimate, Quoted, Table
+
+_MOST_BANDS = 5
+MOST_GROUPS = 50
+# With fewer pairs, a bootstrap interval is far too narrow.
+_FEWEST_PAIRS = 10
+_FEW = f"F1 with its 95% interval, which is left out below {_FEWEST_PAIRS} pairs."
+BLANK = "(blank)"
+
+
+def estimates(summary: Mapping[str, Any]) -> list[Cell]:
+    return [Estimate(summary[metric]["f1"], summary[metric]["ci95"]) for metric in METRICS]
+
+
+def scores(saved: SavedEvaluation) -> Table:
+    title = f"ROUGE on {saved.scores['count']:,} {saved.details['split']} pairs"
+    rows = [[name, *estimates(summary)] for name, summary in saved.systems.items()]
+    note = (
+        "The source's opening and the constant summary use no model; the constant is a training "
+        "summary chosen on validation. Read the model's score against them: wording that most "
+        "references share earns ROUGE without summarizing anything."
+    )
+    if "constant" not in saved.details["baselines"]:
+        note = "The source's opening uses no model. Read the model's score against it."
+    return Table("scores", title, ["F1 (95% interval)", *NAMES], rows, note)
+
+
+def _figures(f1: NDArray[np.float64]) -> list[Cell]:
+    enough = len(f1) >= _FEWEST_PAIRS
+    intervals = bootstrap_intervals(f1).tolist() if enough else [None] * len(METRICS)
+    return [len(f1), *map(Estimate, f1.mean(axis=0).tolist(), intervals)]
+
+
+def by_length(saved: SavedEvaluation) -> Table:
+    """Bands with about equally many pairs. Sources of one length stay together."""
+    words = saved.source_words
+    count = min(_MOST_BANDS, max(1, len(words) // _FEWEST_PAIRS))
+    ends = np.quantile(words, np.linspace(0, 1, count + 1)[1:], method="lower")
+    rows = []
+    for above, upto in pairwise([-1, *np.unique(ends)]):
+        inside = (above < words) & (words <= upto)
+        span = " to ".join(dict.fromkeys([f"{words[inside].min():,}", f"{upto:,}"]))
+        rows.append([span, *_figures(saved.f1[inside])])
+    return Table("by-length", "By source length", ["Source words", "Pairs", *NAMES], rows, _FEW)
+
+
+def _natural(value: str) -> list[str]:
+    """So that 9 comes before 10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", value)]
+
+
+def largest_groups(values: Sequence[str]) -> list[str]:
+    return [value for value, _ in Counter(values).most_common(MOST_GROUPS)]
+
+
+def by_group(saved: SavedEvaluation, examples: bool) -> Table | None:
+    rows, note = list[list[Cell]](), _FEW
+    for field, values in saved.groups.items():
+        largest = largest_groups(values)
+        listed = sorted(largest, key=_natural) if examples else largest
+        places = {value: at for at, value in enumerate(listed)}
+        group = np.array([places.get(value, -1) for value in values])
+        for value, at in places.items():
+            name = (Quoted(value) if value else BLANK) if examples else f"Group {at + 1}"
+            rows.append([Quoted(field), name, *_figures(saved.f1[group == at])])
+        if rest := len(set(values)) - len(largest):
+            name = f"{rest:,} smaller groups together"
+            rows.append([Quoted(field), name, *_figures(saved.f1[group < 0])])
+    if not examples:
+        note += " The groups' names are the data's text, so they are numbered by size instead."
+    header = ["Field", "Value", "Pairs", *NAMES]
+    return Table("by-group", "By group", header, rows, note) if rows else None
+
+
+def word_counts(saved: SavedEvaluation) -> dict[str, NDArray[np.int64]]:
+    texts = {
+        "Summaries": saved.column("prediction"),
+        "References": [text for texts in saved.references for text in texts],
+    }
+    return {name: np.array(list(map(count_words, found))) for name, found in texts.items()}
+
+
+def lengths(counts: Mapping[str, NDArray[np.int64]]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            float(words.mean()),
+            *np.percentile(words, [0, 5, 50, 95, 100], method="nearest").tolist(),
+        ]
+        for name, words in counts.items()
+    ]
+    header = ["Words", "Mean", "Least", "5%", "Median", "95%", "Most"]
+    return Table("lengths", "Summary lengths", header, rows)
+
+
+def checks(saved: SavedEvaluation) -> Table:
+    counts = Counter(name for found in saved.findings for name in found.failed)
+    counts["cut_off"] = saved.details["hit_limit"]  # Older evaluations have only the count.
+    rows: list[list[Cell]] = [
+        [label, counts[name], 100 * counts[name] / len(saved.rows)]
+        for name, label in CHECKS.items()
+    ]
+    note = "These are heuristics: they say which summaries to read, not which are wrong. "
+    if saved.details.get("phrasing") is None:
+        note += "The training summaries' common phrasing is not known here, so it counts as new."
+    else:
+        note += "The training summaries' common phrasing does not count as new words."
+    return Table("checks", "What ROUGE hides", ["Heuristic", "Summaries", "%"], rows, note)

@@ -1,0 +1,105 @@
+"""The model card. It names none of the user's files, and quotes none of the data."""
+
+import json
+from pathlib import Path
+
+from huggingface_hub import EvalResult, ModelCardData
+
+from summarize.evaluation.rouge import METRICS, NAMES
+from summarize.reporting import breakdowns, tables
+from summarize.reporting.saved import SavedRun
+from summarize.reporting.tables import Quoted, Table
+
+_NAME = "summarizer"
+_USE = """\
+```python
+import summarize
+
+summarize.Summarizer.load("THIS_FOLDER_OR_ITS_HUB_NAME")(["A text to summarize."])
+```
+
+It is also a plain transformers model, with its decoding settings in `generation_config.json`. \
+There, put the `prefix` from the settings below before each source, and cut it to \
+`max_source_length` tokens."""
+_LIMITS = """\
+- ROUGE counts shared words. It does not notice a wrong name, drug or dose, and nobody has \
+checked these summaries for them.
+- The scores are of pairs like the training pairs. Other texts may score far lower.
+- Only the first {source:,} tokens of a source are read, and at most {target:,} are written.
+- A model can repeat its training text. Share it only with those who may see that text.
+- The licences of the base model and of the data still apply. This card states none."""
+_RERANKED = (
+    "**These scores are of reranked beams, which this folder alone does not give**: the reranker "
+    "holds training text, so it stays with the run. For this folder's own scores, evaluate it."
+)
+
+
+def _metadata(run: SavedRun, base: str | None) -> str:
+    details, results = run.last.details, None
+    if not run.config.rerank:  # The Hub would show them as this folder's own.
+        results = [
+            EvalResult(
+                task_type="summarization",
+                dataset_type="custom",
+                dataset_name="The run's own pairs",
+                dataset_split=details["split"],
+                dataset_revision=details["data_sha256"],
+                metric_type="rouge",
+                metric_name=name,
+                metric_value=round(run.last.scores[metric]["f1"], 2),
+            )
+            for metric, name in zip(METRICS, NAMES, strict=True)
+        ]
+    return ModelCardData(
+        base_model=base,
+        library_name="transformers",
+        pipeline_tag="summarization",
+        metrics=["rouge"],
+        model_name=_NAME if results else None,
+        eval_results=results,
+    ).to_yaml()
+
+
+def _listing(header: list[str], rows: list[list[tables.Cell]]) -> str:
+    return tables.markdown(Table("", "", header, rows))
+
+
+def model_card(run: SavedRun) -> str:
+    record, config, scores = run.record, run.config, breakdowns.scores(run.last)
+    revision = record["model"]["revision"]
+    base = None if Path(config.model).is_absolute() else config.model
+    origin = (
+        f"{tables.code(base)}{f' (revision {revision})' if revision else ''}"
+        if base
+        else "a local model"
+    )
+    versions = ", ".join(f"{name} {number}" for name, number in record["versions"].items())
+    own_loss = " It was trained with a loss of its user's own." if record.get("objective") else ""
+    blocks = [
+        f"---\n{_metadata(run, base)}\n---",
+        "# A summarization model",
+        f"Fine-tuned from {origin} on {record['data']['train']['pairs']:,} pairs. These are the "
+        f"weights of step {record['best']['step']:,}.{own_loss}",
+        *("## Use", _USE),
+        f"## {scores.title}",
+        *([_RERANKED] if config.rerank else []),
+        tables.markdown(scores),
+        f"Signature: {tables.code(run.last.scores['signature'])}",
+        "## Limits",
+        _LIMITS.format(source=config.max_source_length, target=config.max_target_length),
+        "## Data",
+        _listing(
+            ["Split", "Pairs", "sha256 of the pairs"],
+            [[name, found["pairs"], found["sha256"]] for name, found in record["data"].items()],
+        ),
+        "## Settings",
+        _listing(
+            ["Setting", "Value"],
+            [
+                [name, Quoted(json.dumps(v, ensure_ascii=False))]
+                for name, v in config.shareable.items()
+            ],
+        ),
+        f"Made with {versions}.",
+    ]
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,8 @@
+"""The names of a report's files."""
+
+PAGE = "report.html"
+MARKDOWN = "report.md"
+LATEX = "report.tex"
+CARD = "README.md"
+SHEETS = ("scores.csv", "by-length.csv", "by-group.csv", "lengths.csv", "checks.csv")
+FILES = (PAGE, MARKDOWN, LATEX, *SHEETS)

@@ -1,0 +1,163 @@
+"""A table, and its forms in Markdown, CSV and LaTeX. In each of them, users' text stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from summarize.evaluation.report import aligned
+from summarize.files import replacing_file, write_text
+from summarize.messages import printable
+from summarize.reporting import files
+from summarize.spreadsheets import SheetWriter
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    # After a row's end, the first two would be read as its options. The third would join up.
+    **{character: f"{{{character}}}" for character in "[*"},
+    "--": "-{}-{}",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "`": r"\textasciigrave{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "–": "--",
+    "±": r"$\pm$",
+}
+_SPECIAL = re.compile("|".join(map(re.escape, _LATEX)))
+_PREAMBLE = (
+    "% For \\input, with \\usepackage{booktabs}. Text in other scripts needs XeLaTeX or LuaLaTeX.\n"
+)
+
+
+class Quoted(str):
+    """Text that a user gave."""
+
+
+class Probability(float):
+    """A p-value."""
+
+
+class Estimate(NamedTuple):
+    """A figure and its 95% interval, if it has one. A difference is `signed`."""
+
+    value: float
+    interval: Sequence[float] | None = None
+    signed: bool = False
+
+    def parts(self, dash: str) -> tuple[str, str]:
+        sign, between = ("+", " to ") if self.signed else ("", dash)
+        ends = between.join(f"{end:{sign}.1f}" for end in self.interval or ())
+        return f"{self.value:{sign}.2f}", f"({ends})" if ends else ""
+
+
+Cell = str | int | float | Estimate | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """`name` is that of its CSV file."""
+
+    name: str
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+
+    def columns_with(self, *kinds: type) -> list[bool]:
+        return [
+            any(isinstance(cell, kinds) for cell in one) for one in zip(*self.rows, strict=True)
+        ]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return self.columns_with(int, float, Estimate)
+
+
+def shown(cell: Cell, dash: str = "-") -> str:
+    """On one line, with control characters spelt out."""
+    if isinstance(cell, Estimate):
+        return " ".join(cell.parts(dash)).rstrip()
+    if isinstance(cell, Probability):
+        return f"{cell:.4f}"
+    if isinstance(cell, float):
+        return f"{cell:.2f}"
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return printable(" ".join((cell or "").splitlines()))
+
+
+def code(text: str) -> str:
+    """A Markdown code span, inside which nothing is markup."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {shown(text)} {fence}"
+
+
+def plain(table: Table) -> str:
+    """For a terminal."""
+    return aligned([list(map(shown, row)) for row in (table.header, *table.rows)])
+
+
+def markdown(table: Table) -> str:
+    def safe(cell: Cell) -> str:
+        return code(cell).replace("|", r"\|") if isinstance(cell, Quoted) else shown(cell)
+
+    body = aligned([list(map(safe, row)) for row in (table.header, *table.rows)])
+    return f"{body}\n\n{table.note}".rstrip()
+
+
+def latex(tables: Iterable[Table]) -> str:
+    def escaped(cell: Cell) -> str:
+        return _SPECIAL.sub(lambda match: _LATEX[match[0]], shown(cell, "–"))
+
+    def line(row: Sequence[Cell]) -> str:
+        return " & ".join(map(escaped, row)) + r" \\"
+
+    blocks = [_PREAMBLE]
+    for table in tables:
+        columns = "".join("r" if numeric else "l" for numeric in table.numeric)
+        lines = [
+            *(r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"),
+            rf"\caption{{{escaped(f'{table.title}. {table.note}'.strip())}}}",
+            *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.header), r"\midrule"),
+            *map(line, table.rows),
+            *(r"\bottomrule", r"\end{tabular}", r"\end{table}"),
+        ]
+        blocks.append("\n".join(lines) + "\n")
+    return "\n".join(blocks)
+
+
+def write_csv(table: Table, path: Path) -> None:
+    """An interval's ends get columns of their own, and figures keep their digits."""
+
+    def cells(cell: Cell, wide: bool) -> Sequence[str]:
+        parts = [cell.value, *(cell.interval or ())] if isinstance(cell, Estimate) else [cell]
+        texts = [str(part) if isinstance(part, int | float) else shown(part) for part in parts]
+        return (*texts, "", "")[: 3 if wide else 1]
+
+    wide = table.columns_with(Estimate)
+    with replacing_file(path) as file:
+        sheet = SheetWriter(file)
+        sheet.write(
+            shown(name) + end
+            for name, is_wide in zip(table.header, wide, strict=True)
+            for end in ("", " low", " high")[: 3 if is_wide else 1]
+        )
+        for row in table.rows:
+            sheet.write(text for both in zip(row, wide, strict=True) for text in cells(*both))
+    sheet.warn(path)
+
+
+def write_forms(found: Iterable[Table], markdown: str, folder: Path, sheets: Iterable[str]) -> None:
+    """Of the CSV files in `sheets`, those without a table now are an earlier report's."""
+    by_file = {f"{table.name}.csv": table for table in found}
+    for name in sheets:
+        if name in by_file:
+            write_csv(by_file[name], folder / name)
+        else:
+            (folder / name).unlink(missing_ok=True)
+    write_text(folder / files.LATEX, latex(by_file.values()))
+    write_text(folder / files.MARKDOWN, markdown)

@@ -1,0 +1,45 @@
+"""Saved evaluations of any texts, made without a model."""
+
+import csv
+import json
+from pathlib import Path
+
+from summarize.config import Reading
+from summarize.data.reader import Reader
+from summarize.evaluation.baselines import Learnt
+from summarize.evaluation.report import write_evaluation
+from summarize.evaluation.result import Evaluation, Prediction
+from summarize.reporting.writing import write_report
+
+AWKWARD = [
+    "</script><img src=x onerror=console.error(1)>",
+    "<!--<script>",
+    "[/bold]",
+    "red\x1b[31m\x9b2J",
+    "=1+1",
+    "50% & $x_1$ #{a}^~ \\input{b} -- *`c`|",
+    "{{ 7 * 7 }}",
+]
+
+
+def evaluation(name, rows, warnings=(), engine=None, report=True):
+    """Each row has `chq`, `faq` and `prediction`, and may have `ward` and `cut_off`."""
+    (file := Path(f"{name}.jsonl")).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    pairs = Reader(Reading(), group_by=["ward"]).pairs([file], scored=True)
+    predictions = [Prediction(row["prediction"], "cut_off" in row) for row in rows]
+    learnt = Learnt(pairs[0].faq, ["treatment"])
+    made = Evaluation("m", "test", pairs, predictions, {"beams": 4}, learnt, warnings, engine)
+    write_evaluation(made, folder := Path(name))
+    if report:
+        write_report(folder, examples=True)
+    return folder
+
+
+def awkward(name="e"):
+    rows = [{"chq": text, "faq": text, "prediction": text, "ward": text} for text in AWKWARD]
+    return evaluation(name, rows, warnings=AWKWARD)
+
+
+def sheet(path, delimiter=","):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, delimiter=delimiter))

@@ -1,0 +1,93 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.reporting.made import evaluation, sheet
+from tests.support import read_json, read_jsonl
+
+ROWS = [{"chq": f"s{n}", "faq": f"a b c{n}", "prediction": "a b"[: n % 4]} for n in range(30)]
+
+
+def by_pair(folder):
+    return np.array([row["rougeL"] for row in read_jsonl(Path(folder, "predictions.jsonl"))])
+
+
+def figures(cli, *arguments):
+    status, out, err = cli("compare", *arguments, "--json")
+    assert status == 0, err
+    return json.loads(out)
+
+
+def test_evaluations_and_files_are_set_against_the_first(cli):
+    evaluation("a", ROWS, report=False)
+    Path("right.txt").write_text("".join(row["faq"] + "\n" for row in ROWS))
+    found = figures(cli, "a", "right.txt", "a/predictions.jsonl", "--out", "c")
+    assert (
+        found["systems"][0]["rougeL"]["ci95"] == read_json(Path("a/scores.json"))["rougeL"]["ci95"]
+    )
+    better, same = (one["rougeL"] for one in found["differences"])
+    assert better["difference"] == pytest.approx(100 - by_pair("a").mean())
+    assert 0 < better["ci95"][0] < better["difference"] < better["ci95"][1]
+    assert (better["p"], same) == (1e-4, {"difference": 0, "ci95": [0, 0], "p": 1})
+    assert (found["settings"], read_json(Path("c/comparison.json"))) == ({}, found)
+    assert [row["p"] for row in sheet("c/differences.csv")] == ["0.0001"] * 4 + ["1.0"] * 4
+    out = cli("compare", "a", "right.txt", "a/predictions.jsonl")[1]
+    assert f"right.txt is {better['difference']:.2f} points above a" in out
+    assert "a/predictions.jsonl cannot be told from a" in out
+
+
+def test_seeds_of_one_configuration_count_as_one_system(cli, train):
+    several, other = train(out="s", seeds=[1, 2], lr=1e-2), train(out="o", lr=1e-4, beams=3)
+    found = figures(cli, other, several)
+    assert found == figures(cli, other, several / "seed-1", several / "seed-2")
+    assert [system["name"] for system in found["systems"]] == [str(other), str(several)]
+    assert found["settings"] == {"lr": [1e-4, 1e-2], "seed": [42, [1, 2]], "beams": [3, 2]}
+    spread = read_json(several / "seeds.json")["scores"]["test"]["rougeL"]
+    assert found["seeds"][0]["rougeL"] == {k: pytest.approx(v) for k, v in spread.items()}
+    gain = spread["f1"] - by_pair(other / "test").mean()
+    assert found["differences"][0]["rougeL"]["difference"] == pytest.approx(gain)
+    alone = figures(cli, several, "--split", "val")
+    assert (len(alone["systems"]), len(alone["seeds"]), alone["count"]) == (2, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "engine", "message"),
+    [
+        (ROWS[1:], None, "a has 30, and b has 29"),
+        (ROWS[::-1], None, "are in another order, first in record 1"),
+        ([*ROWS[:-1], ROWS[-1] | {"faq": "x"}], None, "differ, first in record 30"),
+        ([*ROWS[:-1], ROWS[-1] | {"faq": [ROWS[-1]["faq"], "x"]}], None, "first in record 30"),
+        (ROWS, "ctranslate2-int8", "different signatures"),
+    ],
+)
+def test_other_references_or_signatures_are_refused(cli, rows, engine, message):
+    evaluation("a", ROWS, report=False), evaluation("b", rows, engine=engine, report=False)
+    status, out, err = cli("compare", "a", "b")
+    assert (status, out, message in err, Path("runs").exists()) == (2, "", True, False)
+    assert cli("compare", "a/predictions.jsonl", "b/predictions.jsonl")[0] == (0 if engine else 2)
+
+
+def test_plain_files_need_references_and_their_names_stay_text(cli):
+    names = ["=1+1", "[bold]\x1b[2J.txt"]
+    for name in (*names, "r.txt"):
+        Path(name).write_text("a\nb\n")
+    assert "Pass --references" in cli("compare", *names)[2]
+    status, out, _ = cli("compare", *names, "--references", "r.txt", "--out", "c")
+    assert (status, "\x1b" in out, "| [bold]\\x1b[2J.txt " in out) == (0, False, True)
+    assert sheet("c/scores.csv")[0]["F1 (95% interval)"] == "'=1+1"
+    assert "only one system" in cli("compare", "r.txt")[2]
+    assert "nowhere is not a run" in cli("compare", "r.txt", "nowhere")[2]
+    assert "already holds" in cli("compare", *names, "--references", "r.txt", "--out", "c")[2]
+
+
+def test_a_setting_that_one_evaluation_leaves_out_still_differs(cli, train):
+    run = train(rerank=True)
+    cli("evaluate", "--model", run, "--out", "a", "--precision", "bf16")
+    cli("evaluate", "--model", run, "--out", "b", "--no-rerank")
+    assert figures(cli, "a", "b")["settings"] == {
+        "rerank": [True, False],
+        "precision": ["bf16", None],
+    }
+    assert set(figures(cli, run, "b")["settings"]) == {"model", "rerank"}

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 import summarize
-from scripts.benchmarks import decoding, loader, training, workloads
+from scripts.benchmarks import decoding, loader, scoring, training, workloads
 from summarize.machine import Machine
 
 _PRETRAINED = ["facebook/bart-base", "google/flan-t5-small"]
@@ -29,7 +29,8 @@ def parse() -> argparse.Namespace:
         default=_RANDOM if gpu else _PRETRAINED,
         help=f"Hub names, or with no network or data: {', '.join(workloads.SHAPES)}",
     )
-    add("--parts", nargs="+", choices=(parts := ["training", "decoding", "loader"]), default=parts)
+    parts = ["training", "decoding", "loader", "scoring"]
+    add("--parts", nargs="+", choices=parts, default=parts)
     add("--texts", nargs="+", choices=(texts := ["data", "long"]), default=texts)
     add("--batch-size", type=int, default=16)
     add("--rounds", type=int, default=5)
@@ -82,13 +83,15 @@ def main() -> None:
     args = parse()
     device = Machine(torch.device(args.device)).device_name()
     print(f"{device}, torch {torch.__version__}, transformers {transformers.__version__}")
-    for name in args.models:
+    for name in args.models if {"training", "decoding"} & set(args.parts) else ():
         for texts in ["data"] if name in workloads.SHAPES else args.texts:
             with tempfile.TemporaryDirectory() as scratch:
                 for title, table in tables(args, name, texts, Path(scratch)):
                     print(f"\n### {title}\n\n{table}", flush=True)
     if "loader" in args.parts:
         print(f"\n{loader.compare()}")
+    if "scoring" in args.parts:
+        print(f"\n{scoring.compare()}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,48 @@
+"""`summarize.score`, with its intervals, against a plain loop over `RougeScorer`."""
+
+import random
+import re
+import time
+from string import ascii_lowercase
+
+import numpy as np
+from rouge_score.rouge_scorer import RougeScorer
+
+import summarize
+from summarize.evaluation.rouge import METRICS
+
+_NEW_WORDS, _KEPT = 0.05, 0.5
+
+
+def made_up(count: int) -> tuple[list[str], list[str]]:
+    """Texts of the sample's words. New words keep coming, as in real data.
+
+    Each is one sentence, because rouge-score leaves finding sentences to its caller.
+    """
+    draw, pairs = random.Random(0), summarize.load_dataset("sample")[0]
+    known = re.findall(r"[\w'-]+", " ".join(pair.chq for pair in pairs))
+
+    def word() -> str:
+        is_new = draw.random() < _NEW_WORDS
+        return "".join(draw.choices(ascii_lowercase, k=8)) if is_new else draw.choice(known)
+
+    references = [[word() for _ in range(draw.randint(5, 15))] for _ in range(count)]
+    predictions = [[w if draw.random() < _KEPT else word() for w in text] for text in references]
+    return list(map(" ".join, predictions)), list(map(" ".join, references))
+
+
+def compare(count: int = 100_000) -> str:
+    predictions, references = made_up(count)
+    started = time.perf_counter()
+    scores = summarize.score(predictions, references)
+    ours, scorer = time.perf_counter() - started, RougeScorer(list(METRICS), use_stemmer=True)
+    started = time.perf_counter()
+    plain = [scorer.score(*both) for both in zip(references, predictions, strict=True)]
+    theirs = time.perf_counter() - started
+    expected = 100 * np.mean([[row[metric] for metric in METRICS] for row in plain], axis=0)
+    found = [[scores[metric][part] for part in ("precision", "recall", "f1")] for metric in METRICS]
+    return (
+        f"Scoring {count:,} pairs takes {ours:.1f} s with intervals, and the plain loop "
+        f"{theirs:.1f} s without: {theirs / ours:.2f}×. The twelve means differ by at most "
+        f"{np.abs(expected - found).max():.0e}."
+    )

@@ -11,6 +11,11 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
+def unguarded(text: str) -> str:
+    """A text as it was before `SheetWriter` wrote it, stripped."""
+    return (text[1:] if text[:1] == "'" and _FORMULA.match(text, 1) else text).strip()
+
+
 class SheetWriter:
     def __init__(self, file: TextIO, delimiter: str = ",") -> None:
         file.write("\ufeff")  # Without it, Excel does not read UTF-8.

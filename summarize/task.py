@@ -64,9 +64,8 @@ def _own_split(
     run: Path, config: Config | None, split: str, reading: Reading, group_by: Sequence[str] | None
 ) -> tuple[Pairs, Reader]:
     if config is None:
-        raise UserError(
-            f"{run} is not a run folder. Check the path, or for another model pass --data."
-        )
+        fault = f"{run} is not a run" if run.exists() else f"There is no folder {run}"
+        raise UserError(f"{fault}. Check the path, or for a model that is not a run, pass --data.")
     objects = runs.read_record(run).get("data_objects", [])
     if config.data is None or SETTINGS[split] in objects:
         raise UserError(f"The run {run} was given its pairs in Python, not as files. Pass --data.")

@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -91,3 +92,37 @@ def test_a_setting_that_one_evaluation_leaves_out_still_differs(cli, train):
         "precision": ["bf16", None],
     }
     assert set(figures(cli, run, "b")["settings"]) == {"model", "rerank"}
+
+
+@pytest.mark.parametrize("kept", [["ticket"], ["Message"], ["Subject"], ["Message", "Subject"]])
+def test_predicts_own_csv_is_taken_back_and_a_sorted_one_is_refused(cli, trained, kept):
+    rows = [{"ticket": n, "Message": f"- drug{n}", "Subject": f"=drug{n}"} for n in range(5)]
+    Path("t.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    source, target = ("--source-field", "Message"), ("--target-field", "Subject")
+    cli("predict", "--model", trained, "--data", "t.jsonl", *source, "--out", "p.csv")
+    cli("evaluate", "--model", trained, "--data", "t.jsonl", *source, *target, "--out", "e")
+    assert figures(cli, "e", "p.csv", *target)["differences"][0]["rouge1"]["p"] == 1
+    with Path("sorted.csv").open("w") as file:
+        writer = csv.DictWriter(file, [*kept, "prediction"], extrasaction="ignore")
+        writer.writeheader(), writer.writerows(sheet("p.csv")[::-1])
+    commands = [("score", "--predictions", "sorted.csv", "--references", "t.jsonl", *target)]
+    commands += [] if kept == ["ticket"] else [("compare", "e", "sorted.csv")]
+    for command in commands:
+        status, _, err = cli(*command)
+        assert (status, f"{kept[0]!r} in different orders" in err) == (2, True)
+
+
+def test_the_systems_warnings_are_carried_over(cli):
+    for name in "ab":
+        evaluation(name, ROWS[1:4], warnings=["It leaks."], report=False)
+    err = cli("compare", "a", "b", "--out", "c")[2]
+    for text in (err, Path("c/report.html").read_text(), Path("c/report.md").read_text()):
+        assert ("a, b: It leaks." in text, "fewer than 30 pairs" in text) == (True, True)
+
+
+def test_given_references_replace_a_files_own(cli):
+    evaluation("a", ROWS, report=False)
+    Path("r.txt").write_text("".join(row["prediction"] + " b\n" for row in ROWS))
+    assert "name only their files" in cli("compare", "a", "a", "--references", "r.txt")[2]
+    found = figures(cli, *["a/predictions.jsonl"] * 2, "--references", "r.txt")
+    assert found["systems"][0]["rougeL"]["f1"] > by_pair("a").mean()

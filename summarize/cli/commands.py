@@ -151,6 +151,8 @@ def compare(flags: Flags) -> None:
     )
     comparison, folder = Comparison(entries), out or runs.new_folder("comparison")
     page = view.write_comparison(comparison, folder, with_examples="no_examples" not in flags)
+    for warning in comparison.figures["warnings"]:
+        log.warning(warning)
     if "json" in flags:
         log.info(f"Report: {page}")
         _show(json.dumps(comparison.figures, indent=2))

@@ -1,5 +1,6 @@
 """The figures of a comparison."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.comparison.systems import Entry
+from summarize.evaluation.result import few_warning
 from summarize.evaluation.rouge import METRICS, bootstrap_intervals
 from summarize.evaluation.significance import differences
 
@@ -30,7 +32,7 @@ class System:
         folders = {Path(n).parent if Path(n).name.startswith("seed-") else None for n in names}
         if len(folders) == 1 and (folder := folders.pop()):
             return str(folder)
-        return " + ".join(names)
+        return f"{names[0]} ({len(names)} seeds)"
 
     @cached_property
     def f1(self) -> NDArray[np.float64]:
@@ -111,6 +113,15 @@ class Comparison:
                 found[name] = [settings.get(name) for settings in known]
         return found
 
+    def _warnings(self) -> list[str]:
+        """Each once, with the systems that it is about."""
+        about = defaultdict(list)
+        for entry in self.entries:
+            for warning in entry.warnings:
+                about[warning].append(entry.name)
+        found = [f"{', '.join(names)}: {warning}" for warning, names in about.items()]
+        return few_warning(len(self.entries[0].f1)) + found
+
     @cached_property
     def figures(self) -> dict[str, Any]:
         """The content of comparison.json."""
@@ -124,4 +135,5 @@ class Comparison:
             "differences": [system.against(first) for system in others],
             "seeds": [system.spread() for system in self._configurations if system.entries[1:]],
             "settings": self._differing_settings(),
+            "warnings": self._warnings(),
         }

@@ -23,6 +23,8 @@ from summarize.evaluation.result import empty_warning
 from summarize.evaluation.rouge import score_pairs
 from summarize.messages import log
 from summarize.reporting.saved import SavedEvaluation, SavedRun, is_evaluation, run_of
+from summarize.spreadsheets import unguarded
+from summarize.tokens.codec import without_characters
 
 # These change neither the model nor its summaries. The pairs' hashes stand in for their places.
 _NO_EFFECT = {*Output.model_fields, *Reporting.model_fields, *Reading.model_fields}
@@ -41,6 +43,7 @@ class Entry:
     signature: str
     split: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
 
     @property
     def seed(self) -> int | None:
@@ -87,19 +90,18 @@ def _saved(name: str, split: str) -> Entry | None:
         if run
         else {"model": details["model"], "rerank": False} | details["decoding"]
     )
-    references = Texts(name, saved.references, {"sources": saved.column("chq")})
+    references = Texts(name, saved.references, {"chq": saved.column("chq")})
+    warnings = list(map(without_characters, details["warnings"]))
     scored = saved.f1, saved.scores["signature"], details["split"]
-    return Entry(name, saved.column("prediction"), references, *scored, settings)
+    return Entry(name, saved.column("prediction"), references, *scored, settings, warnings)
 
 
 def _of_file(predictions: Texts, references: Texts) -> Entry:
     check_together(predictions, references)
     scores = score_pairs(predictions.firsts, references.rows)
-    for warning in empty_warning(scores):
-        log.warning(f"{predictions.name}: {warning}")
-    marks = {**predictions.marks, **references.marks}
-    own = Texts(predictions.name, references.rows, marks)
-    return Entry(predictions.name, predictions.firsts, own, scores.table[:, :, 2], scores.signature)
+    own = Texts(predictions.name, references.rows, {**predictions.others, **references.others})
+    scored = scores.table[:, :, 2], scores.signature
+    return Entry(predictions.name, predictions.firsts, own, *scored, warnings=empty_warning(scores))
 
 
 def load(
@@ -109,7 +111,7 @@ def load(
     prediction_field: str | None,
     reading: Reading,
 ) -> list[Entry]:
-    """A file without references of its own takes those given, or else another system's."""
+    """A file takes the references that are given, else its own, else another system's."""
     names = [one for name in given for one in _folders(name)]
     if len(names) < 2:
         raise UserError("There is only one system. Name at least two, or a folder of seeds.")
@@ -118,8 +120,12 @@ def load(
     own = {
         name: read_references([name], reading)
         for name, file in files.items()
-        if fields.target(reading.target_field).candidates(file.others)
+        if not reference_files and fields.target(reading.target_field).candidates([*file.others])
     }
+    if len(splits := {entry.split for entry in saved.values() if entry} - {"evaluated"}) > 1:
+        log.warning(
+            f"These are scores of different splits: {' and '.join(sorted(map(str, splits)))}."
+        )
     known = [read_references(reference_files, reading)] if reference_files else []
     known += [entry.references for entry in saved.values() if entry] + list(own.values())
     if not known:
@@ -138,7 +144,7 @@ def load(
 
 
 def _check_references(ours: Texts, theirs: Texts) -> None:
-    here, there = ours.rows, theirs.rows
+    here, there = ([tuple(map(unguarded, row)) for row in one.rows] for one in (ours, theirs))
     if len(here) != len(there):
         fault = f"{ours.name} has {len(here):,}, and {theirs.name} has {len(there):,}"
     elif at := first_difference(here, there):
@@ -149,5 +155,6 @@ def _check_references(ours: Texts, theirs: Texts) -> None:
         return
     raise UserError(
         f"The references are not the same: {fault}. Scores on different pairs cannot be compared. "
-        "Evaluate all systems on one file, with `summarize evaluate --data FILE`."
+        "Evaluate all systems on one file. Or, if they summarized the same sources, name only "
+        "their files of predictions, with --references FILE."
     )

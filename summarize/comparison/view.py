@@ -17,8 +17,7 @@ from summarize.reporting.examples import Order, Row
 from summarize.reporting.tables import Cell, Estimate, Probability, Quoted, Table
 
 _SHEETS = ("scores.csv", "differences.csv", "seeds.csv", "settings.csv")
-_FIGURES = "comparison.json"
-FILES = (_FIGURES, files.PAGE, files.MARKDOWN, files.LATEX, *_SHEETS)
+FILES = (files.COMPARISON, files.PAGE, files.MARKDOWN, files.LATEX, *_SHEETS)
 _MOST_EXAMPLES = 500
 _ROUGE_L = METRICS.index("rougeL")
 Figures = Mapping[str, Any]
@@ -85,7 +84,7 @@ def verdicts(figures: Figures) -> Iterator[str]:
 
 def _changed(comparison: Comparison) -> dict[str, Any]:
     first, *others = (system.entries[0] for system in comparison.systems)
-    known = (entry.references.marks.get("sources") for entry in comparison.entries)
+    known = (entry.references.usual("sources") for entry in comparison.entries)
     sources, rows = next(filter(None, known), None), []
     for option, other in enumerate(others):
         before, after = first.f1[:, _ROUGE_L], other.f1[:, _ROUGE_L]
@@ -118,17 +117,19 @@ def write_comparison(comparison: Comparison, folder: Path, *, with_examples: boo
     blocks = [
         f"{'##' if at else '#'} {t.title}\n\n{tables.markdown(t)}" for at, t in enumerate(found)
     ]
+    blocks += tables.warning_blocks(figures["warnings"])
     blocks.append(f"Signature: {tables.code(figures['signature'])}\n")
     html = page.render(
         "comparison.html",
         _changed(comparison) if with_examples else None,
         tables=found,
         facts=facts,
+        warnings=figures["warnings"],
         verdicts=list(verdicts(figures)),
         most_examples=_MOST_EXAMPLES,
     )
     make_folder(folder)
-    write_json(folder / _FIGURES, figures)
+    write_json(folder / files.COMPARISON, figures)
     tables.write_forms(found, "\n\n".join(blocks), folder, _SHEETS)
     write_text(folder / files.PAGE, html)
     return folder / files.PAGE

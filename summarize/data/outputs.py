@@ -1,7 +1,10 @@
 """Anyone's predictions and references, checked as far as they can be to belong together."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
 
 from summarize.config import Reading
 from summarize.data import fields
@@ -11,43 +14,62 @@ from summarize.data.reader import SEVERAL_REFERENCES
 from summarize.data.values import as_text
 from summarize.errors import UserError
 from summarize.messages import log
+from summarize.spreadsheets import unguarded
 
-# What shows that two files' rows belong together.
-_MARKS = {"sources": fields.source(None), "ids": fields.want("id", "", "id")}
+_USUAL = {"sources": fields.source(None), "ids": fields.want("id", "", "id")}
+
+
+class Mark(NamedTuple):
+    """A field that tells rows apart, as hashes. It shows whether two files are in one order."""
+
+    name: str
+    hashes: list[int]
+    numeric: bool
+
+    @classmethod
+    def of(cls, name: str, texts: Sequence[str]) -> "Mark":
+        return cls(name, [hash(unguarded(text)) for text in texts], all(map(str.isdecimal, texts)))
+
+    def has_the_values_of(self, other: "Mark") -> bool:
+        # Any two counts from 1 have the same values, so those must share their name too.
+        if self.numeric and fields.plain(self.name) != fields.plain(other.name):
+            return False
+        telling = 2 * len(set(self.hashes)) > len(self.hashes)
+        return telling and sorted(self.hashes) == sorted(other.hashes)
 
 
 @dataclass(frozen=True)
 class Texts:
     """`rows` has one text for each prediction, or one or more for each reference.
 
-    From a table, `field` is the one that was read, `others` are the first row's other fields, and
-    `marks` has any "sources" and "ids".
+    From a table, `field` is the one that was read, and `others` has those that every row has.
     """
 
     name: str
     rows: Sequence[tuple[str, ...]]
-    marks: Mapping[str, Sequence[str]]
+    others: Mapping[str, Sequence[str]]
     field: str | None = None
-    others: Sequence[str] = ()
 
     @property
     def firsts(self) -> list[str]:
         return [row[0] for row in self.rows]
 
+    def usual(self, kind: str) -> Sequence[str] | None:
+        """Its "sources" or "ids", if one field has a usual name for them."""
+        names = _USUAL[kind].candidates(list(self.others))
+        return self.others[names[0]] if len(names) == 1 else None
+
 
 def _read(data: str, want: Want, reading: Reading, *, lists: bool) -> Texts:
-    column, rows, others = find_column(data, want, reading), list[tuple[str, ...]](), list[str]()
-    names, marks = dict[str, str](), {kind: list[str]() for kind in _MARKS}
+    column, rows = find_column(data, want, reading), list[tuple[str, ...]]()
+    others = defaultdict[str, list[str]](list)
     for texts, row in column.records(lists=lists):
-        if not rows:
-            others = [name for name in row if name != column.field]
-            found = {kind: mark.candidates(others) for kind, mark in _MARKS.items()}
-            names = {kind: ours[0] for kind, ours in found.items() if len(ours) == 1}
         rows.append(tuple(texts))
-        for kind, name in names.items():
-            marks[kind] += [as_text(row[name]).strip()] if name in row else []
-    whole = {kind: found for kind, found in marks.items() if len(found) == len(rows)}
-    return Texts(data, rows, whole, column.field, others)
+        for name, value in row.items():
+            if name != column.field:
+                others[name].append(as_text(value))
+    whole = {name: values for name, values in others.items() if len(values) == len(rows)}
+    return Texts(data, rows, whole, column.field)
 
 
 def read_predictions(data: str, field: str | None, reading: Reading) -> Texts:
@@ -88,15 +110,32 @@ def check_together(ours: Texts, references: Texts, noun: str = "predictions") ->
             f"{ours.name} has {len(ours.rows):,} {noun} and {references.name} has "
             f"{len(references.rows):,} references. Give one a line, in the same order."
         )
-    if kind := next((k for k in _MARKS if k in ours.marks and k in references.marks), None):
-        here, there = ours.marks[kind], references.marks[kind]
-        if at := first_difference(here, there):
-            fault = (
-                f"{ours.name} and {references.name} have different {kind}, first in record {at}."
-            )
-            if sorted(here) == sorted(there):
-                raise UserError(f"{fault} Put the records in the same order.")
-            log.warning(f"{fault} Check that they belong together.")
+    both = f"{ours.name} and {references.name}"
+    if found := _out_of_order(ours, references):
+        raise UserError(
+            f"{both} have the values of {found[0]!r} in different orders, first in record "
+            f"{found[1]:,}. Put the records in the same order."
+        )
+    for kind in _USUAL:
+        if (here := ours.usual(kind)) and (there := references.usual(kind)):
+            here, there = (list(map(unguarded, texts)) for texts in (here, there))
+            if at := first_difference(here, there):
+                fault = f"{both} have different {kind}, first in record {at:,}."
+                if sorted(here) == sorted(there):
+                    raise UserError(f"{fault} Put the records in the same order.")
+                log.warning(f"{fault} Check that they belong together.")
+            break
+
+
+def _out_of_order(ours: Texts, references: Texts) -> tuple[str, int] | None:
+    """A field that both have, under whatever names, but not in the same order; and from where."""
+    columns = {**references.others, references.field or "": references.firsts}
+    here, there = ([Mark.of(*one) for one in found.items()] for found in (ours.others, columns))
+    agreed = [a.hashes for a, b in product(here, there) if a.hashes == b.hashes]
+    for a, b in product(here, there):
+        if a.hashes not in agreed and b.hashes not in agreed and a.has_the_values_of(b):
+            return a.name, first_difference(a.hashes, b.hashes)
+    return None
 
 
 def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:

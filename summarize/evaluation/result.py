@@ -10,6 +10,8 @@ from summarize.evaluation import cutting
 from summarize.evaluation.baselines import Baseline, Learnt, baselines
 from summarize.evaluation.rouge import Scores, score_pairs
 
+_FEW_PAIRS = 30
+
 
 class Prediction(NamedTuple):
     text: str
@@ -83,3 +85,9 @@ def empty_warning(scores: Scores) -> list[str]:
     if not scores.empty:
         return []
     return [f"{scores.empty:,} of {len(scores.table):,} summaries are empty, and score 0."]
+
+
+def few_warning(count: int) -> list[str]:
+    if count >= _FEW_PAIRS:
+        return []
+    return [f"With fewer than {_FEW_PAIRS} pairs, as here ({count}), intervals are too narrow."]

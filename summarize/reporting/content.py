@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.evaluation.report import describe
+from summarize.evaluation.result import few_warning
 from summarize.reporting import breakdowns, tables
 from summarize.reporting.saved import SavedEvaluation, SavedRun
 from summarize.reporting.tables import Table
@@ -69,7 +70,7 @@ class Content:
 
     @property
     def warnings(self) -> list[str]:
-        found = list(self.saved.details["warnings"])
+        found = [*self.saved.details["warnings"], *few_warning(self.saved.scores["count"])]
         chose = self.run and self.run.config.select_by != "last"
         if chose and self.saved.details["split"] == "val":
             found.insert(0, "These pairs chose the model, so its score on them is too kind.")
@@ -79,8 +80,7 @@ class Content:
         first, *others = self.tables.values()
         blocks = [f"# {first.title}", tables.markdown(first)]
         blocks.append("\n".join(f"- {k}: {tables.code(v)}" for k, v in self.facts.items()))
-        if self.warnings:
-            blocks += ["## Warnings", "\n".join(f"- {tables.code(w)}" for w in self.warnings)]
+        blocks += tables.warning_blocks(self.warnings)
         for table in others:
             blocks += [f"## {table.title}", tables.markdown(table)]
         return "\n\n".join(blocks) + "\n"

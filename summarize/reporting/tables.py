@@ -29,8 +29,10 @@ _LATEX = {
 }
 _SPECIAL = re.compile("|".join(map(re.escape, _LATEX)))
 _PREAMBLE = (
-    "% For \\input, with \\usepackage{booktabs}. Text in other scripts needs XeLaTeX or LuaLaTeX.\n"
+    "% For \\input, with \\usepackage{booktabs,graphicx}.\n"
+    "% Emoji and other scripts need XeLaTeX or LuaLaTeX.\n"
 )
+_LATEX_ROWS = 40
 
 
 class Quoted(str):
@@ -109,6 +111,11 @@ def markdown(table: Table) -> str:
     return f"{body}\n\n{table.note}".rstrip()
 
 
+def warning_blocks(warnings: Sequence[str]) -> list[str]:
+    """Of Markdown."""
+    return ["## Warnings", "\n".join(f"- {code(text)}" for text in warnings)] if warnings else []
+
+
 def latex(tables: Iterable[Table]) -> str:
     def escaped(cell: Cell) -> str:
         return _SPECIAL.sub(lambda match: _LATEX[match[0]], shown(cell, "–"))
@@ -119,14 +126,17 @@ def latex(tables: Iterable[Table]) -> str:
     blocks = [_PREAMBLE]
     for table in tables:
         columns = "".join("r" if numeric else "l" for numeric in table.numeric)
-        lines = [
-            *(r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"),
-            rf"\caption{{{escaped(f'{table.title}. {table.note}'.strip())}}}",
-            *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.header), r"\midrule"),
-            *map(line, table.rows),
-            *(r"\bottomrule", r"\end{tabular}", r"\end{table}"),
-        ]
-        blocks.append("\n".join(lines) + "\n")
+        for start in range(0, len(table.rows), _LATEX_ROWS):
+            caption = f"{table.title}, continued." if start else f"{table.title}. {table.note}"
+            lines = [
+                *(r"\begin{table}[htbp]", r"\centering\footnotesize"),
+                rf"\caption{{{escaped(caption.strip())}}}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.header), r"\midrule"),
+                *map(line, table.rows[start : start + _LATEX_ROWS]),
+                *(r"\bottomrule", r"\end{tabular}}", r"\end{table}"),
+            ]
+            blocks.append("\n".join(lines) + "\n")
     return "\n".join(blocks)
 
 

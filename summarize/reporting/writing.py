@@ -37,6 +37,10 @@ def _find(folder: Path) -> tuple[SavedRun | None, SavedEvaluation]:
     if runs.holds_seeds(folder):
         one = min(folder.glob("seed-*"))
         raise UserError(f"{folder} holds the runs of several seeds. Name one, such as {one}.")
+    if (folder / files.COMPARISON).is_file():
+        raise UserError(
+            f"{folder} is a comparison. Run `compare` again: it takes --no-examples too."
+        )
     raise UserError(f"{folder} is not the folder of a run or of an evaluation. Check the path.")
 
 

@@ -17,7 +17,9 @@ _NOT_FIGURES = {"step", "best", "losses"}
 
 def check_installed(config: Config) -> None:
     if config.track and find_spec(config.track) is None:
-        raise UserError(f"--track {config.track} needs it: run `pip install {config.track}`.")
+        raise UserError(
+            f"{config.track} is not installed. Run `pip install {config.track}`, or drop --track."
+        )
 
 
 class Tracker:

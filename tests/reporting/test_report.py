@@ -81,10 +81,11 @@ def test_users_text_stays_text_in_markdown_csv_and_latex(capsys):
 def test_the_latex_compiles_and_prints_users_text():
     awkward()
     Path("p.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\usepackage[paperwidth=60cm]{geometry}"
+        r"\documentclass{article}\usepackage{booktabs,graphicx}"
         r"\begin{document}\input{e/report.tex}\end{document}"
     )
     subprocess.run(["pdflatex", "-halt-on-error", "p"], check=True, capture_output=True)
+    assert "Overfull" not in Path("p.log").read_text(errors="replace")
     text = subprocess.check_output(["pdftotext", "-layout", "p.pdf", "-"], text=True)
     assert all(part in text for part in (*AWKWARD[:3], "=1+1", "50% & $x", r"\input{b} --"))
 
@@ -121,7 +122,7 @@ def test_the_reports_command_repeats_the_run_or_the_evaluation(cli, train):
     assert cli(*shlex.split(fact(run / "test", "Command"))[1:], "--out", "again")[0] == 0
     assert outcome(Path("again")) == outcome(run)
     assert (Path("again") / "config.toml").read_text() == (run / "config.toml").read_text()
-    cli("evaluate", "--model", run, "--split", "val", "--beams", 3, "--no-rerank", "--out", "e")
+    cli("evaluate", "--model", "run", "--split", "val", "--beams", 3, "--no-rerank", "--out", "e")
     assert cli(*shlex.split(fact(Path("e"), "Command"))[1:], "--out", "f")[0] == 0
     assert read_json(Path("f/evaluation.json")) == read_json(Path("e/evaluation.json"))
 

@@ -44,6 +44,7 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
         "decoding": {name: engine.settings[name] for name in Decoding.model_fields},
         "early_stopping": generation.early_stopping is True,
         "forced_first_token": generation.forced_bos_token_id,
+        "first_token_once": settings.bars_second_start(generation),
         "positions": {
             side: families.positions(model.config, side) for side in ("source", "target")
         },

@@ -58,6 +58,7 @@ class ExportedEngine:
         self.name = f"ctranslate2-{export['quantization']}"
         self.settings = chosen | {"engine": self.name}
         self._first_token: int | None = export["forced_first_token"]
+        self._first_token_once: bool = export.get("first_token_once", False)
         # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and unlikely
         # ones can fill the list while the best is still being written.
         self._patience = 1 if export["early_stopping"] else 2
@@ -88,6 +89,7 @@ class ExportedEngine:
         results = self._translator.translate_batch(
             [[backend.id_to_token(token) for token in source] for source in sources],
             [start] * len(sources) if start else None,
+            suppress_sequences=[start * 2] if start and self._first_token_once else None,
             beam_size=settings["beams"],
             num_hypotheses=self._candidates,
             patience=self._patience,

@@ -88,21 +88,30 @@ def _candidates(
     logits: Tensor, ids: Ints, scores: Any, wanted: int, config: Any
 ) -> tuple[Any, Ints, Ints]:
     """Each source's best continuations, best first: their scores, parent beams and tokens."""
-    log_probabilities = logits.float().log_softmax(-1)
-    if config.no_repeat_ngram_size:
-        written = to_device(ids.reshape(len(logits), -1), logits.device)
-        forbid_repeats = NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size)
-        log_probabilities = forbid_repeats(written, log_probabilities)
-    if ids.shape[2] < config.min_length:
-        for end in end_ids(config):
-            log_probabilities[:, end] = -torch.inf
-
+    log_probabilities = _allowed(logits.float().log_softmax(-1), ids, config)
     top = largest(log_probabilities, min(wanted, logits.shape[1]))
     gains, tokens = (part.cpu().numpy().reshape(*scores.shape, -1) for part in top)
     totals = (scores[:, :, None] + gains).reshape(len(scores), -1)
     best = np.argsort(-totals, axis=1, kind="stable")[:, :wanted]
     tokens = np.take_along_axis(tokens.reshape(len(scores), -1), best, 1)
     return np.take_along_axis(totals, best, 1), best // gains.shape[2], tokens
+
+
+def _allowed(log_probabilities: Tensor, ids: Ints, config: Any) -> Tensor:
+    """With minus infinity for each token that may not come next."""
+    length = ids.shape[2]
+    barred = end_ids(config) if length < config.min_length else []
+    if length == (1 if config.forced_bos_token_id is None else 2):
+        barred += config.begin_suppress_tokens or []
+    for token in barred:
+        log_probabilities[:, token] = -torch.inf
+    if config.no_repeat_ngram_size:
+        written = to_device(ids.reshape(-1, length), log_probabilities.device)
+        forbid_repeats = NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size)
+        log_probabilities = forbid_repeats(written, log_probabilities)
+    if config.renormalize_logits and (barred or config.no_repeat_ngram_size):
+        return log_probabilities.log_softmax(-1)
+    return log_probabilities
 
 
 def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -38,6 +38,11 @@ def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
         # True stops at the first `beams` endings, which may all be short and unlikely.
         early_stopping=False,
     )
+    if head:
+        # Without dropout, bart-large cannot tell the place after <s> from the one before it, and
+        # writes <s> again. Its share goes to the other tokens: as a cost that every beam pays
+        # once, it would favour the long ones.
+        config.begin_suppress_tokens, config.renormalize_logits = [head[0]], True
     return _complete(config, codec, asked)
 
 
@@ -91,9 +96,16 @@ def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
     )
 
 
+def bars_second_start(config: GenerationConfig) -> bool:
+    """Whether the forced first token, and no other, may not come second."""
+    return config.begin_suppress_tokens == [config.forced_bos_token_id]
+
+
 def unusual(config: GenerationConfig) -> dict[str, Any]:
     """The settings that steer the search and have no flag of ours."""
     usual = {*_NEUTRAL, "max_length", "early_stopping", "use_cache", "transformers_version"}
+    if bars_second_start(config):
+        usual |= {"begin_suppress_tokens", "renormalize_logits"}
     neutral = GenerationConfig._get_default_generation_params()
     return {
         name: value

@@ -3,8 +3,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from transformers import GenerationConfig
+from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
+from summarize import Summarizer
 from summarize.batching.synthetic import rule_pairs
 from summarize.config import Inference
 from summarize.decoding.engine import load_engine
@@ -24,6 +25,8 @@ def searches(draw):
         "min_length": draw(st.integers(0, 3)),
         "no_repeat_ngram_size": draw(st.integers(0, 3)),
         "forced_bos_token_id": draw(st.sampled_from([None, 0])),
+        "begin_suppress_tokens": draw(st.sampled_from([None, [0], [5, 6]])),
+        "renormalize_logits": draw(st.booleans()),
         "forced_eos_token_id": draw(st.sampled_from([None, 2])),
         # Further end tokens make sources finish at different steps.
         "eos_token_id": draw(st.sampled_from([2, [2, 7], [2, 9, 14, 20, 31]])),
@@ -43,7 +46,7 @@ def test_our_search_finds_what_generate_finds(train, family):
     start = engine.model.generation_config.decoder_start_token_id
     assert engine.blocks is not None
 
-    @settings(max_examples=40)
+    @settings(max_examples=60)
     @given(searches(), st.integers(0, 99))
     def check(search, seed):
         draw = np.random.RandomState(seed)
@@ -65,6 +68,36 @@ def test_generate_reranks_as_our_search_does(train):
         for ours, theirs in zip(engine.beams(sources), engine._generate(sources), strict=True):
             assert [ids for _, ids in ours] == [ids for _, ids in theirs]
             assert [s for s, _ in ours] == pytest.approx([s for s, _ in theirs], abs=1e-4)
+
+
+def test_a_bart_that_would_repeat_its_start_token_writes_a_word(cli, train):
+    """As bart-large would after fine-tuning, which leaves its summaries empty."""
+    folder = train("bart", max_steps=25, epochs=9, lr=5e-3, beams=2, no_test=True) / "model"
+    sources = [pair.chq for pair in rule_pairs(8, 5)]
+
+    def first_words(model):
+        return Summarizer.load(model, max_target_length=3)(sources)
+
+    def first_scores():
+        engine = load_engine(str(folder), Inference(device="cpu"), Processes())
+        assert engine.blocks is not None
+        engine.model.generation_config.max_length = 3
+        with torch.no_grad():
+            found = engine.beams(engine.codec.sources(sources).rows)
+        return [beams[0][0] for beams in found]
+
+    before = first_scores()
+    model = AutoModelForSeq2SeqLM.from_pretrained(folder)
+    model.final_logits_bias[0, model.generation_config.forced_bos_token_id] += 20
+    model.save_pretrained(folder)
+    assert first_scores() == pytest.approx(before, abs=1e-4)
+    assert all(first_words(folder))
+    assert cli("export", "--model", folder, "--out", "x")[0] == 0
+    assert first_words("x") == first_words(folder)
+
+    model.generation_config.update(begin_suppress_tokens=None, renormalize_logits=None)
+    model.save_pretrained(folder)
+    assert not any(first_words(folder))
 
 
 def test_finished_sources_leave_the_batch_and_beams_share_their_source(trained, monkeypatch):

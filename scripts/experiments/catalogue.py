@@ -50,10 +50,7 @@ _MODELS = [
     Experiment("flan-t5-base", {**_LARGER, "model": "google/flan-t5-base"}),
     Experiment("bart-large-cnn", {**_LARGER, "model": "facebook/bart-large-cnn"}),
 ]
-_SHUFFLED = [
-    Experiment("random-plain", {"recipe": "plain"}, shuffled=True),
-    Experiment("random-best", {"recipe": "best"}, shuffled=True),
-]
+_SHUFFLED = [Experiment("random-best", {"recipe": "best"}, shuffled=True)]
 
 TABLES = [
     Table("Methods, on the test split", "test", _METHODS),

@@ -210,7 +210,7 @@ def test_a_stray_carriage_return_in_aligned_files_is_pointed_out(capsys):
 def test_score_refuses_ids_in_another_order(cli):
     files = saved("p.csv", "id,prediction\n2,b\n1,a\n"), saved("r.csv", "ID,summary\n1,a\n2,b\n")
     status, _, err = cli("score", "--predictions", files[0], "--references", files[1])
-    assert (status, "different ids, first in record 1" in err) == (2, True)
+    assert (status, "'id' in different orders, first in record 1" in err) == (2, True)
 
 
 def test_aligned_files_of_unequal_length_are_refused_even_when_skipping():

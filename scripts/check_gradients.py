@@ -42,8 +42,8 @@ def build(family: str) -> Any:
     return tiny_model(family, word_tokenizer(family, words), width=64, **rates)
 
 
-def random_pairs(model: Any, count: int) -> Batch:
-    random = np.random.RandomState(count)
+def random_pairs(model: Any, count: int, seed: int) -> Batch:
+    random = np.random.RandomState(seed)
     sources, targets = (
         Ragged.of([random.randint(4, VOCABULARY, random.randint(2, most)) for _ in range(count)])
         for most in (70, 14)
@@ -59,7 +59,7 @@ def flat_gradient(model: Any) -> torch.Tensor:
 def error(family: str, machine: Machine, count: int, max_tokens: int, recompute: bool) -> float:
     """The larger of the loss's and the gradient's errors, each relative to its norm."""
     model = build(family)
-    pairs, reference = random_pairs(model, count), copy.deepcopy(model).double()
+    pairs, reference = random_pairs(model, count, seed=count), copy.deepcopy(model).double()
     ids, _, mask, _, labels = pairs.padded("cpu")
     expected = reference(input_ids=ids, attention_mask=mask, labels=labels).loss
     expected.backward()
@@ -70,6 +70,10 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
     assert not parallel.objective._padded, "the padding-free pass failed its start-up check"
     parallel.module.train()
     gradients = Gradients(parallel, Schedule(Order(count, count), 1, 0, 1), max_tokens)
+    if machine.device.type == "cuda":  # So that a CUDA graph is recorded, of other pairs.
+        for _ in range(2):
+            gradients.accumulate(random_pairs(model, count, seed=0), 1)
+            gradients.optimizer.zero()
     loss = parallel.total(gradients.accumulate(pairs, 1)["cross_entropy"])
     wanted, found = flat_gradient(reference), flat_gradient(model) / gradients.optimizer.loss_scale
     errors = [(found - wanted).norm() / wanted.norm(), abs(loss.item() / expected.detach() - 1)]

@@ -51,7 +51,7 @@ def tables(
     model, batch_size, rounds, length = name, args.batch_size, args.rounds, None
     if name in workloads.SHAPES:
         model, length = workloads.random_model(name, scratch / "random"), _SHORT_SUMMARY
-        label, count = "MeQSum-like lengths", args.pairs or max(500, 25 * batch_size)
+        label, count = "MeQSum-like lengths", args.pairs or max(1000, 25 * batch_size)
         train = workloads.like_meqsum(count, workloads.SHAPES[name][1])
         test = train[:500]
     elif texts == "long":

@@ -1,6 +1,8 @@
 """One epoch over the same pairs, by our loop and by `Seq2SeqTrainer`."""
 
+import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +17,7 @@ from summarize.machine import Machine
 from summarize.models.loading import open_model
 from summarize.models.memory import default_max_tokens
 from summarize.training.gradients import Gradients
+from summarize.training.graphs import SWITCH
 from summarize.training.loop import fit
 from summarize.training.objectives import CrossEntropy
 from summarize.training.parallel import Parallel
@@ -91,7 +94,16 @@ def ours(epoch: Epoch, precision: str, clock: Clock) -> None:
     fit(Gradients(parallel, schedule, default_max_tokens(model, machine)), store, record)
 
 
+def ours_without_graphs(epoch: Epoch, clock: Clock) -> None:
+    os.environ[SWITCH] = "1"
+    ours(epoch, "bf16", clock)
+
+
 def trainer(epoch: Epoch, options: dict[str, Any], clock: Clock) -> None:
+    if options:
+        # In bf16, torch picks cuDNN's attention on recent cards. That plans anew for each padded
+        # length, which takes several times as long as the step.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     workload, seen = epoch.workload, []
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(workload.model)
     tokenizer = transformers.AutoTokenizer.from_pretrained(workload.model)
@@ -162,26 +174,29 @@ def matrix_multiply(epoch: Epoch, clock: Clock) -> None:
         clock.result.outputs.append(max(rates))
 
 
+def _systems(epoch: Epoch, compile_peer: bool) -> dict[str, Callable[[Clock], None]]:
+    tuned = {"train_sampling_strategy": "group_by_length", "optim": "adamw_torch_fused"}
+    if epoch.workload.device == "cpu":
+        peers = {"defaults": {}, "at its best": tuned}
+        own = {"summarize": partial(ours, epoch, "fp32")}
+    else:
+        # While the host sets the pace, TF32 can beat bf16, whose casts are further kernels.
+        peers = {"defaults": {}, "tuned, TF32": tuned | {"tf32": True}}
+        peers["tuned, bf16"] = tuned = tuned | {"bf16": True}
+        own = {
+            "summarize, no CUDA graphs": partial(ours_without_graphs, epoch),
+            "summarize": partial(ours, epoch, "bf16"),
+        }
+    if compile_peer:
+        peers["compiled"] = tuned | {"torch_compile": True}
+    stock = {
+        f"Trainer, {name}": partial(trainer, epoch, options) for name, options in peers.items()
+    }
+    return stock | {"limit": partial(matrix_multiply, epoch)} | own
+
+
 def compare(epoch: Epoch, compile_peer: bool) -> str:
-    on_gpu = epoch.workload.device == "cuda"
-    best = {
-        "train_sampling_strategy": "group_by_length",
-        "optim": "adamw_torch_fused",
-        "bf16": on_gpu,
-    }
-    systems = {
-        "Trainer, defaults": partial(trainer, epoch, {}),
-        "Trainer, at its best": partial(trainer, epoch, best),
-        **(
-            {"Trainer, compiled": partial(trainer, epoch, best | {"torch_compile": True})}
-            if compile_peer
-            else {}
-        ),
-        **({"summarize, fp32": partial(ours, epoch, "fp32")} if on_gpu else {}),
-        "limit": partial(matrix_multiply, epoch),
-        "summarize": partial(ours, epoch, "bf16" if on_gpu else "fp32"),
-    }
-    results = take_turns(systems, epoch.rounds)
+    results = take_turns(_systems(epoch, compile_peer), epoch.rounds)
     limit = sum(results.pop("limit").outputs) / epoch.rounds
     lines = [
         "| system | seconds | summarize is faster by | share of the limit | peak GiB |",

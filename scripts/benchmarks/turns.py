@@ -60,16 +60,17 @@ class Clock:
 
 def _peak_bytes() -> int:
     if torch.cuda.is_initialized():
-        return torch.cuda.max_memory_allocated()
+        # Not what is allocated, which would leave out the memory that CUDA graphs keep.
+        return torch.cuda.max_memory_reserved()
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     # On Linux, ru_maxrss would include what the parent held when it started this process.
     return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
-def _serve(system: Callable[[Clock], None], pipe: Connection) -> None:
+def _serve(pipe: Connection) -> None:
     sys.stdout = sys.stderr  # Standard output is for the tables.
-    clock = Clock(pipe)
+    system, clock = pipe.recv(), Clock(pipe)
     system(clock)
     pipe.send(clock.result)
 
@@ -77,11 +78,14 @@ def _serve(system: Callable[[Clock], None], pipe: Connection) -> None:
 def take_turns(systems: Mapping[str, Callable[[Clock], None]], rounds: int) -> dict[str, Result]:
     context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
     try:
-        for name, system in systems.items():
+        for name in systems:
             pipes[name], theirs = context.Pipe()
-            processes.append(context.Process(target=_serve, args=(system, theirs)))
+            processes.append(context.Process(target=_serve, args=(theirs,)))
             processes[-1].start()
             theirs.close()
+        # Only now, or each process would have to finish its imports before the next could start.
+        for name, system in systems.items():
+            pipes[name].send(system)
         results = {name: pipe.recv() for name, pipe in pipes.items()}
         for number in range(rounds):
             print(f"round {number + 1} of {rounds}", file=sys.stderr)

@@ -26,11 +26,11 @@ def attend_rows(*arguments: Any, **options: Any) -> Tensor:
 
 
 class Spans:
-    """Where each pair's tokens lie in a packed row."""
+    """Where each pair's tokens lie in a packed row. `longest` asks for wider padded rows."""
 
-    def __init__(self, lengths: Ints, device: torch.device) -> None:
+    def __init__(self, lengths: Ints, device: torch.device, longest: int = 0) -> None:
         self.lengths: list[int] = lengths.tolist()
-        self.longest = max(self.lengths)
+        self.longest = max(longest, *self.lengths)
         self.device = device
         self.positions = to_device(positions(lengths), device)
         self._real = np.arange(self.longest) < lengths[:, None]
@@ -47,6 +47,10 @@ class Spans:
     @cached_property
     def _cells(self) -> Tensor:
         return to_device(self._real.ravel().nonzero()[0], self.device)
+
+    def tensors(self) -> list[Tensor]:
+        """All that `AllPairsAtOnce` knows of the lengths, besides `longest`."""
+        return [self.positions, self.mask, self.bounds, self._cells]
 
     def pad(self, packed: Tensor) -> Tensor:
         """[1, head, token, width] becomes [pair, head, longest, width]."""
@@ -128,20 +132,22 @@ class AllPairsAtOnce(_WithinPairs):
             self.bias = (
                 bias + self._future(bias) if self.causal else bias.where(self.keys.mask, -torch.inf)
             )
-        if self.bias is None and not rate and _has_flash_kernel(query):
-            return self._variable_length(query, key, value, scale)
+        if self.bias is None and _has_flash_kernel(query):
+            return self._variable_length(query, key, value, scale, rate)
 
         mask = self.bias if self.bias is not None or self.causal else self.keys.mask
         rows = (self.queries.pad(query), self.keys.pad(key), self.keys.pad(value))
         output = attend_rows(*rows, mask, rate, is_causal=mask is None, scale=scale)
         return self.queries.unpad(output)
 
-    def _variable_length(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Any:
-        from torch.nn.attention.varlen import varlen_attn
-
+    def _variable_length(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        """The operator behind torch's `varlen_attn`, which does not pass a dropout rate on."""
         q, k, v = (packed.transpose(1, 2).squeeze(0) for packed in (query, key, value))
         spans = (self.queries.bounds, self.keys.bounds, self.queries.longest, self.keys.longest)
-        return varlen_attn(q, k, v, *spans, scale=scale, window_size=(-1, 0 if self.causal else -1))
+        flash = torch.ops.aten._flash_attention_forward
+        return flash(q, k, v, *spans, rate, self.causal, False, scale=scale)[0]
 
 
 def _has_flash_kernel(query: Tensor) -> bool:

@@ -76,14 +76,22 @@ def padded_outputs(model: Any, batch: Batch, device: torch.device) -> Outputs:
     return _outputs(batch, logits, _unpad(memory, batch.sources), states)
 
 
-def packed_outputs(blocks: Blocks, batch: Batch, device: torch.device) -> Outputs:
-    sources, targets = Spans(batch.sources.lengths, device), Spans(batch.targets.lengths, device)
-    ids = (to_device(side.ids, device) for side in (batch.sources, batch.decoder_inputs()))
-    source_states, target_states = blocks.embed(*ids)
+def packed_states(
+    blocks: Blocks, source_ids: Tensor, decoder_ids: Tensor, sources: Spans, targets: Spans
+) -> tuple[Tensor, Tensor]:
+    """The encoder's and the decoder's last states."""
+    source_states, target_states = blocks.embed(source_ids, decoder_ids)
     memory = blocks.encode(source_states, sources.positions, within_pairs(sources, sources))
     own, cross = within_pairs(targets, targets, causal=True), within_pairs(targets, sources)
-    states = blocks.decode(target_states, targets.positions, own, memory, cross)
-    return _outputs(batch, blocks.logits(states), memory.squeeze(0), states)
+    return memory.squeeze(0), blocks.decode(target_states, targets.positions, own, memory, cross)
+
+
+def packed_outputs(blocks: Blocks, batch: Batch, device: torch.device) -> Outputs:
+    sources, targets = Spans(batch.sources.lengths, device), Spans(batch.targets.lengths, device)
+    source_ids = to_device(batch.sources.ids, device)
+    decoder_ids = to_device(batch.decoder_inputs().ids, device)
+    memory, states = packed_states(blocks, source_ids, decoder_ids, sources, targets)
+    return _outputs(batch, blocks.logits(states), memory, states)
 
 
 def packed_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:

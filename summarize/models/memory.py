@@ -42,6 +42,11 @@ def recompute_activations(model: Any) -> None:
         raise UserError(f"{error} Leave out --gradient-checkpointing.") from error
 
 
+def recomputes_activations(model: Any) -> bool:
+    renamed = hasattr(model, "is_activation_checkpointing")
+    return model.is_activation_checkpointing if renamed else model.is_gradient_checkpointing
+
+
 def is_out_of_memory(error: RuntimeError) -> bool:
     """Only CUDA's allocator has a class for it. Its libraries, MPS and the CPU have wordings."""
     wordings = ("out of memory", "can't allocate memory", "_ALLOC_FAILED")

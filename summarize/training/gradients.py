@@ -69,6 +69,7 @@ class Gradients:
                     raise
             # Outside the handler, whose traceback holds the failed pass's tensors.
             self.optimizer.zero()
+            self.parallel.objective._release()
             gc.collect()
             release_memory(self.parallel.machine.device)
             self.max_tokens = max(int(batch.tokens.sum()) for batch in shared) // 2

@@ -75,6 +75,8 @@ class Job:
                     fit(self._gradients, store, record, self._between, self._step)
             except NotFinite as fault:
                 raise UserError(self._name_rows(fault)) from None
+            finally:
+                self._parallel.objective._release()
             self._processes.on_main(lambda: self._mark("evaluating"))
         del self._gradients, self._average, self._checkpoints  # Decoding can use their memory.
 

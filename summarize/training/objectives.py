@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from summarize.machine import Machine
 from summarize.models.blocks import Blocks
 from summarize.models.dropout import use_quick_dropout
 from summarize.models.forward import Outputs, checked_blocks, packed_outputs, padded_outputs
+from summarize.training.graphs import Graphs
 
 
 class Objective(nn.Module, ABC):
@@ -38,6 +40,9 @@ class Objective(nn.Module, ABC):
         self._blocks = blocks if all(machine.processes.gather(blocks is not None)) else None
         if self._blocks and machine.device.type == "cpu":
             use_quick_dropout(self.model)
+
+    def _release(self) -> None:
+        """Give up the memory that is kept for speed alone."""
 
     @property
     def _padded(self) -> bool:
@@ -79,15 +84,32 @@ class CrossEntropy(Objective):
     def __init__(self, model: Any, smoothing: float = 0.0) -> None:
         super().__init__(model)
         self._smoothing = smoothing
+        self._graphs: Graphs | None = None
+
+    def _place(self, machine: Machine) -> None:
+        super()._place(machine)
+        if self._blocks:
+            loss = partial(_cross_entropy, smoothing=self._smoothing)
+            self._graphs = Graphs.where_useful(self._blocks, machine, loss)
+
+    def _release(self) -> None:
+        if self._graphs:
+            self._graphs.release()
 
     def counts(self, batch: Batch) -> dict[str, int]:
         return {"cross_entropy": batch.target_tokens}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        return {"cross_entropy": summed_cross_entropy(self.outputs(batch), self._smoothing)}
+        if not (self._graphs and self.training) or (total := self._graphs(batch)) is None:
+            total = summed_cross_entropy(self.outputs(batch), self._smoothing)
+        return {"cross_entropy": total}
 
 
 def summed_cross_entropy(outputs: Outputs, smoothing: float = 0.0) -> Tensor:
+    return _cross_entropy(outputs.logits, outputs.labels, smoothing)
+
+
+def _cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     return nn.functional.cross_entropy(
-        outputs.logits.float(), outputs.labels, reduction="sum", label_smoothing=smoothing
+        logits.float(), labels, reduction="sum", label_smoothing=smoothing
     )

@@ -253,3 +253,11 @@ def test_the_published_workbooks_read_with_no_flags(variable, count):
     if variable not in os.environ:
         pytest.skip(f"{variable} names no folder of real data")
     assert len(read(next(Path(os.environ[variable]).glob("*.xlsx")))) == count
+
+
+@pytest.mark.parametrize("edge", ["|", ""])
+def test_a_markdown_tables_rule_is_no_pair(edge, capsys):
+    lines = (" chq | faq ", ":---|---", " a b | c ", "---|-")
+    file = saved("a.csv", "".join(f"{edge}{line}{edge}\n" for line in lines))
+    assert read(file) == [("a b", "c"), ("---", "-")]
+    assert "line 2 is a Markdown table's rule" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Rows of cells, as in CSV and workbooks: finding the header, and naming the cells under it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile, islice
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from summarize.messages import log
 
 Cells = tuple[int, Sequence[Any]]
 _ROWS_SEARCHED = 100
+_RULE = re.compile(r"\s*:?-+:?\s*")
 
 
 class Header(NamedTuple):
@@ -68,6 +70,10 @@ def as_table(
         may_trail = bool(columns) and columns[-1][1] in (names or header.names)
         previous = header.number
         for number, cells in dropwhile(lambda row: row[0] <= header.number, read()):
+            if separator == "|" and number == header.number + 1 and _is_rule(cells, columns):
+                log.info(f"{label}: {unit} {number} is a Markdown table's rule, and is not read.")
+                previous = number
+                continue
             if len(columns) == 1:
                 # In a single column a blank is a text, and dropping it would shift all after it.
                 if all(map(is_blank, cells)) and not (separator and cells == [""]):
@@ -92,6 +98,10 @@ def as_table(
         return ((number, {columns[0][1]: ""}) for number in range(after + 1, before))
 
     return Table(label, unit, [name for _, name in columns], rows)
+
+
+def _is_rule(cells: Sequence[str], columns: Sequence[tuple[int, str]]) -> bool:
+    return all(at < len(cells) and _RULE.fullmatch(cells[at]) for at, _ in columns)
 
 
 def _stripped(cell: Any) -> Any:

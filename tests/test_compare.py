@@ -126,3 +126,13 @@ def test_given_references_replace_a_files_own(cli):
     assert "name only their files" in cli("compare", "a", "a", "--references", "r.txt")[2]
     found = figures(cli, *["a/predictions.jsonl"] * 2, "--references", "r.txt")
     assert found["systems"][0]["rougeL"]["f1"] > by_pair("a").mean()
+
+
+def test_two_runs_evaluated_under_one_link_are_told_apart(cli, train):
+    for name in ("first run", "second"):
+        Path("latest").symlink_to(train(out=name))
+        cli("evaluate", "--model", "latest", "--out", f"of {name}")
+        Path("latest").unlink()
+    assert figures(cli, "of first run", "of second")["settings"] == {
+        "model": ["first run", "second"]
+    }

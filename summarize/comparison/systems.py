@@ -86,9 +86,7 @@ def _saved(name: str, split: str) -> Entry | None:
         raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
     details = saved.details
     settings = (
-        _settings(run)
-        if run
-        else {"model": details["model"], "rerank": False} | details["decoding"]
+        _settings(run) if run else {"model": saved.model, "rerank": False} | details["decoding"]
     )
     references = Texts(name, saved.references, {"chq": saved.column("chq")})
     warnings = list(map(without_characters, details["warnings"]))

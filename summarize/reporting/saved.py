@@ -1,6 +1,7 @@
 """Reading a run or an evaluation back, whichever release wrote it."""
 
 import json
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +47,12 @@ class SavedEvaluation:
     @cached_property
     def details(self) -> dict[str, Any]:
         return read_versioned(self.folder / "evaluation.json", report.FORMAT_VERSION)
+
+    @property
+    def model(self) -> str:
+        """As its command names it. The name that was typed may be a link, such as runs/latest."""
+        words = shlex.split(self.details.get("command") or "")
+        return words[3] if words[2:3] == ["--model"] else self.details["model"]
 
     @cached_property
     def systems(self) -> dict[str, dict[str, Any]]:

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import summarize
+from scripts.benchmarks.workloads import random_model
 from summarize.batching.synthetic import WORDS, rule_pairs
 from summarize.config import Inference
 from summarize.decoding.engine import load_engine
@@ -74,7 +75,7 @@ def test_our_search_finds_what_generate_and_a_cpu_find(train, family, beams):
 
 @pytest.mark.parametrize("layout", ["ddp", "fsdp"])
 def test_a_launched_run_has_the_losses_of_a_lone_one(train, tiny, data, tmp_path, layout):
-    given = EXACT | {"epochs": 4, "save_every": 2, "average_last": 0.5}
+    given = EXACT | {"epochs": 4, "save_every": 2, "average_last": 0.5, "max_tokens": 30}
     launcher = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "gpu"]
     arguments = flags(QUICK | given | {"model": tiny["bart"], "data": data, "out": "launched"})
     command = [sys.executable, *launcher, "-m", "summarize", "train", *arguments]
@@ -109,3 +110,15 @@ def test_a_run_that_really_runs_out_of_memory_goes_on(train, cuda, tmp_path, cap
         run = train(**given)
     assert "Out of memory at step 1" in capsys.readouterr().err
     assert steps(run, "loss") == pytest.approx(steps(train(out="whole", **given), "loss"), rel=1e-2)
+
+
+@pytest.mark.parametrize("name", ["random-bart-base", "random-bart-large", "random-flan-t5-base"])
+def test_the_default_max_tokens_fits_the_card(train, tmp_path, capsys, name):
+    """In float32, which takes most. The short pairs fill the passes that graphs keep memory for."""
+    lengths = [(1000, 100)] * 40 + [(90, 16)] * 40
+    pairs = [(f"w{i} " * source, f"w{i} " * target) for i, (source, target) in enumerate(lengths)]
+    file, model = write_pairs(tmp_path / "p.jsonl", pairs), random_model(name, tmp_path / "model")
+    given = {"batch_size": 80, "epochs": 3, "validate_every": 3, "max_target_length": 104}
+    run = train(model=model, data=file, val_data=file, device="cuda", precision="fp32", **given)
+    assert len(steps(run, "loss")) == 3
+    assert "of memory" not in capsys.readouterr().err

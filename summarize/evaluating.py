@@ -26,7 +26,7 @@ class Request:
 
     model: str
     data: str | None = None
-    split: str = "test"
+    split: str | None = None
     max_test_samples: int | None = None
     reading: Reading = field(default_factory=Reading)
     asked: Inference = field(default_factory=Inference)

@@ -7,7 +7,7 @@ from pathlib import Path
 from summarize import runs
 from summarize.audit import leakage
 from summarize.config import Config, Reading
-from summarize.data.layout import Layout, find
+from summarize.data.layout import Layout, find, lasting_name
 from summarize.data.overlap import Fingerprints
 from summarize.data.pairs import Pairs, digest
 from summarize.data.reader import Reader
@@ -28,14 +28,15 @@ class Task:
 def load_task(
     model: str,
     data: str | None,
-    split: str,
+    asked_split: str | None,
     limit: int | None,
     reading: Reading,
     group_by: Sequence[str] | None,
 ) -> Task:
     run = Path(model).expanduser()
     config = runs.read_config(run) if runs.is_run(run) else None
-    layout, name = None, split
+    layout, split = None, asked_split or "test"
+    name = split
     if data is None:
         pairs, reader = _own_split(run, config, split, reading, group_by)
         warnings = reader.warnings + (_warn_if_changed(run, split, pairs) if limit is None else [])
@@ -44,7 +45,7 @@ def load_task(
         pairs, warnings = reader.pairs(layout.split(split), scored=True), reader.warnings
         if layout.is_whole:
             name = "evaluated"
-            if split != "test":
+            if asked_split:
                 log.warning(f"{layout.name} is one file, so all of it is used, and --split is not.")
     pairs = first(pairs, limit, "test")
     reader.labels.check({name: pairs})
@@ -54,6 +55,11 @@ def load_task(
     if trained_on:
         learnt = learnt or Learnt.of(trained_on.train, trained_on.val)
         _, seen = leakage(name, Fingerprints(pairs), "train", Fingerprints(trained_on.train))
+        if seen and name == "evaluated" and config and lasting_name(data or "") == config.data:
+            seen.append(
+                "This is the file that the run was trained on. To score only the pairs that it "
+                "held out, leave out --data."
+            )
         for warning in seen:
             log.warning(warning)
         warnings += seen

@@ -91,7 +91,8 @@ def test_a_setting_that_one_evaluation_leaves_out_still_differs(cli, train):
         "rerank": [True, False],
         "precision": ["bf16", None],
     }
-    assert set(figures(cli, run, "b")["settings"]) == {"model", "rerank"}
+    found = figures(cli, run, "b")["settings"]
+    assert (set(found), found["model"][1]) == ({"model", "rerank"}, f"as trained in {run}")
 
 
 @pytest.mark.parametrize("kept", [["ticket"], ["Message"], ["Subject"], ["Message", "Subject"]])
@@ -133,6 +134,7 @@ def test_two_runs_evaluated_under_one_link_are_told_apart(cli, train):
         Path("latest").symlink_to(train(out=name))
         cli("evaluate", "--model", "latest", "--out", f"of {name}")
         Path("latest").unlink()
+    assert "latest" not in Path("of first run/report.md").read_text()
     assert figures(cli, "of first run", "of second")["settings"] == {
         "model": ["first run", "second"]
     }

@@ -33,5 +33,6 @@ def _side(name: str, facts: Mapping[str, Any]) -> list[str]:
     tokens = facts["tokens"]
     numbers = (tokens["median"], tokens["p95"], tokens["max"], facts["limit"], facts["cut"])
     lost = " ".join(list(facts["unknown"])[:_CHARACTERS_NAMED])
+    lost += " …" if len(facts["unknown"]) > _CHARACTERS_NAMED else ""
     unknown = f"{facts['rows_with_unknown']:,}" + (f" ({lost})" if lost else "")
     return [name, *(f"{number:,}" for number in numbers), unknown]

@@ -74,7 +74,7 @@ def evaluate(flags: Flags) -> None:
     request = Request(
         flags["model"],
         flags.get("data"),
-        flags["split"],
+        flags.get("split"),
         flags.get("max_test_samples"),
         _settings(config.Reading, flags),
         _settings(config.Inference, flags),
@@ -170,7 +170,9 @@ def inspect(flags: Flags) -> None:
     from summarize.data.reader import Reader
 
     settings = _settings(config.Config, flags)
-    splits = inspection.read_all(settings, reader := Reader(settings))
+    run = Path(settings.model).expanduser()
+    reader = Reader(settings, runs.read_config(run) if runs.is_run(run) else None)
+    splits = inspection.read_all(settings, reader)
     if "pairs" in flags:
         sys.stdout.writelines(json_line(r) for pairs in splits.values() for r in records(pairs))
         return

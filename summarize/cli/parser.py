@@ -108,7 +108,6 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     evaluate.add_argument(
         "--split",
         choices=["train", "val", "test"],
-        default="test",
         help="Of a folder (default: test)",
     )
     evaluate.add_argument(

@@ -70,7 +70,16 @@ def _settings(run: SavedRun) -> dict[str, Any]:
     return found | {name: value for name, value in more.items() if value}
 
 
-def _saved(name: str, split: str) -> Entry | None:
+def _model(saved: SavedEvaluation, names: Sequence[str]) -> str:
+    """A run's own setting is the model that it began with, so its result must read otherwise."""
+    path = Path(saved.model).resolve()
+    own = (
+        name for name in names if runs.is_run(path) and Path(name).expanduser().resolve() == path
+    )
+    return next((f"as trained in {name}" for name in own), saved.model)
+
+
+def _saved(name: str, split: str, names: Sequence[str]) -> Entry | None:
     path = Path(name).expanduser()
     run: SavedRun | None
     if runs.is_run(path):
@@ -86,7 +95,9 @@ def _saved(name: str, split: str) -> Entry | None:
         raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
     details = saved.details
     settings = (
-        _settings(run) if run else {"model": saved.model, "rerank": False} | details["decoding"]
+        _settings(run)
+        if run
+        else {"model": _model(saved, names), "rerank": False} | details["decoding"]
     )
     references = Texts(name, saved.references, {"chq": saved.column("chq")})
     warnings = list(map(without_characters, details["warnings"]))
@@ -113,7 +124,7 @@ def load(
     names = [one for name in given for one in _folders(name)]
     if len(names) < 2:
         raise UserError("There is only one system. Name at least two, or a folder of seeds.")
-    saved = {name: _saved(name, split) for name in names}
+    saved = {name: _saved(name, split, names) for name in names}
     files = {n: read_predictions(n, prediction_field, reading) for n, e in saved.items() if not e}
     own = {
         name: read_references([name], reading)

@@ -111,3 +111,5 @@ def run_prediction(request: Request) -> None:
                         advance(done, "")
                     chunk = next(chunks)
     stream.warn()
+    if given and request.out:
+        log.info(f"Wrote the summaries of {given.count:,} text(s) to {request.out}.")

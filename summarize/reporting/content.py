@@ -58,7 +58,7 @@ class Content:
         if run and run.from_python:
             label += f", without the {' and '.join(run.from_python)} given in Python"
         found = {
-            "Model": details["model"],
+            "Model": self.saved.model,
             "Signature": self.saved.scores["signature"],
             label: run.command if run else details.get("command"),
             "Decoding": describe(details["decoding"]),

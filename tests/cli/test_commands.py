@@ -222,3 +222,15 @@ def test_a_run_knows_its_field_names_and_notices_changed_data(cli, train):
     Path("d/test.jsonl").write_text('{"text": "drug2", "gist": "drug2"}\n')
     assert "differ from the 1 that the run used" in cli("evaluate", "--model", run)[2]
     assert "is a run" in cli("evaluate", "--model", run, "--out", run)[2]
+
+
+def test_the_file_that_a_run_was_split_from_is_not_taken_for_its_test_split(cli, train):
+    rows = [json.dumps({"Long": pair.chq, "Short": pair.faq}) for pair in rule_pairs(40, 0)]
+    Path("all.jsonl").write_text("\n".join(rows))
+    run = train(data="all.jsonl", source_field="Long", target_field="Short", epochs=1)
+    given = ("--model", run, "--data", "all.jsonl")
+    _, _, err = cli("evaluate", *given, "--out", "e")
+    assert "leave out --data" in err
+    assert "--split" not in err + read_json(Path("e/evaluation.json"))["command"]
+    assert "all of it is used" in cli("evaluate", *given, "--split", "test")[2]
+    assert json.loads(cli("inspect", *given, "--json")[1])["splits"]["all"]["pairs"] == 40

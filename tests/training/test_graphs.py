@@ -75,3 +75,14 @@ def test_graphs_give_way_when_memory_runs_out(monkeypatch, capsys):
         assert_same_loss_and_gradient(objective, reference, batch_of(reference, [(9, 3), (4, 5)]))
     assert capsys.readouterr().err.count("CUDA graphs are off (out of memory)") == 1
     assert not objective._graphs._gradients
+
+
+def test_passes_that_share_their_gradients_memory_still_add_up(monkeypatch):
+    monkeypatch.setattr(attention, "PairByPair", attention.AllPairsAtOnce)
+    ordinary, graphed = placed(build("bart")), with_graphs(build("bart"))
+    for objective in (ordinary, graphed):
+        for lengths in ([(9, 3), (4, 5)], [(20, 7)]):
+            (objective(batch_of(objective.model, lengths))["cross_entropy"] / 3).backward()
+    assert graphed._graphs._slots
+    for ours, theirs in zip(graphed.parameters(), ordinary.parameters(), strict=True):
+        assert torch.allclose(ours.grad, theirs.grad, atol=1e-5)

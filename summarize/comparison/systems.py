@@ -73,9 +73,7 @@ def _settings(run: SavedRun) -> dict[str, Any]:
 def _model(saved: SavedEvaluation, names: Sequence[str]) -> str:
     """A run's own setting is the model that it began with, so its result must read otherwise."""
     path = Path(saved.model).resolve()
-    own = (
-        name for name in names if runs.is_run(path) and Path(name).expanduser().resolve() == path
-    )
+    own = (name for name in names if Path(name).expanduser().resolve() == path)
     return next((f"as trained in {name}" for name in own), saved.model)
 
 

@@ -45,6 +45,15 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def fine_tuned(name: str, data: str, run: Path) -> str:
+    """Resuming finishes an interrupted run, and refuses one that was trained on other data."""
+    try:
+        summarize.train(data=data, model=name, recipe="plain", out=run, no_test=True, resume=True)
+    except summarize.UserError as error:
+        raise SystemExit(f"{error}\nIn the benchmark, --runs takes the place of --out.") from None
+    return str(run / "model")
+
+
 def tables(
     args: argparse.Namespace, name: str, texts: str, scratch: Path
 ) -> Iterator[tuple[str, str]]:
@@ -71,9 +80,7 @@ def tables(
         if length:
             model = workloads.with_fixed_length(model, length, scratch / "fixed")
         else:
-            if not (run := args.runs / Path(name).name).exists():
-                summarize.train(data=args.data, model=name, recipe="plain", out=run, no_test=True)
-            model = str(run / "model")
+            model = fine_tuned(name, args.data, args.runs / Path(name).name)
         workload = workloads.load(model, test, args.device, scored=not length)
         title = f"Decoding {name}, {label}, {len(test):,} sources, {workloads.BEAMS} beams"
         yield title, decoding.compare(workload, rounds, scratch)

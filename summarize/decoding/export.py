@@ -36,7 +36,7 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
         )
     if quantization == "int8" and families.is_t5(model.config):
         log.warning(
-            "int8 can cost a T5 model several ROUGE points. Evaluate the export "
+            "int8 can cost a T5 model two ROUGE points or more. Evaluate the export "
             "before using it, or export in float32."
         )
     facts = {

@@ -18,13 +18,13 @@ import torch
 from summarize.batching.batch import Batch
 from summarize.batching.order import Order
 from summarize.config import Hardware
-from summarize.machine import Machine, find_machine
+from summarize.data.tokens.ragged import Ragged
 from summarize.models import families
 from summarize.models.loading import start_id
 from summarize.models.memory import recompute_activations
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
-from summarize.processes import join
-from summarize.tokens.ragged import Ragged
+from summarize.runtime.machine import Machine, find_machine
+from summarize.runtime.processes import join
 from summarize.training.gradients import Gradients
 from summarize.training.objectives import CrossEntropy
 from summarize.training.parallel import Parallel

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from summarize.data.pairs import Pair
     from summarize.data.splits import load_dataset
     from summarize.decoding.summarizer import Summarizer
-    from summarize.errors import UserError
     from summarize.evaluation.rouge import score
-    from summarize.pipeline import train
+    from summarize.runtime.errors import UserError
     from summarize.training.objectives import Objective
+    from summarize.workflows.train import train
 
 __version__ = "0.1.0"
 
@@ -40,11 +40,11 @@ _HOMES = {
     "PairBatches": "batching.pairs",
     "Summarizer": "decoding.summarizer",
     "TensorBatches": "batching.tensors",
-    "UserError": "errors",
+    "UserError": "runtime.errors",
     "load_dataset": "data.splits",
     "random_token_batches": "batching.synthetic",
     "score": "evaluation.rouge",
-    "train": "pipeline",
+    "train": "workflows.train",
 }
 
 

@@ -13,9 +13,9 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic.fields import FieldInfo
 
-from summarize import charsets
-from summarize.errors import UserError, suggestion
-from summarize.messages import log
+from summarize.runtime import charsets
+from summarize.runtime.errors import UserError, suggestion
+from summarize.runtime.logging import log
 
 Count = Annotated[int, Field(gt=0)]
 CountOrZero = Annotated[int, Field(ge=0)]

@@ -10,11 +10,11 @@ from filelock import FileLock, SoftFileLock, Timeout
 
 from summarize import runs
 from summarize.config import Config
-from summarize.errors import UserError
 from summarize.evaluation import report
-from summarize.files import json_line, make_folder, write_json, write_text
-from summarize.messages import log
 from summarize.reporting import files
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import json_line, make_folder, write_json, write_text
+from summarize.runtime.logging import log
 
 _LOCK = ".lock"
 _EVENTS = "tensorboard"

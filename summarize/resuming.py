@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from summarize import runs
 from summarize.config import Config, Reporting, flag, parse
-from summarize.errors import UserError
-from summarize.messages import log
-from summarize.processes import Processes, device_type, launcher_says
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+from summarize.runtime.processes import Processes, device_type, launcher_says
 
 # These change the gradient by rounding and by dropout's draws at most. Where the pairs are and how
 # they are stored does not matter either, since the pairs themselves are compared.

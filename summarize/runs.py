@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from summarize.config import Config, read_settings
-from summarize.errors import UserError
-from summarize.files import make_folder, read_versioned, sync, write_json, writing
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import make_folder, read_versioned, sync, write_json, writing
 
 FORMAT_VERSION = 1
 SEEDS = "seeds.json"

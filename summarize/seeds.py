@@ -8,10 +8,10 @@ from typing import Any
 from summarize import runs
 from summarize.config import Config
 from summarize.destination import check_flags, latest_folder, new_latest_folder
-from summarize.errors import UserError
 from summarize.evaluation.report import aligned
 from summarize.evaluation.rouge import METRICS, NAMES
-from summarize.files import make_folder, read_versioned, write_json, write_text
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import make_folder, read_versioned, write_json, write_text
 
 FORMAT_VERSION = 1
 

@@ -10,18 +10,18 @@ from summarize.data.splits import Splits
 from summarize.decoding.pretrained import decode_pretrained
 from summarize.decoding.summarizer import decode
 from summarize.destination import Destination, clear
-from summarize.errors import UserError
 from summarize.evaluation import report
 from summarize.evaluation.baselines import Learnt, baselines
 from summarize.evaluation.cutting import Cut
 from summarize.evaluation.result import Evaluation
-from summarize.files import write_text
 from summarize.from_python import FromPython
-from summarize.messages import log
 from summarize.models.memory import is_out_of_memory
-from summarize.processes import Processes
 from summarize.reporting.writing import write_report
-from summarize.signals import Interrupted, Stop
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import write_text
+from summarize.runtime.logging import log
+from summarize.runtime.processes import Processes
+from summarize.runtime.signals import Interrupted, Stop
 from summarize.training.checkpoints import check_space
 from summarize.training.job import Job
 from summarize.training.setup import provenance, set_up

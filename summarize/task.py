@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from summarize import runs
-from summarize.audit import leakage
 from summarize.config import Config, Reading
+from summarize.data.audit import leakage
 from summarize.data.layout import Layout, find, lasting_name
 from summarize.data.overlap import Fingerprints
 from summarize.data.pairs import Pairs, digest
 from summarize.data.reader import Reader
 from summarize.data.splits import SETTINGS, Corpus, Splits, first
-from summarize.errors import UserError
 from summarize.evaluation.baselines import Learnt
-from summarize.messages import log, quietly
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log, quietly
 
 
 @dataclass(frozen=True)

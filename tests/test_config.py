@@ -6,7 +6,7 @@ import pytest
 import summarize
 from summarize import config
 from summarize.config import Config, load_config
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 from tests.support import ROOT
 
 

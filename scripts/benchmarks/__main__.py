@@ -10,7 +10,7 @@ import transformers
 
 import summarize
 from scripts.benchmarks import decoding, loader, scoring, training, workloads
-from summarize.machine import Machine
+from summarize.runtime.machine import Machine
 
 _PRETRAINED = ["facebook/bart-base", "google/flan-t5-small"]
 _RANDOM = ["random-bart-base", "random-bart-large", "random-flan-t5-base"]

@@ -13,10 +13,10 @@ import summarize
 from scripts.benchmarks.turns import Clock, take_turns
 from scripts.benchmarks.workloads import Workload
 from summarize.config import Inference
-from summarize.decoding.export import export
+from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.summarizer import open_engine, search_all
-from summarize.processes import Processes
-from summarize.tokens.ragged import Ragged
+from summarize.runtime.processes import Processes
+from summarize.workflows.export import export
 
 Decoder = Callable[[Ragged], list[list[int]]]
 

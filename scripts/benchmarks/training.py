@@ -13,11 +13,11 @@ import transformers
 from scripts.benchmarks.turns import Clock, now, take_turns
 from scripts.benchmarks.workloads import Workload
 from summarize.batching.order import Order
-from summarize.machine import Machine
+from summarize.models.fast.graphs import SWITCH
 from summarize.models.loading import open_model
 from summarize.models.memory import default_max_tokens
+from summarize.runtime.machine import Machine
 from summarize.training.gradients import Gradients
-from summarize.training.graphs import SWITCH
 from summarize.training.loop import fit
 from summarize.training.objectives import CrossEntropy
 from summarize.training.parallel import Parallel

@@ -13,8 +13,8 @@ from scripts.experiments.catalogue import OUTSIDE, PLAIN, Experiment
 from summarize import Pair, load_dataset, runs
 from summarize.config import Inference, Reading, parse
 from summarize.data.splits import SETTINGS
-from summarize.evaluating import Request, run_evaluation
-from summarize.pipeline import train
+from summarize.workflows.evaluate import Request, run_evaluation
+from summarize.workflows.train import train
 
 _SPLIT_SEED = 0
 _MEDIQA_FIELDS = Reading(source_field="NLM Question", target_field="Summary")

@@ -19,7 +19,7 @@ from summarize import UserError
 from summarize.config import Reading
 from summarize.data import fields
 from summarize.data.columns import read_column
-from summarize.messages import quietly
+from summarize.runtime.logging import quietly
 from tests.data.writers import WRITERS, delimited, read, with_parts, workbook
 
 PAIRS = [('a, "b"\nc', "é’s µg?"), ("NA", "2"), ("_x000D_ 😀", "third")]

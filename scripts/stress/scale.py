@@ -12,7 +12,7 @@ from pathlib import Path
 
 import summarize
 from scripts.stress.measure import measure
-from summarize.files import json_line, write_lines
+from summarize.runtime.files import json_line, write_lines
 
 MB = 10**6
 # Words in a source and in a summary: about those of MeQSum, and of CNN/DailyMail.

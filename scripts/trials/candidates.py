@@ -9,10 +9,10 @@ import torch
 
 from summarize import Pair
 from summarize.config import Inference
+from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.engine import load_engine
 from summarize.evaluation.rouge import METRICS, score_pairs
-from summarize.processes import Processes
-from summarize.tokens.ragged import Ragged
+from summarize.runtime.processes import Processes
 
 _SOURCES_AT_ONCE = 64
 

@@ -15,7 +15,7 @@ from summarize.config import Inference
 from summarize.decoding.engine import TorchEngine, load_engine
 from summarize.decoding.reranking import Reranker
 from summarize.decoding.summarizer import predict
-from summarize.processes import Processes
+from summarize.runtime.processes import Processes
 
 PLAIN, LONG = "plain", "long"
 _STEADIED = {"label_smoothing": 0.1, "average_last": 0.7}

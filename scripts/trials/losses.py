@@ -10,9 +10,9 @@ from torch.nn.functional import cross_entropy, nll_loss
 
 from summarize import Objective
 from summarize.batching.batch import Batch
-from summarize.models.attention import Spans, to_device, within_pairs
+from summarize.data.tokens.ragged import Ragged, positions
+from summarize.models.fast.attention import Spans, to_device, within_pairs
 from summarize.models.forward import pair_of_each_token
-from summarize.tokens.ragged import Ragged, positions
 from summarize.training.objectives import summed_cross_entropy
 
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from summarize.data.pairs import Pair
-from summarize.tokens.codec import Codec
-from summarize.tokens.ragged import Ints, Ragged
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ints, Ragged
 
 IGNORED = -100
 

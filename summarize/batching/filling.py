@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from summarize.batching.batch import Batch
-from summarize.tokens.ragged import Ragged
+from summarize.data.tokens.ragged import Ragged
 
 _PAIRS_STEP = 8
 # Below these sizes a GPU takes no less time, and each further shape costs a recording.

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from summarize.tokens.ragged import Ints
+from summarize.data.tokens.ragged import Ints
 
 B = TypeVar("B")
 

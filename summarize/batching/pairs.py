@@ -8,10 +8,10 @@ import torch
 from summarize.batching.batch import Padded, tokenize
 from summarize.batching.order import Batches, Order, require_integer
 from summarize.data.pairs import Pair
-from summarize.messages import log
-from summarize.tokens.codec import Codec
-from summarize.tokens.ragged import Ints
-from summarize.tokens.vocabulary import TransformersVocabulary
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ints
+from summarize.data.tokens.vocabulary import TransformersVocabulary
+from summarize.runtime.logging import log
 
 
 class PairBatches(Batches[Padded]):

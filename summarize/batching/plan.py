@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from summarize.batching.batch import Batch
-from summarize.tokens.ragged import Ints
+from summarize.data.tokens.ragged import Ints
 
 # Even in a packed pass, attention pads on a GPU. This bounds that padding, against `max_tokens`.
 _ATTENTION_PADDING = 4

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from summarize.batching.order import Batches, Order
-from summarize.tokens.ragged import Ints
+from summarize.data.tokens.ragged import Ints
 
 
 class TensorBatches(Batches[tuple[Any, ...]]):

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from summarize.cli.parser import parse_arguments
-from summarize.errors import UserError
-from summarize.messages import printable
-from summarize.signals import Interrupted
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import printable
+from summarize.runtime.signals import Interrupted
 
 _SECONDS_FOR_THE_FIRST_PROCESS = 15
 

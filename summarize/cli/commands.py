@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from summarize import config, runs
-from summarize.errors import UserError
-from summarize.files import json_line
-from summarize.messages import log, printable
 from summarize.reporting.files import FILES, PAGE
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import json_line
+from summarize.runtime.logging import log, printable
 
 if TYPE_CHECKING:
     from summarize.evaluation.result import Evaluation
@@ -53,7 +53,7 @@ def train(flags: Flags) -> None:
     given = config.given_settings(flags, file)
     several = config.load_config(given).seeds  # Checked before the slower imports.
     from summarize import seeds
-    from summarize.pipeline import run_seeds, run_training
+    from summarize.workflows.train import run_seeds, run_training
 
     if several:
         folder = run_seeds(given)
@@ -69,7 +69,7 @@ def train(flags: Flags) -> None:
 
 
 def evaluate(flags: Flags) -> None:
-    from summarize.evaluating import Request, run_evaluation
+    from summarize.workflows.evaluate import Request, run_evaluation
 
     request = Request(
         flags["model"],
@@ -86,7 +86,7 @@ def evaluate(flags: Flags) -> None:
 
 
 def predict(flags: Flags) -> None:
-    from summarize.prediction.streaming import Request, run_prediction
+    from summarize.workflows.predict import Request, run_prediction
 
     request = Request(
         flags["model"],
@@ -136,10 +136,11 @@ def report(flags: Flags) -> None:
 
 
 def compare(flags: Flags) -> None:
-    from summarize.comparison import systems, view
-    from summarize.comparison.result import Comparison
+    from summarize.evaluation.comparison import Comparison
+    from summarize.reporting import comparison as view
     from summarize.reporting.saved import is_evaluation
     from summarize.reporting.tables import plain
+    from summarize.workflows import compare as systems
 
     if (out := _path(flags, "out")) is not None:
         if is_evaluation(out):
@@ -164,10 +165,10 @@ def compare(flags: Flags) -> None:
 
 
 def inspect(flags: Flags) -> None:
-    from summarize import inspection
     from summarize.cli.audit_view import show
     from summarize.data.pairs import records
     from summarize.data.reader import Reader
+    from summarize.workflows import inspect as inspection
 
     settings = _settings(config.Config, flags)
     run = Path(settings.model).expanduser()
@@ -182,7 +183,7 @@ def inspect(flags: Flags) -> None:
 
 def prepare(flags: Flags) -> None:
     from summarize.data import meqsum
-    from summarize.data.prepare import prepare
+    from summarize.data.preparing import prepare
 
     out, overwrite = Path(flags["out"]).expanduser(), "overwrite" in flags
     of_a_file = {"split_by", *config.Reading.model_fields}
@@ -199,7 +200,7 @@ def prepare(flags: Flags) -> None:
 
 
 def negatives(flags: Flags) -> None:
-    from summarize.data.prepare import prepare_negatives
+    from summarize.data.preparing import prepare_negatives
 
     out = Path(flags["out"]).expanduser()
     for name, count in prepare_negatives(_settings(config.Config, flags), out).items():
@@ -207,7 +208,7 @@ def negatives(flags: Flags) -> None:
 
 
 def export(flags: Flags) -> None:
-    from summarize.decoding.export import export
+    from summarize.workflows.export import export
 
     out = Path(flags["out"]).expanduser()
     export(flags["model"], out, flags["quantization"], "overwrite" in flags)
@@ -216,7 +217,7 @@ def export(flags: Flags) -> None:
 
 def smoke(flags: Flags) -> int:
     asked = _settings(config.Hardware, flags)
-    from summarize.smoke import run_checks
+    from summarize.workflows.smoke import run_checks
 
     failed = False
     for check in run_checks(asked):

@@ -6,7 +6,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 import summarize
 from summarize import config
-from summarize.errors import UserError, suggestion
+from summarize.runtime.errors import UserError, suggestion
 
 _MODEL = "A run, a model folder, an export or a Hub name"
 _TEXTS = "A text a line, or a table in any format that `train` reads"

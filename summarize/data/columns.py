@@ -15,8 +15,8 @@ from summarize.data.layout import Part, find
 from summarize.data.reader import Faults, open_part
 from summarize.data.source import Source
 from summarize.data.table import Table, Unusable, text_of, texts_of
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 
 class Record(NamedTuple):

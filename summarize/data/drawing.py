@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from summarize.data.pairs import Pairs
 from summarize.data.reader import Grouped
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 _HELD_OUT = 0.1
 # Validation uses no more by default, so carving more would only waste training pairs.

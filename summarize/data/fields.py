@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from summarize.config import Reading
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 SOURCES = (
     *("source", "src", "text", "document", "doc", "article", "dialogue", "dialog", "input"),

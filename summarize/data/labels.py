@@ -6,8 +6,8 @@ from summarize.data import fields
 from summarize.data.pairs import Pairs
 from summarize.data.table import Row, Table, Unusable, value_of
 from summarize.data.values import as_text
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 
 class Labels:

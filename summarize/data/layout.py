@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from summarize.data import fields
 from summarize.data.formats import objects
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 SPLITS = ("train", "val", "test")
 WHOLE = "all"

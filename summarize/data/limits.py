@@ -1,6 +1,6 @@
 """How much input may ask of the machine. All are far above what real data needs."""
 
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 RECORD_CHARACTERS = 10_000_000
 NESTING = 100

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from summarize.data import fields
 from summarize.data.formats import open_table
-from summarize.data.prepare import check_nothing_hidden
+from summarize.data.preparing import check_nothing_hidden
 from summarize.data.source import Source
 from summarize.data.table import Unusable, text_of
-from summarize.errors import UserError
-from summarize.files import json_lines, make_folder, write_text
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import json_lines, make_folder, write_text
+from summarize.runtime.logging import log
 
 URL = (
     "https://raw.githubusercontent.com/abachaa/MeQSum/51e36cf65c12602333b6fdc3ae8ecf10430529f7/"

@@ -17,9 +17,9 @@ from summarize.data.layout import Part
 from summarize.data.pairs import Pair, Pairs
 from summarize.data.reader import open_part
 from summarize.data.table import Unusable, is_blank, text_of
-from summarize.errors import UserError
-from summarize.files import json_line, write_lines
-from summarize.messages import quietly
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import json_line, write_lines
+from summarize.runtime.logging import quietly
 
 A_PAIR = 128
 # QFCL's own tools spell it so, and read only this spelling.

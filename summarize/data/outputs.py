@@ -12,9 +12,9 @@ from summarize.data.columns import find_column
 from summarize.data.fields import Want
 from summarize.data.reader import SEVERAL_REFERENCES
 from summarize.data.values import as_text
-from summarize.errors import UserError
-from summarize.messages import log
-from summarize.spreadsheets import unguarded
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+from summarize.runtime.spreadsheets import unguarded
 
 _USUAL = {"sources": fields.source(None), "ids": fields.want("id", "", "id")}
 

@@ -21,8 +21,8 @@ from summarize.data.layout import HALVES, Part
 from summarize.data.pairs import Pair, Pairs, Store
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable, is_blank, text_of, texts_of, value_of
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 SEVERAL_REFERENCES = "rows have a list of summaries. Each is a reference, and the best counts."
 _FAULTS_NAMED = 5

@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, Self, TextIO
 
-from summarize import charsets
 from summarize.data import limits
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime import charsets
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 _CHUNK = 1 << 20
 _HELD_IN_MEMORY = 16 << 20

@@ -11,8 +11,8 @@ from summarize.data.layout import SPLITS, Layout, find
 from summarize.data.negatives import GivenNegatives, read_negatives
 from summarize.data.pairs import Pair, Pairs, digest
 from summarize.data.reader import Reader
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 SETTINGS = {"train": "data", "val": "val_data", "test": "test_data"}
 

@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from summarize.allocator import keeping_memory
 from summarize.batching.plan import fill, longest_first
 from summarize.config import Inference
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding import settings
 from summarize.decoding.limits import Ranked, beams_for
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.search import Beams, beam_search, end_ids
 from summarize.decoding.steps import Steps, stepwise_logits
-from summarize.machine import Machine, find_machine
-from summarize.messages import log
 from summarize.models import families
-from summarize.models.blocks import Blocks
+from summarize.models.fast.blocks import Blocks
 from summarize.models.forward import checked_blocks
 from summarize.models.loading import open_model, quiet_transformers
 from summarize.models.memory import (
@@ -30,9 +29,10 @@ from summarize.models.memory import (
     out_of_memory_advice,
     release_memory,
 )
-from summarize.processes import Processes
-from summarize.tokens.codec import Codec
-from summarize.tokens.ragged import Ints, Ragged
+from summarize.runtime.allocator import keeping_memory
+from summarize.runtime.logging import log
+from summarize.runtime.machine import Machine, find_machine
+from summarize.runtime.processes import Processes
 
 # Cached keys and values take far less memory than a token in a forward pass, so a search holds
 # this many for each token that `max_tokens` allows.

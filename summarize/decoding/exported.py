@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from summarize.config import Decoding, Inference
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ragged
+from summarize.data.tokens.standalone import StandaloneVocabulary
 from summarize.decoding.limits import Ranked, beams_for, check_search
-from summarize.errors import UserError
 from summarize.models.extras import import_ctranslate2
-from summarize.processes import Processes
-from summarize.tokens.codec import Codec
-from summarize.tokens.ragged import Ragged
-from summarize.tokens.standalone import StandaloneVocabulary
+from summarize.runtime.errors import UserError
+from summarize.runtime.processes import Processes
 
 _SOURCE_TOKENS_A_BATCH = 4096
 

@@ -1,7 +1,7 @@
 """What every engine shares: its result, and the settings that contradict each other."""
 
 from summarize.config import Decoding
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 # A source's candidates, best first, each as its generated ids with the end token.
 Ranked = list[list[int]]

@@ -7,8 +7,8 @@ from summarize.config import Decoding, Inference
 from summarize.decoding.engine import load_engine
 from summarize.decoding.summarizer import decode
 from summarize.evaluation.result import Prediction
-from summarize.messages import log
-from summarize.processes import Processes
+from summarize.runtime.logging import log
+from summarize.runtime.processes import Processes
 
 
 def decode_pretrained(

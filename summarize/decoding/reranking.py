@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from summarize import runs
 from summarize.data.pairs import Pair
-from summarize.errors import UserError
 from summarize.evaluation.subsequences import Subsequences
 from summarize.evaluation.words import EnglishWords, UnicodeWords, needs_unicode
-from summarize.files import json_line, read_versioned, write_text
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import json_line, read_versioned, write_text
+from summarize.runtime.logging import log
 
 FORMAT_VERSION = 1
 _MOST_PAIRS = 1000

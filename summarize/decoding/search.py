@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from transformers import NoRepeatNGramLogitsProcessor
 
+from summarize.data.tokens.ragged import Ints
 from summarize.decoding.steps import Steps
-from summarize.models.attention import to_device
-from summarize.tokens.ragged import Ints
+from summarize.models.fast.attention import to_device
 
 _BLOCK = 64
 # A source's hypotheses as (score, ids without the start token), best first.

@@ -6,10 +6,10 @@ from typing import Any
 from transformers import GenerationConfig
 
 from summarize.config import Decoding
+from summarize.data.tokens.codec import Codec
 from summarize.decoding.limits import check_search
-from summarize.messages import log
 from summarize.models.loading import start_id
-from summarize.tokens.codec import Codec
+from summarize.runtime.logging import log
 
 _LIMIT_IF_NONE_IS_SAVED = 128
 _NAMES = {

@@ -13,9 +13,9 @@ from torch.nn.functional import pad
 
 from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
-from summarize.models.attention import Spans, attend_rows, to_device, within_pairs
-from summarize.models.blocks import Attention, Blocks, has_bias
-from summarize.tokens.ragged import Ints, Ragged
+from summarize.data.tokens.ragged import Ints, Ragged
+from summarize.models.fast.attention import Spans, attend_rows, to_device, within_pairs
+from summarize.models.fast.blocks import Attention, Blocks, has_bias
 
 _STEPS_RESERVED = 12
 

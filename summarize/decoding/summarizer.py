@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from summarize.config import Inference, parse
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.exported import ExportedEngine
 from summarize.decoding.limits import Ranked
 from summarize.evaluation.result import Prediction, limit_warning
-from summarize.messages import log, progress
 from summarize.models.extras import read_extras
-from summarize.processes import Processes
-from summarize.tokens.codec import Codec
-from summarize.tokens.ragged import Ragged
+from summarize.runtime.logging import log, progress
+from summarize.runtime.processes import Processes
 
 
 class Engine(Protocol):

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from summarize.data.pairs import digest, records
-from summarize.errors import UserError
 from summarize.evaluation.cutting import with_cut
 from summarize.evaluation.result import Evaluation
 from summarize.evaluation.rouge import METRICS, NAMES
-from summarize.files import json_line, make_folder, read_versioned, write_json, write_lines
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import json_line, make_folder, read_versioned, write_json, write_lines
 
 FORMAT_VERSION = 1
 FILES = ("predictions.jsonl", "scores.json", "evaluation.json")

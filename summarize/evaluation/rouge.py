@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rouge_score.rouge_scorer import RougeScorer
 
-from summarize.errors import UserError
 from summarize.evaluation import words
+from summarize.runtime.errors import UserError
 
 METRICS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 NAMES = ("ROUGE-1", "ROUGE-2", "ROUGE-L", "ROUGE-Lsum")

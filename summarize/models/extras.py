@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from summarize.errors import UserError
-from summarize.files import read_versioned, write_json
-from summarize.tokens.codec import Codec
+from summarize.data.tokens.codec import Codec
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import read_versioned, write_json
 
 FILE = "summarize.json"
 FORMAT_VERSION = 1

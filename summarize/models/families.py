@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 _T5_LIKE = {"t5", "mt5", "umt5", "longt5", "switch_transformers"}
 _LIMIT_WITHOUT_POSITIONS = 1024

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from summarize.batching.batch import Batch
-from summarize.machine import Machine
-from summarize.messages import log
-from summarize.models.attention import Spans, to_device, within_pairs
-from summarize.models.blocks import BLOCKS, Blocks
-from summarize.models.linear import use_quick_linear
-from summarize.tokens.ragged import Ragged
+from summarize.data.tokens.ragged import Ragged
+from summarize.models.fast.attention import Spans, to_device, within_pairs
+from summarize.models.fast.blocks import BLOCKS, Blocks
+from summarize.models.fast.linear import use_quick_linear
+from summarize.runtime.logging import log
+from summarize.runtime.machine import Machine
 
 # Far above rounding, and far below what a wrong mask, position or scale would cause.
 _TOLERANCE = 1e-3

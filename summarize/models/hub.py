@@ -5,8 +5,8 @@ from pathlib import Path
 import huggingface_hub as hub
 from huggingface_hub import errors
 
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 EXAMPLES = "facebook/bart-base, facebook/bart-large-cnn, google/flan-t5-base or google-t5/t5-small"
 

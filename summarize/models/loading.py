@@ -14,13 +14,13 @@ import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from summarize.config import Decoding
-from summarize.errors import UserError
-from summarize.files import updating_folder, write_json, writing
-from summarize.messages import log
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models import extras, families, hub, lora
 from summarize.runs import model_location
-from summarize.tokens.codec import Codec
-from summarize.tokens.vocabulary import TransformersVocabulary
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import updating_folder, write_json, writing
+from summarize.runtime.logging import log
 
 WEIGHTS = "model.safetensors"
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 
 def add_adapters(model: Any, rank: int) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from summarize.errors import UserError
-from summarize.machine import Machine
+from summarize.runtime.errors import UserError
+from summarize.runtime.machine import Machine
 
 _ON_A_CPU = 4096
 _LEAST, _MOST = 1024, 32768

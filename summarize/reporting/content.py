@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from summarize.data.tokens.codec import without_characters
 from summarize.evaluation.report import describe
 from summarize.evaluation.result import few_warning
 from summarize.reporting import breakdowns, tables
 from summarize.reporting.saved import SavedEvaluation, SavedRun
 from summarize.reporting.tables import Table
-from summarize.tokens.codec import without_characters
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 import summarize
-from summarize.files import json_line
-from summarize.messages import printable
 from summarize.reporting import tables
+from summarize.runtime.files import json_line
+from summarize.runtime.logging import printable
 
 
 @cache

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from summarize import runs
 from summarize.config import Config
 from summarize.data.splits import SETTINGS
-from summarize.errors import UserError
 from summarize.evaluation import heuristics, report
 from summarize.evaluation.rouge import METRICS
 from summarize.evaluation.words import count_words
-from summarize.files import read_versioned
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import read_versioned
 
 _TEXTS = {"chq", "faq", "prediction"}
 

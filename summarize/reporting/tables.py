@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from summarize.evaluation.report import aligned
-from summarize.files import replacing_file, write_text
-from summarize.messages import printable
 from summarize.reporting import files
-from summarize.spreadsheets import SheetWriter
+from summarize.runtime.files import replacing_file, write_text
+from summarize.runtime.logging import printable
+from summarize.runtime.spreadsheets import SheetWriter
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from summarize import runs
-from summarize.errors import UserError
-from summarize.files import make_folder, write_text
 from summarize.reporting import charts, examples, files, page, tables
 from summarize.reporting.card import model_card
 from summarize.reporting.content import Content
 from summarize.reporting.saved import SavedEvaluation, SavedRun, is_evaluation, run_of
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import make_folder, write_text
 
 
 def write_report(folder: Path, *, examples: bool, out: Path | None = None) -> Path:

@@ -17,9 +17,9 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from summarize.config import Config
-from summarize.errors import UserError
-from summarize.files import read_versioned, replacing_folder, sync, write_json
 from summarize.models.loading import WEIGHTS, saving
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import read_versioned, replacing_folder, sync, write_json
 from summarize.training.averaging import Average
 from summarize.training.objectives import Objective
 from summarize.training.optimizer import MOMENTS, Optimizer

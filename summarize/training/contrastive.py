@@ -17,11 +17,11 @@ from torch import Tensor, nn
 
 from summarize.batching.batch import Batch
 from summarize.config import Config
-from summarize.machine import Machine
-from summarize.models.attention import to_device
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ragged
+from summarize.models.fast.attention import to_device
 from summarize.models.forward import encoder_states, pair_of_each_token
-from summarize.tokens.codec import Codec
-from summarize.tokens.ragged import Ragged
+from summarize.runtime.machine import Machine
 from summarize.training.objectives import CrossEntropy, summed_cross_entropy
 
 _EMPTY = -1

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from summarize.config import Config
-from summarize.tokens.ragged import Ints
+from summarize.data.tokens.ragged import Ints
 
 # (fewer training pairs than this, epochs, batch size)
 _BY_SIZE = (

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from summarize.batching.batch import Batch
 from summarize.batching.plan import Pass, plan_step
-from summarize.errors import UserError
-from summarize.messages import log
 from summarize.models.memory import is_out_of_memory, release_memory
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 from summarize.training.optimizer import Optimizer
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule

@@ -10,12 +10,12 @@ import torch
 from summarize import runs
 from summarize.config import settled
 from summarize.decoding.engine import TorchEngine
-from summarize.errors import UserError
-from summarize.files import write_text
-from summarize.messages import log, progress
 from summarize.models.loading import restore_weights
 from summarize.models.lora import remove_adapters
-from summarize.signals import Interrupted, Stop
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import write_text
+from summarize.runtime.logging import log, progress
+from summarize.runtime.signals import Interrupted, Stop
 from summarize.training.averaging import Average
 from summarize.training.checkpoints import Checkpoints
 from summarize.training.gradients import Gradients, NotFinite

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from summarize.allocator import keeping_memory
 from summarize.batching.batch import Batch
+from summarize.runtime.allocator import keeping_memory
 from summarize.training.gradients import Gradients
 
 

@@ -8,11 +8,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from summarize.batching.batch import Batch
-from summarize.machine import Machine
-from summarize.models.blocks import Blocks
-from summarize.models.dropout import use_quick_dropout
+from summarize.models.fast.blocks import Blocks
+from summarize.models.fast.dropout import use_quick_dropout
+from summarize.models.fast.graphs import Graphs
 from summarize.models.forward import Outputs, checked_blocks, packed_outputs, padded_outputs
-from summarize.training.graphs import Graphs
+from summarize.runtime.machine import Machine
 
 
 class Objective(nn.Module, ABC):

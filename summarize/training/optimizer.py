@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from summarize.machine import Machine
+from summarize.runtime.machine import Machine
 
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 1.0

@@ -15,10 +15,10 @@ from torch import Tensor, distributed, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from summarize.machine import Machine
-from summarize.messages import log
 from summarize.models import families
-from summarize.processes import launcher_says
+from summarize.runtime.logging import log
+from summarize.runtime.machine import Machine
+from summarize.runtime.processes import launcher_says
 from summarize.training.objectives import Objective
 
 # All processes change their buffers alike, so none is ever sent. torch renamed the argument.

@@ -8,7 +8,7 @@ import torch
 
 from summarize.batching.order import Order
 from summarize.config import Config, settled
-from summarize.tokens.ragged import Ints
+from summarize.data.tokens.ragged import Ints
 
 _WARM_UP_SHARE = 0.1
 _LONGEST_WARM_UP = 1000

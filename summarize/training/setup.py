@@ -9,22 +9,22 @@ import torch
 
 import summarize
 from summarize import runs
-from summarize.audit import Audit, audit_pairs
 from summarize.batching.batch import Batch
 from summarize.config import Config
+from summarize.data.audit import Audit, audit_pairs
 from summarize.data.layout import lasting_name
 from summarize.data.negatives import MadeNegatives
 from summarize.data.splits import SETTINGS, Splits
+from summarize.data.tokens.codec import Codec
 from summarize.decoding import settings
 from summarize.decoding.reranking import Reranker
-from summarize.errors import UserError
-from summarize.machine import Machine, find_machine
-from summarize.messages import log
 from summarize.models import families, lora
 from summarize.models.loading import Pretrained, open_model, start_id
 from summarize.models.memory import default_max_tokens, recompute_activations
-from summarize.processes import Processes
-from summarize.tokens.codec import Codec
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+from summarize.runtime.machine import Machine, find_machine
+from summarize.runtime.processes import Processes
 from summarize.training import defaults
 from summarize.training.contrastive import Contrastive, Negatives
 from summarize.training.objectives import CrossEntropy, MakeObjective, Objective

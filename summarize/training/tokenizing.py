@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from summarize.audit import Audit
 from summarize.config import Decoding
+from summarize.data.audit import Audit
 from summarize.data.pairs import Pairs
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ragged
 from summarize.models.loading import Pretrained
-from summarize.tokens.codec import Codec
-from summarize.tokens.ragged import Ragged
 from summarize.training import defaults
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from summarize.config import Config
-from summarize.errors import UserError
-from summarize.machine import Machine
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+from summarize.runtime.machine import Machine
 
 _PROJECT = "summarize"
 _NOT_FIGURES = {"step", "best", "losses"}

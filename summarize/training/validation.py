@@ -13,10 +13,10 @@ from summarize.decoding.engine import TorchEngine
 from summarize.decoding.summarizer import by_length, predict
 from summarize.evaluation.result import Prediction
 from summarize.evaluation.rouge import METRICS, score_pairs
-from summarize.messages import log
 from summarize.models.forward import padded_outputs
 from summarize.models.loading import save_model
-from summarize.signals import Interrupted, Stop
+from summarize.runtime.logging import log
+from summarize.runtime.signals import Interrupted, Stop
 from summarize.training.objectives import summed_cross_entropy
 from summarize.training.selection import Selection
 from summarize.training.setup import Setup

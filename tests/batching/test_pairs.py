@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from summarize import Pair, PairBatches
 from summarize.batching.batch import Batch
 from summarize.batching.plan import plan_step
+from summarize.data.tokens.ragged import Ragged
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
-from summarize.tokens.ragged import Ragged
 
 WORDS = [f"w{i}" for i in range(60)]
 TOKENIZER = word_tokenizer("t5", WORDS)

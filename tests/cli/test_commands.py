@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from summarize import smoke
 from summarize.batching.synthetic import rule_pairs
+from summarize.workflows import smoke
 from tests.support import (
     QUICK,
     ROOT,
@@ -107,7 +107,7 @@ def test_predict_keeps_the_order_of_every_kind_of_input(cli, trained, monkeypatc
 
 def test_a_line_break_in_a_prediction_does_not_shift_the_lines(cli, trained, monkeypatch):
     monkeypatch.setattr(
-        "summarize.tokens.vocabulary.TransformersVocabulary.decode", lambda *_: "a\nb\u2028c"
+        "summarize.data.tokens.vocabulary.TransformersVocabulary.decode", lambda *_: "a\nb\u2028c"
     )
     assert cli("predict", "--model", trained, "--text", "word1\nword2")[1] == "a b c\n"
 

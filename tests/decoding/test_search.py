@@ -8,13 +8,13 @@ from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 from summarize import Summarizer
 from summarize.batching.synthetic import rule_pairs
 from summarize.config import Inference
+from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.engine import load_engine
 from summarize.decoding.search import largest
 from summarize.decoding.steps import Steps
 from summarize.decoding.summarizer import search_all
 from summarize.models.tiny import FAMILIES
-from summarize.processes import Processes
-from summarize.tokens.ragged import Ragged
+from summarize.runtime.processes import Processes
 
 
 @st.composite

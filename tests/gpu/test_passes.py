@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from summarize.machine import Machine
-from summarize.models.attention import AllPairsAtOnce, Spans
+from summarize.models.fast.attention import AllPairsAtOnce, Spans
+from summarize.models.fast.graphs import SWITCH
 from summarize.models.tiny import FAMILIES
-from summarize.training.graphs import SWITCH
+from summarize.runtime.machine import Machine
 from summarize.training.objectives import CrossEntropy
 from tests.models.test_forward import batch_of, build
 

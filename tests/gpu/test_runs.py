@@ -13,7 +13,7 @@ from summarize.config import Inference
 from summarize.decoding.engine import load_engine
 from summarize.decoding.summarizer import search_all
 from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
-from summarize.processes import Processes
+from summarize.runtime.processes import Processes
 from tests.support import QUICK, flags, read_json, steps, succeed, weights, write_pairs
 from tests.training.test_resume import crashed
 

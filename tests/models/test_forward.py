@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from summarize.batching.batch import Batch
-from summarize.machine import Machine
-from summarize.models import attention, blocks, linear
-from summarize.models.dropout import dropout, use_quick_dropout
+from summarize.data.tokens.ragged import Ragged
+from summarize.models.fast import attention, blocks, linear
+from summarize.models.fast.dropout import dropout, use_quick_dropout
 from summarize.models.forward import checked_blocks, packed_logits, padded_logits
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
-from summarize.tokens.ragged import Ragged
+from summarize.runtime.machine import Machine
 from summarize.training.objectives import CrossEntropy
 from tests.support import steps
 
@@ -115,7 +115,7 @@ def test_dropout_acts_where_and_as_strongly_as_in_the_model_itself(family, monke
             module.config._attn_implementation = "eager"
     monkeypatch.setattr(torch.nn.functional, "dropout", marked)
     for home in ("dropout", "blocks", "attention"):
-        monkeypatch.setattr(f"summarize.models.{home}.dropout", marked)
+        monkeypatch.setattr(f"summarize.models.fast.{home}.dropout", marked)
     batch = batch_of(reference, [(12, 5), (4, 8)])
     expected = padded_logits(reference.train(), batch, CPU.device)
     assert torch.allclose(objective.outputs(batch).logits, expected, atol=1e-4)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from summarize.messages import printable
 from summarize.reporting import examples
+from summarize.runtime.logging import printable
 from tests.reporting.made import AWKWARD, awkward, evaluation
 
 ROWS = [

@@ -10,8 +10,8 @@ from huggingface_hub import ModelCard
 
 import summarize
 from summarize.batching.synthetic import rule_pairs
-from summarize.messages import printable
 from summarize.reporting import files
+from summarize.runtime.logging import printable
 from tests.reporting.made import AWKWARD, awkward, evaluation, sheet
 from tests.support import QUICK, ROOT, flags, outcome, read_json, read_jsonl
 

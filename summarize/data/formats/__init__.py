@@ -10,7 +10,7 @@ from summarize.data.formats.parquet import read_parquet
 from summarize.data.formats.workbook import read_workbook
 from summarize.data.source import Source
 from summarize.data.table import Table, nothing
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 JSON = (".json", ".jsonl", ".ndjson")
 DELIMITED = (".csv", ".tsv", ".tab")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from summarize.data.source import Source
 from summarize.data.table import Row, Table
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 _SIDE = re.compile(r"(.*)\.(?:source|target)(?:\.gz)?", re.IGNORECASE)
 

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 
 @contextmanager

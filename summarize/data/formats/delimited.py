@@ -12,8 +12,8 @@ from summarize.data.fields import Want
 from summarize.data.formats.grid import Cells, Header, as_table, find_header
 from summarize.data.source import Source
 from summarize.data.table import Table, nothing
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 _SEPARATORS = ",;\t|"
 _WELL_QUOTED = re.compile(r' *"(?:[^"]|"")*+"|[^"]*')

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from summarize.data import fields
 from summarize.data.fields import Want
 from summarize.data.table import Row, Table, Unusable, is_blank
-from summarize.messages import log
+from summarize.runtime.logging import log
 
 Cells = tuple[int, Sequence[Any]]
 _ROWS_SEARCHED = 100

@@ -13,8 +13,8 @@ from summarize.data.fields import Want
 from summarize.data.formats.json_stream import Stream, TooDeep, parse
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable, nothing
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 Values = Callable[[], Iterator[tuple[int, Any]]]
 _RECORDS_SEARCHED = 20

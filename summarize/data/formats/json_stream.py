@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from summarize.data import limits
 from summarize.data.table import Unusable
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 _CHUNK = 1 << 18
 # More than the longest escape or literal, which a chunk's end may have cut.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from summarize.data.table import Row, Table, Unusable, nothing
-from summarize.errors import UserError
+from summarize.runtime.errors import UserError
 
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 _FILE_NAME = re.compile(r".*\.(?:jsonl?|ndjson|[ct]sv|txt|xlsx?|parquet|gz|source|target)", re.I)

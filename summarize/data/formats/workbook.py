@@ -16,8 +16,8 @@ from summarize.data.formats.damage import reading
 from summarize.data.formats.grid import Cells, as_table, find_header
 from summarize.data.source import Source
 from summarize.data.table import Table, Unusable, nothing
-from summarize.errors import UserError
-from summarize.messages import log
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _NAMESPACE = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"

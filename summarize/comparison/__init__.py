@@ -1,1 +1,0 @@
-"""`compare`: systems side by side, on the same pairs. No torch."""

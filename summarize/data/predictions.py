@@ -1,0 +1,102 @@
+"""Writing summaries as lines, as JSON Lines or as CSV."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from summarize.data.columns import Record
+from summarize.data.texts import one_line
+from summarize.data.values import as_text, for_json
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import json_line, make_folder, replacing_file
+from summarize.runtime.logging import log, printable
+from summarize.runtime.spreadsheets import SheetWriter
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_NOT_WRITTEN = {".json", ".xlsx", ".parquet", ".gz"}
+# It is given a record, and its summaries, best first.
+Write = Callable[[Record, Sequence[str]], None]
+
+
+def check_destination(out: Path, data: str | None) -> None:
+    if out.exists() and not out.is_file():
+        raise UserError(f"{out} is not an ordinary file. Give --out a file name.")
+    if out.suffix.lower() in _NOT_WRITTEN:
+        raise UserError(
+            f"{out.suffix} files are not written. End --out in .jsonl, .csv, .tsv or .txt."
+        )
+    if data and Path(data).expanduser().resolve() == out.resolve():
+        raise UserError(f"--out would replace the input, {data}. Choose another file.")
+    make_folder(out.parent)
+
+
+@dataclass(frozen=True)
+class Output:
+    """`fields` are the input's; `source` is the one that was summarized, if it has a name."""
+
+    path: Path | None
+    fields: Sequence[str]
+    source: str | None
+    candidates: int | None
+
+    @cached_property
+    def _format(self) -> str:
+        return self.path.suffix.lower() if self.path else ""
+
+    @cached_property
+    def _added(self) -> list[str]:
+        """The fields that are written after the input's own."""
+        source = [] if self.source == "chq" else ["chq"]
+        if self._format == ".jsonl":
+            return [*source, "prediction", *(["candidates"] if self.candidates else [])]
+        others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
+        return [*([] if self.source else source), "prediction", *others]
+
+    @cached_property
+    def _kept(self) -> dict[str, str]:
+        """Each of the input's fields, and the name that it is written under."""
+        kept = {}
+        for field in self.fields:
+            name = field
+            while name in self._added or (name != field and name in self.fields):
+                name = f"original_{name}"
+            if name != field:
+                log.warning(f"The input's field {field!r} is written as {name!r}.")
+            kept[field] = name
+        return kept
+
+    @contextmanager
+    def open(self) -> Iterator[Write]:
+        if self.path is None:
+            show = printable if sys.stdout.isatty() else str
+            yield lambda _, summaries: print(show(self._line(summaries)))
+            return
+        with replacing_file(self.path) as file:
+            if self._format == ".jsonl":
+                yield lambda *both: print(json_line(self._object(*both)), end="", file=file)
+            elif self._format in _DELIMITERS:
+                sheet = SheetWriter(file, _DELIMITERS[self._format])
+                sheet.write(map(as_text, [*self._kept.values(), *self._added]))
+                yield lambda *both: sheet.write(self._cells(*both))
+                sheet.warn(self.path)
+            else:
+                yield lambda _, summaries: print(self._line(summaries), file=file)
+
+    def _line(self, summaries: Sequence[str]) -> str:
+        if not self.candidates:
+            return one_line(summaries[0])
+        return "\t".join(one_line(summary).replace("\t", " ") for summary in summaries)
+
+    def _object(self, record: Record, summaries: Sequence[str]) -> dict[str, Any]:
+        row = {self._kept[k]: for_json(v) for k, v in record.row.items() if k in self._kept}
+        row |= {"chq": record.texts[0], "prediction": summaries[0]}
+        return row | ({"candidates": list(summaries)} if self.candidates else {})
+
+    def _cells(self, record: Record, summaries: Sequence[str]) -> list[str]:
+        ours = [*([] if self.source else record.texts), *summaries]
+        ours += [""] * (len(self._added) - len(ours))
+        return [*(as_text(record.row.get(field)) for field in self._kept), *ours]

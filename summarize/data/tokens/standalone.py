@@ -1,0 +1,53 @@
+"""A vocabulary that needs only the `tokenizers` package, since transformers' classes load torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from summarize.data.tokens.vocabulary import Frame, Vocabulary
+
+# transformers' optional clean-up after decoding takes the space from before each of these.
+_TIDIED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+
+
+def save(vocabulary: Any, path: Path) -> dict[str, Any]:
+    """Write a `TransformersVocabulary`'s tokenizer, and return what else opening it takes."""
+    backend = vocabulary.tokenizer.backend_tokenizer
+    backend.save(str(path))
+    probe = vocabulary.encode(["a , b ."])[0]
+    return {
+        "unknown_id": vocabulary.unknown_id,
+        "pad_id": vocabulary.pad_id,
+        "source_frame": vocabulary.source_frame,
+        "target_frame": vocabulary.target_frame,
+        "reserved": sorted(vocabulary.reserved),
+        "tidies": vocabulary.decode(probe) != backend.decode(probe).strip(),
+    }
+
+
+class StandaloneVocabulary(Vocabulary):
+    def __init__(self, path: Path, facts: dict[str, Any]) -> None:
+        self.backend = Tokenizer.from_file(str(path))
+        self.backend.no_padding()
+        self.backend.no_truncation()
+        self.backend.encode_special_tokens = True
+        self.unknown_id, self.pad_id = facts["unknown_id"], facts["pad_id"]
+        self.source_frame = Frame(*facts["source_frame"])
+        self.target_frame = Frame(*facts["target_frame"])
+        self.reserved = set(facts["reserved"])
+        self._tidies = facts["tidies"]
+
+    def _tokenize(self, texts: list[str], target: bool) -> list[list[int]]:
+        return [found.ids for found in self.backend.encode_batch(texts, add_special_tokens=False)]
+
+    def _letters(self, token: int) -> list[int | None]:
+        ids = map(self.backend.token_to_id, self.backend.id_to_token(token) or "")
+        return [self.unknown_id if i is None else i for i in ids]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text = self.backend.decode(list(ids), skip_special_tokens=True)
+        for spaced in _TIDIED if self._tidies else ():
+            text = text.replace(spaced, spaced.strip())
+        return text.strip()

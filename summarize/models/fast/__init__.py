@@ -1,0 +1,1 @@
+"""The padding-free forward pass, and the kernels and CUDA graphs that speed it up."""

@@ -1,0 +1,167 @@
+"""Attention that stays within each pair of a packed row."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+
+from summarize.data.tokens.ragged import Ints, positions
+from summarize.models.fast.blocks import Attention, has_bias
+from summarize.models.fast.dropout import dropout
+
+
+def to_device(array: Any, device: torch.device, dtype: torch.dtype = torch.long) -> Tensor:
+    """Without waiting for the device to finish what it is doing."""
+    return torch.as_tensor(array, dtype=dtype).to(device, non_blocking=device.type == "cuda")
+
+
+def attend_rows(*arguments: Any, **options: Any) -> Tensor:
+    """Without cuDNN's kernel, which builds a plan for each new shape: ours change at every step."""
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        return scaled_dot_product_attention(*arguments, **options)
+
+
+class Spans:
+    """Where each pair's tokens lie in a packed row. `longest` asks for wider padded rows."""
+
+    def __init__(self, lengths: Ints, device: torch.device, longest: int = 0) -> None:
+        self.lengths: list[int] = lengths.tolist()
+        self.longest = max(longest, *self.lengths)
+        self.device = device
+        self.positions = to_device(positions(lengths), device)
+        self._real = np.arange(self.longest) < lengths[:, None]
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """[pair, 1, 1, token]: which padded cells are real."""
+        return to_device(self._real, self.device, torch.bool)[:, None, None]
+
+    @cached_property
+    def bounds(self) -> Tensor:
+        return to_device(np.cumsum([0, *self.lengths]), self.device, torch.int32)
+
+    @cached_property
+    def _cells(self) -> Tensor:
+        return to_device(self._real.ravel().nonzero()[0], self.device)
+
+    def tensors(self) -> list[Tensor]:
+        """All that `AllPairsAtOnce` knows of the lengths, besides `longest`."""
+        return [self.positions, self.mask, self.bounds, self._cells]
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """[1, head, token, width] becomes [pair, head, longest, width]."""
+        tokens = packed.transpose(1, 2).squeeze(0)
+        rows = tokens.new_zeros(self._real.size, *tokens.shape[1:])
+        return (
+            rows.index_copy_(0, self._cells, tokens).unflatten(0, self._real.shape).transpose(1, 2)
+        )
+
+    def unpad(self, rows: Tensor) -> Tensor:
+        """[pair, head, longest, width] becomes [token, head, width]."""
+        return rows.transpose(1, 2).flatten(0, 1).index_select(0, self._cells)
+
+
+class _WithinPairs(Attention):
+    def __init__(self, queries: Spans, keys: Spans, causal: bool) -> None:
+        self.queries, self.keys, self.causal = queries, keys, causal
+        self.bias: Tensor | None = None
+
+    def _position_bias(self, module: Any) -> Tensor:
+        """[1, head, longest, longest]. It is made inside the block's call, for FSDP's sake."""
+        return module.compute_bias(self.keys.longest, self.keys.longest).contiguous()
+
+    def _future(self, like: Tensor) -> Tensor:
+        return like.new_full((self.keys.longest,) * 2, -torch.inf).triu_(1)
+
+
+class PairByPair(_WithinPairs):
+    """For CPUs, where a call costs little and arithmetic on padding costs much."""
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        if has_bias(module):
+            self.bias = self._position_bias(module)
+            if self.causal:
+                self.bias = self.bias + self._future(self.bias)
+            # Cut once, so that each pair's gradient is padded out once and not in every block.
+            self._biases = [self.bias[0, :, :n, :n] for n in self.keys.lengths]
+        future = self._future(query) if self.causal and self.bias is None else None
+
+        outputs = []
+        parts = (_split(query, self.queries), _split(key, self.keys), _split(value, self.keys))
+        for pair, (q, k, v) in enumerate(zip(*parts, strict=True)):
+            bias = None if self.bias is None else self._biases[pair]
+            if bias is None and not rate:
+                output = scaled_dot_product_attention(
+                    q[None], k[None], v[None], is_causal=self.causal, scale=scale
+                ).squeeze(0)
+            else:
+                if future is not None:
+                    bias = future[: q.shape[1], : q.shape[1]]
+                scores = torch.baddbmm(
+                    q.new_empty(()) if bias is None else bias,
+                    q,
+                    k.mT,
+                    beta=bias is not None,
+                    alpha=scale,
+                )
+                output = dropout(scores.softmax(-1), rate) @ v
+            outputs.append(output.transpose(0, 1))
+        return torch.cat(outputs)
+
+
+def _split(packed: Tensor, spans: Spans) -> list[Tensor]:
+    # Split in the layout that the linear layer made, so the gradient joins with no more copies.
+    return [part.transpose(0, 1) for part in packed.transpose(1, 2).squeeze(0).split(spans.lengths)]
+
+
+class AllPairsAtOnce(_WithinPairs):
+    """For GPUs, where every call costs: one kernel, on padded rows only if it must be."""
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        if has_bias(module):
+            bias = self._position_bias(module).to(query.dtype)
+            # Padding lies in the future of every real token, so causality alone hides it.
+            self.bias = (
+                bias + self._future(bias) if self.causal else bias.where(self.keys.mask, -torch.inf)
+            )
+        if self.bias is None and _has_flash_kernel(query):
+            return self._variable_length(query, key, value, scale, rate)
+
+        mask = self.bias if self.bias is not None or self.causal else self.keys.mask
+        rows = (self.queries.pad(query), self.keys.pad(key), self.keys.pad(value))
+        output = attend_rows(*rows, mask, rate, is_causal=mask is None, scale=scale)
+        return self.queries.unpad(output)
+
+    def _variable_length(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        """The operator behind torch's `varlen_attn`, which does not pass a dropout rate on."""
+        q, k, v = (packed.transpose(1, 2).squeeze(0) for packed in (query, key, value))
+        spans = (self.queries.bounds, self.keys.bounds, self.queries.longest, self.keys.longest)
+        flash = torch.ops.aten._flash_attention_forward
+        return flash(q, k, v, *spans, rate, self.causal, False, scale=scale)[0]
+
+
+def _has_flash_kernel(query: Tensor) -> bool:
+    width = query.shape[-1]
+    return (
+        query.is_cuda
+        and query.dtype != torch.float32
+        and width % 8 == 0
+        and width <= 128
+        and torch.backends.cuda.is_flash_attention_available()
+        and torch.cuda.get_device_capability(query.device) >= (8, 0)
+    )
+
+
+def within_pairs(queries: Spans, keys: Spans, *, causal: bool = False) -> Attention:
+    kind = PairByPair if queries.device.type == "cpu" else AllPairsAtOnce
+    return kind(queries, keys, causal)

@@ -1,1 +1,0 @@
-"""`predict`: any number of texts, in constant memory."""

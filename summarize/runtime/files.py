@@ -1,0 +1,152 @@
+"""Writing files so that a reader never sees half of one."""
+
+import errno
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from summarize.runtime.errors import UserError
+
+# JSON leaves these bare, but they drive a terminal, end a line for some readers, or are no UTF-8.
+_TO_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def sync(path: Path) -> None:
+    """Have a file's content, or a folder's names, reach the disk and so outlast a power cut."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Windows and some network file systems cannot do it, which loses nothing by itself.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES, errno.EBADF):
+            raise
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A failed write, unlike a failed open, does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
+def replacing_file(path: Path) -> Iterator[TextIO]:
+    """Yield a staging file, which takes the place of `path` only once it is whole."""
+    staging = path.with_name(f".{path.name}.new")
+    try:
+        with writing(path), staging.open("w", encoding="utf-8", newline="\n") as file:
+            yield file
+        sync(staging)
+        staging.replace(path)
+    finally:
+        staging.unlink(missing_ok=True)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with replacing_file(path) as file:
+        file.writelines(lines)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_lines(path, [text])
+
+
+def _dumps(value: Mapping[str, Any], indent: int | None = None) -> str:
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    return _TO_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
+
+
+def write_json(path: Path, value: Mapping[str, Any]) -> None:
+    write_text(path, _dumps(value, indent=2))
+
+
+def json_line(row: Mapping[str, Any]) -> str:
+    return _dumps(row)
+
+
+def json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
+    return "".join(map(json_line, rows))
+
+
+def read_versioned(path: Path, known_version: int) -> dict[str, Any]:
+    """One of our own JSON files, refused if a later release wrote it."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        newer = content["format_version"] > known_version
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged or not ours. Restore it from a copy.") from error
+    if newer:
+        raise UserError(
+            f"{path} has format version {content['format_version']}, and this release reads up to "
+            f"{known_version}. Upgrade summarize."
+        )
+    return content
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot make the folder {path}: {error.strerror}. Choose another --out."
+        ) from error
+
+
+@contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    staging = path.with_name(f".{path.name}.new")
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    for path in (*folder.iterdir(), folder):
+        sync(path)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yield a staging folder, which takes the place of `path` only once it is whole."""
+    old = path.with_name(f".{path.name}.old")
+    with _staging(path) as staging:
+        yield staging
+        _sync_folder(staging)
+        if path.exists():
+            shutil.rmtree(old, ignore_errors=True)
+            path.rename(old)
+        staging.rename(path)
+        sync(path.parent)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+@contextmanager
+def updating_folder(path: Path, last: str) -> Iterator[Path]:
+    """Yield a staging folder, whose files replace those of `path` one by one, ending with `last`.
+
+    So `path` is never missing, as it is for a moment in `replacing_folder`, and other files stay.
+    """
+    with _staging(path) as staging:
+        yield staging
+        _sync_folder(staging)
+        if path.exists():
+            for file in sorted(staging.iterdir(), key=lambda file: file.name == last):
+                file.replace(path / file.name)
+        else:
+            staging.rename(path)
+        sync(path)
+        sync(path.parent)

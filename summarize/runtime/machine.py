@@ -1,0 +1,65 @@
+"""The device and the arithmetic that this process works with."""
+
+import os
+import platform
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from summarize.config import Hardware, Precision
+from summarize.runtime.errors import UserError
+from summarize.runtime.processes import Processes, device_type, launcher_says
+
+_HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: torch.device
+    precision: str = "fp32"
+    processes: Processes = field(default_factory=Processes)
+    sharded: bool = False
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        half = _HALF.get(self.precision)
+        return torch.autocast(self.device.type, dtype=half, enabled=half is not None)
+
+    def device_name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return f"{self.device.type} ({platform.machine()}, {torch.get_num_threads()} threads)"
+
+    def describe(self) -> str:
+        count = self.processes.count
+        how = ", FSDP" if self.sharded else ", DDP" if self.processes.launched else ""
+        noun = "process" if count == 1 else "processes"
+        return f"{count} {noun} on {self.device_name()}{how}, {self.precision}"
+
+
+def find_machine(asked: Hardware, processes: Processes, *, training: bool) -> Machine:
+    kind = device_type(asked.device)
+    # On joining, Accelerate made this process's own GPU the current one.
+    device = (
+        torch.device(kind, torch.cuda.current_device()) if kind == "cuda" else torch.device(kind)
+    )
+    precision = _precision(asked.precision, device, training)
+    sharded = training and processes.launched and launcher_says("ACCELERATE_USE_FSDP")
+    return Machine(device, precision, processes, sharded)
+
+
+def _precision(asked: Precision, device: torch.device, training: bool) -> str:
+    fast_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    precision: str = asked
+    if asked == "auto":
+        # Decoding stays float32 unless asked, so that a score does not depend on the card.
+        if not training:
+            return "fp32"
+        launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()
+        precision = launcher if launcher in _HALF else "bf16" if fast_bf16 else "fp32"
+    if precision == "fp16" and device.type != "cuda":
+        raise UserError("fp16 needs a CUDA GPU. Use --precision fp32.")
+    if precision == "bf16" and device.type == "cuda" and not fast_bf16:
+        raise UserError("This GPU has no bf16. Use --precision fp32, or fp16 with BART.")
+    return precision

@@ -1,0 +1,71 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from summarize import Summarizer, UserError, load_dataset
+from summarize.data.tokens import standalone
+from summarize.data.tokens.vocabulary import TransformersVocabulary
+from summarize.models.tiny import FAMILIES
+from tests.support import read_json, succeed, write_data
+
+pytest.importorskip("ctranslate2")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_export_keeps_the_prefix_limits_and_decoding_settings(cli, train, tmp_path, family):
+    data = write_data(tmp_path / "d", 300, 2, 12)
+    own = {"prefix": "word1 drug1 ", "max_source_length": 9, "beams": 1}
+    run = train(family, data=data, batch_size=16, lr=5e-3, validate_every=99, **own)
+    assert cli("export", "--model", run, "--out", "x")[0] == 0
+    sources = [pair.chq for pair in load_dataset(data)[2]]
+    for change in ({}, {"prefix": "symptom3 "}, {"max_target_length": 3}, {"min_length": 7}):
+        assert Summarizer.load("x", **change)(sources) == Summarizer.load(run, **change)(sources)
+    with pytest.raises(UserError, match="only decodes"):
+        train(model="x", out="more")
+
+
+def test_an_int8_export_is_used_without_torch_and_named_in_the_signature(cli, trained):
+    status, _, err = cli("export", "--model", trained, "--out", "x", "--quantization", "int8")
+    assert (status, "int8 can cost a T5" in err) == (0, True)
+    program = f"""
+import sys, summarize
+from summarize.cli import main
+assert len(summarize.Summarizer.load("x")(["drug1 word2", ""])) == 2
+for command in ("predict --text drug1", "evaluate --out e --data {trained.parent}/data"):
+    try:
+        main([*command.split(), "--model", "x"])
+    except SystemExit as stop:
+        assert stop.code == 0
+assert "torch" not in sys.modules
+"""
+    succeed([sys.executable, "-c", program])
+    ours, original = read_json(Path("e/scores.json")), read_json(trained / "test/scores.json")
+    assert ours["signature"] == original["signature"] + "|engine:ctranslate2-int8"
+    assert ours["rougeL"]["f1"] == pytest.approx(original["rougeL"]["f1"], abs=10)
+
+
+def test_export_replaces_only_an_export_and_only_when_asked(cli, trained):
+    command = ("export", "--model", trained, "--out", "x")
+    assert [cli(*command, *more)[0] for more in ([], [], ["--overwrite"])] == [0, 2, 0]
+    Path("x/notes.txt").write_text("mine")
+    assert (cli(*command, "--overwrite")[0], Path("x/notes.txt").exists()) == (2, True)
+
+
+def test_without_the_extra_the_message_says_how_to_get_it(cli, trained, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+    assert "EXTRAS=fast" in cli("export", "--model", trained, "--out", "x")[2]
+
+
+@pytest.mark.parametrize("family", ["bart", "t5"])
+def test_the_torch_free_vocabulary_equals_transformers_own(real_tokenizers, tmp_path, family):
+    original = TransformersVocabulary(real_tokenizers[family])
+    copy = standalone.StandaloneVocabulary(
+        tmp_path / "t", standalone.save(original, tmp_path / "t")
+    )
+    texts = [pair.chq for pair in load_dataset("sample")[0]] + [
+        "a </s> <extra_id_0> 5 µg , is n't it ?"
+    ]
+    rows = original.encode(texts)
+    assert copy.encode(texts) == rows
+    assert [*map(copy.decode, rows)] == [*map(original.decode, rows)]

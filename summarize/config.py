@@ -5,9 +5,10 @@ import re
 import shlex
 import tomllib
 from collections.abc import Mapping
+from enum import Flag, auto
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
@@ -32,15 +33,59 @@ _RECIPES = files("summarize") / "recipes"
 _MOST_BYTES = 1_000_000
 
 
-def _setting(default: Any, meaning: str) -> Any:
-    return Field(default, description=meaning)
+class Trait(Flag):
+    """What a setting declares about itself, so that no other module keeps a list of names."""
+
+    NONE = 0
+    # It may change on resuming: it alters a run by rounding and by dropout's draws at most.
+    FREE = auto()
+    # It changes neither the model nor its summaries, given the same pairs.
+    INCIDENTAL = auto()
+    # It names a file or a folder, which may differ between machines and is never shared.
+    PATH = auto()
+    # It holds a name from the user's data, which is never shared.
+    TEXT = auto()
+    # It says where or whether to write this run. config.toml leaves it out, so that the file
+    # repeats the run and does not replace it.
+    UNSAVED = auto()
+
+
+_INCIDENTAL = Trait.FREE | Trait.INCIDENTAL
+# Resuming and comparing go by the pairs themselves, so where they are stored does not matter.
+_DATA_PATH = _INCIDENTAL | Trait.PATH
+_DATA_NAME = _INCIDENTAL | Trait.TEXT
+
+
+def _setting(default: Any, meaning: str, traits: Trait = Trait.NONE, metavar: str = "") -> Any:
+    """Define a setting. `metavar` stands for its value in --help."""
+    extra: dict[str, Any] = {"traits": traits.value, "metavar": metavar}
+    return Field(default, description=meaning, json_schema_extra=extra)
+
+
+def _declared(field: FieldInfo, key: str) -> Any:
+    assert isinstance(field.json_schema_extra, dict)
+    return field.json_schema_extra[key]
+
+
+def settings_with(traits: Trait) -> set[str]:
+    """The names of the settings that have any of these traits."""
+    fields = Config.model_fields.items()
+    return {name for name, field in fields if Trait(_declared(field, "traits")) & traits}
+
+
+def metavar_of(field: FieldInfo) -> str:
+    return _declared(field, "metavar")
 
 
 def is_switch(field: FieldInfo) -> bool:
+    """Whether the setting is on or off, so that its flag takes no value."""
     return field.annotation in (bool, bool | None)
 
 
 class Settings(BaseModel):
+    """A group of checked settings. `heading` is its title in --help."""
+
+    heading: ClassVar[str]
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator("*", mode="before")
@@ -52,13 +97,23 @@ class Settings(BaseModel):
 
 
 class Reading(Settings):
-    """reading"""
+    """How files become pairs."""
 
-    source_field: Name | None = _setting(None, "The source's field, if its name is not usual")
-    target_field: Name | None = _setting(None, "The summary's field, if its name is not usual")
-    encoding: Name | None = _setting(None, "Of text files that are not Unicode, such as cp1251")
-    skip_invalid: bool = _setting(False, "Count unusable rows, and go on without them")
-    data_config: Name | None = _setting(None, "The configuration of a data set on the Hub")
+    heading = "reading"
+
+    source_field: Name | None = _setting(
+        None, "The source's field, if its name is not usual", _DATA_NAME
+    )
+    target_field: Name | None = _setting(
+        None, "The summary's field, if its name is not usual", _DATA_NAME
+    )
+    encoding: Name | None = _setting(
+        None, "Of text files that are not Unicode, such as cp1251", _INCIDENTAL
+    )
+    skip_invalid: bool = _setting(False, "Count unusable rows, and go on without them", _INCIDENTAL)
+    data_config: Name | None = _setting(
+        None, "The configuration of a data set on the Hub", _DATA_NAME
+    )
 
     @field_validator("encoding")
     @classmethod
@@ -71,7 +126,9 @@ class Reading(Settings):
 
 
 class Decoding(Settings):
-    """tokens and decoding"""
+    """How texts become tokens, and how summaries are searched for."""
+
+    heading = "tokens and decoding"
 
     prefix: str | None = _setting(None, "Text put before every source")
     max_source_length: Count | None = _setting(None, "Tokens kept of a source")
@@ -85,15 +142,19 @@ class Decoding(Settings):
 
 
 class Hardware(Settings):
-    """machine"""
+    """Where and in what precision the model runs."""
 
-    device: Device = _setting("auto", "auto is cuda where there is a GPU, else cpu")
-    precision: Precision = _setting("auto", "Arithmetic; the weights stay float32")
-    max_tokens: Count | None = _setting(None, "Most tokens in one forward pass")
+    heading = "machine"
+
+    device: Device = _setting("auto", "auto is cuda where there is a GPU, else cpu", Trait.FREE)
+    precision: Precision = _setting("auto", "Arithmetic; the weights stay float32", Trait.FREE)
+    max_tokens: Count | None = _setting(None, "Most tokens in one forward pass", Trait.FREE)
 
 
 class Reranking(Settings):
-    """reranking"""
+    """Whether a saved run chooses among its beams."""
+
+    heading = "reranking"
 
     rerank: bool | None = _setting(None, "Choose among the beams; on for a run trained with it")
 
@@ -103,21 +164,31 @@ class Inference(Reranking, Hardware, Decoding):
 
 
 class Data(Settings):
-    """data"""
+    """Which pairs a run uses."""
 
-    data: Name | None = _setting(None, "A file, a folder of splits, a Hub name, or `sample`")
-    val_data: Name | None = _setting(None, "A validation file, in place of the folder's")
-    test_data: Name | None = _setting(None, "A test file, in place of the folder's")
-    split_by: Name | None = _setting(None, "When splitting, keep rows alike in this field together")
+    heading = "data"
+
+    data: Name | None = _setting(
+        None, "A file, a folder of splits, a Hub name, or `sample`", _DATA_PATH
+    )
+    val_data: Name | None = _setting(
+        None, "A validation file, in place of the folder's", _DATA_PATH
+    )
+    test_data: Name | None = _setting(None, "A test file, in place of the folder's", _DATA_PATH)
+    split_by: Name | None = _setting(
+        None, "When splitting, keep rows alike in this field together", Trait.TEXT, "FIELD"
+    )
     max_train_samples: Count | None = _setting(None, "Use only the first N training pairs")
     max_val_samples: Count = _setting(1000, "Use only the first N validation pairs")
     max_test_samples: Count | None = _setting(None, "Use only the first N test pairs")
 
 
 class Learning(Settings):
-    """learning"""
+    """The model, and how long and how fast it learns."""
 
-    model: Name = _setting("facebook/bart-base", "A Hub name, a model folder or a run")
+    heading = "learning"
+
+    model: Name = _setting("facebook/bart-base", "A Hub name, a model folder or a run", Trait.PATH)
     recipe: Name = _setting("plain", "A named group of settings")
     epochs: Count | None = _setting(None, "Passes over the training pairs")
     epoch_factor: Count = _setting(1, "Multiplies the default number of epochs")
@@ -126,14 +197,18 @@ class Learning(Settings):
     lr: Annotated[float, Field(gt=0)] | None = _setting(None, "Peak learning rate")
     seed: Seed = _setting(42, "Seeds the order and dropout")
     dropout: Share | None = _setting(None, "Sets every dropout and layer-drop rate of the model")
-    validate_every: Count | None = _setting(None, "Steps between validations")
+    validate_every: Count | None = _setting(None, "Steps between validations", metavar="STEPS")
     select_by: Criterion = _setting("rougeL", "The validation figure that picks the model, or last")
     patience: CountOrZero = _setting(0, "Stop after N validations with no gain; 0 never stops")
-    gradient_checkpointing: bool = _setting(False, "Recompute activations to save memory")
+    gradient_checkpointing: bool = _setting(
+        False, "Recompute activations to save memory", Trait.FREE
+    )
 
 
 class Methods(Settings):
-    """methods"""
+    """The training methods beyond plain fine-tuning."""
+
+    heading = "methods"
 
     label_smoothing: Share = _setting(0.0, "The share of each target spread over all tokens")
     average_last: Annotated[float, Field(ge=0, le=1)] = _setting(
@@ -154,12 +229,22 @@ class Methods(Settings):
 
 
 class Reporting(Settings):
-    """report"""
+    """What the report holds."""
 
-    group_by: tuple[Name, ...] | None = _setting(None, "Also give the scores by these fields")
-    cut_references: Count | None = _setting(None, "Also score against references cut to N tokens")
-    score_pretrained: bool = _setting(False, "Also score the model before its fine-tuning")
-    no_examples: bool = _setting(False, "Keep all of the data's text out of the report")
+    heading = "report"
+
+    group_by: tuple[Name, ...] | None = _setting(
+        None, "Also give the scores by these fields", _DATA_NAME, "FIELD"
+    )
+    cut_references: Count | None = _setting(
+        None, "Also score against references cut to N tokens", _INCIDENTAL, "N"
+    )
+    score_pretrained: bool = _setting(
+        False, "Also score the model before its fine-tuning", _INCIDENTAL
+    )
+    no_examples: bool = _setting(
+        False, "Keep all of the data's text out of the report", _INCIDENTAL
+    )
 
     @field_validator("group_by", mode="before")
     @classmethod
@@ -168,44 +253,79 @@ class Reporting(Settings):
 
 
 class Output(Settings):
-    """run"""
+    """Where a run is written, and how often it is saved."""
 
-    out: Name | None = _setting(None, "The folder to write; by default a new one under runs/")
+    heading = "run"
+
+    out: Name | None = _setting(
+        None,
+        "The folder to write; by default a new one under runs/",
+        _INCIDENTAL | Trait.PATH | Trait.UNSAVED,
+    )
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] | None = _setting(
-        None, "Run once with each, in seed-N/, and give the mean and spread"
+        None,
+        "Run once with each, in seed-N/, and give the mean and spread",
+        Trait.INCIDENTAL | Trait.UNSAVED,
+        "SEED",
     )
-    resume: bool = _setting(False, "Start, continue or leave alone the run in --out, as it needs")
-    save_every: Count | None = _setting(None, "Steps between checkpoints")
+    resume: bool = _setting(
+        False,
+        "Start, continue or leave alone the run in --out, as it needs",
+        _INCIDENTAL | Trait.UNSAVED,
+    )
+    save_every: Count | None = _setting(None, "Steps between checkpoints", _INCIDENTAL, "STEPS")
     save_minutes: Annotated[float, Field(ge=0)] = _setting(
-        10, "Minutes between checkpoints; 0 saves none by time"
+        10, "Minutes between checkpoints; 0 saves none by time", _INCIDENTAL
     )
-    overwrite: bool = _setting(False, "Replace what an earlier run wrote there")
-    no_test: bool = _setting(False, "Leave the test split unread, for tuning")
-    track: Tracker | None = _setting(None, "Also log the run's figures there")
+    overwrite: bool = _setting(
+        False, "Replace what an earlier run wrote there", _INCIDENTAL | Trait.UNSAVED
+    )
+    no_test: bool = _setting(False, "Leave the test split unread, for tuning", Trait.INCIDENTAL)
+    track: Tracker | None = _setting(
+        None, "Also log the run's figures there", _INCIDENTAL, "|".join(get_args(Tracker))
+    )
 
 
 class Config(Output, Reporting, Hardware, Decoding, Methods, Learning, Reading, Data):
-    """The settings of `train`. `None` stands for a default that is fitted to the data."""
+    """The settings of `train` as they were asked for. `None` leaves a choice to be fitted."""
 
     @property
-    def lasting(self) -> dict[str, Any]:
-        """Without the destination, so that they repeat the run and do not replace it."""
-        return self.model_dump(exclude_none=True, exclude={"out", "overwrite", "resume", "seeds"})
+    def saved(self) -> dict[str, Any]:
+        """The settings that config.toml keeps."""
+        return self.model_dump(exclude_none=True, exclude=settings_with(Trait.UNSAVED))
 
     @property
     def shareable(self) -> dict[str, Any]:
-        """Without the names of the user's files, folders and fields."""
-        own = {"data", "val_data", "test_data", "split_by", "model"}
-        own |= {*Reading.model_fields, *Reporting.model_fields, *Output.model_fields}
-        return self.model_dump(exclude_none=True, exclude=own)
+        """The settings for a model card or a tracker: no names of files, folders or fields."""
+        private = settings_with(Trait.PATH | Trait.TEXT | Trait.INCIDENTAL)
+        return self.model_dump(exclude_none=True, exclude=private)
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(self.lasting)
+        return tomli_w.dumps(self.saved)
 
     def to_flags(self) -> str:
         """The fewest flags that give these settings."""
-        implied = parse(Config, _recipe(self.recipe)).lasting
-        return as_flags({k: v for k, v in self.lasting.items() if implied.get(k) != v})
+        implied = parse(Config, recipe_settings(self.recipe)).saved
+        return as_flags({k: v for k, v in self.saved.items() if implied.get(k) != v})
+
+
+class ResolvedConfig(Config):
+    """The settings that a run trains with, each fitted to the data, the model and the machine.
+
+    A setting that is still `None`, such as `max_steps`, is turned off.
+    """
+
+    prefix: str
+    max_source_length: int
+    max_target_length: int
+    beams: int
+    min_length: int
+    length_penalty: float
+    no_repeat_ngram_size: int
+    epochs: int
+    batch_size: int
+    lr: float
+    max_tokens: int
 
 
 S = TypeVar("S", bound=Settings)
@@ -217,7 +337,7 @@ def flag(name: str) -> str:
 
 
 def as_flags(settings: Mapping[str, Any]) -> str:
-    """As they would be typed into a shell."""
+    """Write settings as the flags that would be typed into a shell."""
     words = []
     for name, value in settings.items():
         if isinstance(value, bool):
@@ -238,7 +358,7 @@ def settled(value: T | None) -> T:
 
 
 def parse(kind: type[S], values: Mapping[str, Any], origin: str | None = None) -> S:
-    """Checked settings. `origin` is the file that they came from."""
+    """Check settings. `origin` is the file that they came from, for the message."""
     try:
         return kind(**values)
     except ValidationError as error:
@@ -276,6 +396,7 @@ def _from_toml(text: str, origin: str) -> dict[str, Any]:
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Read and check a TOML file of settings."""
     try:
         with Path(path).expanduser().open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
@@ -287,7 +408,8 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     return _from_toml(re.sub(r"\r\n?", "\n", content.decode(encoding)), str(path))
 
 
-def _recipe(name: str) -> dict[str, Any]:
+def recipe_settings(name: str) -> dict[str, Any]:
+    """The settings that a recipe stands for."""
     known = sorted(entry.name.removesuffix(".toml") for entry in _RECIPES.iterdir())
     if name not in known:
         raise UserError(f"There is no recipe {name!r}. Choose from: {', '.join(known)}.")
@@ -295,8 +417,8 @@ def _recipe(name: str) -> dict[str, Any]:
 
 
 def _warn_if_recipe_is_undone(recipe: str, saved: Mapping[str, Any], file: object) -> None:
-    """A run's config.toml has every setting, so it leaves another recipe nothing to decide."""
-    wanted = _recipe(recipe)
+    """Warn that a run's config.toml, which has every setting, overrides another --recipe."""
+    wanted = recipe_settings(recipe)
     undone = [name for name, value in wanted.items() if saved.get(name, value) != value]
     undone += ["epochs"] if "epoch_factor" in wanted and "epochs" in saved else []
     if undone:
@@ -309,7 +431,7 @@ def _warn_if_recipe_is_undone(recipe: str, saved: Mapping[str, Any], file: objec
 def given_settings(
     flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None
 ) -> dict[str, Any]:
-    """What the user chose. A flag beats the file."""
+    """Merge what the user chose. A flag beats the file."""
     saved = read_settings(file) if file is not None else {}
     flagged = {name: value for name, value in flags.items() if value is not None}
     if "recipe" in saved and flagged.get("recipe", saved["recipe"]) != saved["recipe"]:
@@ -319,9 +441,9 @@ def given_settings(
 
 
 def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Config:
-    """What the user chose beats the recipe, which beats the default."""
+    """Complete what the user chose with the recipe, and then with the defaults."""
     given = given_settings(flags, file)
-    config = parse(Config, _recipe(parse(Config, given).recipe) | given)
+    config = parse(Config, recipe_settings(parse(Config, given).recipe) | given)
     if config.patience and config.select_by == "last":
         why = "" if "select_by" in given else f", which --recipe {config.recipe} sets,"
         raise UserError(

@@ -9,20 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from summarize import runs
-from summarize.config import Config, Reporting, flag, parse
+from summarize.config import Config, Hardware, Reporting, Trait, flag, parse, settings_with
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes, device_type, launcher_says
-
-# These change the gradient by rounding and by dropout's draws at most. Where the pairs are and how
-# they are stored does not matter either, since the pairs themselves are compared.
-_FREE = {
-    *("device", "precision", "max_tokens", "gradient_checkpointing"),
-    *("out", "resume", "overwrite", "save_every", "save_minutes"),
-    *("data", "val_data", "test_data", "data_config"),
-    *("source_field", "target_field", "encoding", "skip_invalid"),
-    *("track", *Reporting.model_fields),
-}
 
 
 @dataclass(frozen=True)
@@ -50,12 +40,12 @@ class Earlier:
             )
         device = given.get("device", "auto" if processes.launched else self.config.device)
         if device != self.config.device and device_type(device) != self.config.device:
-            own = {k: v for k, v in own.items() if k not in ("device", "precision", "max_tokens")}
+            own = {k: v for k, v in own.items() if k not in Hardware.model_fields}
         return parse(Config, own | dict(given))
 
     def check(self, config: Config, data: Mapping[str, Any] | None, objective: str | None) -> None:
         """Refuse what would make this another run. `data` is as run.json has it, if it was read."""
-        then, now = (c.model_dump(exclude=_FREE) for c in (self.config, config))
+        then, now = (c.model_dump(exclude=settings_with(Trait.FREE)) for c in (self.config, config))
         now["model"] = runs.lasting_name(config.model)
         then["model"] = runs.lasting_name(self.config.model)
         found = [

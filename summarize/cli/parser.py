@@ -10,20 +10,13 @@ from summarize.runtime.errors import UserError, suggestion
 
 _MODEL = "A run, a model folder, an export or a Hub name"
 _TEXTS = "A text a line, or a table in any format that `train` reads"
-_METAVARS = {
-    "split_by": "FIELD",
-    "save_every": "STEPS",
-    "validate_every": "STEPS",
-    "group_by": "FIELD",
-    "seeds": "SEED",
-    "cut_references": "N",
-    "track": "|".join(get_args(config.Tracker)),
-}
 _SAVED = "Unless given, these are the settings saved with the model."
 _FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser that reports only the flags given, and raises `UserError`."""
+
     def __init__(self, **options: Any) -> None:
         # No abbreviations: a new flag would break the scripts that used them.
         super().__init__(**options, allow_abbrev=False, argument_default=argparse.SUPPRESS)
@@ -33,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
 
     def add_settings(self, *groups: type[config.Settings], only: Sequence[str] = ()) -> None:
         for kind in groups:
-            group = self.add_argument_group(kind.__doc__)
+            group = self.add_argument_group(kind.heading)
             for name, field in kind.model_fields.items():
                 if only and name not in only:
                     continue
@@ -44,12 +37,16 @@ class _Parser(argparse.ArgumentParser):
                 elif get_origin(field.annotation) is Literal:
                     options["metavar"] = "|".join(get_args(field.annotation))
                 else:
-                    options["metavar"] = _METAVARS.get(name, name.split("_")[-1].upper())
-                if name in ("seeds", "group_by"):
+                    options["metavar"] = config.metavar_of(field) or name.split("_")[-1].upper()
+                if _is_tuple(field.annotation):
                     options |= {"nargs": "+", "action": "extend"}
                 if field.default is not None and not config.is_switch(field):
                     options["help"] += f" (default: {field.default})"
                 group.add_argument(config.flag(name), **options)
+
+
+def _is_tuple(annotation: Any) -> bool:
+    return get_origin(annotation) is tuple or any(map(_is_tuple, get_args(annotation)))
 
 
 def _count(text: str) -> int:
@@ -210,7 +207,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
 
 
 def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
-    """The command's name and only the flags that were given."""
+    """Return the command's name and the flags that were given, without any defaults."""
     root, commands = _parsers()
     arguments, unknown = root.parse_known_args(argv)
     if unknown:

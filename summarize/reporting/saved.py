@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize import runs
-from summarize.config import Config
-from summarize.data.splits import SETTINGS
+from summarize.config import Config, Trait, settings_with
 from summarize.evaluation import heuristics, report
 from summarize.evaluation.rouge import METRICS
 from summarize.evaluation.words import count_words
@@ -141,7 +140,7 @@ class SavedRun:
         if count > 1:
             words = ["torchrun", "--standalone", f"--nproc-per-node={count}", "-m", "summarize"]
         sharded = ["ACCELERATE_USE_FSDP=true"] if self.record["parallelism"] == "fsdp" else []
-        places = self.config.model_dump(include={*SETTINGS.values(), "model"}, exclude_none=True)
+        places = self.config.model_dump(include=settings_with(Trait.PATH), exclude_none=True)
         config = self.config.model_copy(update={k: runs.from_here(v) for k, v in places.items()})
         return " ".join([*sharded, *words, "train", config.to_flags()])
 

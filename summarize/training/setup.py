@@ -10,7 +10,7 @@ import torch
 import summarize
 from summarize import runs
 from summarize.batching.batch import Batch
-from summarize.config import Config
+from summarize.config import Config, Trait, settings_with
 from summarize.data.audit import Audit, audit_pairs
 from summarize.data.layout import lasting_name
 from summarize.data.negatives import MadeNegatives
@@ -152,8 +152,7 @@ def _check_processes_agree(setup: Setup) -> None:
     processes = setup.machine.processes
     if processes.count == 1:
         return
-    paths = {"data", "val_data", "test_data", "model", "out"}
-    own = setup.config.model_dump(exclude=paths)
+    own = setup.config.model_dump(exclude=settings_with(Trait.PATH))
     own |= {f"the {name} pairs": setup.splits.hashes.get(name) for name in (*SETTINGS, "negatives")}
     first, *others = processes.gather(own)
     for rank, other in enumerate(others, 1):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize import runs
-from summarize.config import Output, Reading, Reporting
+from summarize.config import Reading, Trait, settings_with
 from summarize.data import fields
 from summarize.data.outputs import (
     Texts,
@@ -26,9 +26,6 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.runtime.spreadsheets import unguarded
 
-# These change neither the model nor its summaries. The pairs' hashes stand in for their places.
-_NO_EFFECT = {*Output.model_fields, *Reporting.model_fields, *Reading.model_fields}
-_NO_EFFECT |= {"data", "val_data", "test_data"}
 _HASH_SHOWN = 12
 
 
@@ -62,7 +59,7 @@ def _folders(name: str) -> Iterator[str]:
 
 def _settings(run: SavedRun) -> dict[str, Any]:
     record = run.record
-    found = run.config.model_dump(exclude_none=True, exclude=_NO_EFFECT)
+    found = run.config.model_dump(exclude_none=True, exclude=settings_with(Trait.INCIDENTAL))
     for split in ("train", "val"):
         data = record["data"][split]
         found[f"{split} pairs"] = f"{data['pairs']:,} ({data['sha256'][:_HASH_SHOWN]})"

@@ -19,7 +19,7 @@ from summarize.batching.batch import Batch
 from summarize.batching.order import Order
 from summarize.config import Hardware
 from summarize.data.tokens.ragged import Ragged
-from summarize.models import families
+from summarize.models.families import family_of
 from summarize.models.loading import start_id
 from summarize.models.memory import recompute_activations
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
@@ -83,7 +83,7 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
 def check(machine: Machine, precisions: list[str]) -> Iterator[tuple[bool, str]]:
     shardings = [False, True] if machine.processes.launched else [False]
     for family, sharded, precision in itertools.product(FAMILIES, shardings, precisions):
-        if precision == "fp16" and families.is_t5(build(family).config):
+        if precision == "fp16" and family_of(build(family).config).overflows_in_fp16:
             continue
         case = replace(machine, sharded=sharded, precision=precision)
         own = [error(family, case, *split) for split in SPLITS]

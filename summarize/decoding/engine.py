@@ -19,9 +19,8 @@ from summarize.decoding.limits import Ranked, beams_for
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.search import Beams, beam_search, end_ids
 from summarize.decoding.steps import Steps, stepwise_logits
-from summarize.models import families
 from summarize.models.fast.blocks import Blocks
-from summarize.models.forward import checked_blocks
+from summarize.models.fast.checks import checked_blocks
 from summarize.models.loading import open_model, quiet_transformers
 from summarize.models.memory import (
     default_max_tokens,
@@ -151,7 +150,7 @@ def load_engine(
 ) -> TorchEngine:
     machine = find_machine(asked, processes, training=False)
     pretrained, reranker = open_model(name, revision), load_reranker(name, asked.rerank)
-    families.check_precision(pretrained.config, machine.precision)
+    pretrained.family.check_precision(machine.precision)
     if asked.max_source_length is None:
         saved = pretrained.extras.get("max_source_length")
         asked = asked.model_copy(update={"max_source_length": saved})

@@ -19,6 +19,21 @@ _NAMES = {
     "no_repeat_ngram_size": "no_repeat_ngram_size",
 }
 _NEUTRAL = {"num_beams": 1, "min_length": 0, "length_penalty": 1.0, "no_repeat_ngram_size": 0}
+# Older checkpoints spell out these values, at which a setting changes nothing. A setting that is
+# missing here only sends its model to `generate`.
+_WITHOUT_EFFECT = {
+    **dict.fromkeys(["do_sample", "return_dict_in_generate", "remove_invalid_values"], False),
+    **dict.fromkeys(["encoder_no_repeat_ngram_size", "diversity_penalty"], 0),
+    **dict.fromkeys(["epsilon_cutoff", "eta_cutoff"], 0),
+    **dict.fromkeys(["repetition_penalty", "encoder_repetition_penalty"], 1),
+    **dict.fromkeys(["temperature", "top_p", "typical_p"], 1),
+    **dict.fromkeys(["num_return_sequences", "num_beam_groups"], 1),
+    **dict.fromkeys(["assistant_lookbehind", "target_lookbehind"], 10),
+    "top_k": 50,
+    "num_assistant_tokens": 20,
+    "num_assistant_tokens_schedule": "constant",
+    "assistant_confidence_threshold": 0.4,
+}
 
 
 def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
@@ -106,7 +121,6 @@ def unusual(config: GenerationConfig) -> dict[str, Any]:
     usual = {*_NEUTRAL, "max_length", "early_stopping", "use_cache", "transformers_version"}
     if bars_second_start(config):
         usual |= {"begin_suppress_tokens", "renormalize_logits"}
-    neutral = GenerationConfig._get_default_generation_params()
     return {
         name: value
         for name, value in config.to_diff_dict().items()
@@ -114,5 +128,5 @@ def unusual(config: GenerationConfig) -> dict[str, Any]:
         and not name.startswith(("_", "output_"))
         and not name.endswith("_token_id")
         and value is not None
-        and value != neutral.get(name)
+        and value != _WITHOUT_EFFECT.get(name)
     }

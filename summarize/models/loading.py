@@ -11,12 +11,14 @@ from typing import Any
 
 import torch
 import transformers
+from accelerate.utils import patch_environment
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from summarize.config import Decoding
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
-from summarize.models import extras, families, hub, lora
+from summarize.models import extras, hub, lora
+from summarize.models.families import Family, family_of
 from summarize.runs import model_location
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import updating_folder, write_json, writing
@@ -42,10 +44,9 @@ def quiet_transformers() -> Iterator[None]:
 
 @contextmanager
 def _loading(name: str, part: str) -> Iterator[None]:
-    # Otherwise a model with only .bin weights is reported to a conversion service on the Hub.
-    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     try:
-        with quiet_transformers():
+        # Otherwise a model with only .bin weights is reported to a conversion service on the Hub.
+        with patch_environment(DISABLE_SAFETENSORS_CONVERSION=1), quiet_transformers():
             yield
     except Exception as error:  # Each file format and each network layer has its own kinds.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
@@ -81,6 +82,10 @@ class Pretrained:
     origin: dict[str, Any]
 
     @property
+    def family(self) -> Family:
+        return family_of(self.config)
+
+    @property
     def revision(self) -> str | None:
         """The Hub commit. A local model has none."""
         if Path(self.location).exists():
@@ -89,12 +94,12 @@ class Pretrained:
 
     def codec(self, asked: Decoding, max_target_length: int | None) -> Codec:
         """What was asked, else what was saved with the model, else what suits its family."""
-        saved = self.extras.get("prefix", families.default_prefix(self.config))
+        saved = self.extras.get("prefix", self.family.prefix)
         return Codec(
             self.vocabulary,
             saved if asked.prefix is None else asked.prefix,
-            families.length_limit(self.config, "source", asked.max_source_length),
-            families.length_limit(self.config, "target", max_target_length),
+            self.family.length_limit("source", asked.max_source_length),
+            self.family.length_limit("target", max_target_length),
         )
 
     def load_weights(self) -> Any:
@@ -143,7 +148,7 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
     # With no tokenizer files, transformers makes one that knows only control tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
-    vocabulary = TransformersVocabulary(tokenizer, families.vocabulary_size(config))
+    vocabulary = TransformersVocabulary(tokenizer, family_of(config).vocabulary_size)
     return Pretrained(location, config, vocabulary, _find_extras(location, origin), origin)
 
 
@@ -184,10 +189,7 @@ def save_model(model: Any, codec: Codec, folder: Path) -> None:
         config = json.loads((staging / "config.json").read_text(encoding="utf-8"))
         # The pretrained model's own lengths and prefix would mislead tools that read them here.
         config["task_specific_params"] = {"summarization": {"prefix": codec.prefix}}
-        if config.get("scale_decoder_outputs") is False:
-            # transformers 5 writes every T5 as tied. Other readers would then drop flan-T5's
-            # output layer.
-            config["tie_word_embeddings"] = False
+        family_of(model.config).correct_saved_config(config)
         write_json(staging / "config.json", config)
 
 

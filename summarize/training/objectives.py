@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from summarize.batching.batch import Batch
 from summarize.models.fast.blocks import Blocks
-from summarize.models.fast.dropout import use_quick_dropout
+from summarize.models.fast.checks import checked_blocks, with_checked_dropout
 from summarize.models.fast.graphs import Graphs
-from summarize.models.forward import Outputs, checked_blocks, packed_outputs, padded_outputs
+from summarize.models.forward import Outputs, packed_outputs, padded_outputs
 from summarize.runtime.machine import Machine
 
 
@@ -36,10 +36,10 @@ class Objective(nn.Module, ABC):
         self._machine = machine
         self.to(machine.device)
         blocks = checked_blocks(self.model, machine)
+        if blocks and machine.device.type == "cpu":
+            blocks = with_checked_dropout(blocks)
         # The processes plan their steps alike, so they all go without padding or none does.
         self._blocks = blocks if all(machine.processes.gather(blocks is not None)) else None
-        if self._blocks and machine.device.type == "cpu":
-            use_quick_dropout(self.model)
 
     def _release(self) -> None:
         """Give up the memory that is kept for speed alone."""

@@ -15,7 +15,7 @@ from torch import Tensor, distributed, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from summarize.models import families
+from summarize.models.families import family_of
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
 from summarize.runtime.processes import launcher_says
@@ -41,14 +41,14 @@ class Parallel:
             _shard(objective, machine)
             return
         if machine.processes.launched:
-            config = objective.model.config
-            uses_all = objective._uses_all_parameters and config.model_type in ("bart", "t5")
+            family = family_of(objective.model.config)
+            uses_all = objective._uses_all_parameters and family.uses_all_parameters
             options: dict[str, Any] = {_SYNC_BUFFERS: False}
             self.module = DistributedDataParallel(
                 objective,
                 **options,
                 gradient_as_bucket_view=True,
-                find_unused_parameters=not uses_all or families.drops_layers(config),
+                find_unused_parameters=not uses_all or family.drops_layers,
             )
 
     def accumulating(self, more_passes: bool) -> AbstractContextManager[Any]:

@@ -18,7 +18,7 @@ from summarize.data.splits import SETTINGS, Splits
 from summarize.data.tokens.codec import Codec
 from summarize.decoding import settings
 from summarize.decoding.reranking import Reranker
-from summarize.models import families, lora
+from summarize.models import lora
 from summarize.models.loading import Pretrained, open_model, start_id
 from summarize.models.memory import default_max_tokens, recompute_activations
 from summarize.runtime.errors import UserError
@@ -62,7 +62,7 @@ def set_up(
         pretrained = open_model(config.model)
         if revision not in (None, pretrained.revision):
             pretrained = open_model(config.model, revision)
-        families.check_precision(pretrained.config, machine.precision)
+        pretrained.family.check_precision(machine.precision)
         audit = audit_pairs(splits.named)
         codec, tokens = tokenize_splits(pretrained, config, splits.named, audit)
         for warning in audit.all_warnings:
@@ -86,7 +86,7 @@ def set_up(
         "model": runs.lasting_name(config.model),
         "epochs": epochs,
         "batch_size": batch_size,
-        "lr": config.lr or families.default_lr(model.config, adapters=bool(config.lora_rank)),
+        "lr": config.lr or pretrained.family.default_lr(adapters=bool(config.lora_rank)),
         "device": machine.device.type,
         "precision": machine.precision,
         "max_tokens": config.max_tokens
@@ -110,10 +110,10 @@ def set_up(
 
 def _load(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
     if config.dropout is not None:
-        families.set_dropout(pretrained.config, config.dropout)
-    if machine.sharded and families.drops_layers(pretrained.config):
+        pretrained.family.set_dropout(config.dropout)
+    if machine.sharded and pretrained.family.drops_layers:
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
-        families.keep_all_layers(pretrained.config)
+        pretrained.family.keep_all_layers()
     torch.manual_seed(config.seed)  # For any weights that the checkpoint lacks.
     model = pretrained.load_weights()
     if config.lora_rank:

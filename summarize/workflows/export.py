@@ -1,4 +1,4 @@
-"""Writing a CTranslate2 model that decodes with the same prefix, limits and settings."""
+"""`export`: write a CTranslate2 model that decodes with the same prefix, limits and settings."""
 
 import tempfile
 from pathlib import Path
@@ -7,7 +7,8 @@ from summarize.config import Decoding, Inference
 from summarize.data.tokens import standalone
 from summarize.decoding import settings
 from summarize.decoding.engine import load_engine
-from summarize.models import extras, families
+from summarize.models import extras
+from summarize.models.families import FAMILIES, family_of
 from summarize.models.loading import quiet_transformers, save_model
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import replacing_folder
@@ -16,13 +17,15 @@ from summarize.runtime.processes import Processes
 
 
 def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
+    """Convert a model, and write it to `out` with its tokenizer and settings."""
     ctranslate2 = extras.import_ctranslate2()
     _check_destination(out, overwrite)
     engine = load_engine(name, Inference(device="cpu"), Processes())
     model, codec, generation = engine.model, engine.codec, engine.model.generation_config
-    if model.config.model_type not in ("bart", "t5"):
+    if not (family := family_of(model.config)).exported_as:
+        names = " and ".join(kind.exported_as for kind in FAMILIES if kind.exported_as)
         raise UserError(
-            f"Only BART and T5 models are exported, and {name} is neither. Use it as it is."
+            f"Only {names} models are exported, and {name} is not one. Use it as it is."
         )
     if unusual := settings.unusual(generation):
         raise UserError(
@@ -34,24 +37,15 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
             "An export holds no training text, so it gives the first beam where the run reranks. "
             "Evaluate the export before using it."
         )
-    if quantization == "int8" and families.is_t5(model.config):
-        log.warning(
-            "int8 can cost a T5 model two ROUGE points or more. Evaluate the export "
-            "before using it, or export in float32."
-        )
+    family.prepare_export(quantization)
     facts = {
         "quantization": quantization,
         "decoding": {name: engine.settings[name] for name in Decoding.model_fields},
         "early_stopping": generation.early_stopping is True,
         "forced_first_token": generation.forced_bos_token_id,
         "first_token_once": settings.bars_second_start(generation),
-        "positions": {
-            side: families.positions(model.config, side) for side in ("source", "target")
-        },
+        "positions": {side: family.positions(side) for side in ("source", "target")},
     }
-    # The converter reads an attribute that only BART's older checkpoints have.
-    if model.config.model_type == "bart":
-        model.config.normalize_before = False
     with replacing_folder(out) as staging, tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         # From our own copy, so that the converter meets only safetensors and float32.
         save_model(model, codec, plain := Path(scratch) / "model")

@@ -1,4 +1,6 @@
 import copy
+import platform
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -8,9 +10,11 @@ from hypothesis import strategies as st
 
 from summarize.batching.batch import Batch
 from summarize.data.tokens.ragged import Ragged
-from summarize.models.fast import attention, blocks, linear
-from summarize.models.fast.dropout import dropout, use_quick_dropout
-from summarize.models.forward import checked_blocks, packed_logits, padded_logits
+from summarize.models.families.bart import BartBlocks
+from summarize.models.fast import attention, linear
+from summarize.models.fast.checks import checked_blocks
+from summarize.models.fast.dropout import Dropout, dropout
+from summarize.models.forward import packed_logits, padded_logits
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
 from summarize.runtime.machine import Machine
 from summarize.training.objectives import CrossEntropy
@@ -72,7 +76,8 @@ def test_the_packed_loss_and_gradient_equal_the_padded_models(family, kind, monk
 def test_layers_wide_enough_for_onednn_give_the_same_gradient(family):
     reference = build(family, width=256, layers=1)
     objective = placed(copy.deepcopy(reference))
-    assert any(isinstance(m, linear.Linear) for m in objective.modules()) == linear._is_usable()
+    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    assert any(isinstance(m, linear.Linear) for m in objective.modules()) == on_x86
     assert_same_loss_and_gradient(objective, reference, batch_of(reference, [(9, 3), (30, 7)]))
 
 
@@ -109,17 +114,44 @@ def test_dropout_acts_where_and_as_strongly_as_in_the_model_itself(family, monke
     own_rates = {"dropout": 0.1, "activation_dropout": 0.3} if family == "bart" else {}
     reference = build(family, 0.2, **own_rates)
     objective = placed(copy.deepcopy(reference)).train()
-    use_quick_dropout(objective.model)  # A second call must not drop twice.
+    objective._blocks.use_quick_dropout(ExitStack())  # A second call must not drop twice.
     for module in reference.modules():
         if hasattr(module, "config"):
             module.config._attn_implementation = "eager"
     monkeypatch.setattr(torch.nn.functional, "dropout", marked)
-    for home in ("dropout", "blocks", "attention"):
-        monkeypatch.setattr(f"summarize.models.fast.{home}.dropout", marked)
+    for home in ("fast.dropout", "families.bart", "fast.attention"):
+        monkeypatch.setattr(f"summarize.models.{home}.dropout", marked)
     batch = batch_of(reference, [(12, 5), (4, 8)])
     expected = padded_logits(reference.train(), batch, CPU.device)
     assert torch.allclose(objective.outputs(batch).logits, expected, atol=1e-4)
     assert not torch.allclose(objective.eval().outputs(batch).logits, expected, atol=1e-2)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_quick_dropout_passes_its_check_and_draws_nothing_in_it(family, capsys):
+    model = build(family, 0.1, **({"decoder_layerdrop": 0.5} if family == "bart" else {}))
+    state = torch.get_rng_state()
+    assert any(isinstance(module, Dropout) for module in placed(model).modules())
+    assert (torch.equal(torch.get_rng_state(), state), capsys.readouterr().err) == (True, "")
+
+
+@pytest.mark.parametrize(
+    "fault", [lambda self, module, _, output: output, lambda *_: 1 / 0], ids=["idle", "broken"]
+)
+def test_a_quick_dropout_that_differs_or_breaks_gives_way_to_torchs(monkeypatch, capsys, fault):
+    monkeypatch.setattr("summarize.models.fast.dropout.DropOutput.__call__", fault)
+    objective = placed(build("bart", 0.1))
+    assert "The quick dropout is off" in capsys.readouterr().err
+    block = objective.model.get_decoder().layers[0]
+    assert (block.dropout, block.activation_dropout, objective._padded) == (0.1, 0.1, False)
+    assert not any(isinstance(m, Dropout) or m._forward_hooks for m in objective.modules())
+
+
+@pytest.mark.parametrize("home", ["families.bart", "fast.attention"])
+def test_a_packed_pass_that_misses_a_dropout_gives_way_to_the_padded(monkeypatch, capsys, home):
+    monkeypatch.setattr(f"summarize.models.{home}.dropout", lambda values, rate: values)
+    assert placed(build("bart", 0.1))._padded
+    assert "The padding-free pass is off (its dropout" in capsys.readouterr().err
 
 
 def test_layer_drop_skips_blocks_in_training_only():
@@ -138,7 +170,7 @@ def test_a_fast_pass_that_differs_or_breaks_falls_back_with_a_warning(
 ):
     expected = steps(train(out="fast", dropout=0), "loss")
     assert "is off" not in capsys.readouterr().err
-    monkeypatch.setattr(blocks._Bart, "logits", fault)
+    monkeypatch.setattr(BartBlocks, "logits", fault)
     assert steps(train(out="slow", dropout=0), "loss") == pytest.approx(expected, rel=1e-5)
     err = capsys.readouterr().err
     assert "The padding-free pass is off" in err

@@ -7,7 +7,6 @@ import transformers
 
 from summarize import UserError
 from summarize.config import Decoding
-from summarize.models import families
 from summarize.models.loading import open_model, restore_weights, save_model
 from summarize.models.tiny import FAMILIES, tiny_model
 from tests.support import read_json
@@ -76,32 +75,6 @@ def test_a_missing_folder_or_tokenizer_is_said(tiny):
     shutil.copytree(tiny["bart"], "m", ignore=shutil.ignore_patterns("tokenizer*"))
     with pytest.raises(UserError, match="tokenizer"):
         open_model("m")
-
-
-def test_limits_come_from_the_models_positions():
-    bart, t5 = transformers.BartConfig(max_position_embeddings=77), transformers.T5Config()
-    assert [families.length_limit(c, "source", None) for c in (bart, t5)] == [77, 1024]
-    assert families.length_limit(t5, "source", 2000) == 2000
-    with pytest.raises(UserError, match="77 positions"):
-        families.length_limit(bart, "target", 78)
-
-
-def test_fp16_is_refused_for_t5_with_the_reason():
-    families.check_precision(transformers.BartConfig(), "fp16")
-    with pytest.raises(UserError, match="overflow"):
-        families.check_precision(transformers.T5Config(), "fp16")
-
-
-def test_dropout_sets_every_rate():
-    families.set_dropout(config := transformers.BartConfig(), 0.3)
-    names = (
-        "dropout",
-        "attention_dropout",
-        "activation_dropout",
-        "encoder_layerdrop",
-        "decoder_layerdrop",
-    )
-    assert {getattr(config, name) for name in names} == {0.3}
 
 
 def test_a_hub_model_has_its_commit_its_positions_and_its_prefix(real_tokenizers, tiny):

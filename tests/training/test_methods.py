@@ -15,6 +15,7 @@ from summarize import PairBatches, UserError, load_dataset
 from summarize.config import load_config
 from summarize.data.negatives import MadeNegatives
 from summarize.data.splits import Corpus
+from summarize.models import families
 from summarize.models.tiny import FAMILIES
 from summarize.training.contrastive import Contrastive
 from tests.support import ROOT, outcome, read_json, read_jsonl, steps, weights
@@ -87,7 +88,8 @@ def slow_qfcl(model, key_encoder, tokenizer, pairs, hard, queue):
 @pytest.mark.parametrize("padded", [False, True])
 def test_qfcl_equals_a_slow_loop_over_single_pairs(train, tiny, data, monkeypatch, family, padded):
     if padded:
-        monkeypatch.setattr("summarize.models.forward.BLOCKS", {})
+        for kind in families.FAMILIES:
+            monkeypatch.setattr(kind, "blocks", None)
     settings = {"recipe": "qfcl", "contrast_queue": 20, "contrast_momentum": 0.6, "epochs": 4}
     run = train(
         family, **settings | LAST_ONLY, contrast_negatives=999, batch_size=13, max_tokens=60

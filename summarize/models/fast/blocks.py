@@ -1,4 +1,4 @@
-"""BART's and T5's own blocks, run on one long row of real tokens.
+"""A model's own transformer blocks, run on one long row of real tokens.
 
 Only the few lines around the blocks are ours. Every module is called, and no weight is read
 directly, so FSDP, gradient checkpointing and adapters keep their hooks. An `Attention` travels
@@ -6,22 +6,23 @@ through each block in the place of its mask, and decides what may see what.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from summarize.models.fast.dropout import dropout
+from summarize.models.fast.dropout import Dropout
 
 _IMPLEMENTATION = "summarize"
 
 
 class Attention(ABC):
-    """Queries, keys and values come as [1, head, token, width]; the result is [token, head, width].
+    """Computes attention for a block, in the place of its mask.
 
-    `module` is the transformers attention module that is asking.
+    Queries, keys and values come as [1, head, token, width], and the result is [token, head,
+    width]. `module` is the transformers attention module that is asking.
     """
 
     @abstractmethod
@@ -41,11 +42,13 @@ AttentionMaskInterface.register(_IMPLEMENTATION, AttentionMaskInterface()["sdpa"
 
 
 def has_bias(module: Any) -> bool:
-    """T5's first block holds the position bias that all blocks of its stack share."""
+    """Whether this attention module holds its stack's position bias, as T5's first does."""
     return getattr(module, "has_relative_attention_bias", False)
 
 
 class Blocks(ABC):
+    """Runs a model's blocks without padding. Each family on the fast path has a subclass."""
+
     def __init__(self, model: Any) -> None:
         self.model = model
         self.encoder, self.decoder = model.get_encoder(), model.get_decoder()
@@ -63,7 +66,7 @@ class Blocks(ABC):
             config._attn_implementation = implementation
 
     def embed(self, sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """One look-up for both stacks, because each costs a gradient the size of the table."""
+        """Embed both sides in one look-up, since each costs a gradient the size of the table."""
         ours, theirs = self.encoder.embed_tokens, self.decoder.embed_tokens
         if ours.weight is not theirs.weight:
             return ours(sources), theirs(targets)
@@ -71,72 +74,25 @@ class Blocks(ABC):
 
     @abstractmethod
     def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        """[token, width] in, [1, token, width] out."""
+        """Run the encoder: [token, width] in, [1, token, width] out."""
 
     @abstractmethod
     def decode(
         self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
     ) -> Tensor:
-        """[token, width] in and out."""
+        """Run the decoder: [token, width] in and out."""
 
     @abstractmethod
     def logits(self, states: Tensor) -> Tensor: ...
 
-
-class _Bart(Blocks):
-    def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        states = self._enter(self.encoder, embedded, positions)
-        for block in self._kept(self.encoder):
-            states = block(states, attention)
-        return states
-
-    def decode(
-        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
-    ) -> Tensor:
-        states = self._enter(self.decoder, embedded, positions)
-        for block in self._kept(self.decoder):
-            states = block(states, own, memory, encoder_attention_mask=cross, use_cache=False)
-        return states[0]
-
-    def logits(self, states: Tensor) -> Tensor:
-        return self.model.lm_head(states).add_(self.model.final_logits_bias)
-
-    @staticmethod
-    def _enter(stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
-        states = stack.layernorm_embedding(embedded + stack.embed_positions(None, 0, positions))
-        return dropout(states, stack.dropout) if stack.training else states
-
-    @staticmethod
-    def _kept(stack: Any) -> Iterator[Any]:
-        rate = stack.layerdrop if stack.training else 0
-        return (block for block in stack.layers if not (rate and torch.rand(()) < rate))
+    def use_quick_dropout(self, undo: ExitStack) -> None:
+        """Put our CPU dropout wherever the blocks drop. Closing `undo` puts torch's back."""
+        for module in list(self.model.modules()):
+            for name, child in module.named_children():
+                if isinstance(child, nn.Dropout):
+                    replace_attribute(module, name, Dropout(child.p).train(child.training), undo)
 
 
-class _T5(Blocks):
-    # Given no bias, a block would build one for the whole row: tokens x tokens.
-    _NO_BIAS = torch.empty(0)
-
-    def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        return self._run(self.encoder, embedded, attention, self._NO_BIAS)
-
-    def decode(
-        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
-    ) -> Tensor:
-        return self._run(self.decoder, embedded, own, self._NO_BIAS, memory, cross, self._NO_BIAS)[
-            0
-        ]
-
-    def logits(self, states: Tensor) -> Tensor:
-        config = self.model.config
-        scaled = states * config.d_model**-0.5 if config.scale_decoder_outputs else states
-        return self.model.lm_head(scaled)
-
-    @staticmethod
-    def _run(stack: Any, embedded: Tensor, *arguments: Any) -> Tensor:
-        states = stack.dropout(embedded[None])
-        for block in stack.block:
-            states = block(states, *arguments)[0]
-        return stack.dropout(stack.final_layer_norm(states))
-
-
-BLOCKS: dict[str, type[Blocks]] = {"bart": _Bart, "t5": _T5}
+def replace_attribute(holder: Any, name: str, value: Any, undo: ExitStack) -> None:
+    undo.callback(setattr, holder, name, getattr(holder, name))
+    setattr(holder, name, value)

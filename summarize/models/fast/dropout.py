@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
 
 _LEVELS = 1 << 16
 
 
 class _Drop(torch.autograd.Function):
+    """Applies a mask, and keeps it for the backward pass at one byte an element."""
+
     @staticmethod
     def forward(ctx: Any, values: Tensor, keep: Tensor, scale: float) -> Tensor:
         ctx.save_for_backward(keep)
@@ -22,8 +25,9 @@ class _Drop(torch.autograd.Function):
         return keep.to(gradient.dtype).mul_(ctx.scale).mul_(gradient), None, None
 
 
+@wrap_torch_function(lambda values, rate: (values,))  # So that the start-up check can replace it.
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """From 16 random bits an element. The rate is rounded to 1/65,536, and the scale matches it."""
+    """Dropout that draws 16 random bits an element, so the rate is rounded to 1/65,536."""
     dropped = round(rate * _LEVELS)
     if values.device.type != "cpu" or values.dtype != torch.float32 or not 0 < dropped < _LEVELS:
         return nn.functional.dropout(values, rate)
@@ -35,6 +39,8 @@ def dropout(values: Tensor, rate: float) -> Tensor:
 
 
 class Dropout(nn.Module):
+    """`nn.Dropout`, by the quicker `dropout`."""
+
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
@@ -43,29 +49,9 @@ class Dropout(nn.Module):
         return dropout(values, self.rate) if self.training else values
 
 
-def use_quick_dropout(model: Any) -> None:
-    """Put `Dropout` wherever the model's blocks drop. Its weights and config do not change."""
-    for module in list(model.modules()):
-        for name, child in module.named_children():
-            if isinstance(child, nn.Dropout):
-                setattr(module, name, Dropout(child.p).train(child.training))
-        if type(module).__name__ in ("BartEncoderLayer", "BartDecoderLayer"):
-            _take_over(module)
+class DropOutput:
+    """A forward hook that applies dropout to a module's output."""
 
-
-def _take_over(block: Any) -> None:
-    """BART calls the function, not a module. So its rates go to 0, and hooks drop in its place."""
-    if block.activation_dropout:
-        inner = Dropout(block.activation_dropout).train(block.training)
-        block.activation_fn, block.activation_dropout = nn.Sequential(block.activation_fn, inner), 0
-    if block.dropout:
-        for name in ("self_attn", "encoder_attn", "fc2"):
-            if hasattr(block, name):
-                getattr(block, name).register_forward_hook(_DropOutput(block.dropout))
-        block.dropout = 0
-
-
-class _DropOutput:
     def __init__(self, rate: float) -> None:
         self.rate = rate
 

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from summarize.batching.batch import IGNORED, Batch
 from summarize.batching.filling import Shape, filled, shape_of
-from summarize.models import families
+from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device
 from summarize.models.fast.blocks import Blocks
 from summarize.models.forward import packed_states
@@ -114,7 +114,7 @@ class Graphs:
             or launcher_says(SWITCH)
             or machine.precision == "fp16"
             or machine.sharded
-            or families.drops_layers(model.config)
+            or family_of(model.config).drops_layers
             or recomputes_activations(model)
         ):
             return None

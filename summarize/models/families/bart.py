@@ -1,0 +1,69 @@
+"""BART."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from summarize.models.families.base import Family
+from summarize.models.fast.blocks import Attention, Blocks, replace_attribute
+from summarize.models.fast.dropout import Dropout, DropOutput, dropout
+
+
+class BartBlocks(Blocks):
+    """BART's embeddings, layer drop and output bias, around its own blocks."""
+
+    def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        states = self._enter(self.encoder, embedded, positions)
+        for block in self._kept(self.encoder):
+            states = block(states, attention)
+        return states
+
+    def decode(
+        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
+    ) -> Tensor:
+        states = self._enter(self.decoder, embedded, positions)
+        for block in self._kept(self.decoder):
+            states = block(states, own, memory, encoder_attention_mask=cross, use_cache=False)
+        return states[0]
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self.model.lm_head(states).add_(self.model.final_logits_bias)
+
+    def use_quick_dropout(self, undo: ExitStack) -> None:
+        """BART's blocks drop by calling a function. So their rates go to 0, and hooks drop."""
+        super().use_quick_dropout(undo)
+        for block in (*self.encoder.layers, *self.decoder.layers):
+            if block.activation_dropout:
+                inner = Dropout(block.activation_dropout).train(block.training)
+                activation = nn.Sequential(block.activation_fn, inner)
+                replace_attribute(block, "activation_fn", activation, undo)
+                replace_attribute(block, "activation_dropout", 0, undo)
+            if block.dropout:
+                for name in ("self_attn", "encoder_attn", "fc2"):
+                    if (part := getattr(block, name, None)) is not None:
+                        undo.enter_context(part.register_forward_hook(DropOutput(block.dropout)))
+                replace_attribute(block, "dropout", 0, undo)
+
+    @staticmethod
+    def _enter(stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
+        states = stack.layernorm_embedding(embedded + stack.embed_positions(None, 0, positions))
+        return dropout(states, stack.dropout) if stack.training else states
+
+    @staticmethod
+    def _kept(stack: Any) -> Iterator[Any]:
+        rate = stack.layerdrop if stack.training else 0
+        return (block for block in stack.layers if not (rate and torch.rand(()) < rate))
+
+
+class Bart(Family):
+    model_types = ("bart",)
+    blocks = BartBlocks
+    uses_all_parameters = True
+    exported_as = "BART"
+
+    def prepare_export(self, quantization: str) -> None:
+        # The converter reads an attribute that only BART's older checkpoints have.
+        self.config.normalize_before = False

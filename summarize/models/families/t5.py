@@ -1,0 +1,72 @@
+"""T5 and flan-T5, and the relatives that share their habits."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from summarize.models.families.base import Family
+from summarize.models.fast.blocks import Attention, Blocks
+from summarize.runtime.logging import log
+
+
+class T5Blocks(Blocks):
+    """T5's final norms and output scale, around its own blocks."""
+
+    # Given no bias, a block would build one for the whole row: tokens x tokens.
+    _NO_BIAS = torch.empty(0)
+
+    def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        return self._run(self.encoder, embedded, attention, self._NO_BIAS)
+
+    def decode(
+        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
+    ) -> Tensor:
+        arguments = own, self._NO_BIAS, memory, cross, self._NO_BIAS
+        return self._run(self.decoder, embedded, *arguments)[0]
+
+    def logits(self, states: Tensor) -> Tensor:
+        config = self.model.config
+        scaled = states * config.d_model**-0.5 if config.scale_decoder_outputs else states
+        return self.model.lm_head(scaled)
+
+    @staticmethod
+    def _run(stack: Any, embedded: Tensor, *arguments: Any) -> Tensor:
+        states = stack.dropout(embedded[None])
+        for block in stack.block:
+            states = block(states, *arguments)[0]
+        return stack.dropout(stack.final_layer_norm(states))
+
+
+class T5Relative(Family):
+    """Models with T5's relative positions and large activations, but blocks of their own."""
+
+    model_types: tuple[str, ...] = ("mt5", "umt5", "longt5", "switch_transformers")
+    overflows_in_fp16 = True
+
+    def default_lr(self, adapters: bool) -> float:
+        return 1e-3 if adapters else 3e-4
+
+    def positions(self, side: str) -> int | None:
+        return None
+
+    def correct_saved_config(self, saved: dict[str, Any]) -> None:
+        # transformers 5 writes every T5 as tied. Other readers would then drop flan-T5's output
+        # layer.
+        if saved.get("scale_decoder_outputs") is False:
+            saved["tie_word_embeddings"] = False
+
+
+class T5(T5Relative):
+    model_types = ("t5",)
+    usual_prefix = "summarize: "
+    blocks = T5Blocks
+    uses_all_parameters = True
+    exported_as = "T5"
+
+    def prepare_export(self, quantization: str) -> None:
+        if quantization == "int8":
+            log.warning(
+                "int8 can cost a T5 model two ROUGE points or more. Evaluate the export "
+                "before using it, or export in float32."
+            )

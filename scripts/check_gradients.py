@@ -17,7 +17,6 @@ import torch
 
 from summarize.batching.batch import Batch
 from summarize.batching.order import Order
-from summarize.config import Hardware
 from summarize.data.tokens.ragged import Ragged
 from summarize.models.families import family_of
 from summarize.models.loading import start_id
@@ -25,10 +24,11 @@ from summarize.models.memory import recompute_activations
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
 from summarize.runtime.machine import Machine, find_machine
 from summarize.runtime.processes import join
-from summarize.training.gradients import Gradients
-from summarize.training.objectives import CrossEntropy
+from summarize.training.accelerator import accelerator_for
+from summarize.training.objectives.cross_entropy import CrossEntropy
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
+from summarize.training.step import TrainingStep
 
 TOLERANCE = {"fp32": 1e-5, "bf16": 1e-1, "fp16": 2e-2}
 VOCABULARY = 200
@@ -66,16 +66,16 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
 
     if recompute:
         recompute_activations(model)
-    parallel = Parallel(CrossEntropy(model), machine)
-    assert not parallel.objective._padded, "the padding-free pass failed its start-up check"
-    parallel.module.train()
-    gradients = Gradients(parallel, Schedule(Order(count, count), 1, 0, 1), max_tokens)
-    if machine.device.type == "cuda":  # So that a CUDA graph is recorded, of other pairs.
-        for _ in range(2):
-            gradients.accumulate(random_pairs(model, count, seed=0), 1)
-            gradients.optimizer.zero()
-    loss = parallel.total(gradients.accumulate(pairs, 1)["cross_entropy"])
-    wanted, found = flat_gradient(reference), flat_gradient(model) / gradients.optimizer.loss_scale
+    with accelerator_for(objective := CrossEntropy(model), machine) as accelerator:
+        parallel = Parallel(objective, machine, accelerator)
+        assert not objective._padded, "the padding-free pass failed its start-up check"
+        step = TrainingStep(parallel, pairs, Schedule(Order(count, count), 1, 0, 1), max_tokens)
+        if machine.device.type == "cuda":  # So that a CUDA graph is recorded, of other pairs.
+            for _ in range(2):
+                step.accumulate(random_pairs(model, count, seed=0), 1)
+                step.optimizer.zero_grad()
+        loss = parallel.total(step.accumulate(pairs, 1)["cross_entropy"])
+    wanted, found = flat_gradient(reference), flat_gradient(model) / step.optimizer.loss_scale
     errors = [(found - wanted).norm() / wanted.norm(), abs(loss.item() / expected.detach() - 1)]
     return torch.stack(errors).max().item()
 
@@ -95,7 +95,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     device = parser.parse_args().device
-    machine = find_machine(Hardware(device=device), join(device), training=True)
+    machine = find_machine(device, "auto", join(device), training=True)
     precisions = sorted({"fp32", machine.precision, *(["fp16"] if device == "cuda" else [])})
     failed = False
     for passed, text in check(machine, precisions):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import summarize
 from summarize.evaluation.heuristics import common_phrasing, examine
-from summarize.reporting.saved import SavedEvaluation
+from summarize.runs.evaluation import EvaluationFolder
 
 # The 100 validation summaries of `train --data data/meqsum --rerank`.
 LABELLED = "e008a3e1c8b9bb001ffa04c1c0d124b6cd0720ffd94fccc5c27436c0c3dfb4f6"
@@ -25,8 +25,8 @@ def main() -> None:
     parser.add_argument("evaluation", type=Path)
     parser.add_argument("--data", required=True, help="Its training split gives the phrasing")
     args = parser.parse_args()
-    saved = SavedEvaluation(args.evaluation)
-    sources, summaries = saved.column("chq"), saved.column("prediction")
+    saved = EvaluationFolder(args.evaluation)
+    sources, summaries = saved.values("chq"), saved.values("prediction")
     phrasing = common_phrasing(summarize.load_dataset(args.data)[0])
     flagged = set()
     for at, found in enumerate(examine(sources, summaries, [False] * len(sources), phrasing)):

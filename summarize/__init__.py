@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from summarize.data.pairs import Pair
     from summarize.data.splits import load_dataset
     from summarize.decoding.summarizer import Summarizer
-    from summarize.evaluation.rouge import score
+    from summarize.evaluation.scoring import score
     from summarize.runtime.errors import UserError
-    from summarize.training.objectives import Objective
+    from summarize.training.objectives.base import Objective
     from summarize.workflows.train import train
 
 __version__ = "0.1.0"
@@ -35,7 +35,7 @@ __all__ = [
 
 # Loaded on first use, so that reading and scoring never wait for torch.
 _HOMES = {
-    "Objective": "training.objectives",
+    "Objective": "training.objectives.base",
     "Pair": "data.pairs",
     "PairBatches": "batching.pairs",
     "Summarizer": "decoding.summarizer",
@@ -43,7 +43,7 @@ _HOMES = {
     "UserError": "runtime.errors",
     "load_dataset": "data.splits",
     "random_token_batches": "batching.synthetic",
-    "score": "evaluation.rouge",
+    "score": "evaluation.scoring",
     "train": "workflows.train",
 }
 

@@ -26,7 +26,6 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
-Criterion = Literal["rouge1", "rouge2", "rougeL", "rougeLsum", "loss", "last"]
 Tracker = Literal["tensorboard", "wandb", "mlflow"]
 
 _RECIPES = files("summarize") / "recipes"
@@ -198,7 +197,11 @@ class Learning(Settings):
     seed: Seed = _setting(42, "Seeds the order and dropout")
     dropout: Share | None = _setting(None, "Sets every dropout and layer-drop rate of the model")
     validate_every: Count | None = _setting(None, "Steps between validations", metavar="STEPS")
-    select_by: Criterion = _setting("rougeL", "The validation figure that picks the model, or last")
+    select_by: Name = _setting(
+        "rougeL",
+        "What picks the model: a validation score such as rouge2, or loss, or last",
+        metavar="SCORE",
+    )
     patience: CountOrZero = _setting(0, "Stop after N validations with no gain; 0 never stops")
     gradient_checkpointing: bool = _setting(
         False, "Recompute activations to save memory", Trait.FREE
@@ -329,7 +332,6 @@ class ResolvedConfig(Config):
 
 
 S = TypeVar("S", bound=Settings)
-T = TypeVar("T")
 
 
 def flag(name: str) -> str:
@@ -349,12 +351,6 @@ def as_flags(settings: Mapping[str, Any]) -> str:
         else:
             words += [flag(name), str(value)]
     return shlex.join(words)
-
-
-def settled(value: T | None) -> T:
-    """A setting that has been fitted by now."""
-    assert value is not None
-    return value
 
 
 def parse(kind: type[S], values: Mapping[str, Any], origin: str | None = None) -> S:

@@ -9,7 +9,9 @@ import numpy as np
 from rouge_score.rouge_scorer import RougeScorer
 
 import summarize
-from summarize.evaluation.rouge import METRICS
+from summarize.evaluation.metrics.rouge import Rouge
+
+METRICS = [column.key for column in Rouge.columns]
 
 _NEW_WORDS, _KEPT = 0.05, 0.5
 

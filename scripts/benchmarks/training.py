@@ -1,4 +1,4 @@
-"""One epoch over the same pairs, by our loop and by `Seq2SeqTrainer`."""
+"""One epoch over the same pairs, by our training step and by `Seq2SeqTrainer`."""
 
 import os
 import tempfile
@@ -16,12 +16,13 @@ from summarize.batching.order import Order
 from summarize.models.fast.graphs import SWITCH
 from summarize.models.loading import open_model
 from summarize.models.memory import default_max_tokens
+from summarize.runtime.allocator import keeping_memory
 from summarize.runtime.machine import Machine
-from summarize.training.gradients import Gradients
-from summarize.training.loop import fit
-from summarize.training.objectives import CrossEntropy
+from summarize.training.accelerator import accelerator_for
+from summarize.training.objectives.cross_entropy import CrossEntropy
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
+from summarize.training.step import TrainingStep
 
 LR = 5e-5
 
@@ -83,15 +84,18 @@ def ours(epoch: Epoch, precision: str, clock: Clock) -> None:
     order, steps = Order(len(store), epoch.batch_size, shuffle=True), epoch.warm_up + epoch.steps
     schedule, rounds = Schedule(order, steps, LR, steps), Rounds(epoch, model, clock)
 
-    def record(step: Any) -> None:
-        rows = schedule.rows(step.step)
-        rounds.after(
-            step.step, *(int(s.lengths[rows].sum()) for s in (store.sources, store.targets))
+    objective, max_tokens = CrossEntropy(model), default_max_tokens(model, machine)
+    with accelerator_for(objective, machine) as accelerator, keeping_memory(machine.device.type):
+        make_step = TrainingStep(
+            Parallel(objective, machine, accelerator), store, schedule, max_tokens
         )
-
-    parallel = Parallel(CrossEntropy(model), machine)
-    rounds.after(0)
-    fit(Gradients(parallel, schedule, default_max_tokens(model, machine)), store, record)
+        rounds.after(0)
+        for step in range(1, steps + 1):
+            make_step(step)
+            rows = schedule.rows(step)
+            rounds.after(
+                step, *(int(s.lengths[rows].sum()) for s in (store.sources, store.targets))
+            )
 
 
 def ours_without_graphs(epoch: Epoch, clock: Clock) -> None:

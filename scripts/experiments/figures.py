@@ -10,9 +10,9 @@ import numpy as np
 
 from scripts.experiments.catalogue import Table
 from summarize.config import as_flags
-from summarize.evaluation.report import aligned
-from summarize.evaluation.rouge import bootstrap_intervals
+from summarize.evaluation.intervals import bootstrap_intervals
 from summarize.runtime.files import json_lines, write_text
+from summarize.runtime.formatting import aligned
 
 _METRICS = ("rouge1", "rouge2", "rougeL")
 Figures = dict[str, dict[str, Any]]

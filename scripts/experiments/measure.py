@@ -10,9 +10,10 @@ from typing import Any
 
 from scripts.experiments import figures
 from scripts.experiments.catalogue import OUTSIDE, PLAIN, Experiment
-from summarize import Pair, load_dataset, runs
+from summarize import Pair, load_dataset
 from summarize.config import Inference, Reading, parse
 from summarize.data.splits import SETTINGS
+from summarize.runs.run import Run
 from summarize.workflows.evaluate import Request, run_evaluation
 from summarize.workflows.train import train
 
@@ -50,7 +51,7 @@ class Bench:
         if experiment.decodes is None:
             made = self.trained(experiment)
             return {
-                "seconds": round(fmean(runs.read_record(run)["seconds"] for run in made)),
+                "seconds": round(fmean(Run(run).read_record()["seconds"] for run in made)),
                 **{s: figures.of_evaluations([run / s for run in made]) for s in ("val", "test")},
             }
         (run,), asked = self.trained(experiment.decodes), parse(Inference, experiment.settings)

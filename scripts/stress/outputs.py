@@ -18,9 +18,9 @@ from scripts.stress.measure import Measured, measure
 from scripts.stress.scale import MB, QUESTIONS, write_pairs
 from summarize.config import Reading
 from summarize.data.reader import Reader
-from summarize.evaluation.report import write_evaluation
 from summarize.evaluation.result import Evaluation, Prediction
 from summarize.evaluation.words import opening_words
+from summarize.runs.evaluation import EvaluationFolder
 
 TINY = """
 import sys, pathlib
@@ -71,7 +71,9 @@ def main() -> None:
         if args.examples:
             pairs = Reader(Reading()).pairs([write_pairs(data, args.examples, QUESTIONS)])
             texts = (f"{opening_words(p.faq, 4)} {opening_words(p.chq, 6)}" for p in pairs)
-            write_evaluation(Evaluation("none", "test", pairs, [*map(Prediction, texts)], {}), out)
+            EvaluationFolder(out).write(
+                Evaluation("none", "test", pairs, [*map(Prediction, texts)], {})
+            )
             seconds, size = run("report", out).seconds, (out / "report.html").stat().st_size
             print(f"\nThe report takes {seconds:.0f} s to write, and has {size / MB:.0f} MB.")
             in_the_browser(out / "report.html")

@@ -14,8 +14,8 @@ from scripts.trials.catalogue import TRIALS
 from scripts.trials.folds import IN_ORDER, SHUFFLED, Fold, halves
 from summarize import UserError
 from summarize.data.pairs import digest
-from summarize.evaluation.report import aligned
-from summarize.evaluation.rouge import METRICS, score_pairs
+from summarize.evaluation.scoring import score_pairs
+from summarize.runtime.formatting import aligned
 
 
 def _key(name: str, fold: int) -> str:
@@ -27,7 +27,7 @@ def measure(name: str, fold: Fold) -> dict[str, Any]:
     return {
         "name": _key(name, fold.number),
         "data_sha256": digest(fold.held_out),
-        "rougeL_by_pair": scores.table[:, METRICS.index("rougeL"), 2].round(2).tolist(),
+        "rougeL_by_pair": scores.by_pair("rougeL").round(2).tolist(),
     }
 
 

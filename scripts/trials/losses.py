@@ -13,7 +13,7 @@ from summarize.batching.batch import Batch
 from summarize.data.tokens.ragged import Ragged, positions
 from summarize.models.fast.attention import Spans, to_device, within_pairs
 from summarize.models.forward import pair_of_each_token
-from summarize.training.objectives import summed_cross_entropy
+from summarize.training.objectives.cross_entropy import summed_cross_entropy
 
 
 class RDrop(Objective):

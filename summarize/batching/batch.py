@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from summarize.data.findings import Finding
 from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
@@ -81,9 +82,9 @@ class Batch:
 
 def tokenize(
     codec: Codec, pairs: Sequence[Pair], start_id: int, name: str = ""
-) -> tuple[Batch, list[str]]:
-    """The pairs' ids, and warnings of what was cut or lost."""
+) -> tuple[Batch, list[Finding]]:
+    """Tokenize pairs, and say what was cut or lost."""
     sources = codec.sources(source for source, _ in pairs)
     targets = codec.targets(target for _, target in pairs)
     batch = Batch(sources.rows, targets.rows, start_id, codec.vocabulary.pad_id)
-    return batch, sources.losses.warnings(name) + targets.losses.warnings(name)
+    return batch, sources.losses.findings(name) + targets.losses.findings(name)

@@ -7,11 +7,11 @@ import torch
 
 from summarize.batching.batch import Padded, tokenize
 from summarize.batching.order import Batches, Order, require_integer
+from summarize.data.findings import warn
 from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints
 from summarize.data.tokens.vocabulary import TransformersVocabulary
-from summarize.runtime.logging import log
 
 
 class PairBatches(Batches[Padded]):
@@ -42,10 +42,9 @@ class PairBatches(Batches[Padded]):
         codec = Codec(
             TransformersVocabulary(tokenizer), prefix, max_source_length, max_target_length
         )
-        self._store, warnings = tokenize(codec, rows, decoder_start_token_id)
+        self._store, findings = tokenize(codec, rows, decoder_start_token_id)
         self._device = device
-        for warning in warnings:
-            log.warning(warning)
+        warn(findings)
 
     def _take(self, rows: Ints) -> Padded:
         return self._store.take(rows).padded(self._device)

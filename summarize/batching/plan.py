@@ -1,4 +1,4 @@
-"""Splitting one step's pairs over processes and forward passes."""
+"""Splitting one step's pairs over processes and micro-batches."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,9 @@ from summarize.data.tokens.ragged import Ints
 _ATTENTION_PADDING = 4
 
 
-class Pass(NamedTuple):
+class MicroBatch(NamedTuple):
+    """The pairs of one forward pass. Its `weight` is 1, or 0 if it only keeps a process in step."""
+
     batch: Batch
     weight: float
 
@@ -39,19 +41,15 @@ def fill(
     return groups
 
 
-def longest_first(lengths: Ints) -> list[int]:
-    return np.argsort(-lengths, kind="stable").tolist()
-
-
 def plan_step(
     step: Batch, max_tokens: int, rank: int = 0, processes: int = 1, *, padded: bool = True
-) -> list[Pass]:
-    """This process's forward passes for a step.
+) -> list[MicroBatch]:
+    """Split a step's pairs into micro-batches, and return this process's.
 
-    Every process works out all shares and makes as many passes as the busiest, so that none
-    waits for a gradient that never comes. A spare pass repeats the shortest pair at no weight.
+    Every process works out all shares and gets as many as the busiest, so that none waits for a
+    gradient that never comes. A spare one repeats the shortest pair at no weight.
     """
-    order = longest_first(step.tokens)
+    order = np.argsort(-step.tokens, kind="stable").tolist()
     shares: list[list[int]] = [[] for _ in range(processes)]
     loads = [0] * processes
     for row in order:
@@ -62,5 +60,5 @@ def plan_step(
     sides = [step.sources.lengths, step.targets.lengths]
     groups = [fill(share, sides, max_tokens, padded=padded) for share in shares]
     spare = max(map(len, groups)) - len(groups[rank])
-    passes = [Pass(step.take(rows), 1.0) for rows in groups[rank]]
-    return passes + [Pass(step.take(order[-1:]), 0.0) for _ in range(spare)]
+    own = [MicroBatch(step.take(rows), 1.0) for rows in groups[rank]]
+    return own + [MicroBatch(step.take(order[-1:]), 0.0) for _ in range(spare)]

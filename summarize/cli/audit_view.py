@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from summarize.evaluation.report import aligned
+from summarize.runtime.formatting import aligned
 
 _CHARACTERS_NAMED = 8
 

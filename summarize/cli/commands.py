@@ -1,19 +1,21 @@
-"""One function a command. Each takes the flags that were given, and imports what it needs."""
+"""A function for each command: it hands the flags to a workflow, and prints the result.
+
+Each imports its own workflow, so that no command waits for the libraries of another.
+"""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from summarize import config, runs
-from summarize.reporting.files import FILES, PAGE
+from summarize import config
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line
-from summarize.runtime.logging import log, printable
+from summarize.runtime.logging import is_first_process, log, printable
 
 if TYPE_CHECKING:
     from summarize.evaluation.result import Evaluation
+    from summarize.runs.evaluation import EvaluationFolder
 
 Flags = dict[str, Any]
 S = TypeVar("S", bound=config.Settings)
@@ -29,46 +31,45 @@ def _path(flags: Flags, name: str) -> Path | None:
 
 def _show(text: str) -> None:
     """Print a result once, however many processes there are."""
-    if os.environ.get("RANK", "0") == "0":
+    if is_first_process():
         print(printable(text), flush=True)
 
 
-def _warn_of_outputs(evaluation: "Evaluation") -> None:
-    for note in evaluation.notes[len(evaluation.warnings) :]:
-        log.warning(note)
+def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | None") -> None:
+    """Print a saved evaluation's table. If it was `made` just now, warn of its summaries too."""
+    from summarize.data.findings import warn
+    from summarize.evaluation.metrics import names_in
+    from summarize.reporting.terminal import score_table
+    from summarize.runs.evaluation import MARKDOWN
 
-
-def _show_evaluation(folder: Path, split: str, page: Path) -> None:
-    from summarize.evaluation.report import read_systems, table
-
-    if os.environ.get("RANK", "0") == "0":  # The others may not have the files.
-        systems = read_systems(folder)
-        _show(f"\nROUGE on {systems['Model']['count']:,} {split} pairs\n\n{table(systems)}")
-        report = page if page.exists() else folder / "report.md"  # An earlier release's run.
-        _show(f"\nSignature: {systems['Model']['signature']}\nReport: {report}")
+    warn(made.output_findings if made else ())
+    title = f"{names_in(saved.scores)} on {saved.scores['count']:,} {saved.details['split']} pairs"
+    _show(f"\n{title}\n\n{score_table(saved.systems)}")
+    report = page if page.exists() else saved.path / MARKDOWN  # Not every stored run has a page.
+    _show(f"\nSignature: {saved.scores['signature']}\nReport: {report}")
 
 
 def train(flags: Flags) -> None:
     file = flags.pop("config", None)
     given = config.given_settings(flags, file)
     several = config.load_config(given).seeds  # Checked before the slower imports.
-    from summarize import seeds
+    from summarize.reporting.terminal import seed_tables
     from summarize.workflows.train import run_seeds, run_training
 
+    # The other processes may not have the run's files.
     if several:
-        folder = run_seeds(given)
-        if os.environ.get("RANK", "0") == "0":
-            _show(f"\n{seeds.markdown(seeds.read_summary(folder))}\nRuns: {folder}")
+        seeds = run_seeds(given)
+        if is_first_process():
+            _show(f"\n{seed_tables(seeds.read_summary())}\nRuns: {seeds.path}")
         return
     run, evaluation, _ = run_training(given)
-    if evaluation:
-        _warn_of_outputs(evaluation)
-    split = "test" if (run / "test" / "scores.json").exists() else "val"
-    _show_evaluation(run / split, split, run / PAGE)
-    _show(f"Model: {run / 'model'}")
+    if is_first_process():
+        _show_evaluation(run.last_evaluation(), run.page, evaluation)
+        _show(f"Model: {run.model}")
 
 
 def evaluate(flags: Flags) -> None:
+    from summarize.runs.evaluation import PAGE
     from summarize.workflows.evaluate import Request, run_evaluation
 
     request = Request(
@@ -81,8 +82,8 @@ def evaluate(flags: Flags) -> None:
         _settings(config.Reporting, flags),
     )
     folder, evaluation = run_evaluation(request, _path(flags, "out"), "overwrite" in flags)
-    _warn_of_outputs(evaluation)
-    _show_evaluation(folder, evaluation.split, folder / PAGE)
+    if is_first_process():
+        _show_evaluation(folder, folder.path / PAGE, evaluation)
 
 
 def predict(flags: Flags) -> None:
@@ -97,93 +98,82 @@ def predict(flags: Flags) -> None:
         _settings(config.Reading, flags),
         _settings(config.Inference, flags),
     )
-    run_prediction(request)
+    run_prediction(request, sys.stdout)
 
 
 def score(flags: Flags) -> None:
-    from summarize.data.outputs import check_together, read_predictions, read_references
-    from summarize.evaluation import cutting
-    from summarize.evaluation.report import table
-    from summarize.evaluation.result import empty_warning
-    from summarize.evaluation.rouge import score_pairs
-    from summarize.evaluation.words import opening_words
+    from summarize.evaluation.cutting import with_cut
+    from summarize.reporting.terminal import score_table
+    from summarize.workflows.score import score_files
 
-    reading = _settings(config.Reading, flags)
-    predictions = read_predictions(flags["predictions"], flags.get("prediction_field"), reading)
-    references = read_references(flags["references"], reading)
-    check_together(predictions, references)
-    scores = score_pairs(predictions.firsts, references.rows)
-    for warning in empty_warning(scores):
-        log.warning(warning)
-    summary = scores.summary()
-    if limit := flags.get("cut_references"):
-        cut = cutting.Cut(limit, "words", opening_words)
-        summary[cutting.KEY] = cut.scores(predictions.firsts, references.rows)
+    summary = score_files(
+        flags["predictions"],
+        flags["references"],
+        flags.get("prediction_field"),
+        _settings(config.Reading, flags),
+        flags.get("cut_references"),
+    )
     if "json" in flags:
         _show(json.dumps(summary, indent=2))
     else:
-        _show(table(cutting.with_cut(f"{summary['count']:,} pairs", summary)))
-        _show(f"\nSignature: {scores.signature}")
+        _show(score_table(with_cut(f"{summary['count']:,} pairs", summary)))
+        _show(f"\nSignature: {summary['signature']}")
 
 
 def report(flags: Flags) -> None:
-    from summarize.reporting.writing import write_report
+    from summarize.workflows.report import write_report
 
-    folder, out = Path(flags["folder"]).expanduser(), _path(flags, "out")
-    if out is not None:
-        runs.check_free(out, FILES, "overwrite" in flags)
-    _show(f"Report: {write_report(folder, examples='no_examples' not in flags, out=out)}")
+    page = write_report(
+        Path(flags["folder"]).expanduser(),
+        _path(flags, "out"),
+        examples="no_examples" not in flags,
+        overwrite="overwrite" in flags,
+    )
+    _show(f"Report: {page}")
 
 
 def compare(flags: Flags) -> None:
-    from summarize.evaluation.comparison import Comparison
-    from summarize.reporting import comparison as view
-    from summarize.reporting.saved import is_evaluation
+    from summarize.reporting.comparison import all_tables, verdicts
     from summarize.reporting.tables import plain
-    from summarize.workflows import compare as systems
+    from summarize.workflows.compare import run_comparison
 
-    if (out := _path(flags, "out")) is not None:
-        if is_evaluation(out):
-            raise UserError(f"{out} is an evaluation. Give --out a folder of its own.")
-        runs.check_free(out, view.FILES, "overwrite" in flags)
-    files = flags.get("references", []), flags.get("prediction_field")
-    entries = systems.load(
-        flags["systems"], flags["split"], *files, _settings(config.Reading, flags)
+    figures, page = run_comparison(
+        flags["systems"],
+        flags["split"],
+        flags.get("references", []),
+        flags.get("prediction_field"),
+        _settings(config.Reading, flags),
+        _path(flags, "out"),
+        examples="no_examples" not in flags,
+        overwrite="overwrite" in flags,
     )
-    comparison, folder = Comparison(entries), out or runs.new_folder("comparison")
-    page = view.write_comparison(comparison, folder, with_examples="no_examples" not in flags)
-    for warning in comparison.figures["warnings"]:
-        log.warning(warning)
     if "json" in flags:
         log.info(f"Report: {page}")
-        _show(json.dumps(comparison.figures, indent=2))
+        _show(json.dumps(figures, indent=2))
         return
-    for table in view.all_tables(comparison.figures):
+    for table in all_tables(figures):
         _show(f"{table.title}\n\n{plain(table)}\n")
-    _show("\n".join(view.verdicts(comparison.figures)))
-    _show(f"\nSignature: {comparison.figures['signature']}\nReport: {page}")
+    _show("\n".join(verdicts(figures)))
+    _show(f"\nSignature: {figures['signature']}\nReport: {page}")
 
 
 def inspect(flags: Flags) -> None:
     from summarize.cli.audit_view import show
     from summarize.data.pairs import records
-    from summarize.data.reader import Reader
-    from summarize.workflows import inspect as inspection
+    from summarize.workflows import inspect as workflow
 
     settings = _settings(config.Config, flags)
-    run = Path(settings.model).expanduser()
-    reader = Reader(settings, runs.read_config(run) if runs.is_run(run) else None)
-    splits = inspection.read_all(settings, reader)
+    splits, findings = workflow.read_all(flags["data"], settings)
     if "pairs" in flags:
         sys.stdout.writelines(json_line(r) for pairs in splits.values() for r in records(pairs))
         return
-    result = inspection.inspect(settings, splits, reader.warnings)
+    result = workflow.inspect(settings, splits, findings)
     _show(json.dumps(result, indent=2) if "json" in flags else show(result))
 
 
 def prepare(flags: Flags) -> None:
     from summarize.data import meqsum
-    from summarize.data.preparing import prepare
+    from summarize.workflows.prepare import prepare
 
     out, overwrite = Path(flags["out"]).expanduser(), "overwrite" in flags
     of_a_file = {"split_by", *config.Reading.model_fields}
@@ -200,10 +190,12 @@ def prepare(flags: Flags) -> None:
 
 
 def negatives(flags: Flags) -> None:
-    from summarize.data.preparing import prepare_negatives
+    from summarize.workflows.prepare import prepare_negatives
 
     out = Path(flags["out"]).expanduser()
-    for name, count in prepare_negatives(_settings(config.Config, flags), out).items():
+    for name, count in prepare_negatives(
+        flags["data"], _settings(config.Config, flags), out
+    ).items():
         _show(f"{out / name}: {count} pairs")
 
 

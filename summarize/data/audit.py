@@ -1,4 +1,4 @@
-"""What to know of the data before training: `inspect` shows it, `train` warns of it."""
+"""The audit of the data, which `inspect` shows and `train` warns of."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from summarize.data.findings import Finding
 from summarize.data.layout import WHOLE
 from summarize.data.overlap import Fingerprints, Matches
 from summarize.data.pairs import Pairs
@@ -17,25 +18,25 @@ _EXAMPLES = 5
 
 @dataclass
 class Audit:
-    """`splits` and `leakage` are what `inspect --json` prints. `warnings` are by split."""
+    """The data's sizes, duplicates, leakage and token counts, and the findings of each split."""
 
     splits: dict[str, dict[str, Any]] = field(default_factory=dict)
     leakage: list[dict[str, Any]] = field(default_factory=list)
-    warnings: dict[str, list[str]] = field(default_factory=dict)
+    findings: dict[str, list[Finding]] = field(default_factory=dict)
 
     def add_tokens(self, split: str, sources: Encoded, targets: Encoded) -> None:
         self.splits[split] |= {"source": _lengths(sources), "target": _lengths(targets)}
-        self.warnings[split] += sources.losses.warnings(_adjective(split))
+        self.findings[split] += sources.losses.findings(_adjective(split))
         if split in ("train", WHOLE):  # References are scored as they stand in the file.
-            self.warnings[split] += targets.losses.warnings(_adjective(split))
+            self.findings[split] += targets.losses.findings(_adjective(split))
 
     @property
-    def all_warnings(self) -> list[str]:
-        return [warning for found in self.warnings.values() for warning in found]
+    def all_findings(self) -> list[Finding]:
+        return [finding for found in self.findings.values() for finding in found]
 
 
 def audit_pairs(splits: Mapping[str, Pairs]) -> Audit:
-    """Duplicates, and the sources that each split shares with those before it."""
+    """Count duplicates, and the sources that each split shares with those before it."""
     audit, prints = Audit(), {name: Fingerprints(pairs) for name, pairs in splits.items()}
     for name, pairs in splits.items():
         repeats, example, same_source = prints[name].duplicates()
@@ -44,39 +45,35 @@ def audit_pairs(splits: Mapping[str, Pairs]) -> Audit:
             "duplicates": repeats,
             "same_source": same_source,
         }
-        audit.warnings[name] = []
+        audit.findings[name] = []
         if example:
-            of_all = " ".join(filter(None, [f"{repeats:,} of {len(pairs):,}", _adjective(name)]))
-            audit.warnings[name].append(
-                f"{of_all} pairs are duplicates, and count more than once. "
-                f"{pairs.place(example[0])} repeats {pairs.place(example[1])}."
-            )
+            facts = {"total": len(pairs), "subject": f"{_adjective(name)} pairs".lstrip()}
+            places = list(map(pairs.place, example))
+            audit.findings[name].append(Finding("duplicates", repeats, facts, places))
     for earlier, name in combinations(splits, 2):
-        found, warnings = leakage(name, prints[name], earlier, prints[earlier])
+        found, findings = leakage(name, prints[name], earlier, prints[earlier])
         audit.leakage.append(found)
-        audit.warnings[name] += warnings
+        audit.findings[name] += findings
     return audit
 
 
 def leakage(
     name: str, ours: Fingerprints, other: str, theirs: Fingerprints
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[dict[str, Any], list[Finding]]:
+    """Count the sources of the split `name` that the split `other` has too, or nearly has."""
+
     def places(matches: Matches) -> list[list[str]]:
         first = list(matches.items())[:_EXAMPLES]
         return [[ours.pairs.place(here), theirs.pairs.place(there)] for here, there in first]
 
     found: dict[str, Any] = {"split": name, "in": other}
-    warnings, noun = [], {"train": "training", "val": "validation"}[other]
+    findings, noun = [], {"train": "training", "val": "validation"}[other]
+    facts = {"total": len(ours.pairs), "subject": f"{name} sources", "other": noun}
     for kind, matches in zip(("exact", "near"), ours.shared_with(theirs), strict=True):
         found |= {kind: len(matches), f"{kind}_examples": places(matches)}
         if matches:
-            what, effect = ("", "are") if kind == "exact" else ("near copies of ", "may be")
-            here, there = places(matches)[0]
-            warnings.append(
-                f"{len(matches):,} of {len(ours.pairs):,} {name} sources are {what}{noun} sources: "
-                f"scores {effect} inflated. Compare {here} with {there}."
-            )
-    return found, warnings
+            findings.append(Finding(f"{kind}_leak", len(matches), facts, places(matches)[0]))
+    return found, findings
 
 
 def _adjective(split: str) -> str:

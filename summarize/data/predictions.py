@@ -1,12 +1,11 @@
 """Writing summaries as lines, as JSON Lines or as CSV."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from summarize.data.columns import Record
 from summarize.data.texts import one_line
@@ -18,7 +17,7 @@ from summarize.runtime.spreadsheets import SheetWriter
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = {".json", ".xlsx", ".parquet", ".gz"}
-# It is given a record, and its summaries, best first.
+# Writes one record with its summaries, best first.
 Write = Callable[[Record, Sequence[str]], None]
 
 
@@ -36,7 +35,10 @@ def check_destination(out: Path, data: str | None) -> None:
 
 @dataclass(frozen=True)
 class Output:
-    """`fields` are the input's; `source` is the one that was summarized, if it has a name."""
+    """Where and how `predict` writes: to `path` in the format of its ending, or a summary a line.
+
+    `fields` are the input's, and `source` is the one that is summarized, if it has a name.
+    """
 
     path: Path | None
     fields: Sequence[str]
@@ -70,10 +72,11 @@ class Output:
         return kept
 
     @contextmanager
-    def open(self) -> Iterator[Write]:
+    def open(self, stdout: TextIO) -> Iterator[Write]:
+        """Yield the function that writes a record. A file appears only once it is whole."""
         if self.path is None:
-            show = printable if sys.stdout.isatty() else str
-            yield lambda _, summaries: print(show(self._line(summaries)))
+            show = printable if stdout.isatty() else str
+            yield lambda _, summaries: print(show(self._line(summaries)), file=stdout)
             return
         with replacing_file(self.path) as file:
             if self._format == ".jsonl":

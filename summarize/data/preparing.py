@@ -1,91 +1,10 @@
-"""`prepare FILE` and `negatives`: the splits that `train` would use, as files."""
+"""Checking a folder that split files are about to be written to."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from summarize.config import Config, Reading, settled
-from summarize.data import drawing, fields
-from summarize.data.layout import WHOLE, find, locate, of_folder
-from summarize.data.negatives import FILES, write_negatives
-from summarize.data.pairs import records
-from summarize.data.reader import Reader
-from summarize.data.splits import Corpus
-from summarize.data.values import for_json
+from summarize.data.layout import WHOLE, of_folder
 from summarize.runtime.errors import UserError
-from summarize.runtime.files import json_line, make_folder, write_lines
-from summarize.runtime.logging import log
-
-
-def prepare(
-    data: str, out: Path, reading: Reading, by: str | None, *, overwrite: bool = False
-) -> dict[str, int]:
-    """Write the files, with each row's other fields, and return the number of pairs in each."""
-    layout = find(data, reading.data_config)
-    if not (layout.is_whole or set(layout.parts) == {"train"}):
-        layout.split("train")
-        raise UserError(f"{layout.name} is split already. Give it to `train`, or name one file.")
-    parts, others = layout.split("train"), list[bytes]()
-    paths = {name: out / f"{name}.jsonl" for name in ("train", "val", "test")}
-    if any(isinstance(p, Path) and p.resolve() in map(Path.resolve, paths.values()) for p in parts):
-        raise UserError(f"Writing to {out} would replace the input, {data}. Choose another --out.")
-    check_nothing_hidden(out, list(paths.values()))
-    if not overwrite and (taken := [path.name for path in paths.values() if path.exists()]):
-        raise UserError(
-            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
-        )
-
-    def keep(row: Mapping[str, Any], names: Sequence[str]) -> None:
-        used = {fields.plain(name) for name in names if name not in row}
-        rest = {
-            f"original_{key}" if key in ("chq", "faq") else key: for_json(value)
-            for key, value in row.items()
-            if key not in names and fields.plain(key) not in used
-        }
-        others.append(json.dumps(rest).encode())
-
-    splits = drawing.three_ways(Reader(reading).grouped(parts, by, keep), layout.name)
-    make_folder(out)
-    for name, pairs in splits.items():
-        rows = (
-            p._asdict() | json.loads(others[at]) for p, at in zip(pairs, pairs.rows, strict=True)
-        )
-        if pairs:
-            write_lines(paths[name], map(json_line, rows))
-        else:
-            paths[name].unlink(missing_ok=True)
-            log.warning(f"No pair fell to the {name} split, so {paths[name]} is not written.")
-    return {paths[name].name: len(pairs) for name, pairs in splits.items() if pairs}
-
-
-def prepare_negatives(config: Config, out: Path) -> dict[str, int]:
-    """Write the training split in QFCL's two halves, and the other splits beside them.
-
-    So the folder is whole, and `train` never draws a second split from the first.
-    """
-    corpus, data = Corpus(config), locate(settled(config.data))
-    in_place = data is not None and data.resolve() == out.resolve()
-    if in_place and corpus.drawn:
-        raise UserError(f"{out} has no validation split, and needs one now. Choose another --out.")
-    others = [] if in_place else ["val", "test"]
-    taken = [name for name in (*FILES, *(f"{s}.jsonl" for s in others)) if (out / name).exists()]
-    if taken and not config.overwrite:
-        raise UserError(
-            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
-        )
-    if not in_place:
-        check_nothing_hidden(out, [out / name for name in taken])
-    train, held_out = corpus.split("train"), {f"{s}.jsonl": corpus.split(s) for s in others}
-    make_folder(out)
-    counts = write_negatives(train, out)
-    for name, pairs in held_out.items():
-        if pairs:
-            write_lines(out / name, map(json_line, records(pairs)))
-            counts[name] = len(pairs)
-        else:
-            (out / name).unlink(missing_ok=True)
-    return counts
 
 
 def check_nothing_hidden(out: Path, ours: Sequence[Path]) -> None:

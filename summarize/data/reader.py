@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from summarize.config import Reading
 from summarize.data import fields
 from summarize.data.fields import Want
+from summarize.data.findings import Finding
 from summarize.data.formats import aligned, open_table
 from summarize.data.formats.objects import read_object
 from summarize.data.labels import Labels
@@ -33,6 +34,8 @@ Keep = Callable[[Mapping[str, Any], Sequence[str]], None]
 
 
 class Grouped(NamedTuple):
+    """Pairs, and which of them must stay in one split."""
+
     pairs: Pairs
     # For each pair, 64 bits that are the same for all pairs that must stay in one split.
     groups: NDArray[np.uint64]
@@ -40,6 +43,7 @@ class Grouped(NamedTuple):
 
 @contextmanager
 def open_part(part: Part, wants: Sequence[Want], encoding: str | None) -> Iterator[Table]:
+    """Open a file, a pair of line-aligned files or a Python object as a table."""
     if not isinstance(part, Path):
         yield read_object(*part)
     elif aligned.is_aligned(part):
@@ -71,7 +75,10 @@ class Faults:
 
 
 class Reader:
-    """`own` has the field names of the run in hand, which are tried first."""
+    """Reads tables as pairs, and keeps the findings about rows that it skipped.
+
+    `own` has the field names that a run was trained with, which are tried first.
+    """
 
     def __init__(
         self, reading: Reading, own: Reading | None = None, group_by: Sequence[str] | None = None
@@ -79,21 +86,24 @@ class Reader:
         self.labels = Labels(group_by or ())
         self._reading, self._wants = reading, fields.for_pairs(reading, own)
         self._names: list[tuple[str, ...]] = []
-        self.warnings: list[str] = []
+        self.findings: list[Finding] = []
 
     @property
     def field_names(self) -> dict[str, str]:
-        """The two field settings, if all that was read agrees on them."""
+        """The names of the source and summary fields, if all tables that were read agree."""
         if len({tuple(map(fields.plain, names)) for names in self._names}) != 1:
             return {}
         return dict(zip(("source_field", "target_field"), self._names[0], strict=True))
 
     def pairs(self, parts: Sequence[Part], *, scored: bool = False) -> Pairs:
-        """Pairs that are only `scored`, and not trained on, may have several references."""
+        """Read pairs. Those that are `scored` and not trained on may have several references."""
         return self._read(parts, self._wants, None, None, scored).pairs
 
     def grouped(self, parts: Sequence[Part], by: str | None, keep: Keep | None = None) -> Grouped:
-        """`keep` is given each usable row whole, and the names of its source and summary."""
+        """Read pairs for splitting, each with the hash of its source or of the field `by`.
+
+        `keep` is given each usable row whole, and the names of its source and summary.
+        """
         group = [fields.want("group", "--split-by", by)] if by else []
         return self._read(parts, self._wants + group, array("Q"), keep, False)
 
@@ -165,19 +175,20 @@ class Reader:
                 keep(content, names[:2])
             yield row, texts, tuple(more)
 
-        rows = f"{faults.count:,} unusable row{'s' * (faults.count > 1)}"
         if faults.count and not skipping:
             raise UserError(
                 f"{faults.listing(whole=not faults.enough)}\nCorrect or remove such rows, or pass "
                 "--skip-invalid to go on without them."
             )
         if faults.count:
-            self.warnings.append(f"Skipped {rows} of {table.label} (--skip-invalid).")
-            log.warning(f"{self.warnings[-1]}\n{faults.listing()}")
+            facts = {"subject": "rows" if faults.count > 1 else "row"}
+            self.findings.append(skipped := Finding("skipped", faults.count, facts, [table.label]))
+            log.warning(f"{skipped.text()}\n{faults.listing()}")
         if empty:
             log.info(f"{table.label}: skipped {empty:,} with neither a source nor a summary.")
 
     def _doubt(self, source: str, target: str) -> str | None:
+        """Why a usable row may still not be a real pair, if there is a reason."""
         for text in (source, target):
             if text[0] == "#" and text in _SPREADSHEET_ERRORS:
                 return f"{text} is what a spreadsheet shows where a text was lost."
@@ -202,20 +213,20 @@ class Reader:
 
 
 def _group_of(table: Table, row: Row, name: str) -> str:
-    """Dates and other values that are no texts can still name a group."""
+    """The row's value of --split-by as text, also where it is a date or a number."""
     value = value_of(row[1], name)
     value = value.value if isinstance(value, Unusable) else value
     return text_of(table, row, name) if isinstance(value, str) or is_blank(value) else str(value)
 
 
 def _hash(text: str) -> int:
-    """Users' splits depend on this: it must never change."""
+    """Hash a text for drawing splits. Users' splits depend on this: it must never change."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8], "big")
 
 
 def _once_each(both: Grouped, cut: int, names: list[str]) -> Grouped:
-    """Two halves of one split, without the second's copies of pairs in the first."""
+    """Join the two halves of a split, without the second's copies of pairs in the first."""
     known: set[Pair] = set(both.pairs[:cut])
     new = np.array([True] * cut + [pair not in known for pair in both.pairs[cut:]], bool)
     again = f"; {(~new).sum()} in both count once" if not new.all() else ""

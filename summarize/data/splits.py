@@ -7,6 +7,7 @@ from typing import Any
 
 from summarize.config import Config, flag, parse
 from summarize.data import drawing
+from summarize.data.findings import Finding
 from summarize.data.layout import SPLITS, Layout, find
 from summarize.data.negatives import GivenNegatives, read_negatives
 from summarize.data.pairs import Pair, Pairs, digest
@@ -19,12 +20,15 @@ SETTINGS = {"train": "data", "val": "val_data", "test": "test_data"}
 
 @dataclass(frozen=True)
 class Splits:
-    """`drawn` is the content of split.json, if a split was drawn by hash."""
+    """The pairs of a run, and what reading them found.
+
+    `drawn` says which pairs were held out, if a split was drawn by hash.
+    """
 
     train: Pairs
     val: Pairs
     test: Pairs
-    warnings: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     field_names: dict[str, str] = field(default_factory=dict)
     drawn: dict[str, Any] | None = None
     negatives: GivenNegatives | None = None
@@ -35,6 +39,7 @@ class Splits:
 
     @cached_property
     def hashes(self) -> dict[str, dict[str, Any]]:
+        """Each split's size and sha256, by which a run knows its data again."""
         found = {name: {"pairs": len(p), "sha256": digest(p)} for name, p in self.named.items()}
         return found | ({"negatives": self.negatives.digest} if self.negatives else {})
 
@@ -84,7 +89,7 @@ class Corpus:
         return {}
 
     def split(self, name: str) -> Pairs:
-        """All of it. Only the test split can be empty."""
+        """Read all of one split. Only the test split can be empty."""
         if name != "train" and name in self._named:
             return self.reader.pairs(self._find(name).split(name), scored=True)
         if name == "test" and not self._main.is_whole:
@@ -97,7 +102,7 @@ class Corpus:
         return self.reader.pairs(self._main.split(name), scored=name == "val")
 
     def load(self) -> Splits:
-        """The pairs that a training run uses."""
+        """Read the pairs that a training run uses."""
         config = self._config
         train, val = (
             first(self.split(name), getattr(config, f"max_{name}_samples"), name)
@@ -117,10 +122,11 @@ class Corpus:
         if config.contrast_hard_weight:
             parts = self._main.parts.get("train") or self._main.split("train")
             negatives = read_negatives(parts, train, config)
-        return Splits(train, val, test, reader.warnings, reader.field_names, drawn, negatives)
+        return Splits(train, val, test, reader.findings, reader.field_names, drawn, negatives)
 
 
 def first(pairs: Pairs, limit: int | None, split: str) -> Pairs:
+    """The first `limit` pairs, with a notice if that leaves some out."""
     if limit is None or len(pairs) <= limit:
         return pairs
     setting = flag(f"max_{split}_samples")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from summarize.batching.plan import fill, longest_first
+from summarize.batching.plan import fill
 from summarize.config import Inference
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
@@ -56,7 +56,8 @@ class TorchEngine:
         """What our own search runs on. Without them, transformers' `generate` searches."""
         if settings.unusual(self.model.generation_config):
             return None
-        return checked_blocks(self.model, self.machine, stepwise_logits, "fast search")
+        with self.machine.isolated():
+            return checked_blocks(self.model, self.machine, stepwise_logits, "fast search")
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -67,7 +68,7 @@ class TorchEngine:
 
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
         self.model.eval()
-        groups = deque(self._groups(longest_first(sources.lengths), sources))
+        groups = deque(self._groups(sources.longest_first(), sources))
         with keeping_memory(self.machine.device.type), out_of_memory_advice(_ADVICE):
             while groups:
                 if (outputs := self._try(sources.take(groups[0]))) is not None:
@@ -103,7 +104,9 @@ class TorchEngine:
     def beams(self, sources: Ragged) -> list[Beams]:
         """Of one batch. If only the best is needed, there may be no other, and it unscored."""
         if self.blocks is None:
-            return self._generate(sources)
+            # Some families draw for layer drop even outside training.
+            with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
+                return self._generate(sources)
         steps = Steps(self.blocks, sources, self.machine.device, self.max_tokens)
         return beam_search(steps, len(sources), self.model.generation_config)
 
@@ -148,18 +151,18 @@ def load_engine(
     candidates: int = 1,
     revision: str | None = None,
 ) -> TorchEngine:
-    machine = find_machine(asked, processes, training=False)
+    machine = find_machine(asked.device, asked.precision, processes, training=False)
     pretrained, reranker = open_model(name, revision), load_reranker(name, asked.rerank)
     pretrained.family.check_precision(machine.precision)
     if asked.max_source_length is None:
         saved = pretrained.extras.get("max_source_length")
         asked = asked.model_copy(update={"max_source_length": saved})
-    model = pretrained.load_weights()
+    advice = "The model does not fit this device. Use --device cpu."
+    with machine.isolated(), out_of_memory_advice(advice):
+        model = pretrained.load_weights().to(machine.device)
     beams = beams_for(candidates, asked, model.generation_config.num_beams or 1)
     asked = asked.model_copy(update={"beams": beams})
     codec = pretrained.codec(asked, asked.max_target_length or settings.saved_limit(model))
     model.generation_config = settings.for_saved_model(model, codec, asked)
     max_tokens = asked.max_tokens or default_max_tokens(model, machine)
-    with out_of_memory_advice("The model does not fit this device. Use --device cpu."):
-        model.to(machine.device)
     return TorchEngine(model, codec, machine, max_tokens, reranker, candidates)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from summarize.config import Decoding, Inference
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
@@ -76,7 +74,7 @@ class ExportedEngine:
             ) from error
 
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
-        order = np.argsort(-sources.lengths, kind="stable").tolist()
+        order = sources.longest_first()
         while order:
             count = max(1, self._max_tokens // int(sources.lengths[order[0]]))
             rows, order = order[:count], order[count:]

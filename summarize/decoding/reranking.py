@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize import runs
 from summarize.data.pairs import Pair
 from summarize.evaluation.subsequences import Subsequences
 from summarize.evaluation.words import EnglishWords, UnicodeWords, needs_unicode
+from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, read_versioned, write_text
 from summarize.runtime.logging import log
@@ -35,7 +35,10 @@ def _tokenizer(summaries: Sequence[str]) -> Any:
 
 
 class Reranker:
-    """`words` has, for each training summary, the set of its source's words."""
+    """Orders a search's candidates, by a regression from a source's words to each one's ROUGE-L.
+
+    `summaries` are training summaries, and `words` has the words of each one's source.
+    """
 
     def __init__(self, summaries: list[str], words: list[list[str]]) -> None:
         self._stored = {"summaries": summaries, "words": words}
@@ -56,6 +59,7 @@ class Reranker:
 
     @classmethod
     def fit(cls, pairs: Sequence[Pair]) -> Self:
+        """Learn from up to 1,000 training pairs, taken evenly from all of them."""
         count = min(len(pairs), _MOST_PAIRS)
         used = [pairs[row * len(pairs) // count] for row in range(count)]
         tokenize = _tokenizer(summaries := [pair.faq for pair in used]).tokenize
@@ -64,10 +68,8 @@ class Reranker:
         known = {word for word, sources in counts.items() if sources >= _FEWEST_SOURCES_OF_A_WORD}
         return cls(summaries, [sorted(bag & known) for bag in bags])
 
-    def save(self, run: Path) -> None:
-        write_text(
-            run / runs.RERANKER, json_line({"format_version": FORMAT_VERSION, **self._stored})
-        )
+    def save(self, run: Run) -> None:
+        write_text(run.reranker, json_line({"format_version": FORMAT_VERSION, **self._stored}))
 
     def _features(self, words: Sequence[str]) -> tuple[list[int], NDArray[np.float64]]:
         columns = sorted({self._columns[word] for word in words if word in self._columns})
@@ -75,7 +77,7 @@ class Reranker:
         return columns, values / max(float(np.linalg.norm(values)), 1e-9)
 
     def merits(self, source: str, candidates: Sequence[Candidate]) -> NDArray[np.float64]:
-        """Likelihood, agreement with the other candidates, and the regression's ROUGE-L."""
+        """Rate candidates by likelihood, by agreement with the rest, and by the regression."""
         columns, values = self._features(self._words(source))
         likeness = values @ self._by_word[columns] - self._offset
         texts = [self._words(candidate.text) for candidate in candidates]
@@ -88,27 +90,22 @@ class Reranker:
         ]
 
 
-def _reranks(path: Path) -> bool:
-    return runs.is_run(path) and runs.read_config(path).rerank
-
-
 def load_reranker(model: str, asked: bool | None) -> Reranker | None:
-    """The run's own, unless it is turned off."""
-    path = Path(model).expanduser()
+    """The reranker of the run `model`, unless it has none or it is turned off."""
     if asked is False:
         return None
-    if not _reranks(path):
+    if not ((run := Run.at(model)) and run.read_config().rerank):
         if asked:
             raise UserError(
                 f"{model} is not a run that was trained with --rerank. Name one, or leave it out."
             )
-        if path.name == "model" and (path.parent / runs.RERANKER).is_file():
+        if (owner := Run.around(Path(model).expanduser())) and owner.reranker.is_file():
             log.warning(
                 f"{model} alone gives the first beam, and its run's scores are of reranked beams. "
-                f"Name the run, {path.parent}, or pass --no-rerank."
+                f"Name the run, {owner.path}, or pass --no-rerank."
             )
         return None
-    if not (file := path / runs.RERANKER).is_file():
+    if not (file := run.reranker).is_file():
         raise UserError(f"{file} is missing. Restore it, or pass --no-rerank.")
     stored = read_versioned(file, FORMAT_VERSION)
     try:

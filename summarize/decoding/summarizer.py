@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
-
 from summarize.config import Inference, parse
+from summarize.data.findings import warn
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.exported import ExportedEngine
 from summarize.decoding.limits import Ranked
-from summarize.evaluation.result import Prediction, limit_warning
+from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
-from summarize.runtime.logging import log, progress
+from summarize.runtime.logging import progress
 from summarize.runtime.processes import Processes
 
 
@@ -64,14 +63,12 @@ def predict(engine: Engine, sources: Ragged) -> list[Prediction]:
     ]
 
 
-def by_length(sources: Ragged) -> list[int]:
-    """Dealing sources out in this order gives each process about the same number of tokens."""
-    return np.argsort(-sources.lengths, kind="stable").tolist()
-
-
 def decode(engine: Engine, sources: Ragged, processes: Processes) -> list[Prediction]:
     """One prediction for each source, in order, on every process."""
-    return processes.share_out(by_length(sources), lambda rows: predict(engine, sources.take(rows)))
+    # Dealt out in this order, each process gets about the same number of tokens.
+    return processes.share_out(
+        sources.longest_first(), lambda rows: predict(engine, sources.take(rows))
+    )
 
 
 class Stream:
@@ -91,8 +88,7 @@ class Stream:
         return [found.get(row, Prediction("")) for row in range(len(texts))]
 
     def warn(self) -> None:
-        for warning in self._losses.warnings() + limit_warning(self._hit_limit, self._losses.count):
-            log.warning(warning)
+        warn(self._losses.findings() + limit_findings(self._hit_limit, self._losses.count))
 
 
 class Summarizer:

@@ -1,4 +1,4 @@
-"""What ROUGE gives to systems with no model: the floor that a score is read against."""
+"""Baselines that use no model: the floor that a score is read against."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,8 @@ import numpy as np
 from summarize.data.pairs import Pair, references_of
 from summarize.evaluation import words
 from summarize.evaluation.heuristics import common_phrasing
-from summarize.evaluation.rouge import Scores, score_pairs, scorers
+from summarize.evaluation.metrics.rouge import ROUGE_L, scorers
+from summarize.evaluation.scoring import Scores, score_pairs
 
 _MOST_COUNTED = 50_000
 _MOST_CANDIDATES = 500
@@ -24,24 +25,30 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Baseline:
+    """A system to read a model's score against. `text` is its summary, if it has only one."""
+
     key: str
     name: str
     scores: Scores
     text: str | None = None
 
 
-class Learnt(NamedTuple):
-    """What an evaluation takes from the training pairs."""
+class TrainingPriors(NamedTuple):
+    """What an evaluation takes from the training pairs.
+
+    That is the constant summary for a baseline, and the common phrasing for the heuristics.
+    """
 
     constant: str
     phrasing: list[str]
 
     @classmethod
-    def of(cls, train: Sequence[Pair], val: Sequence[Pair]) -> "Learnt":
+    def of(cls, train: Sequence[Pair], val: Sequence[Pair]) -> "TrainingPriors":
         return cls(best_constant(train, val), common_phrasing(train))
 
 
 def baselines(pairs: Sequence[Pair], constant: str | None) -> list[Baseline]:
+    """Score each source's opening and, if there is one, the constant summary."""
     references = list(references_of(pairs))
     name, openings = _openings(pairs)
     found = [Baseline("lead", name, score_pairs(openings, references))]
@@ -69,10 +76,10 @@ def best_constant(train: Sequence[Pair], val: Sequence[Pair]) -> str:
     affordable = int(_MOST_CELLS / (len(references) * length**2))
     counts = Counter(pair.faq for pair in _shuffled(train, _MOST_COUNTED))
     candidates = [text for text, _ in counts.most_common(min(_MOST_CANDIDATES, max(5, affordable)))]
-    judges = list(zip(scorers(references, ["rougeL"])[0], references, strict=True))
+    judges = list(zip(scorers(references, [ROUGE_L.key])[0], references, strict=True))
     return max(
         candidates,
-        key=lambda text: sum(judge.score(ref, text)["rougeL"].fmeasure for judge, ref in judges),
+        key=lambda text: sum(judge.score(r, text)[ROUGE_L.key].fmeasure for judge, r in judges),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.evaluation.result import few_warning
-from summarize.evaluation.rouge import METRICS, bootstrap_intervals
+from summarize.data.findings import Finding, worded
+from summarize.data.outputs import Texts
+from summarize.evaluation.intervals import bootstrap_intervals, spread
+from summarize.evaluation.metrics.base import Column
+from summarize.evaluation.result import size_findings
 from summarize.evaluation.significance import differences
-from summarize.workflows.compare import Entry
 
 FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One set of predictions to compare, with its scores as [pair, column]."""
+
+    name: str
+    predictions: Sequence[str]
+    references: Texts
+    columns: Sequence[Column]
+    table: NDArray[np.float64]
+    signature: str
+    split: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()
+
+    @property
+    def seed(self) -> int | None:
+        """Only a run has one."""
+        return self.settings.get("seed")
 
 
 @dataclass(frozen=True)
@@ -34,9 +56,14 @@ class System:
             return str(folder)
         return f"{names[0]} ({len(names)} seeds)"
 
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.entries[0].columns
+
     @cached_property
-    def f1(self) -> NDArray[np.float64]:
-        return np.mean([entry.f1 for entry in self.entries], axis=0)
+    def table(self) -> NDArray[np.float64]:
+        """Each pair's scores, as the mean over the seeds."""
+        return np.mean([entry.table for entry in self.entries], axis=0)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -44,33 +71,36 @@ class System:
         return self.entries[0].settings | seeds
 
     def scores(self) -> dict[str, Any]:
-        means, intervals = self.f1.mean(axis=0).tolist(), bootstrap_intervals(self.f1).tolist()
-        figures = zip(METRICS, means, intervals, strict=True)
-        return {"name": self.name, **{m: {"f1": f1, "ci95": ci95} for m, f1, ci95 in figures}}
+        means, intervals = self.table.mean(axis=0), bootstrap_intervals(self.table)
+        figures = zip(self.columns, means.tolist(), intervals.tolist(), strict=True)
+        return {
+            "name": self.name,
+            **{column.key: {column.field: mean, "ci95": ci95} for column, mean, ci95 in figures},
+        }
 
-    def spread(self) -> dict[str, Any]:
-        by_seed = np.array([entry.f1.mean(axis=0) for entry in self.entries]).T
+    def over_seeds(self) -> dict[str, Any]:
+        by_seed = np.array([entry.table.mean(axis=0) for entry in self.entries]).T.tolist()
+        figures = zip(self.columns, by_seed, strict=True)
         return {
             "name": self.name,
             "seeds": [entry.seed for entry in self.entries],
-            **{
-                metric: {"f1": found.mean(), "sd": found.std(ddof=1), "by_seed": found.tolist()}
-                for metric, found in zip(METRICS, by_seed, strict=True)
-            },
+            **{column.key: spread(values, column.field) for column, values in figures},
         }
 
     def against(self, first: "System") -> dict[str, Any]:
+        figures = zip(self.columns, differences(self.table - first.table), strict=True)
         return {
             "name": self.name,
             "against": first.name,
             **{
-                metric: {"difference": found.mean, "ci95": [found.low, found.high], "p": found.p}
-                for metric, found in zip(METRICS, differences(self.f1 - first.f1), strict=True)
+                column.key: {"difference": mean, "ci95": [low, high], "p": p}
+                for column, (mean, low, high, p) in figures
             },
         }
 
 
 def _by_configuration(entries: Sequence[Entry]) -> list[System]:
+    """Group the runs that differ only in their seeds."""
     groups: list[list[Entry]] = []
     for entry in entries:
         for group in groups if entry.seed is not None else ():
@@ -88,6 +118,8 @@ def _by_configuration(entries: Sequence[Entry]) -> list[System]:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Several systems on the same pairs, each set against the first."""
+
     entries: Sequence[Entry]
 
     @cached_property
@@ -96,13 +128,16 @@ class Comparison:
 
     @cached_property
     def systems(self) -> list[System]:
-        """Seeds count as one system, unless that would leave nothing to compare it with."""
+        """The systems. Seeds count as one, unless that would leave nothing to compare."""
         if len(self._configurations) > 1:
             return self._configurations
         return [System([entry]) for entry in self.entries]
 
     def _differing_settings(self) -> dict[str, list[Any]]:
-        """A file has no settings, and an evaluation has fewer than a run."""
+        """Each setting that differs, with every system's value.
+
+        A file of predictions has no settings, and an evaluation has fewer than a run.
+        """
         known = [system.settings for system in self.systems]
         found = {}
         for name in dict.fromkeys(name for settings in known for name in settings):
@@ -114,13 +149,13 @@ class Comparison:
         return found
 
     def _warnings(self) -> list[str]:
-        """Each once, with the systems that it is about."""
+        """Each warning once, with the systems that it is about."""
         about = defaultdict(list)
         for entry in self.entries:
-            for warning in entry.warnings:
+            for warning in worded(entry.findings, quoting=False):
                 about[warning].append(entry.name)
         found = [f"{', '.join(names)}: {warning}" for warning, names in about.items()]
-        return few_warning(len(self.entries[0].f1)) + found
+        return worded(size_findings(len(self.entries[0].table))) + found
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -129,11 +164,11 @@ class Comparison:
         return {
             "format_version": FORMAT_VERSION,
             "split": next((entry.split for entry in self.entries if entry.split), None),
-            "count": len(first.f1),
+            "count": len(first.table),
             "signature": self.entries[0].signature,
             "systems": [system.scores() for system in self.systems],
             "differences": [system.against(first) for system in others],
-            "seeds": [system.spread() for system in self._configurations if system.entries[1:]],
+            "seeds": [system.over_seeds() for system in self._configurations if system.entries[1:]],
             "settings": self._differing_settings(),
             "warnings": self._warnings(),
         }

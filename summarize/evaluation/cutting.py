@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from summarize.evaluation.rouge import score_pairs
+from summarize.evaluation.scoring import score_pairs
 
 KEY = "cut_references"
 
 
 class Cut(NamedTuple):
-    """`opening` gives a text's first `limit` tokens or words."""
+    """Scores against references that `opening` cuts to their first `limit` tokens or words."""
 
     limit: int
     unit: str
@@ -18,7 +18,7 @@ class Cut(NamedTuple):
     def scores(
         self, predictions: Sequence[str], references: Iterable[Sequence[str]]
     ) -> dict[str, Any]:
-        """What scores.json has under `KEY`."""
+        """The scores against the cut references, as scores.json has them under `KEY`."""
         short = [[self.opening(text, self.limit) for text in texts] for texts in references]
         summary = score_pairs(predictions, short).summary()
         summary["signature"] += f"|cut:{self.limit}-{self.unit}"

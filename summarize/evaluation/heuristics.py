@@ -26,7 +26,7 @@ CHECKS = {
 Span = tuple[int, int]
 
 
-class Findings(NamedTuple):
+class Signs(NamedTuple):
     """The `CHECKS` that one summary fails, and where its new words and numbers stand."""
 
     failed: list[str]
@@ -56,7 +56,8 @@ def examine(
     summaries: Sequence[str],
     cut_off: Sequence[bool],
     phrasing: Collection[str],
-) -> list[Findings]:
+) -> list[Signs]:
+    """Run the `CHECKS` on each summary. Stems in `phrasing` never count as new words."""
     plain = [" ".join(summary.casefold().split()) for summary in summaries]
     given_for = Counter(summary for _, summary in set(zip(sources, plain, strict=True)))
     allowed, found = set(phrasing), []
@@ -76,7 +77,7 @@ def examine(
             "repetitive": _is_repetitive(stems),
             "same": bool(key) and given_for[key] >= _MANY_SOURCES,
         }
-        found.append(Findings([name for name in CHECKS if verdicts[name]], [at for at, _ in new]))
+        found.append(Signs([name for name in CHECKS if verdicts[name]], [at for at, _ in new]))
     return found
 
 

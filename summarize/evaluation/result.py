@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
 from summarize.evaluation import cutting
-from summarize.evaluation.baselines import Baseline, Learnt, baselines
-from summarize.evaluation.rouge import Scores, score_pairs
+from summarize.evaluation.baselines import Baseline, TrainingPriors, baselines
+from summarize.evaluation.scoring import Scores, score_pairs
 
 _FEW_PAIRS = 30
 
 
 class Prediction(NamedTuple):
+    """A summary, whether the length limit ended it, and any further candidates."""
+
     text: str
     hit_limit: bool = False
     alternatives: tuple[str, ...] = ()
@@ -21,15 +24,19 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`pretrained` has the summaries of the model before fine-tuning; `command` repeats this."""
+    """One model's predictions for one split, and all that is needed to score and report them.
+
+    `pretrained` has the predictions of the model before its fine-tuning, if they were asked for.
+    `command` repeats the evaluation, unless it is a run's own.
+    """
 
     model: str
     split: str
     pairs: Pairs
     predictions: Sequence[Prediction]
     decoding: Mapping[str, Any]
-    learnt: Learnt | None = None
-    warnings: Sequence[str] = ()
+    priors: TrainingPriors | None = None
+    input_findings: Sequence[Finding] = ()
     engine: str | None = None
     pretrained: Sequence[Prediction] | None = None
     cut: cutting.Cut | None = None
@@ -56,7 +63,7 @@ class Evaluation:
         return self.scores.summary() | {cutting.KEY: second}
 
     def baselines(self) -> list[Baseline]:
-        found = baselines(self.pairs, self.learnt.constant if self.learnt else None)
+        found = baselines(self.pairs, self.priors.constant if self.priors else None)
         if self.pretrained is None:
             return found
         return [Baseline("pretrained", "Before fine-tuning", self._score(self.pretrained)), *found]
@@ -66,28 +73,18 @@ class Evaluation:
         return sum(prediction.hit_limit for prediction in self.predictions)
 
     @property
-    def notes(self) -> list[str]:
-        """All that a reader should know before trusting the table."""
-        long = limit_warning(self.hit_limit, len(self.predictions))
-        return [*self.warnings, *long, *empty_warning(self.scores)]
+    def output_findings(self) -> list[Finding]:
+        """What is amiss with the summaries themselves."""
+        return limit_findings(self.hit_limit, len(self.predictions)) + empty_findings(self.scores)
 
 
-def limit_warning(count: int, total: int) -> list[str]:
-    if not count:
-        return []
-    return [
-        f"{count:,} of {total:,} summaries reached the length limit and may be cut off "
-        "(--max-target-length)."
-    ]
+def limit_findings(count: int, total: int) -> list[Finding]:
+    return [Finding("length_limit", count, {"total": total})] if count else []
 
 
-def empty_warning(scores: Scores) -> list[str]:
-    if not scores.empty:
-        return []
-    return [f"{scores.empty:,} of {len(scores.table):,} summaries are empty, and score 0."]
+def empty_findings(scores: Scores) -> list[Finding]:
+    return [Finding("empty", scores.empty, {"total": len(scores.table)})] if scores.empty else []
 
 
-def few_warning(count: int) -> list[str]:
-    if count >= _FEW_PAIRS:
-        return []
-    return [f"With fewer than {_FEW_PAIRS} pairs, as here ({count}), intervals are too narrow."]
+def size_findings(pairs: int) -> list[Finding]:
+    return [Finding("few_pairs", pairs, {"limit": _FEW_PAIRS})] if pairs < _FEW_PAIRS else []

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.evaluation.rouge import bootstrap_intervals
+from summarize.evaluation.intervals import bootstrap_intervals
 
 FLIPS = 9999
 _SIGNS_AT_ONCE = 1 << 22
 
 
 class Difference(NamedTuple):
+    """A mean difference between two systems, with its 95% interval and p-value."""
+
     mean: float
     low: float
     high: float
@@ -19,7 +21,7 @@ class Difference(NamedTuple):
 
 
 def differences(gains: NDArray[np.float64]) -> list[Difference]:
-    """For each column of `gains[pair, column]`, which is one system's score less the other's."""
+    """Test each column of `gains[pair, column]`: one system's scores less the other's."""
     figures = np.column_stack([gains.mean(axis=0), bootstrap_intervals(gains), _p_values(gains)])
     return [Difference(*row) for row in figures.tolist()]
 

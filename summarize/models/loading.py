@@ -14,17 +14,17 @@ import transformers
 from accelerate.utils import patch_environment
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
-from summarize.config import Decoding
+from summarize.config import Config, Decoding
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models import extras, hub, lora
 from summarize.models.families import Family, family_of
-from summarize.runs import model_location
+from summarize.models.memory import recompute_activations
+from summarize.runs.folders import model_location
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import updating_folder, write_json, writing
 from summarize.runtime.logging import log
-
-WEIGHTS = "model.safetensors"
+from summarize.runtime.machine import Machine
 
 
 @contextmanager
@@ -122,6 +122,7 @@ class Pretrained:
 
 
 def open_model(name: str, revision: str | None = None) -> Pretrained:
+    """Read the config and the tokenizer of a run, a model folder or a Hub name."""
     location = model_location(name)
     path = Path(location)
     # A mistyped path must not be sent to the Hub as a name.
@@ -150,6 +151,23 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
     vocabulary = TransformersVocabulary(tokenizer, family_of(config).vocabulary_size)
     return Pretrained(location, config, vocabulary, _find_extras(location, origin), origin)
+
+
+def load_for_training(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
+    """Load the weights, with the run's dropout, adapters and gradient checkpointing."""
+    family = pretrained.family
+    if config.dropout is not None:
+        family.set_dropout(config.dropout)
+    if machine.sharded and family.drops_layers:
+        log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
+        family.keep_all_layers()
+    machine.seed(config.seed)  # For adapters, and for any weights that the checkpoint lacks.
+    model = pretrained.load_weights()
+    if config.lora_rank:
+        lora.add_adapters(model, config.lora_rank)
+    if config.gradient_checkpointing:
+        recompute_activations(model)
+    return model
 
 
 def _find_extras(location: str, origin: dict[str, Any]) -> dict[str, Any]:

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.evaluation.heuristics import CHECKS
-from summarize.evaluation.rouge import METRICS, NAMES, bootstrap_intervals
+from summarize.evaluation.intervals import bootstrap_intervals
+from summarize.evaluation.metrics import columns_in, names_in
+from summarize.evaluation.metrics.base import Column
 from summarize.evaluation.words import count_words
-from summarize.reporting.saved import SavedEvaluation
 from summarize.reporting.tables import Cell, Estimate, Quoted, Table
+from summarize.runs.evaluation import EvaluationFolder
 
 _MOST_BANDS = 5
 MOST_GROUPS = 50
@@ -24,11 +26,21 @@ BLANK = "(blank)"
 
 
 def estimates(summary: Mapping[str, Any]) -> list[Cell]:
-    return [Estimate(summary[metric]["f1"], summary[metric]["ci95"]) for metric in METRICS]
+    """Each score of scores.json with its interval, as the cells of a row."""
+    return [Estimate(c.mean(summary), c.interval(summary)) for c in columns_in(summary)]
 
 
-def scores(saved: SavedEvaluation) -> Table:
-    title = f"ROUGE on {saved.scores['count']:,} {saved.details['split']} pairs"
+def score_word(columns: Sequence[Column]) -> str:
+    return "F1" if all(column.field == "f1" for column in columns) else "Score"
+
+
+def score_header(columns: Sequence[Column]) -> list[str]:
+    return [f"{score_word(columns)} (95% interval)", *(column.heading for column in columns)]
+
+
+def scores(saved: EvaluationFolder) -> Table:
+    """The model's scores beside the baselines'."""
+    title = f"{names_in(saved.scores)} on {saved.scores['count']:,} {saved.details['split']} pairs"
     rows = [[name, *estimates(summary)] for name, summary in saved.systems.items()]
     note = (
         "The source's opening and the constant summary use no model; the constant is a training "
@@ -37,17 +49,18 @@ def scores(saved: SavedEvaluation) -> Table:
     )
     if "constant" not in saved.details["baselines"]:
         note = "The source's opening uses no model. Read the model's score against it."
-    return Table("scores", title, ["F1 (95% interval)", *NAMES], rows, note)
+    return Table("scores", title, score_header(saved.columns), rows, note)
 
 
-def _figures(f1: NDArray[np.float64]) -> list[Cell]:
-    enough = len(f1) >= _FEWEST_PAIRS
-    intervals = bootstrap_intervals(f1).tolist() if enough else [None] * len(METRICS)
-    return [len(f1), *map(Estimate, f1.mean(axis=0).tolist(), intervals)]
+def _figures(table: NDArray[np.float64]) -> list[Cell]:
+    """Some pairs' count and mean scores, as the cells of a row."""
+    enough = len(table) >= _FEWEST_PAIRS
+    intervals = bootstrap_intervals(table).tolist() if enough else [None] * table.shape[1]
+    return [len(table), *map(Estimate, table.mean(axis=0).tolist(), intervals)]
 
 
-def by_length(saved: SavedEvaluation) -> Table:
-    """Bands with about equally many pairs. Sources of one length stay together."""
+def by_length(saved: EvaluationFolder) -> Table:
+    """Scores by source length, in bands of about equally many pairs."""
     words = saved.source_words
     count = min(_MOST_BANDS, max(1, len(words) // _FEWEST_PAIRS))
     ends = np.quantile(words, np.linspace(0, 1, count + 1)[1:], method="lower")
@@ -55,12 +68,18 @@ def by_length(saved: SavedEvaluation) -> Table:
     for above, upto in pairwise([-1, *np.unique(ends)]):
         inside = (above < words) & (words <= upto)
         span = " to ".join(dict.fromkeys([f"{words[inside].min():,}", f"{upto:,}"]))
-        rows.append([span, *_figures(saved.f1[inside])])
-    return Table("by-length", "By source length", ["Source words", "Pairs", *NAMES], rows, _FEW)
+        rows.append([span, *_figures(saved.table[inside])])
+    return Table(
+        "by-length",
+        "By source length",
+        ["Source words", "Pairs", *(c.heading for c in saved.columns)],
+        rows,
+        _FEW,
+    )
 
 
 def _natural(value: str) -> list[str]:
-    """So that 9 comes before 10."""
+    """A sort key under which 9 comes before 10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", value)]
 
 
@@ -68,7 +87,8 @@ def largest_groups(values: Sequence[str]) -> list[str]:
     return [value for value, _ in Counter(values).most_common(MOST_GROUPS)]
 
 
-def by_group(saved: SavedEvaluation, examples: bool) -> Table | None:
+def by_group(saved: EvaluationFolder, examples: bool) -> Table | None:
+    """Scores by the fields of --group-by. Without `examples`, the groups are only numbered."""
     rows, note = list[list[Cell]](), _FEW
     for field, values in saved.groups.items():
         largest = largest_groups(values)
@@ -77,19 +97,19 @@ def by_group(saved: SavedEvaluation, examples: bool) -> Table | None:
         group = np.array([places.get(value, -1) for value in values])
         for value, at in places.items():
             name = (Quoted(value) if value else BLANK) if examples else f"Group {at + 1}"
-            rows.append([Quoted(field), name, *_figures(saved.f1[group == at])])
+            rows.append([Quoted(field), name, *_figures(saved.table[group == at])])
         if rest := len(set(values)) - len(largest):
             name = f"{rest:,} smaller groups together"
-            rows.append([Quoted(field), name, *_figures(saved.f1[group < 0])])
+            rows.append([Quoted(field), name, *_figures(saved.table[group < 0])])
     if not examples:
         note += " The groups' names are the data's text, so they are numbered by size instead."
-    header = ["Field", "Value", "Pairs", *NAMES]
+    header = ["Field", "Value", "Pairs", *(c.heading for c in saved.columns)]
     return Table("by-group", "By group", header, rows, note) if rows else None
 
 
-def word_counts(saved: SavedEvaluation) -> dict[str, NDArray[np.int64]]:
+def word_counts(saved: EvaluationFolder) -> dict[str, NDArray[np.int64]]:
     texts = {
-        "Summaries": saved.column("prediction"),
+        "Summaries": saved.values("prediction"),
         "References": [text for texts in saved.references for text in texts],
     }
     return {name: np.array(list(map(count_words, found))) for name, found in texts.items()}
@@ -108,8 +128,9 @@ def lengths(counts: Mapping[str, NDArray[np.int64]]) -> Table:
     return Table("lengths", "Summary lengths", header, rows)
 
 
-def checks(saved: SavedEvaluation) -> Table:
-    counts = Counter(name for found in saved.findings for name in found.failed)
+def checks(saved: EvaluationFolder) -> Table:
+    """How many summaries each heuristic flags."""
+    counts = Counter(name for found in saved.signs for name in found.failed)
     counts["cut_off"] = saved.details["hit_limit"]  # Older evaluations have only the count.
     rows: list[list[Cell]] = [
         [label, counts[name], 100 * counts[name] / len(saved.rows)]

@@ -1,14 +1,16 @@
 """The model card. It names none of the user's files, and quotes none of the data."""
 
-import json
 from pathlib import Path
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from summarize.evaluation.rouge import METRICS, NAMES
+from summarize.config import Config
+from summarize.evaluation.metrics import metric_of
 from summarize.reporting import breakdowns, tables
-from summarize.reporting.saved import SavedRun
 from summarize.reporting.tables import Quoted, Table
+from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.run import Run
+from summarize.runtime.formatting import literal
 
 _NAME = "summarizer"
 _USE = """\
@@ -34,9 +36,11 @@ _RERANKED = (
 )
 
 
-def _metadata(run: SavedRun, base: str | None) -> str:
-    details, results = run.last.details, None
-    if not run.config.rerank:  # The Hub would show them as this folder's own.
+def _metadata(saved: EvaluationFolder, config: Config, base: str | None) -> str:
+    """The card's YAML header, which the Hub reads."""
+    details, results = saved.details, None
+    metrics = {column: metric_of(column).name.lower() for column in saved.columns}
+    if not config.rerank:  # The Hub would show them as this folder's own.
         results = [
             EvalResult(
                 task_type="summarization",
@@ -44,17 +48,17 @@ def _metadata(run: SavedRun, base: str | None) -> str:
                 dataset_name="The run's own pairs",
                 dataset_split=details["split"],
                 dataset_revision=details["data_sha256"],
-                metric_type="rouge",
-                metric_name=name,
-                metric_value=round(run.last.scores[metric]["f1"], 2),
+                metric_type=metrics[column],
+                metric_name=column.heading,
+                metric_value=round(column.mean(saved.scores), 2),
             )
-            for metric, name in zip(METRICS, NAMES, strict=True)
+            for column in saved.columns
         ]
     return ModelCardData(
         base_model=base,
         library_name="transformers",
         pipeline_tag="summarization",
-        metrics=["rouge"],
+        metrics=sorted(set(metrics.values())),
         model_name=_NAME if results else None,
         eval_results=results,
     ).to_yaml()
@@ -64,8 +68,9 @@ def _listing(header: list[str], rows: list[list[tables.Cell]]) -> str:
     return tables.markdown(Table("", "", header, rows))
 
 
-def model_card(run: SavedRun) -> str:
-    record, config, scores = run.record, run.config, breakdowns.scores(run.last)
+def model_card(run: Run) -> str:
+    record, config, saved = run.read_record(), run.read_config(), run.last_evaluation()
+    scores = breakdowns.scores(saved)
     revision = record["model"]["revision"]
     base = None if Path(config.model).is_absolute() else config.model
     origin = (
@@ -76,7 +81,7 @@ def model_card(run: SavedRun) -> str:
     versions = ", ".join(f"{name} {number}" for name, number in record["versions"].items())
     own_loss = " It was trained with a loss of its user's own." if record.get("objective") else ""
     blocks = [
-        f"---\n{_metadata(run, base)}\n---",
+        f"---\n{_metadata(saved, config, base)}\n---",
         "# A summarization model",
         f"Fine-tuned from {origin} on {record['data']['train']['pairs']:,} pairs. These are the "
         f"weights of step {record['best']['step']:,}.{own_loss}",
@@ -84,7 +89,7 @@ def model_card(run: SavedRun) -> str:
         f"## {scores.title}",
         *([_RERANKED] if config.rerank else []),
         tables.markdown(scores),
-        f"Signature: {tables.code(run.last.scores['signature'])}",
+        f"Signature: {tables.code(saved.scores['signature'])}",
         "## Limits",
         _LIMITS.format(source=config.max_source_length, target=config.max_target_length),
         "## Data",
@@ -95,10 +100,7 @@ def model_card(run: SavedRun) -> str:
         "## Settings",
         _listing(
             ["Setting", "Value"],
-            [
-                [name, Quoted(json.dumps(v, ensure_ascii=False))]
-                for name, v in config.shareable.items()
-            ],
+            [[name, Quoted(literal(v))] for name, v in config.shareable.items()],
         ),
         f"Made with {versions}.",
     ]

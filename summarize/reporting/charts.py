@@ -13,7 +13,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from summarize.evaluation.rouge import METRICS, NAMES
+from summarize.evaluation.metrics import names_in, prominent_columns
 
 _MOST_POINTS = 400
 _MOST_BARS = 30
@@ -64,7 +64,7 @@ def _chart(title: str, across: str, draw: Callable[[Axes], object], width: float
 
 
 def _thinned(lines: Lines, key: str) -> tuple[list[float], list[float]]:
-    """The means of runs of steps, if there are too many to draw."""
+    """The points to draw: the means of runs of steps, if there are too many."""
     points = np.array([(line["step"], line[key]) for line in lines], np.float64)
     means = np.array(
         [p.mean(axis=0) for p in np.array_split(points, min(len(lines), _MOST_POINTS))]
@@ -73,7 +73,7 @@ def _thinned(lines: Lines, key: str) -> tuple[list[float], list[float]]:
 
 
 def curves(metrics: Lines, kept: int) -> list[Chart]:
-    """`kept` is the step of the model that was saved."""
+    """Chart the lines of metrics.jsonl, and mark the step whose model was `kept`."""
     steps = [line for line in metrics if "loss" in line]
     checks = [line for line in metrics if "loss" not in line]
 
@@ -90,16 +90,18 @@ def curves(metrics: Lines, kept: int) -> list[Chart]:
     loss: Series = [(steps, "loss", None)]
     if with_loss := [line for line in checks if "val_loss" in line]:
         loss = [(steps, "loss", "Training"), (with_loss, "val_loss", "Validation")]
-    rouge = [(checks, METRICS[at], NAMES[at]) for at in (2, 0, 1)]
+    scored = checks[0] if checks else {}
+    scores = [(checks, column.key, column.heading) for column in prominent_columns(scored)]
     wanted: dict[str, Series] = {
         "Loss": loss,
-        "Validation ROUGE": rouge,
+        f"Validation {names_in(scored)}": scores,
         "Learning rate": [(steps, "lr", None)],
     }
-    return [chart(title, series) for title, series in wanted.items() if series[0][0]]
+    return [chart(title, series) for title, series in wanted.items() if series and series[0][0]]
 
 
 def lengths(counts: Mapping[str, NDArray[np.int64]]) -> Chart:
+    """A histogram of the summaries' and the references' lengths in words."""
     most = max(int(words.max()) for words in counts.values())
     width = most // _MOST_BARS + 1
     edges = np.arange(0, most + width + 1, width) - 0.5

@@ -1,6 +1,5 @@
 """A comparison as tables, and as a page with the examples that changed most."""
 
-import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,37 +7,40 @@ from typing import Any
 import numpy as np
 
 from summarize.evaluation.comparison import Comparison
-from summarize.evaluation.rouge import METRICS, NAMES
+from summarize.evaluation.metrics import HEADLINE, columns_in
 from summarize.evaluation.significance import FLIPS
-from summarize.reporting import examples, files, page, tables
-from summarize.reporting.breakdowns import estimates
+from summarize.reporting import examples, page, tables
+from summarize.reporting.breakdowns import estimates, score_header, score_word
 from summarize.reporting.examples import Order, Row
 from summarize.reporting.tables import Cell, Estimate, Probability, Quoted, Table
+from summarize.runs.evaluation import LATEX, MARKDOWN, PAGE
 from summarize.runtime.files import make_folder, write_json, write_text
+from summarize.runtime.formatting import literal
 
 _SHEETS = ("scores.csv", "differences.csv", "seeds.csv", "settings.csv")
-FILES = (files.COMPARISON, files.PAGE, files.MARKDOWN, files.LATEX, *_SHEETS)
+FIGURES = "comparison.json"
+FILES = (FIGURES, PAGE, MARKDOWN, LATEX, *_SHEETS)
 _MOST_EXAMPLES = 500
-_ROUGE_L = METRICS.index("rougeL")
 Figures = Mapping[str, Any]
 
 
 def _scores(figures: Figures) -> Table:
     pairs = " ".join(filter(None, [f"{figures['count']:,}", figures["split"], "pairs"]))
     rows = [[Quoted(system["name"]), *estimates(system)] for system in figures["systems"]]
-    return Table("scores", f"{len(rows)} systems on {pairs}", ["F1 (95% interval)", *NAMES], rows)
+    header = score_header(columns_in(figures["systems"][0]))
+    return Table("scores", f"{len(rows)} systems on {pairs}", header, rows)
 
 
 def _differences(figures: Figures) -> Table:
     rows: list[list[Cell]] = [
         [
             Quoted(found["name"]),
-            name,
-            Estimate(found[metric]["difference"], found[metric]["ci95"], signed=True),
-            Probability(found[metric]["p"]),
+            column.heading,
+            Estimate(found[column.key]["difference"], found[column.key]["ci95"], signed=True),
+            Probability(found[column.key]["p"]),
         ]
         for found in figures["differences"]
-        for metric, name in zip(METRICS, NAMES, strict=True)
+        for column in columns_in(found)
     ]
     note = (
         f"The interval is a paired bootstrap, and p is from {FLIPS:,} random swaps within pairs, "
@@ -50,17 +52,18 @@ def _differences(figures: Figures) -> Table:
 
 
 def _seeds(figures: Figures) -> Table:
-    rows: list[list[Cell]] = [
-        [Quoted(found["name"]), len(found["seeds"]), label, *(found[m][key] for m in METRICS)]
-        for found in figures["seeds"]
-        for label, key in (("Mean", "f1"), ("Standard deviation", "sd"))
-    ]
-    return Table("seeds", "Over seeds", ["Configuration", "Seeds", "F1", *NAMES], rows)
+    columns, rows = columns_in(figures["systems"][0]), list[list[Cell]]()
+    for found in figures["seeds"]:
+        first: list[Cell] = [Quoted(found["name"]), len(found["seeds"])]
+        rows.append([*first, "Mean", *(column.mean(found) for column in columns)])
+        rows.append([*first, "Standard deviation", *(found[c.key]["sd"] for c in columns)])
+    header = ["Configuration", "Seeds", score_word(columns), *(c.heading for c in columns)]
+    return Table("seeds", "Over seeds", header, rows)
 
 
 def _settings(figures: Figures) -> Table:
     def cell(value: Any) -> Cell:
-        return None if value is None else Quoted(json.dumps(value, ensure_ascii=False))
+        return None if value is None else Quoted(literal(value))
 
     rows = [[name, *map(cell, values)] for name, values in figures["settings"].items()]
     header = ["Setting", *(Quoted(system["name"]) for system in figures["systems"])]
@@ -73,21 +76,23 @@ def all_tables(figures: Figures) -> list[Table]:
 
 
 def verdicts(figures: Figures) -> Iterator[str]:
+    """One sentence for each system, on how it stands against the first."""
     for found in figures["differences"]:
-        gain, p = found["rougeL"]["difference"], found["rougeL"]["p"]
+        gain, p = found[HEADLINE.key]["difference"], found[HEADLINE.key]["p"]
         if p < 0.05:
             how = f"is {abs(gain):.2f} points {'above' if gain > 0 else 'below'}"
         else:
             how = "cannot be told from"
-        yield f"In ROUGE-L, {found['name']} {how} {found['against']} (p = {p:.4f})."
+        yield f"In {HEADLINE.heading}, {found['name']} {how} {found['against']} (p = {p:.4f})."
 
 
 def _changed(comparison: Comparison) -> dict[str, Any]:
+    """The list of the examples whose score changed most."""
     first, *others = (system.entries[0] for system in comparison.systems)
     known = (entry.references.usual("sources") for entry in comparison.entries)
     sources, rows = next(filter(None, known), None), []
     for option, other in enumerate(others):
-        before, after = first.f1[:, _ROUGE_L], other.f1[:, _ROUGE_L]
+        before, after = (e.table[:, e.columns.index(HEADLINE)] for e in (first, other))
         order = np.argsort(-np.abs(after - before), kind="stable").tolist()
         differing = [at for at in order if first.predictions[at] != other.predictions[at]]
         for at in differing[:_MOST_EXAMPLES]:
@@ -107,11 +112,11 @@ def _changed(comparison: Comparison) -> dict[str, Any]:
         Order("Largest loss first", 2),
     ]
     filters = {"System": [other.name for other in others], "Change": ["Better", "Worse"]}
-    return examples.listing(rows, ["ROUGE-L from", "to", "Change"], orders, filters)
+    return examples.listing(rows, [f"{HEADLINE.heading} from", "to", "Change"], orders, filters)
 
 
 def write_comparison(comparison: Comparison, folder: Path, *, with_examples: bool) -> Path:
-    """The result is the page."""
+    """Write a comparison's figures, tables and page. Return the page."""
     figures = comparison.figures
     found, facts = all_tables(figures), {"Signature": figures["signature"]}
     blocks = [
@@ -129,7 +134,7 @@ def write_comparison(comparison: Comparison, folder: Path, *, with_examples: boo
         most_examples=_MOST_EXAMPLES,
     )
     make_folder(folder)
-    write_json(folder / files.COMPARISON, figures)
+    write_json(folder / FIGURES, figures)
     tables.write_forms(found, "\n\n".join(blocks), folder, _SHEETS)
-    write_text(folder / files.PAGE, html)
-    return folder / files.PAGE
+    write_text(folder / PAGE, html)
+    return folder / PAGE

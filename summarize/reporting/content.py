@@ -6,20 +6,28 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.data.tokens.codec import without_characters
-from summarize.evaluation.report import describe
-from summarize.evaluation.result import few_warning
+from summarize.config import Trait, settings_with
+from summarize.data.findings import Finding, worded
+from summarize.evaluation.metrics import HEADLINE
+from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
-from summarize.reporting.saved import SavedEvaluation, SavedRun
 from summarize.reporting.tables import Table
+from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.folders import from_here
+from summarize.runs.run import Run
+from summarize.runtime.formatting import describe
 
 
 @dataclass(frozen=True)
 class Content:
-    """`run` is the one that made the evaluation. Without `examples`, it has none of the data."""
+    """The tables, facts and warnings of one evaluation's report.
 
-    saved: SavedEvaluation
-    run: SavedRun | None
+    `run` is the run that made the evaluation, if one did. Without `examples`, none of the data's
+    text is in them.
+    """
+
+    saved: EvaluationFolder
+    run: Run | None
     examples: bool
 
     @cached_property
@@ -40,27 +48,31 @@ class Content:
 
     @property
     def verdict(self) -> str:
-        ours, baselines = self.saved.scores["rougeL"], self.saved.details["baselines"]
-        floors = [
-            found["scores"]["rougeL"] for key, found in baselines.items() if key != "pretrained"
-        ]
-        floor = max(floors, key=lambda found: found["f1"])
-        gain, best = ours["f1"] - floor["f1"], "the best baseline that uses no model"
+        """One sentence on the model against the best baseline that uses no model."""
+        ours, baselines = self.saved.scores, self.saved.details["baselines"]
+        floors = [found["scores"] for key, found in baselines.items() if key != "pretrained"]
+        floor = max(floors, key=HEADLINE.mean)
+        gain, best = (
+            HEADLINE.mean(ours) - HEADLINE.mean(floor),
+            "the best baseline that uses no model",
+        )
         if gain <= 0:
-            return f"The model's ROUGE-L is no higher than that of {best}."
-        doubt = "" if ours["ci95"][0] > floor["ci95"][1] else ", but their intervals overlap"
-        return f"The model's ROUGE-L is {gain:.1f} points above {best}{doubt}."
+            return f"The model's {HEADLINE.heading} is no higher than that of {best}."
+        apart = HEADLINE.interval(ours)[0] > HEADLINE.interval(floor)[1]
+        doubt = "" if apart else ", but their intervals overlap"
+        return f"The model's {HEADLINE.heading} is {gain:.1f} points above {best}{doubt}."
 
     @property
     def facts(self) -> dict[str, str]:
+        """What a reader needs to repeat the evaluation, by label."""
         details, run = self.saved.details, self.run
         label = "Command"
-        if run and run.from_python:
-            label += f", without the {' and '.join(run.from_python)} given in Python"
+        if run and (objects := _given_in_python(run)):
+            label += f", without the {' and '.join(objects)} given in Python"
         found = {
             "Model": self.saved.model,
             "Signature": self.saved.scores["signature"],
-            label: run.command if run else details.get("command"),
+            label: _command(run) if run else details.get("command"),
             "Decoding": describe(details["decoding"]),
             "Pairs' sha256": details["data_sha256"],
         }
@@ -70,11 +82,11 @@ class Content:
 
     @property
     def warnings(self) -> list[str]:
-        found = [*self.saved.details["warnings"], *few_warning(self.saved.scores["count"])]
-        chose = self.run and self.run.config.select_by != "last"
+        found = [*self.saved.findings, *size_findings(self.saved.scores["count"])]
+        chose = self.run and self.run.read_config().select_by != "last"
         if chose and self.saved.details["split"] == "val":
-            found.insert(0, "These pairs chose the model, so its score on them is too kind.")
-        return found if self.examples else list(map(without_characters, found))
+            found.insert(0, Finding("chose_model"))
+        return worded(found, quoting=self.examples)
 
     def markdown(self) -> str:
         first, *others = self.tables.values()
@@ -84,3 +96,20 @@ class Content:
         for table in others:
             blocks += [f"## {table.title}", tables.markdown(table)]
         return "\n\n".join(blocks) + "\n"
+
+
+def _command(run: Run) -> str:
+    """The command that repeats the run, apart from what it was given in Python."""
+    record, config = run.read_record(), run.read_config()
+    count, words = record["processes"], ["summarize"]
+    if count > 1:
+        words = ["torchrun", "--standalone", f"--nproc-per-node={count}", "-m", "summarize"]
+    sharded = ["ACCELERATE_USE_FSDP=true"] if record["parallelism"] == "fsdp" else []
+    paths = config.model_dump(include=settings_with(Trait.PATH), exclude_none=True)
+    config = config.model_copy(update={name: from_here(path) for name, path in paths.items()})
+    return " ".join([*sharded, *words, "train", config.to_flags()])
+
+
+def _given_in_python(run: Run) -> list[str]:
+    record = run.read_record()
+    return [*record.get("data_objects", []), *(["objective"] if record.get("objective") else [])]

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from summarize.evaluation import words
 from summarize.evaluation.heuristics import CHECKS, Span
-from summarize.evaluation.rouge import NAMES
+from summarize.evaluation.metrics import prominent_columns
 from summarize.reporting.breakdowns import BLANK, largest_groups
-from summarize.reporting.saved import SavedEvaluation
+from summarize.runs.evaluation import EvaluationFolder
 
 # A browser opens a page of this size in a few seconds.
 _SOURCE_CHARACTERS = 40_000_000
@@ -24,7 +24,7 @@ class Part(NamedTuple):
 
 
 class Row(NamedTuple):
-    """`values` follow the list's columns. For each filter, `tags` has the options that it meets."""
+    """One example. `values` follow the list's columns; `tags` has each filter's options for it."""
 
     number: int
     parts: Sequence[Part]
@@ -33,12 +33,15 @@ class Row(NamedTuple):
 
 
 class Order(NamedTuple):
+    """A way to sort the examples."""
+
     label: str
     column: int
     descending: bool = False
 
 
 def marked(label: str, text: str, shared: Collection[str], new: Collection[Span] = ()) -> Part:
+    """A text with its `new` words marked, and those whose stems are `shared`."""
     marks: list[int] = []
     for term in words.terms(text):
         if term.span() in new:
@@ -71,7 +74,7 @@ def listing(
     orders: Sequence[Order],
     filters: Mapping[str, Sequence[str]],
 ) -> dict[str, Any]:
-    """The first of `orders` is the one that the page opens with."""
+    """The data that the page is given. It opens sorted by the first of `orders`."""
     return {
         "columns": columns,
         "orders": orders,
@@ -80,12 +83,15 @@ def listing(
     }
 
 
-def of_evaluation(saved: SavedEvaluation) -> dict[str, Any]:
-    limit, checks = source_limit(saved.column("chq")), list(CHECKS)
+def of_evaluation(saved: EvaluationFolder) -> dict[str, Any]:
+    """The list of an evaluation's examples."""
+    limit, checks = source_limit(saved.values("chq")), list(CHECKS)
     groups = {field: largest_groups(values) for field, values in saved.groups.items()}
+    shown = [column for column in saved.columns if column.prominent]
+    scores = saved.table[:, [saved.columns.index(column) for column in shown]].round(2)
 
     def row(at: int) -> Row:
-        line, references, found = saved.rows[at], saved.references[at], saved.findings[at]
+        line, references, found = saved.rows[at], saved.references[at], saved.signs[at]
         written = words.stems(line["prediction"])
         parts = [
             source_part(line["chq"], limit),
@@ -97,18 +103,18 @@ def of_evaluation(saved: SavedEvaluation) -> dict[str, Any]:
             value = saved.groups[field][at]
             tags.append([listed.index(value)] if value in listed else [])
         sizes = int(saved.source_words[at]), words.count_words(line["prediction"])
-        return Row(at + 1, parts, [*saved.f1[at, :3].round(2).tolist(), *sizes], tags)
+        return Row(at + 1, parts, [*scores[at].tolist(), *sizes], tags)
 
-    columns = [*NAMES[:3], "Source words", "Summary words"]
+    columns = [*(column.heading for column in shown), "Source words", "Summary words"]
     orders = [
         *(
-            Order(f"{NAMES[column]}, {end} first", column, end == "best")
-            for column in (2, 0, 1)
+            Order(f"{column.heading}, {end} first", shown.index(column), end == "best")
+            for column in prominent_columns(saved.scores)
             for end in ("worst", "best")
         ),
         *(
             Order(f"{end} {text} first", column, end == "Longest")
-            for column, text in ((3, "source"), (4, "summary"))
+            for column, text in enumerate(("source", "summary"), len(shown))
             for end in ("Longest", "Shortest")
         ),
     ]

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 import summarize
+from summarize.evaluation.metrics import HEADLINE
 from summarize.reporting import tables
 from summarize.runtime.files import json_line
 from summarize.runtime.logging import printable
@@ -33,6 +34,7 @@ def _environment() -> Environment:
         "style": Markup(style),
         "script": Markup(script),
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "headline": HEADLINE,
         "version": summarize.__version__,
     }
     made.filters |= {"shown": tables.shown, "spelt": printable}
@@ -41,7 +43,7 @@ def _environment() -> Environment:
 
 
 def render(template: str, listing: Mapping[str, Any] | None, **values: Any) -> str:
-    """`listing` is the data of the page's examples."""
+    """Fill in a template. `listing` is the data of the page's examples, if it has any."""
     # With no "<" in it, no text can end the element that holds it.
     data = listing and Markup(json_line(listing).replace("<", "\\u003c"))
     return _environment().get_template(template).render(listing=data, **values)

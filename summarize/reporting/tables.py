@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from summarize.evaluation.report import aligned
-from summarize.reporting import files
+from summarize.runs.evaluation import LATEX, MARKDOWN
 from summarize.runtime.files import replacing_file, write_text
+from summarize.runtime.formatting import aligned
 from summarize.runtime.logging import printable
 from summarize.runtime.spreadsheets import SheetWriter
 
@@ -36,7 +36,7 @@ _LATEX_ROWS = 40
 
 
 class Quoted(str):
-    """Text that a user gave."""
+    """Text that a user gave, which Markdown must not read as markup."""
 
 
 class Probability(float):
@@ -61,7 +61,7 @@ Cell = str | int | float | Estimate | None
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is that of its CSV file."""
+    """A table of a report. `name` is that of its CSV file, without the ending."""
 
     name: str
     title: str
@@ -80,7 +80,7 @@ class Table:
 
 
 def shown(cell: Cell, dash: str = "-") -> str:
-    """On one line, with control characters spelt out."""
+    """A cell as one line of text, with control characters spelt out."""
     if isinstance(cell, Estimate):
         return " ".join(cell.parts(dash)).rstrip()
     if isinstance(cell, Probability):
@@ -99,7 +99,7 @@ def code(text: str) -> str:
 
 
 def plain(table: Table) -> str:
-    """For a terminal."""
+    """The table for a terminal."""
     return aligned([list(map(shown, row)) for row in (table.header, *table.rows)])
 
 
@@ -112,7 +112,7 @@ def markdown(table: Table) -> str:
 
 
 def warning_blocks(warnings: Sequence[str]) -> list[str]:
-    """Of Markdown."""
+    """The Markdown section that lists the warnings, if there are any."""
     return ["## Warnings", "\n".join(f"- {code(text)}" for text in warnings)] if warnings else []
 
 
@@ -141,7 +141,7 @@ def latex(tables: Iterable[Table]) -> str:
 
 
 def write_csv(table: Table, path: Path) -> None:
-    """An interval's ends get columns of their own, and figures keep their digits."""
+    """Write a table as CSV, with all digits, and with columns for an interval's ends."""
 
     def cells(cell: Cell, wide: bool) -> Sequence[str]:
         parts = [cell.value, *(cell.interval or ())] if isinstance(cell, Estimate) else [cell]
@@ -162,12 +162,15 @@ def write_csv(table: Table, path: Path) -> None:
 
 
 def write_forms(found: Iterable[Table], markdown: str, folder: Path, sheets: Iterable[str]) -> None:
-    """Of the CSV files in `sheets`, those without a table now are an earlier report's."""
+    """Write the tables as CSV and LaTeX, and the Markdown beside them.
+
+    `sheets` names every CSV file that a report can have. One left by an earlier report is removed.
+    """
     by_file = {f"{table.name}.csv": table for table in found}
     for name in sheets:
         if name in by_file:
             write_csv(by_file[name], folder / name)
         else:
             (folder / name).unlink(missing_ok=True)
-    write_text(folder / files.LATEX, latex(by_file.values()))
-    write_text(folder / files.MARKDOWN, markdown)
+    write_text(folder / LATEX, latex(by_file.values()))
+    write_text(folder / MARKDOWN, markdown)

@@ -1,4 +1,4 @@
-"""Writing files so that a reader never sees half of one."""
+"""Reading our own files, and writing them so that a reader never sees half of one."""
 
 import errno
 import json
@@ -17,7 +17,7 @@ _TO_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def sync(path: Path) -> None:
-    """Have a file's content, or a folder's names, reach the disk and so outlast a power cut."""
+    """Flush a file's content, or a folder's names, to the disk, so as to outlast a power cut."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -32,7 +32,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """A failed write, unlike a failed open, does not say which file it was."""
+    """Name `path` in any `OSError`: a failed write, unlike a failed open, names no file."""
     try:
         yield
     except OSError as error:
@@ -80,7 +80,7 @@ def json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
 
 
 def read_versioned(path: Path, known_version: int) -> dict[str, Any]:
-    """One of our own JSON files, refused if a later release wrote it."""
+    """Read one of our own JSON files, and refuse it if a later release wrote it."""
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
         newer = content["format_version"] > known_version
@@ -150,3 +150,18 @@ def updating_folder(path: Path, last: str) -> Iterator[Path]:
             staging.rename(path)
         sync(path)
         sync(path.parent)
+
+
+def read_json_lines(path: Path, keys: set[str]) -> list[dict[str, Any]]:
+    """Read one of our own JSON Lines files, in which every line has these keys."""
+    found = []
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                row = json.loads(line)
+            except ValueError:
+                row = None
+            if not (isinstance(row, dict) and keys <= row.keys()):
+                raise UserError(f"{path}, line {number} is damaged. Restore the file from a copy.")
+            found.append(row)
+    return found

@@ -15,17 +15,17 @@ _SECONDS_BETWEEN_LINES = 20
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that data cannot drive a terminal."""
+    """Spell out control characters, so that users' text cannot drive a terminal."""
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
-def _is_first_process() -> bool:
+def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if _is_first_process():
+        if is_first_process():
             label = "warning: " if record.levelno >= logging.WARNING else ""
             # sys.stderr is looked up each time, because a progress bar replaces it.
             print(label + printable(record.getMessage()), file=sys.stderr, flush=True)
@@ -40,6 +40,7 @@ if log.level == logging.NOTSET:
 
 @contextmanager
 def quietly() -> Iterator[None]:
+    """Hide progress and warnings for a while."""
     level = log.level
     log.setLevel(logging.ERROR)
     try:
@@ -55,7 +56,7 @@ _displays: list[Any] = []
 @contextmanager
 def progress(label: str, total: int, start: int = 0) -> Iterator[Advance]:
     """Yield `advance(done, note)`: a bar on a terminal, an occasional plain line elsewhere."""
-    if not (sys.stderr.isatty() and _is_first_process() and log.isEnabledFor(logging.INFO)):
+    if not (sys.stderr.isatty() and is_first_process() and log.isEnabledFor(logging.INFO)):
         yield _plain_lines(label, total, start)
         return
 

@@ -2,13 +2,13 @@
 
 import os
 import platform
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from summarize.config import Hardware, Precision
 from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes, device_type, launcher_says
 
@@ -17,6 +17,8 @@ _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 @dataclass(frozen=True)
 class Machine:
+    """Where a model runs: this process's device, the precision, and the other processes."""
+
     device: torch.device
     precision: str = "fp32"
     processes: Processes = field(default_factory=Processes)
@@ -26,6 +28,31 @@ class Machine:
         half = _HALF.get(self.precision)
         return torch.autocast(self.device.type, dtype=half, enabled=half is not None)
 
+    def seed(self, seed: int) -> None:
+        """Seed torch's generators for the CPU and for this device, and no other."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    @contextmanager
+    def isolated(self) -> Iterator[None]:
+        """Work with gradients on and autocast off, whatever the caller has set.
+
+        Afterwards its modes and torch's random state are as they were.
+        """
+        kind = self.device.type
+        with (
+            torch.random.fork_rng([] if kind == "cpu" else [self.device], device_type=kind),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(kind, enabled=False),
+        ):
+            yield
+
+    @property
+    def parallelism(self) -> str:
+        return "fsdp" if self.sharded else "ddp" if self.processes.launched else "none"
+
     def device_name(self) -> str:
         if self.device.type == "cuda":
             return torch.cuda.get_device_name(self.device)
@@ -33,25 +60,23 @@ class Machine:
 
     def describe(self) -> str:
         count = self.processes.count
-        how = ", FSDP" if self.sharded else ", DDP" if self.processes.launched else ""
+        how = f", {self.parallelism.upper()}" if self.processes.launched else ""
         noun = "process" if count == 1 else "processes"
         return f"{count} {noun} on {self.device_name()}{how}, {self.precision}"
 
 
-def find_machine(asked: Hardware, processes: Processes, *, training: bool) -> Machine:
-    kind = device_type(asked.device)
+def find_machine(device: str, precision: str, processes: Processes, *, training: bool) -> Machine:
+    """The machine that --device and --precision stand for here."""
+    kind = device_type(device)
     # On joining, Accelerate made this process's own GPU the current one.
-    device = (
-        torch.device(kind, torch.cuda.current_device()) if kind == "cuda" else torch.device(kind)
-    )
-    precision = _precision(asked.precision, device, training)
+    own = torch.device(kind, torch.cuda.current_device()) if kind == "cuda" else torch.device(kind)
     sharded = training and processes.launched and launcher_says("ACCELERATE_USE_FSDP")
-    return Machine(device, precision, processes, sharded)
+    return Machine(own, _precision(precision, own, training), processes, sharded)
 
 
-def _precision(asked: Precision, device: torch.device, training: bool) -> str:
+def _precision(asked: str, device: torch.device, training: bool) -> str:
     fast_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    precision: str = asked
+    precision = asked
     if asked == "auto":
         # Decoding stays float32 unless asked, so that a score does not depend on the card.
         if not training:

@@ -6,12 +6,15 @@ A lone process needs neither torch nor Accelerate for this, so it imports neithe
 import atexit
 import gc
 import os
+import shlex
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 from summarize.runtime.errors import UserError
 
@@ -20,6 +23,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Processes:
+    """This process's place among those of one launch. A lone process is a group of one."""
+
     rank: int = 0
     count: int = 1
     launched: bool = False
@@ -36,15 +41,15 @@ class Processes:
 
         return gather_object([value])  # It flattens one level, and would keep only a dict's keys.
 
-    def on_main(self, action: Callable[[], T]) -> T:
-        """Act on the first process; all get its result, or its error."""
+    def on_main(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """Call `action` on the first process only. All get its result, or its error."""
         with self.together():
-            result = [action()] if self.is_main else []
+            result = [action(*arguments, **options)] if self.is_main else []
         return self.gather(result)[0][0]
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """If the block fails on any process it fails on all, so that none waits for ever.
+        """Make a block that fails on any process fail on all, so that none waits for ever.
 
         The processes must not talk to each other inside it.
         """
@@ -67,12 +72,27 @@ class Processes:
             done |= others
         return [done[row] for row in range(len(order))]
 
+    def command(self, arguments: list[str], device: str) -> str:
+        """The shell command that starts summarize with these arguments, on processes like these."""
+        python = Path(sys.executable)
+        words = [str(python.relative_to(Path.cwd()) if Path.cwd() in python.parents else python)]
+        ours = ["-m", "summarize", *arguments]
+        if not self.launched:
+            return shlex.join(words + ours)
+        if int(os.environ.get("LOCAL_WORLD_SIZE", "1")) != self.count:
+            return f"the same launch, ending in: {shlex.join(ours)}"
+        words += ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={self.count}"]
+        sharded = ["ACCELERATE_USE_FSDP=true"] if launcher_says("ACCELERATE_USE_FSDP") else []
+        return shlex.join([*sharded, *words, *ours, "--device", device])
+
 
 def launcher_says(name: str) -> bool:
+    """Whether an environment variable is set to true, as launchers pass their options."""
     return os.environ.get(name, "").lower() in {"1", "true", "yes"}
 
 
 def device_type(asked: str) -> str:
+    """The kind of device that --device stands for on this machine."""
     import torch
 
     if asked == "auto":

@@ -12,15 +12,18 @@ _ECHO_SECONDS = 1.0
 
 
 class Interrupted(KeyboardInterrupt):
+    """Raised for Ctrl-C or SIGTERM. `number` is the signal."""
+
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.number = number
 
 
-class Stop:
-    """While entered, either signal raises `Interrupted`, or inside `deferred` sets `number`.
+class StopSignals:
+    """Catches Ctrl-C and SIGTERM while it is entered.
 
-    A second Ctrl-C never waits.
+    Either raises `Interrupted` at once, except inside `deferred`, where it only sets `number`. A
+    second Ctrl-C never waits.
     """
 
     def __init__(self) -> None:
@@ -32,12 +35,14 @@ class Stop:
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                self._before[number] = signal.signal(number, self._handle)
+                # A handler that Python did not install could not be put back, so it stays.
+                if signal.getsignal(number) is not None:
+                    self._before[number] = signal.signal(number, self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            signal.signal(number, handler)
 
     def _handle(self, number: int, _: object) -> None:
         if not self.number:
@@ -52,7 +57,7 @@ class Stop:
 
     @contextmanager
     def deferred(self, deferring: bool = True) -> Iterator[None]:
-        """A signal that came earlier is raised as soon as signals are no longer deferred."""
+        """Hold signals back, or with False let them through. A held one is raised later."""
         before, self._deferring = self._deferring, deferring
         try:
             self._check()

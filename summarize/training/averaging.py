@@ -9,7 +9,10 @@ from torch import nn
 
 
 class Average:
-    """Over the last `share` of `steps`. With a share of 0 it does nothing, and takes no memory."""
+    """The running mean of the trained weights over the last `share` of `steps`.
+
+    With a share of 0 it does nothing, and takes no memory.
+    """
 
     def __init__(self, model: nn.Module, share: float, steps: int) -> None:
         self._live = {n: p for n, p in model.named_parameters() if p.requires_grad and share}

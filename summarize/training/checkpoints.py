@@ -7,105 +7,105 @@ first process touches the disk, so any number of processes can take up what any 
 import os
 import shutil
 from collections.abc import Mapping
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from summarize.config import Config
-from summarize.models.loading import WEIGHTS, saving
+from summarize.models.loading import restore_weights, saving
+from summarize.models.lora import remove_adapters
+from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import read_versioned, replacing_folder, sync, write_json
+from summarize.runtime.machine import Machine
 from summarize.training.averaging import Average
-from summarize.training.objectives import Objective
+from summarize.training.objectives.base import Objective
 from summarize.training.optimizer import MOMENTS, Optimizer
 from summarize.training.parallel import Parallel
+from summarize.training.state import TrainState
 
 FORMAT_VERSION = 1
-_BEST = "best.safetensors"
+_STATE, _BEST = "state.json", "best.safetensors"
 
 
 class Checkpoints:
+    """Saves and restores a training. All processes must call its methods."""
+
     def __init__(
-        self, run: Path, parallel: Parallel, optimizer: Optimizer, average: Average
+        self, run: Run, parallel: Parallel, optimizer: Optimizer, average: Average
     ) -> None:
-        self._folder, self._best = run / "checkpoints", run / "model" / WEIGHTS
-        self._parallel, self._optimizer, self._average = parallel, optimizer, average
+        self._run, self._parallel, self._optimizer, self._average = (
+            run,
+            parallel,
+            optimizer,
+            average,
+        )
         self._processes = parallel.machine.processes
 
-    def _parts(self) -> dict[str, dict[str, Tensor]]:
-        objective = self._parallel.objective
-        weights = dict(objective.named_parameters()) | dict(objective.named_buffers())
-        moments = {kind: self._optimizer.moments(kind) for kind in MOMENTS}
-        average = {"average": self._average.tensors} if self._average.tensors else {}
-        return {"weights": weights} | moments | average
+    def save(self, state: TrainState) -> None:
+        """Write a checkpoint, and then remove the one before it."""
+        on_main, path = self._processes.on_main, self._run.checkpoint(state.step)
+        state.optimizer = self._optimizer.counters()
+        with ExitStack() as renaming:
+            staging = on_main(renaming.enter_context, replacing_folder(path))
+            for file, tensors in self._files(staging).items():
+                on_main(_write, self._parallel.collect(tensors), file)
+            on_main(
+                write_json, staging / _STATE, {"format_version": FORMAT_VERSION, **asdict(state)}
+            )
+            if state.best.step:  # A later best may replace it in steps that are then lost.
+                on_main(_link, self._run.model_weights, staging / _BEST)
+            on_main(renaming.close)
+        on_main(self._run.remove_checkpoints, keep=path)
 
-    def save(self, step: int, state: Mapping[str, Any], with_best: bool) -> None:
-        """All processes must call this.
-
-        The best model is kept too, because a later one may replace it in steps that are then lost.
-        """
-        on_main, path = self._processes.on_main, self._folder / f"step-{step:08}"
-        optimizer = self._optimizer.counters()
-        content = {"format_version": FORMAT_VERSION, "step": step, **state, "optimizer": optimizer}
-        with ExitStack() as stack:
-            staging = on_main(lambda: stack.enter_context(replacing_folder(path)))
-            for name, tensors in self._parts().items():
-                whole = self._parallel.collect(tensors)
-                on_main(partial(_write, whole, staging / f"{name}.safetensors"))
-
-            def commit() -> None:
-                if with_best:
-                    _link(self._best, staging / _BEST)
-                write_json(staging / "state.json", content)
-                stack.close()
-                self._prune(keep=path)
-
-            on_main(commit)
-
-    def _prune(self, keep: Path | None) -> None:
-        for path in [*self._folder.glob("step-*"), *self._folder.glob(".step-*")]:
-            if path != keep:
-                shutil.rmtree(path)
-
-    def load(self) -> dict[str, Any] | None:
-        """Put the last checkpoint in place on all processes, and return the state saved with it."""
-        on_main, path = self._processes.on_main, self._processes.on_main(self._last)
-        if path is None:
-            return None
-        state = on_main(lambda: read_versioned(path / "state.json", FORMAT_VERSION))
-        self._optimizer.restore(state["optimizer"])
-        for name, tensors in self._parts().items():
-            file = path / f"{name}.safetensors"
-            on_main(partial(_check, file, tensors))
-            with ExitStack() as stack:
-                saved = (
-                    stack.enter_context(safe_open(file, "pt")) if self._processes.is_main else None
-                )
+    def load(self) -> TrainState:
+        """Restore the last checkpoint, and return its state; or the first state, if it has none."""
+        on_main = self._processes.on_main
+        if (path := on_main(self._run.last_checkpoint)) is None:
+            return TrainState()
+        state = TrainState.of(on_main(read_versioned, path / _STATE, FORMAT_VERSION))
+        self._optimizer.restore(state.optimizer)
+        for file, tensors in self._files(path).items():
+            on_main(_check, file, tensors)
+            with safe_open(file, "pt") if self._processes.is_main else nullcontext() as saved:
                 for key, tensor in tensors.items():
                     self._parallel.distribute(saved.get_tensor(key) if saved else None, tensor)
-        on_main(lambda: self._put_back_best(path / _BEST))
+        on_main(_put_back, path / _BEST, self._run.model_weights)
         return state
 
-    def _last(self) -> Path | None:
-        last = max(self._folder.glob("step-" + "[0-9]" * 8), default=None)
-        for unfinished in self._folder.glob(".step-*"):
-            shutil.rmtree(unfinished)
-        return last
+    def _files(self, folder: Path) -> dict[Path, dict[str, Tensor]]:
+        """A checkpoint's tensor files, and the live tensors of each. No name may ever change."""
+        objective = self._parallel.objective
+        parts = {"weights": dict(objective.named_parameters()) | dict(objective.named_buffers())}
+        parts |= {kind: self._optimizer.moments(kind) for kind in MOMENTS}
+        parts |= {"average": self._average.tensors} if self._average.tensors else {}
+        return {folder / f"{name}.safetensors": tensors for name, tensors in parts.items()}
 
-    def _put_back_best(self, kept: Path) -> None:
-        if kept.exists() and not (self._best.exists() and self._best.samefile(kept)):
-            if not self._best.parent.is_dir():
-                raise UserError(
-                    f"{self._best.parent} is gone. Put it back, or start again with --overwrite."
-                )
-            (staging := kept.with_name(f".{kept.name}.new")).unlink(missing_ok=True)
-            _link(kept, staging)
-            shutil.move(staging, self._best)
+
+@torch.no_grad()
+def load_best_weights(model: Any, run: Run, machine: Machine) -> None:
+    """Make `model` the run's saved model on every process. Machines need not share a disk."""
+    remove_adapters(model.to(machine.device))
+    machine.processes.on_main(restore_weights, model, run.model)
+    if machine.processes.count > 1:
+        for parameter in model.parameters():
+            torch.distributed.broadcast(parameter.detach(), src=0)
+
+
+def _put_back(kept: Path, best: Path) -> None:
+    """Make the weights that a checkpoint kept the best model's again."""
+    if kept.exists() and not (best.exists() and best.samefile(kept)):
+        if not best.parent.is_dir():
+            raise UserError(f"{best.parent} is gone. Put it back, or start again with --overwrite.")
+        (staging := kept.with_name(f".{kept.name}.new")).unlink(missing_ok=True)
+        _link(kept, staging)
+        shutil.move(staging, best)
 
 
 def _write(tensors: dict[str, Tensor], path: Path) -> None:
@@ -114,7 +114,7 @@ def _write(tensors: dict[str, Tensor], path: Path) -> None:
 
 
 def _link(source: Path, link: Path) -> None:
-    """A second name for the file costs no space, but not every file system has them."""
+    """Give a file a second name, which costs no space, or copy it where that is not possible."""
     try:
         os.link(source, link)
     except OSError:
@@ -123,6 +123,7 @@ def _link(source: Path, link: Path) -> None:
 
 
 def _check(file: Path, tensors: Mapping[str, Tensor]) -> None:
+    """Refuse a checkpoint's file that is damaged, or that lacks any of these tensors."""
     remedy = f"Restore it from a copy, or delete {file.parent} to train again from the first step."
     try:
         with safe_open(file, "pt") as saved:
@@ -144,8 +145,7 @@ def check_space(objective: Objective, config: Config, folder: Path) -> None:
     # A new best model stands beside the old one for a moment, and so does a new checkpoint.
     needed = 2 * (size + checkpoint * periodic)
     free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
-    files = (*folder.glob("model/*.safetensors"), *folder.glob("checkpoints/*/*.safetensors"))
-    free += sum({file.stat().st_ino: file.stat().st_size for file in files}.values())
+    free += Run(folder).tensor_bytes()
     if free < needed:
         without = f" With --save-minutes 0 and no --save-every, it needs {_amount(2 * size)}."
         raise UserError(

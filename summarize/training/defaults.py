@@ -1,11 +1,17 @@
-"""Defaults that fit the data."""
+"""Defaults that fit the data, the model and the machine."""
 
 import math
+from typing import Any
 
-import numpy as np
-
-from summarize.config import Config
-from summarize.data.tokens.ragged import Ints
+from summarize.config import Config, ResolvedConfig
+from summarize.data.layout import lasting_name
+from summarize.data.splits import SETTINGS, Splits
+from summarize.data.tokens.codec import Codec
+from summarize.decoding.settings import describe
+from summarize.models.families import family_of
+from summarize.models.memory import default_max_tokens
+from summarize.runs.folders import lasting_model_name
+from summarize.runtime.machine import Machine
 
 # (fewer training pairs than this, epochs, batch size)
 _BY_SIZE = (
@@ -16,9 +22,6 @@ _BY_SIZE = (
     (200_000, 2, 32),
     (math.inf, 1, 32),
 )
-_SPARE_ROOM = 1.25
-_USUAL = 0.999
-_SHORTEST_TARGET_LIMIT = 32
 
 
 def epochs_and_batch_size(config: Config, pairs: int) -> tuple[int, int]:
@@ -29,11 +32,24 @@ def epochs_and_batch_size(config: Config, pairs: int) -> tuple[int, int]:
     return config.epochs or epochs, batch_size
 
 
-def target_limit(lengths: Ints, min_length: int, most: int) -> int:
-    """Room for the longest training summary and a quarter more, in multiples of 8.
-
-    Large data sets have a few freak summaries. Room for those would slow every search.
-    """
-    longest = min(int(lengths.max()), 2 * int(np.quantile(lengths, _USUAL, method="higher")))
-    wanted = 8 * math.ceil(_SPARE_ROOM * max(longest, min_length) / 8)
-    return min(most, max(_SHORTEST_TARGET_LIMIT, wanted))
+def resolve(
+    config: Config, splits: Splits, codec: Codec, model: Any, machine: Machine
+) -> ResolvedConfig:
+    """Fill in every setting that was left open. All processes must call this."""
+    epochs, batch_size = epochs_and_batch_size(config, len(splits.train))
+    copies = config.contrasts + bool(config.average_last)
+    paths = config.model_dump(include=set(SETTINGS.values()), exclude_none=True)
+    fitted = {
+        **describe(model.generation_config, codec),
+        **splits.field_names,
+        **{name: lasting_name(path) for name, path in paths.items()},
+        "model": lasting_model_name(config.model),
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "lr": config.lr or family_of(model.config).default_lr(adapters=bool(config.lora_rank)),
+        "device": machine.device.type,
+        "precision": machine.precision,
+        "max_tokens": config.max_tokens
+        or min(machine.processes.gather(default_max_tokens(model, machine, copies))),
+    }
+    return ResolvedConfig(**config.model_dump(exclude_unset=True) | fitted)

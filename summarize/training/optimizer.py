@@ -1,11 +1,10 @@
-"""AdamW with clipping, and loss scaling for fp16."""
+"""The optimizer, with gradient clipping."""
 
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 from torch import Tensor, nn
-
-from summarize.runtime.machine import Machine
 
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 1.0
@@ -13,59 +12,57 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Optimizer:
-    def __init__(self, module: nn.Module, machine: Machine) -> None:
+    """AdamW on a module's trainable parameters, whose state is saved by parameter name."""
+
+    def __init__(self, module: nn.Module, accelerator: Accelerator) -> None:
         self._named = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self._parameters = list(self._named.values())
         groups = [
             {"params": [p for p in self._parameters if p.ndim > 1], "weight_decay": WEIGHT_DECAY},
             {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._adamw = torch.optim.AdamW(groups, fused=True)
-        self._scaler = torch.GradScaler(
-            # A modest start: the default of 65,536 spends a short run's first steps on overflows.
-            machine.device.type,
-            init_scale=1024,
-            enabled=machine.precision == "fp16",
-        )
-
-    @property
-    def skips_overflows(self) -> bool:
-        """In fp16 an infinite gradient is routine: the step is skipped and the scale lowered.
-
-        Once the scale is down to 1, it is not the cause.
-        """
-        return self._scaler.is_enabled() and self.loss_scale > 1
+        self._adamw = accelerator.prepare_optimizer(torch.optim.AdamW(groups, fused=True))
+        # There is a loss scaler only in fp16.
+        self._accelerator, self._scaler = accelerator, accelerator.scaler
 
     @property
     def loss_scale(self) -> float:
-        return self._scaler.get_scale()
+        return self._scaler.get_scale() if self._scaler else 1.0
 
-    def backward(self, loss: Tensor) -> None:
-        self._scaler.scale(loss).backward()
+    @property
+    def skips_overflows(self) -> bool:
+        """Whether an infinite gradient is routine: fp16 skips the step and lowers the scale.
+
+        Once the scale is down to 1, it is not the cause.
+        """
+        return self.loss_scale > 1
 
     def clip(self) -> Tensor:
-        """Clip the gradient, and return the norm that it had."""
-        self._scaler.unscale_(self._adamw)
-        norm = nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
+        """Unscale and clip the gradient, and return the norm that it had."""
+        norm = self._accelerator.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
         return norm.full_tensor() if hasattr(norm, "full_tensor") else norm
 
     def step(self, lr: float) -> None:
         for group in self._adamw.param_groups:
             group["lr"] = lr
-        self._scaler.step(self._adamw)
-        self._scaler.update()
+        self._adamw.step()
         self._adamw.zero_grad()
 
-    def zero(self) -> None:
+    def zero_grad(self) -> None:
         self._adamw.zero_grad()
 
     def discard(self) -> None:
-        """Drop a gradient that has been clipped."""
-        self._scaler.update()
+        """Drop a gradient that has been clipped, without applying it."""
+        if self._scaler:
+            self._scaler.update()
         self._adamw.zero_grad()
 
+    def release(self) -> None:
+        """Free the moments. No step can follow."""
+        self._adamw.state.clear()
+
     def _states(self) -> dict[str, dict[str, Tensor]]:
-        """A parameter has none until it has had a gradient, which layer drop can delay."""
+        """The state of each parameter that has had a gradient. Layer drop can delay the first."""
         return {
             name: state for name, p in self._named.items() if (state := self._adamw.state.get(p))
         }
@@ -74,16 +71,16 @@ class Optimizer:
         return {name: state[kind] for name, state in self._states().items()}
 
     def counters(self) -> dict[str, Any]:
-        """All state but the moments, for JSON."""
+        """All of the state but the moments, in a form for JSON."""
         steps = {name: int(state["step"]) for name, state in self._states().items()}
-        return {"steps": steps, "scaler": self._scaler.state_dict()}
+        return {"steps": steps, "scaler": self._scaler.state_dict() if self._scaler else {}}
 
     def restore(self, counters: dict[str, Any]) -> None:
-        """Take up `counters`, with zeroed moments for the caller to fill."""
+        """Restore `counters`, and make zeroed moments for the caller to fill."""
         for name, parameter in self._named.items():
             if name in counters["steps"]:
                 step = torch.tensor(float(counters["steps"][name]), device=parameter.device)
                 moments = {kind: torch.zeros_like(parameter) for kind in MOMENTS}
                 self._adamw.state[parameter] = {"step": step, **moments}
-        if counters["scaler"]:
+        if self._scaler and counters["scaler"]:
             self._scaler.load_state_dict(counters["scaler"])

@@ -5,59 +5,42 @@ tested there) and can re-tie flan-T5's separate output layer.
 """
 
 import copy
-import inspect
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 from torch import Tensor, distributed, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
-from torch.nn.parallel import DistributedDataParallel
 
-from summarize.models.families import family_of
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
 from summarize.runtime.processes import launcher_says
-from summarize.training.objectives import Objective
-
-# All processes change their buffers alike, so none is ever sent. torch renamed the argument.
-_SYNC_BUFFERS = next(
-    name
-    for name in ("forward_sync_buffers", "broadcast_buffers")
-    if name in inspect.signature(DistributedDataParallel).parameters
-)
+from summarize.training.objectives.base import Objective
 
 
 class Parallel:
-    def __init__(self, objective: Objective, machine: Machine) -> None:
-        objective._place(machine)
-        self.objective = objective
-        self.machine = machine
-        self.module: nn.Module = objective
-        self._unsharded = objective.model
-        if machine.sharded:
-            self._unsharded = copy.deepcopy(objective.model.to("cpu"))
-            _shard(objective, machine)
-            return
-        if machine.processes.launched:
-            family = family_of(objective.model.config)
-            uses_all = objective._uses_all_parameters and family.uses_all_parameters
-            options: dict[str, Any] = {_SYNC_BUFFERS: False}
-            self.module = DistributedDataParallel(
-                objective,
-                **options,
-                gradient_as_bucket_view=True,
-                find_unused_parameters=not uses_all or family.drops_layers,
-            )
+    """Spreads an objective over the processes, and moves its tensors to and from the first one.
 
-    def accumulating(self, more_passes: bool) -> AbstractContextManager[Any]:
-        """DDP exchanges gradients once a step. FSDP does so every pass, to hold only its shard."""
-        if more_passes and isinstance(self.module, DistributedDataParallel):
-            return self.module.no_sync()
-        return nullcontext()
+    `module` is what a training pass calls: the objective, or DDP's wrapper around it.
+    """
+
+    def __init__(self, objective: Objective, machine: Machine, accelerator: Accelerator) -> None:
+        objective._place(machine)
+        self.objective, self.machine, self.accelerator = objective, machine, accelerator
+        self.module: nn.Module = objective
+        # An ordinary model to decode and save. Under FSDP it is a copy, kept in host memory.
+        self.model = objective.model
+        if machine.sharded:
+            self.model = copy.deepcopy(objective.model.to("cpu"))
+            _shard(objective, machine)
+        elif machine.processes.launched:
+            self.module = _replicate(objective, accelerator)
 
     def total(self, value: Tensor) -> Tensor:
+        """Sum a tensor over the processes."""
         if self.machine.processes.count > 1:
             distributed.all_reduce(value)
         return value
@@ -72,7 +55,7 @@ class Parallel:
 
     @torch.no_grad()
     def collect(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Unsharded, in the first process's host memory. All processes must call this."""
+        """Gather whole tensors into the first process's host memory. All must call this."""
         found = {}
         for name, tensor in tensors.items():
             whole = tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
@@ -92,28 +75,37 @@ class Parallel:
             distributed.broadcast(whole, src=0)
         tensor.copy_(whole)
 
+    def gather_model(self) -> Any:
+        """Give `model` the current weights on the device, and return it. All must call this."""
+        if self.machine.sharded:
+            self.model.to(self.machine.device)
+            with torch.no_grad():
+                for name, shard in self.objective.model.named_parameters():
+                    self.model.get_parameter(name).copy_(shard.full_tensor())
+        return self.model
+
     @contextmanager
     def whole_model(self) -> Iterator[Any]:
-        """The current weights in an ordinary model, to decode or save. All processes must enter."""
-        if not self.machine.sharded:
-            yield self._unsharded
-            return
-        self._unsharded.to(self.machine.device)
-        with torch.no_grad():
-            for name, shard in self.objective.model.named_parameters():
-                self._unsharded.get_parameter(name).copy_(shard.full_tensor())
-        yield self._unsharded
-        self._unsharded.to("cpu")
+        """Yield the gathered model, and free the device of any copy afterwards."""
+        yield self.gather_model()
+        if self.machine.sharded:
+            self.model.to("cpu")
 
-    @torch.no_grad()
-    def broadcast(self, model: Any) -> None:
-        """Give every process the first one's weights; machines need not share a disk."""
-        if self.machine.processes.count > 1:
-            for parameter in model.parameters():
-                distributed.broadcast(parameter.detach(), src=0)
+
+def _replicate(objective: Objective, accelerator: Accelerator) -> nn.Module:
+    """Wrap the objective in DDP."""
+    forward = objective.forward
+    with warnings.catch_warnings():
+        # torch has renamed the argument, and Accelerate knows only the old name.
+        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+        module = accelerator.prepare_model(objective)
+    # Accelerate puts `forward` under autocast for good, and a step that is made again must not be.
+    objective.forward = forward  # type: ignore[method-assign]
+    return module
 
 
 def _shard(objective: Objective, machine: Machine) -> None:
+    """Apply FSDP to each block, and then to what remains."""
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 

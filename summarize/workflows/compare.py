@@ -1,14 +1,9 @@
-"""Finding the systems to compare, and checking that they can be compared."""
+"""`compare`: find the systems, check that they can be compared, test their differences, report."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from summarize import runs
 from summarize.config import Reading, Trait, settings_with
 from summarize.data import fields
 from summarize.data.outputs import (
@@ -18,10 +13,14 @@ from summarize.data.outputs import (
     read_predictions,
     read_references,
 )
-from summarize.data.tokens.codec import without_characters
-from summarize.evaluation.result import empty_warning
-from summarize.evaluation.rouge import score_pairs
-from summarize.reporting.saved import SavedEvaluation, SavedRun, is_evaluation, run_of
+from summarize.evaluation.comparison import Comparison, Entry
+from summarize.evaluation.result import empty_findings
+from summarize.evaluation.scoring import score_pairs
+from summarize.reporting.comparison import FILES, write_comparison
+from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.folders import check_free, new_folder
+from summarize.runs.run import Run
+from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.runtime.spreadsheets import unguarded
@@ -29,93 +28,40 @@ from summarize.runtime.spreadsheets import unguarded
 _HASH_SHOWN = 12
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One set of predictions. `f1` is by pair and metric. Only a run has a `seed`."""
-
-    name: str
-    predictions: Sequence[str]
-    references: Texts
-    f1: NDArray[np.float64]
-    signature: str
-    split: str | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
-    warnings: Sequence[str] = ()
-
-    @property
-    def seed(self) -> int | None:
-        return self.settings.get("seed")
-
-
-def _folders(name: str) -> Iterator[str]:
-    """A folder of seeds stands for its runs."""
-    path = Path(name).expanduser()
-    if not runs.holds_seeds(path):
-        yield name
-        return
-    found = [run.name for run in path.glob("seed-*") if runs.is_run(run)]
-    yield from (str(Path(name, run)) for run in sorted(found, key=lambda run: (len(run), run)))
+def run_comparison(
+    systems: Sequence[str],
+    split: str,
+    reference_files: Sequence[str],
+    prediction_field: str | None,
+    reading: Reading,
+    out: Path | None,
+    *,
+    examples: bool,
+    overwrite: bool,
+) -> tuple[dict[str, Any], Path]:
+    """Set each system against the first. Return the content of comparison.json, and the page."""
+    if out is not None:
+        if EvaluationFolder(out).exists():
+            raise UserError(f"{out} is an evaluation. Give --out a folder of its own.")
+        check_free(out, FILES, overwrite)
+    comparison = Comparison(_entries(systems, split, reference_files, prediction_field, reading))
+    page = write_comparison(comparison, out or new_folder("comparison"), with_examples=examples)
+    for warning in comparison.figures["warnings"]:
+        log.warning(warning)
+    return comparison.figures, page
 
 
-def _settings(run: SavedRun) -> dict[str, Any]:
-    record = run.record
-    found = run.config.model_dump(exclude_none=True, exclude=settings_with(Trait.INCIDENTAL))
-    for split in ("train", "val"):
-        data = record["data"][split]
-        found[f"{split} pairs"] = f"{data['pairs']:,} ({data['sha256'][:_HASH_SHOWN]})"
-    more = {"revision": record["model"]["revision"], "objective": record.get("objective")}
-    return found | {name: value for name, value in more.items() if value}
-
-
-def _model(saved: SavedEvaluation, names: Sequence[str]) -> str:
-    """A run's own setting is the model that it began with, so its result must read otherwise."""
-    path = Path(saved.model).resolve()
-    own = (name for name in names if Path(name).expanduser().resolve() == path)
-    return next((f"as trained in {name}" for name in own), saved.model)
-
-
-def _saved(name: str, split: str, names: Sequence[str]) -> Entry | None:
-    path = Path(name).expanduser()
-    run: SavedRun | None
-    if runs.is_run(path):
-        run = SavedRun(path)
-        if split not in run.evaluations:
-            raise UserError(f"The run {name} has no {split} scores. Pass another --split.")
-        saved = run.evaluations[split]
-    elif is_evaluation(path):
-        run, saved = run_of(path), SavedEvaluation(path)
-    elif path.exists() and not path.is_dir():
-        return None
-    else:
-        raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
-    details = saved.details
-    settings = (
-        _settings(run)
-        if run
-        else {"model": _model(saved, names), "rerank": False} | details["decoding"]
-    )
-    references = Texts(name, saved.references, {"chq": saved.column("chq")})
-    warnings = list(map(without_characters, details["warnings"]))
-    scored = saved.f1, saved.scores["signature"], details["split"]
-    return Entry(name, saved.column("prediction"), references, *scored, settings, warnings)
-
-
-def _of_file(predictions: Texts, references: Texts) -> Entry:
-    check_together(predictions, references)
-    scores = score_pairs(predictions.firsts, references.rows)
-    own = Texts(predictions.name, references.rows, {**predictions.others, **references.others})
-    scored = scores.table[:, :, 2], scores.signature
-    return Entry(predictions.name, predictions.firsts, own, *scored, warnings=empty_warning(scores))
-
-
-def load(
+def _entries(
     given: Sequence[str],
     split: str,
     reference_files: Sequence[str],
     prediction_field: str | None,
     reading: Reading,
 ) -> list[Entry]:
-    """A file takes the references that are given, else its own, else another system's."""
+    """Read the systems, and check that they were scored alike on the same pairs.
+
+    A file of predictions takes the references that are given, else its own, else another system's.
+    """
     names = [one for name in given for one in _folders(name)]
     if len(names) < 2:
         raise UserError("There is only one system. Name at least two, or a folder of seeds.")
@@ -162,3 +108,66 @@ def _check_references(ours: Texts, theirs: Texts) -> None:
         "Evaluate all systems on one file. Or, if they summarized the same sources, name only "
         "their files of predictions, with --references FILE."
     )
+
+
+def _folders(name: str) -> list[str]:
+    """The name itself or, for a folder of seeds, the names of its runs."""
+    runs = Seeds(Path(name).expanduser()).runs()
+    return [str(Path(name, run.path.name)) for run in runs] or [name]
+
+
+def _saved(name: str, split: str, names: Sequence[str]) -> Entry | None:
+    """The entry for a run or an evaluation, or None for a file of predictions."""
+    path = Path(name).expanduser()
+    if run := Run.at(path):
+        run.last_evaluation()  # It refuses a run that has no scores yet.
+        if not (saved := run.evaluation(split)).exists():
+            raise UserError(f"The run {name} has no {split} scores. Pass another --split.")
+    elif (saved := EvaluationFolder(path)).exists():
+        run = Run.owning(saved)
+    elif path.exists() and not path.is_dir():
+        return None
+    else:
+        raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
+    return Entry(
+        name,
+        saved.values("prediction"),
+        Texts(name, saved.references, {"chq": saved.values("chq")}),
+        saved.columns,
+        saved.table,
+        saved.scores["signature"],
+        saved.details["split"],
+        _run_settings(run) if run else _evaluation_settings(saved, names),
+        saved.findings,
+    )
+
+
+def _of_file(predictions: Texts, references: Texts) -> Entry:
+    check_together(predictions, references)
+    scores = score_pairs(predictions.firsts, references.rows)
+    own = Texts(predictions.name, references.rows, {**predictions.others, **references.others})
+    scored = scores.columns, scores.table, scores.signature
+    return Entry(
+        predictions.name, predictions.firsts, own, *scored, findings=empty_findings(scores)
+    )
+
+
+def _run_settings(run: Run) -> dict[str, Any]:
+    """The settings that shaped a run's model. The pairs' hashes stand in for their paths."""
+    record = run.read_record()
+    found = run.read_config().model_dump(exclude_none=True, exclude=settings_with(Trait.INCIDENTAL))
+    for split in ("train", "val"):
+        data = record["data"][split]
+        found[f"{split} pairs"] = f"{data['pairs']:,} ({data['sha256'][:_HASH_SHOWN]})"
+    more = {"revision": record["model"]["revision"], "objective": record.get("objective")}
+    return found | {name: value for name, value in more.items() if value}
+
+
+def _evaluation_settings(saved: EvaluationFolder, names: Sequence[str]) -> dict[str, Any]:
+    """An evaluation's model and decoding settings.
+
+    A run's `model` is the one that it began with, so the result of a compared run reads otherwise.
+    """
+    path = Path(saved.model).resolve()
+    own = (f"as trained in {name}" for name in names if Path(name).expanduser().resolve() == path)
+    return {"model": next(own, saved.model), "rerank": False} | saved.details["decoding"]

@@ -1,28 +1,37 @@
-"""`evaluate`, from the top."""
+"""`evaluate`: read one split, decode it, score it and report."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from summarize import runs
-from summarize.config import Inference, Reading, Reporting, as_flags
-from summarize.data.layout import lasting_name
-from summarize.decoding.summarizer import decode, open_engine
-from summarize.evaluation import report
+from summarize.config import Decoding, Inference, Reading, Reporting, as_flags
+from summarize.data.audit import leakage
+from summarize.data.findings import Finding, warn
+from summarize.data.layout import find, lasting_name
+from summarize.data.overlap import Fingerprints
+from summarize.data.pairs import Pairs
+from summarize.data.reader import Reader
+from summarize.data.splits import first
+from summarize.data.tokens.ragged import Ragged
+from summarize.decoding.summarizer import Engine, decode, open_engine
+from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.cutting import Cut
-from summarize.evaluation.result import Evaluation
-from summarize.reporting import files
-from summarize.reporting.writing import write_report
+from summarize.evaluation.result import Evaluation, Prediction
+from summarize.runs import data as run_data
+from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
+from summarize.runs.folders import check_free, from_here, lasting_model_name, new_folder
+from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import make_folder
+from summarize.runtime.formatting import describe
 from summarize.runtime.logging import log
-from summarize.runtime.processes import join
-from summarize.task import load_task
+from summarize.runtime.processes import Processes, join
 
 
 @dataclass(frozen=True)
 class Request:
-    """Without `data`, a run is evaluated on its own."""
+    """What `evaluate` was asked. Without `data`, a run is evaluated on its own data."""
 
     model: str
     data: str | None = None
@@ -34,9 +43,10 @@ class Request:
 
     @property
     def command(self) -> str:
+        """The command that repeats the evaluation."""
         settings: dict[str, Any] = {
-            "model": runs.from_here(runs.lasting_name(self.model)),
-            "data": self.data and runs.from_here(lasting_name(self.data)),
+            "model": from_here(lasting_model_name(self.model)),
+            "data": self.data and from_here(lasting_name(self.data)),
             "split": self.split,
             "max_test_samples": self.max_test_samples,
         }
@@ -46,51 +56,144 @@ class Request:
         return f"summarize evaluate {as_flags(given)}"
 
 
-def run_evaluation(request: Request, out: Path | None, overwrite: bool) -> tuple[Path, Evaluation]:
-    """Decode and score one split, and write its report."""
-    model, wanted, run = request.model, request.reporting, Path(request.model).expanduser()
-    if wanted.score_pretrained and not runs.is_run(run):
+@dataclass(frozen=True)
+class EvaluationSet:
+    """The pairs to score a model on, with their source ids and what is known to be amiss."""
+
+    name: str
+    pairs: Pairs
+    sources: Ragged
+    priors: TrainingPriors | None
+    findings: Sequence[Finding]
+
+
+def run_evaluation(
+    request: Request, out: Path | None, overwrite: bool
+) -> tuple[EvaluationFolder, Evaluation]:
+    """Evaluate a model on one split, into `out` or a new folder."""
+    run, wanted = Run.at(request.model), request.reporting
+    if wanted.score_pretrained and run is None:
         raise UserError(
-            f"{model} is not a run, so the model before its fine-tuning is not known. Evaluate "
-            "that one by itself and use `compare`, or leave --score-pretrained out."
+            f"{request.model} is not a run, so the model before its fine-tuning is not known. "
+            "Evaluate that one by itself and use `compare`, or leave --score-pretrained out."
         )
     processes = join(request.asked.device)
     if out is not None:
-        processes.on_main(lambda: runs.check_free(out, (*report.FILES, *files.FILES), overwrite))
+        processes.on_main(check_free, out, EVALUATION_FILES, overwrite)
     with processes.together():
-        where = request.data, request.split, request.max_test_samples
-        task = load_task(model, *where, request.reading, wanted.group_by)
-        engine = open_engine(model, request.asked, processes)
-        sources = engine.codec.sources(task.pairs.sources())
+        name, pairs, priors, findings = _read_split(request, run)
+        engine = open_engine(request.model, request.asked, processes)
+        sources = engine.codec.sources(pairs.sources())
 
-    folder = out or processes.on_main(lambda: runs.new_folder("evaluation"))
-    processes.on_main(lambda: make_folder(folder))
-    log.info(f"Decoding: {report.describe(engine.settings)}")
-    for warning in sources.losses.warnings():
-        log.warning(warning)
-    before, limit = None, wanted.cut_references
-    if wanted.score_pretrained:
-        from summarize.decoding.pretrained import decode_pretrained  # It imports torch.
-
-        origin, device = runs.read_record(run)["model"], request.asked.device
-        before = decode_pretrained(origin, engine.settings, device, task.pairs.sources(), processes)
-    result = Evaluation(
-        model,
-        task.name,
-        task.pairs,
-        decode(engine, sources.rows, processes),
-        engine.settings,
-        task.learnt,
-        task.warnings + sources.losses.warnings(),
-        engine.name,
-        before,
-        Cut(limit, "tokens", engine.codec.opening) if limit else None,
-        request.command,
+    folder = EvaluationFolder(out or processes.on_main(new_folder, "evaluation"))
+    processes.on_main(make_folder, folder.path)
+    log.info(f"Decoding: {describe(engine.settings)}")
+    warn(losses := sources.losses.findings())
+    evaluation = evaluate_split(
+        engine,
+        EvaluationSet(name, pairs, sources.rows, priors, findings + losses),
+        folder,
+        processes,
+        model=request.model,
+        cut_references=wanted.cut_references,
+        pretrained=run.read_record()["model"] if run and wanted.score_pretrained else None,
+        device=request.asked.device,
+        command=request.command,
     )
 
-    def write() -> None:
-        report.write_evaluation(result, folder)
-        write_report(folder, examples=not wanted.no_examples)
+    from summarize.reporting.writing import report_evaluation  # Its charts are slow to import.
 
-    processes.on_main(write)
-    return folder, result
+    processes.on_main(report_evaluation, folder, examples=not wanted.no_examples)
+    return folder, evaluation
+
+
+def evaluate_split(
+    engine: Engine,
+    split: EvaluationSet,
+    folder: EvaluationFolder,
+    processes: Processes,
+    *,
+    model: str,
+    device: str,
+    predictions: Sequence[Prediction] | None = None,
+    cut_references: int | None = None,
+    pretrained: Mapping[str, Any] | None = None,
+    command: str | None = None,
+) -> Evaluation:
+    """Decode, score and write one split, for `train` and `evaluate` alike.
+
+    `model` is its name in the report. `predictions` that are at hand are not decoded again.
+    `pretrained` has the name and revision of a model to score as well, on `device`.
+    """
+    before = None
+    if pretrained:
+        before = _decode_pretrained(pretrained, engine, device, split.pairs, processes)
+    evaluation = Evaluation(
+        model,
+        split.name,
+        split.pairs,
+        predictions or decode(engine, split.sources, processes),
+        engine.settings,
+        split.priors,
+        split.findings,
+        engine.name,
+        before,
+        Cut(cut_references, "tokens", engine.codec.opening) if cut_references else None,
+        command,
+    )
+    processes.on_main(folder.write, evaluation)
+    return evaluation
+
+
+def _read_split(
+    request: Request, run: Run | None
+) -> tuple[str, Pairs, TrainingPriors | None, list[Finding]]:
+    """Read the pairs to score, and check them against what the run was trained on."""
+    name, config = request.split or "test", run.read_config() if run else None
+    reading, group_by, limit = request.reading, request.reporting.group_by, request.max_test_samples
+    priors, found = None, []
+    if request.data is not None:
+        layout, reader = find(request.data, reading.data_config), Reader(reading, config, group_by)
+        pairs = reader.pairs(layout.split(name), scored=True)
+        if layout.is_whole:
+            name = "evaluated"
+            if request.split:
+                log.warning(f"{layout.name} is one file, so all of it is used, and --split is not.")
+        elif {"train", "val"} <= layout.parts.keys():
+            other = Reader(reading, config)
+            priors = TrainingPriors.of(
+                *(other.pairs(layout.split(s), scored=True) for s in ("train", "val"))
+            )
+    elif run:
+        pairs, reader = run_data.own_split(run, name, reading, group_by)
+        found += run_data.changes(run, name, pairs) if limit is None else []
+    else:
+        path = Path(request.model).expanduser()
+        fault = f"{path} is not a run" if path.exists() else f"There is no folder {path}"
+        raise UserError(f"{fault}. Check the path, or for a model that is not a run, pass --data.")
+    pairs = first(pairs, limit, "test")
+    reader.labels.check({name: pairs})
+
+    if run and config and (seen := run_data.trained_on(run)):
+        priors = priors or TrainingPriors.of(seen.train, seen.val)
+        _, leaks = leakage(name, Fingerprints(pairs), "train", Fingerprints(seen.train))
+        found += leaks
+        if leaks and name == "evaluated" and lasting_name(request.data or "") == config.data:
+            found.append(Finding("training_file"))
+    warn(found)
+    return name, pairs, priors, reader.findings + found
+
+
+def _decode_pretrained(
+    model: Mapping[str, Any], like: Engine, device: str, pairs: Pairs, processes: Processes
+) -> list[Prediction]:
+    """Decode with the model before its fine-tuning, so that only the weights differ from `like`."""
+    from summarize.decoding.engine import load_engine  # It imports torch.
+
+    log.info(f"Decoding with {model['name']}, as it was before fine-tuning.")
+    same = {name: like.settings[name] for name in Decoding.model_fields}
+    asked = Inference.model_validate(same | {"device": device})
+    with processes.together():
+        engine = load_engine(model["name"], asked, processes, revision=model["revision"])
+        sources = engine.codec.sources(pairs.sources()).rows
+    return decode(engine, sources, processes)

@@ -3,34 +3,38 @@
 from collections.abc import Mapping
 from typing import Any
 
-from summarize.config import Config, settled
+from summarize.config import Config
 from summarize.data.audit import audit_pairs
+from summarize.data.findings import Finding, warn, worded
 from summarize.data.layout import WHOLE, find
 from summarize.data.pairs import Pairs
 from summarize.data.reader import Reader
+from summarize.data.tokenizing import tokenize_splits
+from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 
-def read_all(config: Config, reader: Reader) -> dict[str, Pairs]:
-    """Each split that is there; or, for a lone file, `WHOLE`."""
-    main = find(settled(config.data), config.data_config)
+def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]]:
+    """Read each split that is there, or a lone file as `WHOLE`, with what reading them found."""
+    run = Run.at(config.model)
+    main = find(data, config.data_config)
+    reader = Reader(config, run.read_config() if run else None)
     apart = {"val": config.val_data, "test": config.test_data}
     if main.is_whole and not any(apart.values()):
-        return {WHOLE: reader.pairs(main.split(WHOLE))}
+        return {WHOLE: reader.pairs(main.split(WHOLE))}, reader.findings
     found = {}
     for name in ("train", "val", "test"):
         if path := apart.get(name):
             found[name] = reader.pairs(find(path, config.data_config).split(name), scored=True)
         elif name in main.parts or (name == "train" and (main.is_whole or not main.parts)):
             found[name] = reader.pairs(main.split(name), scored=name != "train")
-    return found
+    return found, reader.findings
 
 
-def inspect(config: Config, splits: Mapping[str, Pairs], warnings: list[str]) -> dict[str, Any]:
-    """What `inspect --json` prints. `warnings` are the reader's."""
-    from summarize.models.loading import open_model
-    from summarize.training.tokenizing import tokenize_splits
+def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]) -> dict[str, Any]:
+    """Audit the splits, and count their tokens. Return what `inspect --json` prints."""
+    from summarize.models.loading import open_model  # It imports torch.
 
     audit, model = audit_pairs(splits), None
     try:
@@ -40,13 +44,12 @@ def inspect(config: Config, splits: Mapping[str, Pairs], warnings: list[str]) ->
             raise
         log.warning(f"Tokens are not counted. {error}")
     else:
-        tokenize_splits(pretrained, config, splits, audit)
+        tokenize_splits(pretrained.codec(config, config.max_target_length), config, splits, audit)
         model = config.model
-    for warning in audit.all_warnings:
-        log.warning(warning)
+    warn(audit.all_findings)
     return {
         "model": model,
         "splits": audit.splits,
         "leakage": audit.leakage,
-        "warnings": warnings + audit.all_warnings,
+        "warnings": worded(findings + audit.all_findings),
     }

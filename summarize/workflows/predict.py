@@ -1,4 +1,7 @@
-"""The input is read twice: once to check all of it, and then a chunk at a time to summarize it."""
+"""`predict`: summarize any number of texts, in constant memory.
+
+The input is read twice: once to check all of it, and then a chunk at a time to summarize it.
+"""
 
 import io
 import os
@@ -7,15 +10,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
-from summarize import runs
 from summarize.config import Inference, Reading
 from summarize.data import fields
 from summarize.data.columns import Column, Lines, Record, find_column
 from summarize.data.predictions import Output, check_destination
 from summarize.data.source import Source
 from summarize.decoding.summarizer import Stream, open_engine
-from summarize.evaluation.report import describe
+from summarize.runs.run import Run
+from summarize.runtime.formatting import describe
 from summarize.runtime.logging import log, progress, quietly
 from summarize.runtime.processes import join
 
@@ -26,7 +30,7 @@ _CHARACTERS_AT_ONCE = 8_000_000
 
 @dataclass(frozen=True)
 class Request:
-    """With neither `text` nor `data`, the sources come from standard input."""
+    """What `predict` was asked. With neither `text` nor `data`, it reads standard input."""
 
     model: str
     text: str | None
@@ -38,6 +42,8 @@ class Request:
 
 
 class _Input:
+    """The texts to summarize, checked and counted, and the output that suits their fields."""
+
     def __init__(self, request: Request) -> None:
         if request.out is not None:
             check_destination(request.out, request.data)
@@ -57,6 +63,7 @@ class _Input:
         return iter([Record(["\n".join(line.rstrip("\r\n") for line in lines)], {})])
 
     def chunks(self, processes: int) -> Iterator[list[Record]]:
+        """Yield the records a chunk at a time, and then empty chunks for ever."""
         records = self._records()
         while True:
             chunk, size = [], 0
@@ -70,8 +77,8 @@ class _Input:
 
 
 def _column(request: Request) -> Column:
-    reading, run = request.reading, Path(request.model).expanduser()
-    own = runs.read_config(run).source_field if runs.is_run(run) else None
+    reading, run = request.reading, Run.at(request.model)
+    own = run.read_config().source_field if run else None
     want = fields.source(reading.source_field, own)
     if request.data is not None:
         return find_column(request.data, want, reading)
@@ -81,8 +88,11 @@ def _column(request: Request) -> Column:
     return Column([Lines(source)], want, reading)
 
 
-def run_prediction(request: Request) -> None:
-    """Only the first process reads and writes."""
+def run_prediction(request: Request, stdout: TextIO) -> None:
+    """Write a summary of each text to --out, or else to `stdout`.
+
+    Only the first process reads and writes. All decode.
+    """
     processes = join(request.asked.device)
     with processes.together():
         given = _Input(request) if processes.is_main else None
@@ -94,7 +104,7 @@ def run_prediction(request: Request) -> None:
         with processes.together():
             if given:
                 write, chunks = (
-                    stack.enter_context(given.output.open()),
+                    stack.enter_context(given.output.open(stdout)),
                     given.chunks(processes.count),
                 )
                 chunk = next(chunks)
@@ -106,7 +116,7 @@ def run_prediction(request: Request) -> None:
                 if given:
                     for record, best in zip(chunk, predictions, strict=True):
                         write(record, [best.text, *best.alternatives])
-                    sys.stdout.flush()
+                    stdout.flush()
                     if (done := done + len(chunk)) < given.count:
                         advance(done, "")
                     chunk = next(chunks)

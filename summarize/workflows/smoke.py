@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from summarize.batching.synthetic import WORDS, random_token_batches, rule_pairs
 from summarize.config import Hardware
+from summarize.evaluation.metrics.rouge import ROUGE_L
+from summarize.models.loading import open_model
 from summarize.models.tiny import save_tiny, word_tokenizer
 from summarize.runtime.files import json_lines, write_text
 from summarize.runtime.logging import quietly
@@ -32,12 +34,14 @@ _LR = {"bart": 5e-3, "t5": 1e-2}
 
 
 class Check(NamedTuple):
+    """One line of the result."""
+
     passed: bool
     text: str
 
 
 def run_checks(asked: Hardware) -> Iterator[Check]:
-    machine = find_machine(asked, join(asked.device), training=True)
+    machine = find_machine(asked.device, asked.precision, join(asked.device), training=True)
     devices = machine.processes.gather(str(machine.device))
     yield Check(True, f"found {machine.describe()} ({', '.join(devices)})")
     yield _shards_cover_every_row(machine)
@@ -67,12 +71,12 @@ def _learns(family: str, folder: Path, asked: Hardware, machine: Machine) -> Ite
     model = save_tiny(family, word_tokenizer(family, WORDS), folder / family, layers=1, width=64)
     paths = {"data": folder, "model": model, "out": folder / f"{family}-run"}
     settings = _SETTINGS | paths | asked.model_dump() | {"lr": _LR[family]}
-    if family == "t5" and machine.precision == "fp16":
-        settings["precision"] = "fp32"  # T5 is never trained in fp16.
+    if machine.precision == "fp16" and open_model(str(model)).family.overflows_in_fp16:
+        settings["precision"] = "fp32"
     with quietly():
         outcome = run_training(settings)
     assert outcome.evaluation is not None
-    score, seconds = outcome.evaluation.scores.f1("rougeL"), time.perf_counter() - started
+    score, seconds = outcome.evaluation.scores.mean(ROUGE_L.key), time.perf_counter() - started
     yield Check(
         score >= PASS_MARK,
         f"tiny {family} learns the rule: ROUGE-L {score:.1f}, needs {PASS_MARK:.0f} "

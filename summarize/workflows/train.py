@@ -1,33 +1,64 @@
-"""Training, from the top.
-
-torch is imported only once the data has been read, so that a bad file is reported at once.
-"""
+"""`train`: read, audit, load, fit, evaluate and report. `run_training` tells it in that order."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from summarize import runs, seeds
-from summarize.config import given_settings, load_config, settled
-from summarize.data.splits import SETTINGS, Corpus
-from summarize.destination import Destination, clear
+from summarize.config import (
+    Config,
+    ResolvedConfig,
+    given_settings,
+    load_config,
+)
+from summarize.data.audit import audit_pairs
+from summarize.data.findings import warn, worded
+from summarize.data.splits import SETTINGS, Corpus, Splits
+from summarize.data.tokenizing import tokenize_splits
+from summarize.decoding.reranking import Reranker
+from summarize.evaluation.baselines import TrainingPriors, baselines
+from summarize.evaluation.metrics import HEADLINE, check_select_by
 from summarize.evaluation.result import Evaluation
-from summarize.from_python import FromPython
-from summarize.resuming import Earlier
+from summarize.reporting.terminal import seed_tables, settings_table
+from summarize.runs.claim import Claim, claim_seeds
+from summarize.runs.resuming import PreviousRun
+from summarize.runs.run import Run
+from summarize.runs.seeds import Seeds
+from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
-from summarize.runtime.processes import join
-from summarize.runtime.signals import Interrupted
+from summarize.runtime.processes import Processes, device_type, join
+from summarize.runtime.signals import Interrupted, StopSignals
+from summarize.runtime.stopwatch import Stopwatch
+from summarize.workflows.evaluate import EvaluationSet, evaluate_split
 
 if TYPE_CHECKING:
-    from summarize.training.objectives import Objective
+    from summarize.training.objectives.base import Objective
 
 
-class Outcome(NamedTuple):
-    """The run's folder; and, unless it was finished already, its last evaluation and best model."""
+@dataclass(frozen=True)
+class PythonArguments:
+    """What `summarize.train` was given that no flag or file can hold.
 
-    run: Path
+    `data` has those of `data`, `val_data` and `test_data` that are objects and not paths.
+    """
+
+    data: Mapping[str, Any] = field(default_factory=dict)
+    objective: Callable[[Any], "Objective"] | None = None
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """Their names, for run.json, so that a resumed run asks for them again."""
+        maker = self.objective.func if isinstance(self.objective, partial) else self.objective
+        name = None if maker is None else getattr(maker, "__name__", type(maker).__name__)
+        return {"data_objects": list(self.data), "objective": name}
+
+
+class TrainResult(NamedTuple):
+    """A run, with its last evaluation and its best model unless it was finished already."""
+
+    run: Run
     evaluation: Evaluation | None = None
     model: Any = None
 
@@ -37,7 +68,7 @@ def train(
     config: str | os.PathLike[str] | None = None,
     objective: Callable[[Any], "Objective"] | None = None,
     **settings: Any,
-) -> runs.Run:
+) -> Run | Seeds:
     """Fine-tune, keep the best model by validation, and evaluate it on the test split.
 
     `settings` are the flags of `summarize train` with underscores; `config` is a TOML file.
@@ -55,59 +86,214 @@ def train(
         if not isinstance(settings.get(name), str | os.PathLike | None)
     }
     given = {k: v for k, v in given_settings(settings, config).items() if k not in objects}
-    python = FromPython(objects, objective)
-    return runs.Run(
-        run_seeds(given, python) if "seeds" in given else run_training(given, python).run
-    )
+    python = PythonArguments(objects, objective)
+    return run_seeds(given, python) if "seeds" in given else run_training(given, python).run
 
 
-def run_seeds(given: Mapping[str, Any], python: FromPython | None = None) -> Path:
-    """One run for each seed, one after the other. The result is the folder that holds them."""
+def run_seeds(given: Mapping[str, Any], python: PythonArguments | None = None) -> Seeds:
+    """Make one run for each seed, one after the other, and write their mean and spread."""
     config = load_config(given)
-    numbers, processes = list(dict.fromkeys(settled(config.seeds))), join(config.device)
-    folder = processes.on_main(lambda: seeds.folder_for(config))
+    check_select_by(config.select_by)
+    numbers, processes = list(dict.fromkeys(config.seeds or ())), join(config.device)
+    seeds = processes.on_main(claim_seeds, config)
     shared = {name: value for name, value in given.items() if name != "seeds"}
     for at, seed in enumerate(numbers):
         if at:  # The first run's settings serve, as they do for --resume with no others.
-            first = processes.on_main(lambda: runs.read_config(folder / f"seed-{numbers[0]}"))
-            shared = first.model_dump(exclude_none=True, exclude={"resume", "overwrite"}) | shared
+            shared = processes.on_main(seeds.run(numbers[0]).read_config).saved | shared
         try:
-            run_training(shared | {"seed": seed, "out": str(folder / f"seed-{seed}")}, python)
+            run_training(shared | {"seed": seed, "out": seeds.run(seed).path}, python)
         except Interrupted:
-            log.info(f"For the other seeds too, repeat this command with --resume --out {folder}")
-            raise
-    processes.on_main(lambda: seeds.write_summary(folder, numbers))
-    return folder
-
-
-def run_training(given: Mapping[str, Any], python: FromPython | None = None) -> Outcome:
-    """`given` has the settings that the user chose."""
-    started, config, python = time.perf_counter(), load_config(given), python or FromPython()
-    objects = python.data
-    processes = join(config.device)
-    with Destination(config) as destination:
-        earlier = processes.on_main(lambda: Earlier.read(p) if (p := destination.claim()) else None)
-        if earlier:
-            config = earlier.settings(given, processes, list(objects))
-        finished = earlier is not None and earlier.record["state"] == "finished"
-        splits = None
-        if not finished or objects or given.keys() & SETTINGS.values():
-            with processes.together():
-                splits = Corpus(config, objects).load()
-        if earlier:
-            processes.on_main(
-                lambda: earlier.check(
-                    config, splits.hashes if splits else None, python.objective_name
-                )
+            log.info(
+                f"For the other seeds too, repeat this command with --resume --out {seeds.path}"
             )
-        if earlier and finished:
-            processes.on_main(lambda: clear(earlier.path / "checkpoints"))
-            log.info(f"{earlier.path} is finished already.")
-            earlier.warn_if_reported(config)
-            return Outcome(earlier.path)
+            raise
+    summary = processes.on_main(seeds.summarize, numbers)
+    processes.on_main(seeds.write_summary, summary, seed_tables(summary))
+    return seeds
 
-        from summarize.stages import Stages
 
-        assert splits is not None
-        stages = Stages(config, splits, processes, earlier, python, started)
-        return Outcome(*stages.run(destination))
+def run_training(given: Mapping[str, Any], python: PythonArguments | None = None) -> TrainResult:
+    """Make or resume one run. `given` has the settings that the user chose.
+
+    Every process of a launch runs all of this, and only the first touches the run directory.
+    """
+    stopwatch, asked, python = Stopwatch(), load_config(given), python or PythonArguments()
+    check_select_by(asked.select_by)
+    processes = join(asked.device)
+    with Claim(asked) as claim, ExitStack() as stack:
+        # Read the data, and check it against the run that is being resumed, if there is one.
+        if previous := processes.on_main(claim.check):
+            asked = previous.settings(given, python.data, _has_moved(previous, given, processes))
+            stopwatch.before = previous.record.get("seconds", 0)
+            if previous.state == "finished":
+                return _leave_finished(previous, asked, given, python, processes)
+        with processes.together():
+            splits = Corpus(asked, python.data).load()
+        if previous:
+            processes.on_main(previous.check, asked, splits.hashes, python.record["objective"])
+
+        # These import torch, which takes seconds. A bad file has been reported by now.
+        from summarize.batching.batch import Batch
+        from summarize.decoding.settings import for_training
+        from summarize.models.loading import load_for_training, open_model, start_id
+        from summarize.reporting.writing import report_run
+        from summarize.runtime.machine import find_machine
+        from summarize.training.accelerator import accelerator_for
+        from summarize.training.checkpoints import check_space, load_best_weights
+        from summarize.training.defaults import resolve
+        from summarize.training.objectives import make_objective
+        from summarize.training.parallel import Parallel
+        from summarize.training.provenance import check_processes_agree, provenance
+        from summarize.training.tracking import check_installed
+        from summarize.training.trainer import BestModel, Trainer
+        from summarize.training.validation import Validator
+
+        with processes.together():
+            check_installed(asked)
+            machine = find_machine(asked.device, asked.precision, processes, training=True)
+            stack.enter_context(machine.isolated())
+            pretrained = open_model(asked.model)
+            if previous and previous.revision not in (None, pretrained.revision):
+                pretrained = open_model(asked.model, previous.revision)
+            pretrained.family.check_precision(machine.precision)
+
+            # Audit the pairs, and tokenize them.
+            audit = audit_pairs(splits.named)
+            codec = pretrained.codec(asked, asked.max_target_length)
+            codec, ids = tokenize_splits(codec, asked, splits.named, audit)
+            warn(audit.all_findings)
+
+            # Load the model.
+            model = load_for_training(pretrained, asked, machine)
+            model.generation_config = for_training(model, codec, asked)
+            objective = make_objective(model, asked, codec, splits, python.objective)
+            special = start_id(model), codec.vocabulary.pad_id
+            tokens = {split: Batch(*sides, *special) for split, sides in ids.items()}
+        config = resolve(asked, splits, codec, model, machine)
+        check_processes_agree(config, splits, processes)
+        reranker = Reranker.fit(splits.train) if config.rerank else None
+        priors = TrainingPriors.of(splits.train, splits.val)
+
+        # Open the run directory. Nothing has been written before this.
+        record = provenance(config, pretrained.revision, splits, machine)
+        record |= {"warnings": worded(splits.findings + audit.all_findings), **python.record}
+        trained = previous if previous and previous.state == "evaluating" else None
+        if not trained:
+            processes.on_main(check_space, objective, config, claim.folder)
+        if previous:
+            run = processes.on_main(previous.reopen, config, record)
+        else:
+            run = processes.on_main(claim.start, config, record, splits.drawn)
+        stop = stack.enter_context(StopSignals())
+        stack.enter_context(_explaining_stops(run, config, splits, python, processes))
+        table = settings_table(config, asked, given, resumed=previous is not None)
+        _announce(run, splits, priors, machine.describe(), table)
+        if reranker:
+            processes.on_main(reranker.save, run)
+
+        # Fit.
+        validator = Validator(splits.val, tokens["val"], codec, reranker, config, machine)
+        if trained:
+            log.info("Training had ended. Resuming with the evaluation.")
+            load_best_weights(model, run, machine)
+            best = BestModel(model, trained.record["best"]["step"])
+        else:
+            with accelerator_for(objective, machine, config.track, run.path) as accelerator:
+                parallel = Parallel(objective, machine, accelerator)
+                best = Trainer(parallel, tokens["train"], validator, config, run, stopwatch).fit(
+                    stop
+                )
+
+        # Evaluate the best model.
+        scored = [split for split in splits.named if split != "train"]
+        for split in scored:
+            findings = splits.findings + audit.findings["train"] + audit.findings[split]
+            evaluation = evaluate_split(
+                validator.engine(best.model),
+                EvaluationSet(split, splits.named[split], tokens[split].sources, priors, findings),
+                run.evaluation(split),
+                processes,
+                model=f"{config.model}, fine-tuned for {best.step:,} steps",
+                predictions=best.predictions if split == "val" else None,
+                cut_references=config.cut_references,
+                pretrained=record["model"]
+                if config.score_pretrained and split == scored[-1]
+                else None,
+                device=config.device,
+            )
+
+        # Report.
+        processes.on_main(report_run, run, examples=not config.no_examples)
+        processes.on_main(run.mark, "finished", stopwatch.seconds)
+        processes.on_main(run.remove_checkpoints)
+        return TrainResult(run, evaluation, best.model)
+
+
+def _has_moved(previous: PreviousRun, given: Mapping[str, Any], processes: Processes) -> bool:
+    """Whether a run is resumed on another kind of device than it was left on."""
+    then = previous.config.device
+    now = given.get("device", "auto" if processes.launched else then)
+    return now != then and device_type(now) != then
+
+
+def _leave_finished(
+    previous: PreviousRun,
+    asked: Config,
+    given: Mapping[str, Any],
+    python: PythonArguments,
+    processes: Processes,
+) -> TrainResult:
+    """Check that a finished run is the one asked for. Data is read only if it is named again."""
+    hashes = None
+    if python.data or given.keys() & SETTINGS.values():
+        with processes.together():
+            hashes = Corpus(asked, python.data).load().hashes
+    processes.on_main(previous.check, asked, hashes, python.record["objective"])
+    processes.on_main(previous.run.remove_checkpoints)
+    log.info(f"{previous.path} is finished already.")
+    previous.warn_if_reported(asked)
+    return TrainResult(previous.run)
+
+
+def _announce(run: Run, splits: Splits, priors: TrainingPriors, machine: str, table: str) -> None:
+    sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.named.items())
+    log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine}\n\n{table}\n")
+    floors = baselines(splits.val, priors.constant)
+    shown = ", ".join(f"{b.scores.mean(HEADLINE.key):.2f} ({b.name.lower()})" for b in floors)
+    log.info(f"Validation {HEADLINE.heading} with no model: {shown}")
+
+
+@contextmanager
+def _explaining_stops(
+    run: Run, config: ResolvedConfig, splits: Splits, python: PythonArguments, processes: Processes
+) -> Iterator[None]:
+    """Say what to do next if the run stops early: for a signal, the disk, memory or a NaN."""
+    from summarize.models.memory import is_out_of_memory
+    from summarize.training.step import NotFinite
+
+    again = processes.command(["train", "--resume", "--out", str(run.path)], config.device)
+    if python.data or python.objective is not None:
+        again = f"the same call of summarize.train, with out={str(run.path)!r} and resume=True"
+    try:
+        yield
+    except Interrupted as signal:
+        log.info(f"Stopped by {signal}. To go on, run:\n  {again}")
+        raise
+    except NotFinite as fault:
+        raise UserError(fault.explain(splits.train)) from None
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise UserError(
+            f"{error.filename or run.path}: {error.strerror}. What the run had saved is whole. "
+            f"Make room or mend the fault, then run:\n  {again}"
+        ) from error
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(
+            f"Out of memory. Lower --max-tokens from {config.max_tokens}, or add "
+            "--gradient-checkpointing. Either can be added to:\n"
+            f"  {again}\nIf even one pair does not fit, use FSDP, or start a new run with "
+            "a lower --max-source-length or a smaller model."
+        ) from error

@@ -32,11 +32,22 @@ def test_train_prints_results_to_stdout_and_progress_to_stderr(cli, tiny, data):
         text in out
         for text in ("ROUGE-Lsum", "| Model", "| First", "| One constant", "r/report.html")
     )
-    assert all(
-        text in err for text in ("step 8/8", "loss", "tokens/s", "left", "max_source_length=512")
-    )
+    assert all(text in err for text in ("step 8/8", "loss", "tokens/s", "left"))
     assert "\x1b" not in err
     assert "\r" not in err
+
+
+def test_train_shows_which_settings_were_chosen_and_which_fitted(cli, tiny, data):
+    def table(*more):
+        err = cli("train", "--data", data, "--model", tiny["bart"], "--out", "r", *more)[2]
+        rows = (line.split("|")[1:-1] for line in err.splitlines() if line.startswith("| --"))
+        return {name.strip(): (value.strip(), origin.strip()) for name, value, origin in rows}
+
+    found = table("--max-steps", 1, "--recipe", "qfcl")
+    assert found["--max-steps"] == ("1", "you")
+    assert found["--max-source-length"] == ("512", "fitted")
+    assert found["--beams"] == ("4", "recipe")
+    assert not {"--seed", "--patience", "--min-length", "--out"} & found.keys()
 
 
 def test_on_a_terminal_progress_is_a_bar(tiny, data):

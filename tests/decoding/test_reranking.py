@@ -12,6 +12,7 @@ import summarize
 from summarize import Pair, Summarizer, load_dataset
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.evaluation.subsequences import Subsequences
+from summarize.runs.run import Run
 from tests.support import QUICK, ROOT, read_json, read_jsonl, write_data
 
 SCORER = RougeScorer(["rougeL"])
@@ -67,7 +68,7 @@ def test_between_equal_beams_it_prefers_the_wording_of_like_sources(pairs):
 
 
 def test_it_keeps_a_thousand_pairs_from_all_over_the_data_and_no_rare_word():
-    Reranker.fit([Pair(f"Rash, says name{n}", str(n)) for n in range(3000)]).save(Path())
+    Reranker.fit([Pair(f"Rash, says name{n}", str(n)) for n in range(3000)]).save(Run(Path()))
     assert read_json(Path("reranker.json")) == {
         "format_version": 1,
         "summaries": [str(n) for n in range(0, 3000, 3)],

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from summarize.evaluation.rouge import bootstrap_intervals
+from summarize.evaluation.intervals import bootstrap_intervals
 from summarize.evaluation.significance import differences
 
 PAIRS, EXPERIMENTS = 500, 2000

@@ -10,7 +10,7 @@ from summarize.models.fast.attention import AllPairsAtOnce, Spans
 from summarize.models.fast.graphs import SWITCH
 from summarize.models.tiny import FAMILIES
 from summarize.runtime.machine import Machine
-from summarize.training.objectives import CrossEntropy
+from summarize.training.objectives.cross_entropy import CrossEntropy
 from tests.models.test_forward import batch_of, build
 
 SMALL = [[(30, 5), (7, 12), (90, 3)], [(4, 2), (100, 20)], [(11, 9)] * 5, [(60, 30), (2, 2)]]

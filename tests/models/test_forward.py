@@ -17,7 +17,7 @@ from summarize.models.fast.dropout import Dropout, dropout
 from summarize.models.forward import packed_logits, padded_logits
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
 from summarize.runtime.machine import Machine
-from summarize.training.objectives import CrossEntropy
+from summarize.training.objectives.cross_entropy import CrossEntropy
 from tests.support import steps
 
 CPU = Machine(torch.device("cpu"))

@@ -5,11 +5,12 @@ import json
 from pathlib import Path
 
 from summarize.config import Reading
+from summarize.data.findings import Finding
 from summarize.data.reader import Reader
-from summarize.evaluation.baselines import Learnt
-from summarize.evaluation.report import write_evaluation
+from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.result import Evaluation, Prediction
-from summarize.reporting.writing import write_report
+from summarize.reporting.writing import report_evaluation
+from summarize.runs.evaluation import EvaluationFolder
 
 AWKWARD = [
     "</script><img src=x onerror=console.error(1)>",
@@ -27,11 +28,20 @@ def evaluation(name, rows, warnings=(), engine=None, report=True):
     (file := Path(f"{name}.jsonl")).write_text("".join(json.dumps(row) + "\n" for row in rows))
     pairs = Reader(Reading(), group_by=["ward"]).pairs([file], scored=True)
     predictions = [Prediction(row["prediction"], "cut_off" in row) for row in rows]
-    learnt = Learnt(pairs[0].faq, ["treatment"])
-    made = Evaluation("m", "test", pairs, predictions, {"beams": 4}, learnt, warnings, engine)
-    write_evaluation(made, folder := Path(name))
+    priors = TrainingPriors(pairs[0].faq, ["treatment"])
+    made = Evaluation(
+        "m",
+        "test",
+        pairs,
+        predictions,
+        {"beams": 4},
+        priors,
+        [*map(Finding.restore, warnings)],
+        engine,
+    )
+    EvaluationFolder(folder := Path(name)).write(made)
     if report:
-        write_report(folder, examples=True)
+        report_evaluation(EvaluationFolder(folder), examples=True)
     return folder
 
 

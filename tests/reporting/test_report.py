@@ -10,7 +10,7 @@ from huggingface_hub import ModelCard
 
 import summarize
 from summarize.batching.synthetic import rule_pairs
-from summarize.reporting import files
+from summarize.runs.evaluation import REPORT_FILES
 from summarize.runtime.logging import printable
 from tests.reporting.made import AWKWARD, awkward, evaluation, sheet
 from tests.support import QUICK, ROOT, flags, outcome, read_json, read_jsonl
@@ -74,7 +74,7 @@ def test_users_text_stays_text_in_markdown_csv_and_latex(capsys):
     assert "| `` 50% & $x_1$ #{a}^~ \\input{b} -- *`c`\\| ``" in markdown
     assert r"& 50\% \& \$x\_1\$ \#\{a\}\textasciicircum{}" in latex
     assert r"\input{b}" not in latex
-    assert not any("\x1b" in (folder / name).read_text() for name in files.FILES)
+    assert not any("\x1b" in (folder / name).read_text() for name in REPORT_FILES)
 
 
 @pytest.mark.skipif(not all(map(shutil.which, ["pdflatex", "pdftotext"])), reason="needs LaTeX")
@@ -103,7 +103,7 @@ def test_without_examples_no_file_of_the_report_or_the_model_holds_the_datas_tex
         return [word for word in ("zebra", "quokka", "okapi", "ж") if word in text]
 
     def report(folder):
-        return [Path(folder, sub, name) for sub in ("", "val", "test") for name in files.FILES]
+        return [Path(folder, sub, name) for sub in ("", "val", "test") for name in REPORT_FILES]
 
     assert cli("train", *settings, "--out", "r", "--group-by", "ward", "--no-examples")[0] == 0
     assert cli("evaluate", "--model", "r", "--out", "e", "--no-examples")[0] == 0

@@ -13,8 +13,8 @@ import summarize
 from summarize import UserError
 from summarize.batching.synthetic import rule_pairs
 from summarize.decoding.engine import TorchEngine
-from summarize.training.job import Job
-from summarize.training.objectives import CrossEntropy
+from summarize.training.objectives.cross_entropy import CrossEntropy
+from summarize.training.trainer import Trainer
 from tests.support import read_json, steps, weights, write_pairs
 
 LAST_ONLY = {"dropout": 0, "validate_every": 100}
@@ -120,16 +120,15 @@ def test_a_full_disk_leaves_the_checkpoint_and_the_best_model_whole(
     train, monkeypatch, capsys, step, size, file
 ):
     settings = {"save_every": 2, "dropout": 0.1, "select_by": "loss"}
-    whole, between = train(out="whole", **settings), Job._between
+    whole, is_due = train(out="whole", **settings), Trainer._validation_is_due
     with monkeypatch.context() as patch, file_size_limit() as limit:
 
-        def fill_the_disk(self, now):
-            result = between(self, now)
-            if now == step:
+        def fill_the_disk(self, state):
+            if state.step == step:
                 limit(size)
-            return result
+            return is_due(self, state)
 
-        patch.setattr(Job, "_between", fill_the_disk)
+        patch.setattr(Trainer, "_validation_is_due", fill_the_disk)
         with pytest.raises(UserError, match=rf"(?s){file}.*is whole.*--resume --out"):
             train(**settings)
     assert len(summarize.Summarizer.load("run")(["word1"])) == 1

@@ -17,7 +17,7 @@ from summarize.data.negatives import MadeNegatives
 from summarize.data.splits import Corpus
 from summarize.models import families
 from summarize.models.tiny import FAMILIES
-from summarize.training.contrastive import Contrastive
+from summarize.training.objectives.contrastive import Contrastive
 from tests.support import ROOT, outcome, read_json, read_jsonl, steps, weights
 from tests.training.test_resume import crashed
 

@@ -12,7 +12,7 @@ import torch
 import summarize
 from summarize import UserError
 from summarize.decoding.engine import TorchEngine
-from summarize.training.loop import Step
+from summarize.training.step import StepMetrics
 from tests.support import QUICK, ROOT, flags, outcome, read_json, steps, weights, write_pairs
 
 DROPOUT = {"dropout": 0.2, "select_by": "loss"}
@@ -29,7 +29,7 @@ def crash():
 @contextmanager
 def at_step(number, action):
     """Act when that step has been made, before it is logged."""
-    original = Step._asdict
+    original = StepMetrics._asdict
 
     def hooked(step):
         if step.step == number:
@@ -37,7 +37,7 @@ def at_step(number, action):
         return original(step)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Step, "_asdict", hooked)
+        patch.setattr(StepMetrics, "_asdict", hooked)
         yield
 
 

@@ -4,7 +4,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from summarize import UserError
 from summarize.training import tracking
-from summarize.training.validation import Validation
+from summarize.training.trainer import Trainer
 from tests.support import read_jsonl, steps
 
 
@@ -14,15 +14,15 @@ def read_back(run, tag):
 
 
 def test_tensorboard_gets_each_step_once_also_after_a_crash(train, monkeypatch, tmp_path):
-    validate = Validation.__call__
+    validate = Trainer._validate
 
-    def crash(self, model, step, *more):
-        if step == 8:
+    def crash(self, state, stop):
+        if state.step == 8:
             raise KeyError
-        validate(self, model, step, *more)
+        validate(self, state, stop)
 
     with monkeypatch.context() as patch, pytest.raises(KeyError):
-        patch.setattr(Validation, "__call__", crash)
+        patch.setattr(Trainer, "_validate", crash)
         train(track="tensorboard", save_every=5)
     run = train(resume=True)
     for key in ("loss", "lr"):

@@ -12,9 +12,10 @@ from rouge_score.rouge_scorer import RougeScorer
 import summarize
 from summarize import PairBatches, UserError, load_dataset
 from summarize.config import Config
-from summarize.evaluation.rouge import METRICS
 from summarize.evaluation.words import sentences
 from tests.support import QUICK, read_json, read_jsonl, steps, weights, write_pairs
+
+METRICS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 
 
 def test_the_run_folder_holds_what_the_manual_says_and_no_pickle(trained):

@@ -1,6 +1,5 @@
 """The prefix and the two limits, applied in one place for training and for decoding."""
 
-import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from summarize.data.findings import Finding
 from summarize.data.texts import in_chunks
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import Vocabulary
@@ -19,7 +19,7 @@ _CHARACTERS_NAMED = 12
 
 @dataclass(frozen=True)
 class Losses:
-    """What tokenizing cost some texts. Those of a stream's chunks can be added up."""
+    """How many texts tokenizing cut, or gave an unknown token. Two can be added up."""
 
     side: str
     limit: int
@@ -32,33 +32,22 @@ class Losses:
         added = ("count", "cut", "rows_with_unknown", "unknown")
         return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in added})
 
-    def warnings(self, name: str = "") -> list[str]:
-        of_all = " ".join(filter(None, [f"of {self.count:,}", name, f"{self.side}s"]))
+    def findings(self, split: str = "") -> list[Finding]:
+        facts = {"total": self.count, "subject": f"{split} {self.side}s".lstrip()}
         found = []
         if self.cut:
-            found.append(
-                f"{self.cut:,} {of_all} were cut to {self.limit:,} tokens "
-                f"(--max-{self.side}-length)."
-            )
+            found.append(Finding("cut", self.cut, facts | {"limit": self.limit, "side": self.side}))
         if self.rows_with_unknown:
             common = self.unknown.most_common(_CHARACTERS_NAMED)
             named = ", ".join(f"{character!r} in {rows:,}" for character, rows in common)
-            more = ", and others" if len(self.unknown) > len(common) else ""
-            found.append(
-                f"{self.rows_with_unknown:,} {of_all} hold text that this tokenizer turns into "
-                f"<unk>{': ' if named else ''}{named}{more}. Replace it, or use a BART model."
-            )
+            named += ", and others" if len(self.unknown) > len(common) else ""
+            found.append(Finding("unknown_characters", self.rows_with_unknown, facts, quoted=named))
         return found
-
-
-def without_characters(warning: str) -> str:
-    """A warning of `Losses` without the characters that it quotes. No other quotes any text."""
-    return re.sub(r"(?<=<unk>): .*(?=\. Replace it)", "", warning, flags=re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """Framed ids, and what it cost to make them."""
+    """Tokenized texts, with their control tokens, and what was cut or lost on the way."""
 
     rows: Ragged
     uncut_lengths: Ints
@@ -67,6 +56,8 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Codec:
+    """Turns sources and summaries into token ids, with a model's prefix and length limits."""
+
     vocabulary: Vocabulary
     prefix: str
     max_source_length: int
@@ -91,7 +82,7 @@ class Codec:
         return self._encode(texts, "target", "", self.max_target_length)
 
     def opening(self, summary: str, tokens: int) -> str:
-        """What is left of it after `tokens`, not counting control tokens."""
+        """The summary's first `tokens` tokens as text, not counting control tokens."""
         (ids,) = self.vocabulary.encode([summary], target=True)
         return summary if len(ids) <= tokens else self.vocabulary.decode(ids[:tokens])
 

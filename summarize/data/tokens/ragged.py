@@ -44,6 +44,10 @@ class Ragged:
             self.ids[np.repeat(self.starts[index], lengths) + positions(lengths)], lengths
         )
 
+    def longest_first(self) -> list[int]:
+        """The rows' numbers, sorted by falling length."""
+        return np.argsort(-self.lengths, kind="stable").tolist()
+
     def mask(self) -> NDArray[np.bool_]:
         """Which cells of the padded rows are real: by length, since pad and end may share an id."""
         return np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]

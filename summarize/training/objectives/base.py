@@ -1,8 +1,7 @@
-"""What the loop minimises."""
+"""The base class of what training minimises."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -10,7 +9,6 @@ from torch import Tensor, nn
 from summarize.batching.batch import Batch
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks, with_checked_dropout
-from summarize.models.fast.graphs import Graphs
 from summarize.models.forward import Outputs, packed_outputs, padded_outputs
 from summarize.runtime.machine import Machine
 
@@ -32,7 +30,7 @@ class Objective(nn.Module, ABC):
         self._blocks: Blocks | None = None
 
     def _place(self, machine: Machine) -> None:
-        """Called once, before the first step."""
+        """Move to the device, and turn on the fast paths that pass their checks. Called once."""
         self._machine = machine
         self.to(machine.device)
         blocks = checked_blocks(self.model, machine)
@@ -69,47 +67,10 @@ class Objective(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """The named sums of one pass."""
+        """The named sums of one micro-batch."""
 
     def after_step(self) -> None:
-        """The only place where an objective may change its own state."""
+        """Called after each optimizer step: the only place to change the objective's own state."""
 
 
 MakeObjective = Callable[[Any], Objective]
-
-
-class CrossEntropy(Objective):
-    _uses_all_parameters = True
-
-    def __init__(self, model: Any, smoothing: float = 0.0) -> None:
-        super().__init__(model)
-        self._smoothing = smoothing
-        self._graphs: Graphs | None = None
-
-    def _place(self, machine: Machine) -> None:
-        super()._place(machine)
-        if self._blocks:
-            loss = partial(_cross_entropy, smoothing=self._smoothing)
-            self._graphs = Graphs.where_useful(self._blocks, machine, loss)
-
-    def _release(self) -> None:
-        if self._graphs:
-            self._graphs.release()
-
-    def counts(self, batch: Batch) -> dict[str, int]:
-        return {"cross_entropy": batch.target_tokens}
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        if not (self._graphs and self.training) or (total := self._graphs(batch)) is None:
-            total = summed_cross_entropy(self.outputs(batch), self._smoothing)
-        return {"cross_entropy": total}
-
-
-def summed_cross_entropy(outputs: Outputs, smoothing: float = 0.0) -> Tensor:
-    return _cross_entropy(outputs.logits, outputs.labels, smoothing)
-
-
-def _cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    return nn.functional.cross_entropy(
-        logits.float(), labels, reduction="sum", label_smoothing=smoothing
-    )

@@ -1,53 +1,62 @@
-"""What --resume keeps of a run, what it may change, and the command that asks for it."""
+"""What --resume keeps of a run, and what it may change."""
 
-import os
-import shlex
-import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from summarize import runs
 from summarize.config import Config, Hardware, Reporting, Trait, flag, parse, settings_with
+from summarize.runs.folders import lasting_model_name
+from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
-from summarize.runtime.processes import Processes, device_type, launcher_says
 
 
 @dataclass(frozen=True)
-class Earlier:
-    """A run as it was left."""
+class PreviousRun:
+    """A run as --resume found it. Every process has a copy, since only the first has the files."""
 
-    path: Path
+    run: Run
     config: Config
     record: dict[str, Any]
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        return cls(path, runs.read_config(path), runs.read_record(path))
+    @property
+    def path(self) -> Path:
+        return self.run.path
 
-    def settings(
-        self, given: Mapping[str, Any], processes: Processes, objects: list[str]
-    ) -> Config:
-        """The run's own settings, except for those given again, and data given as `objects`."""
+    @property
+    def state(self) -> str:
+        return self.record["state"]
+
+    @property
+    def revision(self) -> str | None:
+        """The Hub commit of the model that the run began with."""
+        return self.record["model"]["revision"]
+
+    def settings(self, given: Mapping[str, Any], objects: Collection[str], moved: bool) -> Config:
+        """The run's own settings, except for those given again, and data given as `objects`.
+
+        If it has `moved` to another kind of device, the settings for the machine are fitted anew.
+        """
         own = self.config.model_dump(exclude_none=True, exclude=set(objects))
         lacking = set(self.record.get("data_objects", [])) - {*objects, *given}
-        if lacking and self.record["state"] != "finished":
+        if lacking and self.state != "finished":
             raise UserError(
                 f"{self.path} was given its {', '.join(sorted(lacking))} in Python. Call "
                 "summarize.train with the same pairs, and with resume=True."
             )
-        device = given.get("device", "auto" if processes.launched else self.config.device)
-        if device != self.config.device and device_type(device) != self.config.device:
+        if moved:
             own = {k: v for k, v in own.items() if k not in Hardware.model_fields}
         return parse(Config, own | dict(given))
 
     def check(self, config: Config, data: Mapping[str, Any] | None, objective: str | None) -> None:
-        """Refuse what would make this another run. `data` is as run.json has it, if it was read."""
+        """Refuse any change that would make this another run.
+
+        `data` has the sizes and hashes of the splits, unless they were not read.
+        """
         then, now = (c.model_dump(exclude=settings_with(Trait.FREE)) for c in (self.config, config))
-        now["model"] = runs.lasting_name(config.model)
-        then["model"] = runs.lasting_name(self.config.model)
+        now["model"] = lasting_model_name(config.model)
+        then["model"] = lasting_model_name(self.config.model)
         found = [
             f"{flag(name)} was {_shown(then[name])}, and is now {_shown(now[name])}"
             for name in then
@@ -72,8 +81,16 @@ class Earlier:
                 + "Put them back, or start a new run with another --out."
             )
 
+    def reopen(self, config: Config, provenance: Mapping[str, Any]) -> Run:
+        """Save the settings that the run goes on with, and add this machine to its record."""
+        now = {key: provenance[key] for key in ("versions", "hardware", "processes", "parallelism")}
+        python = {key: provenance[key] for key in ("data_objects", "objective")}
+        self.run.write_config(config)
+        self.run.update_record(resumed=[*self.record.get("resumed", []), now], **python)
+        return self.run
+
     def warn_if_reported(self, config: Config) -> None:
-        """A finished run keeps its report, whatever is asked of it now."""
+        """Warn of report settings that come too late for a finished run."""
         for name in Reporting.model_fields:
             if getattr(config, name) != getattr(self.config, name):
                 command = "report" if name == "no_examples" else "evaluate --model"
@@ -85,19 +102,3 @@ class Earlier:
 
 def _shown(value: Any) -> str:
     return "not set" if value is None else repr(value)
-
-
-def command(run: Path, config: Config, processes: Processes, from_python: bool) -> str:
-    """What to run next, with the processes of this launch."""
-    if from_python:
-        return f"the same call of summarize.train, with out={str(run)!r} and resume=True"
-    python = Path(sys.executable)
-    words = [str(python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python)]
-    ours = ["-m", "summarize", "train", "--resume", "--out", str(run)]
-    if not processes.launched:
-        return shlex.join(words + ours)
-    if int(os.environ.get("LOCAL_WORLD_SIZE", "1")) != processes.count:
-        return f"the same launch, ending in: {shlex.join(ours)}"
-    words += ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={processes.count}"]
-    sharded = ["ACCELERATE_USE_FSDP=true"] if launcher_says("ACCELERATE_USE_FSDP") else []
-    return shlex.join([*sharded, *words, *ours, "--device", config.device])

@@ -22,16 +22,20 @@ from summarize.data.tokens.ragged import Ragged
 from summarize.models.fast.attention import to_device
 from summarize.models.forward import encoder_states, pair_of_each_token
 from summarize.runtime.machine import Machine
-from summarize.training.objectives import CrossEntropy, summed_cross_entropy
+from summarize.training.objectives.cross_entropy import CrossEntropy, summed_cross_entropy
 
 _EMPTY = -1
 
 
 class Negatives(Protocol):
+    """Each training pair's hard negatives, by its row."""
+
     def __getitem__(self, row: int) -> Sequence[str]: ...
 
 
 class Contrastive(CrossEntropy):
+    """Cross-entropy, plus an InfoNCE loss against easy negatives, hard negatives or both."""
+
     queue: Tensor
     # Which summary each key is of, so that a pair's own is never its negative.
     queued: Tensor
@@ -92,20 +96,20 @@ class Contrastive(CrossEntropy):
         return {"cross_entropy": summed_cross_entropy(outputs, self._smoothing), **sums}
 
     def _draw(self, row: int) -> list[str]:
-        """The same on whichever process the pair falls to."""
+        """This step's hard negatives for a pair, the same on whichever process it falls to."""
         texts = self._negatives[row] if self._negatives else []
         order = np.random.RandomState([self._config.seed, self.step, row]).permutation(len(texts))
         return [texts[at] for at in order[: self._config.contrast_negatives]]
 
     @torch.no_grad()
     def _keys(self, texts: Ragged) -> Tensor:
-        """In one call, because under FSDP every process must make equally many."""
+        """Encode texts as keys, in one call: under FSDP every process must make equally many."""
         device = self._machine.device
         states = encoder_states(self.key_encoder, self._blocks, texts, device)
         return _mean_direction(states, pair_of_each_token(texts, device), len(texts))
 
     def _info_nce(self, queries: Tensor, own: Tensor, keys: Tensor, counted: Tensor) -> Tensor:
-        """Summed over the pairs, and averaged over the encoder's and the decoder's queries."""
+        """The loss, summed over the pairs and averaged over the encoder's and decoder's queries."""
         positive = (queries * own).sum(-1, keepdim=True)
         negative = (queries @ keys.T).masked_fill(~counted, -torch.inf)
         logits = torch.cat([positive, negative], -1) / self._config.contrast_temperature
@@ -113,6 +117,7 @@ class Contrastive(CrossEntropy):
 
     @torch.no_grad()
     def after_step(self) -> None:
+        """Move the key encoder towards the model's, and queue the keys of the whole step."""
         encoder = self.model.get_encoder()
         for key, live in zip(self.key_encoder.parameters(), encoder.parameters(), strict=True):
             if live.requires_grad:
@@ -130,6 +135,7 @@ class Contrastive(CrossEntropy):
 
 
 def _name(ids: Any) -> int:
+    """A number that identifies a summary by its tokens."""
     return zlib.crc32(np.asarray(ids, np.int32).tobytes())
 
 

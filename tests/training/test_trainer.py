@@ -7,10 +7,11 @@ from summarize import PairBatches, load_dataset
 from summarize.batching.order import Order
 from summarize.batching.synthetic import WORDS
 from summarize.config import Config
+from summarize.data.tokenizing import target_limit
 from summarize.models.tiny import FAMILIES, word_tokenizer
 from summarize.training import defaults
 from summarize.training.schedule import Schedule
-from summarize.training.selection import Selection
+from summarize.training.state import Best
 from tests.support import read_jsonl, steps, weights
 
 LAST_ONLY = {"dropout": 0, "validate_every": 100}
@@ -107,15 +108,20 @@ def test_the_rate_rises_then_falls_and_is_never_0():
 
 
 def test_between_equal_scores_the_later_model_wins():
-    best = Selection(lower_is_better=False, patience=0)
-    assert [best.offer(i, v) for i, v in enumerate([0, 5, 5, 4], 1)] == [True, True, True, False]
-    best = Selection(lower_is_better=True, patience=0)
-    assert [best.offer(i, v) for i, v in enumerate([5, 6, 4], 1)] == [True, False, True]
+    best = Best()
+    assert [best.offer(i, v, "rougeL") for i, v in enumerate([0, 5, 5, 4], 1)] == [
+        True,
+        True,
+        True,
+        False,
+    ]
+    best = Best()
+    assert [best.offer(i, v, "loss") for i, v in enumerate([5, 6, 4], 1)] == [True, False, True]
 
 
 def test_the_last_model_is_kept_on_request_with_its_own_score():
-    best = Selection(lower_is_better=False, patience=0, keeps_last=True)
-    assert [best.offer(i, v) for i, v in enumerate([5, 6, 4], 1)] == [True, True, True]
+    best = Best()
+    assert [best.offer(i, v, "last") for i, v in enumerate([5, 6, 4], 1)] == [True, True, True]
     assert (best.step, best.value) == (3, 4)
 
 
@@ -125,9 +131,9 @@ def test_defaults_fit_the_data():
     for given, expected in (({}, 9), ({"epochs": 2}, 2), ({"max_steps": 51}, 2)):
         assert defaults.epochs_and_batch_size(Config(epoch_factor=3, **given), 400)[0] == expected
     assert defaults.epochs_and_batch_size(Config(max_steps=101, batch_size=10), 100) == (11, 10)
-    assert [defaults.target_limit(np.array([3, n]), 0, 1024) for n in (5, 50, 1000)] == [
+    assert [target_limit(np.array([3, n]), 0, 1024) for n in (5, 50, 1000)] == [
         32,
         64,
         1024,
     ]
-    assert defaults.target_limit(np.array([80] * 30_000 + [900] * 5), 0, 1024) == 200
+    assert target_limit(np.array([80] * 30_000 + [900] * 5), 0, 1024) == 200

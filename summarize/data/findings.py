@@ -1,0 +1,74 @@
+"""Findings: the warnings that are saved with a run or an evaluation, and shown in its report."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from summarize.runtime.logging import log
+
+_SOME = "{count:,} of {total:,} {subject}"
+_COMPARE = "Compare {places[0]} with {places[1]}."
+_NOT_COMPARABLE = "so the scores are not comparable with its own."
+# Saved findings are worded from these, so a kind keeps its name and its facts for good.
+_WORDING = {
+    "skipped": "Skipped {count:,} unusable {subject} of {places[0]} (--skip-invalid).",
+    "duplicates": _SOME
+    + " are duplicates, and count more than once. {places[0]} repeats {places[1]}.",
+    "exact_leak": _SOME + " are {other} sources: scores are inflated. " + _COMPARE,
+    "near_leak": _SOME + " are near copies of {other} sources: scores may be inflated. " + _COMPARE,
+    "training_file": "This is the file that the run was trained on. To score only the pairs that "
+    "it held out, leave out --data.",
+    "other_pairs": "These {count:,} {subject} differ from the {total:,} that the run used, "
+    + _NOT_COMPARABLE,
+    "more_pairs": "These {count:,} {subject} go beyond the run's first {total:,} "
+    "(--max-test-samples limits them), " + _NOT_COMPARABLE,
+    "cut": _SOME + " were cut to {limit:,} tokens (--max-{side}-length).",
+    "unknown_characters": _SOME
+    + " hold text that this tokenizer turns into <unk>{quoted}. Replace it, or use a BART model.",
+    "length_limit": "{count:,} of {total:,} summaries reached the length limit and may be cut off "
+    "(--max-target-length).",
+    "empty": "{count:,} of {total:,} summaries are empty, and score 0.",
+    "few_pairs": "With fewer than {limit} pairs, as here ({count}), intervals are too narrow.",
+    "chose_model": "These pairs chose the model, so its score on them is too kind.",
+    "sentence": "{before}{quoted}{after}",
+}
+# The one warning that quotes the data, as it stands in files that have only the wording.
+_QUOTING = re.compile(r"(.*?<unk>): (.*)(\. Replace it.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What was found, how often and where, apart from its wording.
+
+    `facts` are the other numbers and names that its wording needs. Only `quoted` may hold any of
+    the data's text, so that a report can leave it out.
+    """
+
+    kind: str
+    count: int = 0
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    places: Sequence[str] = ()
+    quoted: str = ""
+
+    def text(self, quoting: bool = True) -> str:
+        quoted = f": {self.quoted}" if quoting and self.quoted else ""
+        own = {"count": self.count, "places": self.places, "quoted": quoted}
+        return _WORDING[self.kind].format(**self.facts, **own)
+
+    @classmethod
+    def restore(cls, wording: str, saved: Mapping[str, Any] | None = None) -> Self:
+        """Read a saved finding back. Not every file has more of it than its wording."""
+        if saved and saved["kind"] in _WORDING:
+            return cls(**saved)
+        before, quoted, after = m.groups() if (m := _QUOTING.match(wording)) else (wording, "", "")
+        return cls("sentence", facts={"before": before, "after": after}, quoted=quoted)
+
+
+def worded(findings: Iterable[Finding], quoting: bool = True) -> list[str]:
+    return [finding.text(quoting) for finding in findings]
+
+
+def warn(findings: Iterable[Finding]) -> None:
+    for text in worded(findings):
+        log.warning(text)

@@ -1,0 +1,81 @@
+"""Scoring predictions by every metric."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize.evaluation import intervals, metrics
+from summarize.evaluation.metrics.base import Column, Metric, PairScores
+from summarize.runtime.errors import UserError
+
+# A source's one reference, or all of them.
+Reference = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Every metric's scores for each pair. `empty` counts the predictions that are blank."""
+
+    by_metric: Mapping[Metric, PairScores]
+    signature: str
+    empty: int
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for metric in self.by_metric for column in metric.columns]
+
+    @cached_property
+    def table(self) -> NDArray[np.float64]:
+        """The scores as [pair, column]."""
+        return np.hstack([scores.table for scores in self.by_metric.values()])
+
+    def by_pair(self, key: str) -> NDArray[np.float64]:
+        return self.table[:, [column.key for column in self.columns].index(key)]
+
+    def mean(self, key: str) -> float:
+        return float(self.by_pair(key).mean())
+
+    def summary(self) -> dict[str, Any]:
+        """The content of scores.json."""
+        summary = {"count": len(self.table), "signature": self.signature, "empty": self.empty}
+        for metric, scores in self.by_metric.items():
+            summary |= metric.summary(scores)
+        return summary
+
+
+def score_pairs(predictions: Sequence[str], references: Sequence[Reference]) -> Scores:
+    if len(predictions) != len(references):
+        raise UserError(
+            f"There are {len(predictions):,} predictions and {len(references):,} references. "
+            "Give one prediction for each reference, in the same order."
+        )
+    if not references:
+        raise UserError("There is nothing to score. Give at least one prediction and reference.")
+    several = [[given] if isinstance(given, str) else given for given in references]
+    by_metric = {metric: metric.score(predictions, several) for metric in metrics.METRICS}
+    parts = [*(scores.signature for scores in by_metric.values()), intervals.SIGNATURE]
+    if (most := max(map(len, several))) > 1:
+        parts.append(f"references:best-of-{most}")
+    return Scores(by_metric, "|".join(parts), sum(not text.strip() for text in predictions))
+
+
+def score(predictions: Iterable[str], references: Iterable[Reference]) -> dict[str, Any]:
+    """ROUGE-1, -2, -L and -Lsum from 0 to 100, in the form of scores.json.
+
+    A reference may be a list of texts, of which the best counts.
+    """
+    ours, theirs = list(predictions), list(references)
+    if isinstance(predictions, str) or not all(isinstance(text, str) for text in ours):
+        raise TypeError("predictions must be a list of strings")
+    if isinstance(references, str) or not all(map(_is_reference, theirs)):
+        raise TypeError("references must be a list of strings, or of lists of one or more strings")
+    return score_pairs(ours, theirs).summary()
+
+
+def _is_reference(given: object) -> bool:
+    texts = given if isinstance(given, list | tuple) else [given]
+    return bool(texts) and all(isinstance(text, str) for text in texts)

@@ -1,0 +1,1 @@
+"""The folders that commands write: runs, evaluations and seeds. No torch."""

@@ -1,0 +1,61 @@
+"""Reading a run's data again, to evaluate on it or to check other data against it."""
+
+from collections.abc import Sequence
+
+from summarize.config import Reading
+from summarize.data.findings import Finding
+from summarize.data.pairs import Pairs, digest
+from summarize.data.reader import Reader
+from summarize.data.splits import SETTINGS, Corpus, Splits
+from summarize.runs.run import Run
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log, quietly
+
+
+def own_split(
+    run: Run, split: str, reading: Reading, group_by: Sequence[str] | None
+) -> tuple[Pairs, Reader]:
+    """Read one split from the files that the run names. `reading` overrides its own settings."""
+    config, objects = run.read_config(), _stand_ins(run)
+    if config.data is None or SETTINGS[split] in objects:
+        raise UserError(
+            f"The run {run.path} was given its pairs in Python, not as files. Pass --data."
+        )
+    asked = {name: getattr(reading, name) for name in reading.model_fields_set}
+    now = config.model_copy(update={"source_field": None, "target_field": None} | asked)
+    corpus = Corpus(now, objects, Reader(now, config, group_by))
+    if not (pairs := corpus.split(split)):
+        raise UserError(f"The run {run.path} had no {split} split. Pass --data.")
+    return pairs, corpus.reader
+
+
+def changes(run: Run, split: str, pairs: Pairs) -> list[Finding]:
+    """A finding, if these are not the pairs that the run had in that split."""
+    known = run.read_record()["data"].get(split)
+    if known is None or known == {"pairs": len(pairs), "sha256": digest(pairs)}:
+        return []
+    kind = "more_pairs" if known["sha256"] == digest(pairs[: known["pairs"]]) else "other_pairs"
+    return [Finding(kind, len(pairs), {"total": known["pairs"], "subject": f"{split} pairs"})]
+
+
+def trained_on(run: Run) -> Splits | None:
+    """The run's training and validation pairs, if they are still there unchanged."""
+    config = run.read_config()
+    try:
+        with quietly():  # The run has said all of this.
+            only_training = config.model_copy(update={"no_test": True, "group_by": None})
+            splits = Corpus(only_training, _stand_ins(run)).load()
+        if splits.hashes["train"] == run.read_record()["data"]["train"]:
+            return splits
+    except UserError:
+        pass
+    log.warning(
+        f"The run's training data ({config.data or 'given in Python'}) is gone or changed, "
+        "so overlap with it is not checked."
+    )
+    return None
+
+
+def _stand_ins(run: Run) -> dict[str, list[tuple[str, str]]]:
+    """Empty lists for pairs that were given in Python. They still decide what is split."""
+    return {name: [] for name in run.read_record().get("data_objects", [])}

@@ -1,0 +1,162 @@
+"""An evaluation's folder: the names of its files, writing them, and reading them back."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize.data.findings import Finding, worded
+from summarize.data.pairs import digest, records
+from summarize.evaluation import heuristics
+from summarize.evaluation.cutting import with_cut
+from summarize.evaluation.metrics import columns_in
+from summarize.evaluation.metrics.base import Column
+from summarize.evaluation.result import Evaluation
+from summarize.evaluation.words import count_words
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import (
+    json_line,
+    make_folder,
+    read_json_lines,
+    read_versioned,
+    write_json,
+    write_lines,
+)
+
+FORMAT_VERSION = 1
+_PREDICTIONS, _SCORES, _DETAILS = "predictions.jsonl", "scores.json", "evaluation.json"
+PAGE, MARKDOWN, LATEX = "report.html", "report.md", "report.tex"
+SHEETS = ("scores.csv", "by-length.csv", "by-group.csv", "lengths.csv", "checks.csv")
+REPORT_FILES = (PAGE, MARKDOWN, LATEX, *SHEETS)
+EVALUATION_FILES = (_PREDICTIONS, _SCORES, _DETAILS, *REPORT_FILES)
+
+
+@dataclass(frozen=True)
+class EvaluationFolder:
+    """The saved scores and predictions of one split. Each file is read once, when first needed."""
+
+    path: Path
+
+    def exists(self) -> bool:
+        return (self.path / _DETAILS).is_file()
+
+    def write(self, evaluation: Evaluation) -> None:
+        make_folder(self.path)
+        findings = [*evaluation.input_findings, *evaluation.output_findings]
+        details = {
+            "format_version": FORMAT_VERSION,
+            "model": evaluation.model,
+            "split": evaluation.split,
+            "data_sha256": digest(evaluation.pairs),
+            "decoding": dict(evaluation.decoding),
+            "hit_limit": evaluation.hit_limit,
+            "warnings": worded(findings),
+            "findings": list(map(asdict, findings)),
+            "baselines": {
+                b.key: {"name": b.name, "text": b.text, "scores": b.scores.summary()}
+                for b in evaluation.baselines()
+            },
+            "phrasing": evaluation.priors.phrasing if evaluation.priors else None,
+            "command": evaluation.command,
+        }
+        write_lines(self.path / _PREDICTIONS, map(json_line, _rows(evaluation)))
+        write_json(self.path / _SCORES, evaluation.summary())
+        write_json(self.path / _DETAILS, details)  # Last, since it marks the folder as whole.
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        """The content of evaluation.json."""
+        return read_versioned(self.path / _DETAILS, FORMAT_VERSION)
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        """The content of scores.json."""
+        try:
+            scores = json.loads((self.path / _SCORES).read_bytes())
+        except ValueError:
+            scores = None
+        if not isinstance(scores, dict):
+            raise UserError(f"{self.path / _SCORES} is damaged. Restore it from a copy.")
+        return scores
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        """The lines of predictions.jsonl."""
+        keys = {"chq", "faq", "prediction", *(column.key for column in self.columns)}
+        rows, count = read_json_lines(self.path / _PREDICTIONS, keys), self.scores["count"]
+        if len(rows) != count:
+            raise UserError(
+                f"{self.path / _PREDICTIONS} has {len(rows):,} lines, but {count:,} pairs were "
+                "scored. Restore it from a copy, or evaluate again."
+            )
+        return rows
+
+    @property
+    def model(self) -> str:
+        """The model as the command names it. What was typed may be a link, such as runs/latest."""
+        words = shlex.split(self.details.get("command") or "")
+        return words[3] if words[2:3] == ["--model"] else self.details["model"]
+
+    @property
+    def findings(self) -> list[Finding]:
+        both = zip_longest(self.details["warnings"], self.details.get("findings", ()))
+        return [Finding.restore(wording, saved) for wording, saved in both if wording]
+
+    @cached_property
+    def systems(self) -> dict[str, dict[str, Any]]:
+        """The scores of the model and of each baseline, by the names that a table gives them."""
+        baselines = {found["name"]: found["scores"] for found in self.details["baselines"].values()}
+        return with_cut("Model", self.scores) | baselines
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return columns_in(self.scores)
+
+    @cached_property
+    def table(self) -> NDArray[np.float64]:
+        """The scores as [pair, column]."""
+        return np.array([[row[c.key] for c in self.columns] for row in self.rows], np.float64)
+
+    def values(self, key: str, default: Any = None) -> list[Any]:
+        """One key of every line of predictions.jsonl."""
+        return [row.get(key, default) for row in self.rows]
+
+    @cached_property
+    def references(self) -> list[tuple[str, ...]]:
+        return [(faq,) if isinstance(faq, str) else tuple(faq) for faq in self.values("faq")]
+
+    @cached_property
+    def source_words(self) -> NDArray[np.int64]:
+        return np.array([count_words(source) for source in self.values("chq")], np.int64)
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        """Each field of --group-by, and its value in every row."""
+        found = self.values("groups", {})
+        names = dict.fromkeys(name for groups in found for name in groups)
+        return {name: [groups.get(name, "") for groups in found] for name in names}
+
+    @cached_property
+    def signs(self) -> list[heuristics.Signs]:
+        """What the heuristics say of each prediction."""
+        texts = self.values("chq"), self.values("prediction")
+        phrasing = self.details.get("phrasing") or ()
+        return heuristics.examine(*texts, self.values("cut_off", False), phrasing)
+
+
+def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
+    pairs, scores = evaluation.pairs, evaluation.scores
+    keys = [column.key for column in scores.columns]
+    for record, groups, prediction, values in zip(
+        records(pairs), pairs.groups(), evaluation.predictions, scores.table.tolist(), strict=True
+    ):
+        record |= {"prediction": prediction.text, **dict(zip(keys, values, strict=True))}
+        record |= {"cut_off": True} if prediction.hit_limit else {}
+        yield record | ({"groups": groups} if groups else {})

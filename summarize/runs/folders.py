@@ -1,0 +1,86 @@
+"""Choosing a folder to write, and finding the model that a name stands for."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from summarize.runs.run import Run
+from summarize.runs.seeds import Seeds
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import make_folder
+from summarize.runtime.logging import log
+
+LATEST = Path("runs/latest")
+
+
+def model_location(model: str) -> str:
+    """Where to load a model from. A run stands for its best model."""
+    path = Path(model).expanduser()
+    Seeds(path).refuse_as_one_run()
+    if (run := Run.at(path)) is None:
+        return str(path) if path.exists() else model
+    run.read_record()  # It refuses a later release's run.
+    if not run.has_model():
+        raise UserError(
+            f"The run {model} has saved no model yet. It saves one at its first validation. "
+            "Wait for that, or name another run."
+        )
+    return str(run.model)
+
+
+def lasting_model_name(model: str) -> str:
+    """A name that means the same model from any working directory."""
+    path = Path(model).expanduser()
+    return str(path.resolve()) if path.exists() else model
+
+
+def from_here(name: str) -> str:
+    """A path below the working directory made relative, for a command that others will read."""
+    path = Path(name)
+    return str(path.relative_to(Path.cwd())) if Path.cwd() in path.parents else name
+
+
+def check_free(out: Path, names: Sequence[str] = (), overwrite: bool = False) -> None:
+    """Refuse an --out that is a file, or that holds any of the files about to be written."""
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file. Give --out a folder.")
+    if names and Run(out).exists():
+        raise UserError(f"{out} is a run. Give --out a folder of its own, such as {out / 'again'}.")
+    if not overwrite and (taken := [name for name in names if (out / name).exists()]):
+        raise UserError(
+            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
+        )
+
+
+def new_folder(label: str) -> Path:
+    """Make a folder under runs/ that nobody has used."""
+    make_folder(LATEST.parent)
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{label}"
+    for attempt in count(1):
+        path = LATEST.parent / (name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
+def new_latest_folder(model: str) -> Path:
+    """Make a folder for a run of this model, and point runs/latest to it."""
+    folder = new_folder("continued" if Run.at(model) else Path(model).name)
+    try:
+        if LATEST.is_symlink():
+            LATEST.unlink()
+        LATEST.symlink_to(folder.name, target_is_directory=True)
+    except OSError as error:
+        log.warning(f"{LATEST} does not point to this run: {error.strerror}.")
+    return folder
+
+
+def latest_folder() -> Path | None:
+    """The folder behind runs/latest by its own name, since the link may move later."""
+    if not LATEST.is_dir():
+        return None
+    return LATEST.parent / LATEST.readlink() if LATEST.is_symlink() else LATEST

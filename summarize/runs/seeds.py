@@ -1,0 +1,62 @@
+"""The folder of one configuration that was run with several seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from summarize.evaluation.intervals import spread
+from summarize.evaluation.metrics import columns_in
+from summarize.runs.run import Run
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import read_versioned, write_json, write_text
+
+FORMAT_VERSION = 1
+_SUMMARY, _TABLES = "seeds.json", "seeds.md"
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """A folder with a run for each seed. `summarize.train` returns one when given `seeds`."""
+
+    path: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def scores(self) -> dict[str, dict[str, Any]]:
+        """For each split and each ROUGE: the mean `f1`, its `sd`, and the values `by_seed`."""
+        return self.read_summary()["scores"]
+
+    def run(self, seed: int) -> Run:
+        return Run(self.path / f"seed-{seed}")
+
+    def runs(self) -> list[Run]:
+        """Its runs, in the order of their seeds. There are none if this is not such a folder."""
+        paths = [] if Run(self.path).exists() else self.path.glob("seed-*")
+        found = sorted(paths, key=lambda path: (len(path.name), path.name))
+        return [run for run in map(Run, found) if run.exists()]
+
+    def refuse_as_one_run(self) -> None:
+        if runs := self.runs():
+            raise UserError(
+                f"{self.path} holds the runs of several seeds. Name one, such as {runs[0].path}."
+            )
+
+    def summarize(self, seeds: Sequence[int]) -> dict[str, Any]:
+        """The content of seeds.json: each score's mean and spread over these seeds' runs."""
+        each, splits = [self.run(seed).scores for seed in seeds], {}
+        for split, first in each[0].items():
+            splits[split] = {"count": first["count"], "signature": first["signature"]}
+            for column in columns_in(first):
+                by_seed = [column.mean(scores[split]) for scores in each]
+                splits[split][column.key] = spread(by_seed, column.field)
+        return {"format_version": FORMAT_VERSION, "seeds": list(seeds), "scores": splits}
+
+    def write_summary(self, summary: dict[str, Any], tables: str) -> None:
+        write_json(self.path / _SUMMARY, summary)
+        write_text(self.path / _TABLES, tables + "\n")
+
+    def read_summary(self) -> dict[str, Any]:
+        return read_versioned(self.path / _SUMMARY, FORMAT_VERSION)

@@ -1,0 +1,38 @@
+"""What training minimises. An objective is one file."""
+
+from typing import Any
+
+from summarize.config import Config
+from summarize.data.negatives import MadeNegatives
+from summarize.data.splits import Splits
+from summarize.data.tokens.codec import Codec
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+from summarize.training.objectives.base import MakeObjective, Objective
+from summarize.training.objectives.contrastive import Contrastive, Negatives
+from summarize.training.objectives.cross_entropy import CrossEntropy
+
+
+def make_objective(
+    model: Any, config: Config, codec: Codec, splits: Splits, custom: MakeObjective | None
+) -> Objective:
+    """The objective that the settings ask for, or the user's own if `custom` makes one."""
+    if custom is not None:
+        if config.contrasts or config.label_smoothing:
+            raise UserError(
+                "An objective of your own replaces label smoothing and the contrastive losses. "
+                "Pass label_smoothing=0, and leave the contrast weights at 0."
+            )
+        if not isinstance(objective := custom(model), Objective) or objective.model is not model:
+            raise UserError("`objective` must make a summarize.Objective of the model it is given.")
+        return objective
+    if not config.contrasts:
+        return CrossEntropy(model, config.label_smoothing)
+    negatives: Negatives | None = None
+    if config.contrast_hard_weight:
+        negatives = splits.negatives or (made := MadeNegatives(splits.train))
+        count = splits.negatives.digest["pairs"] if splits.negatives else made.with_focus
+        how = "The data has hard negatives" if splits.negatives else "Found a focus to swap"
+        say = log.info if count else log.warning
+        say(f"{how} for {count:,} of {len(splits.train):,} training pairs.")
+    return Contrastive(model, config, codec, negatives)

@@ -1,0 +1,50 @@
+"""What a run is made from, as run.json records it, and checking that all processes agree."""
+
+from importlib.metadata import version
+from platform import platform, python_version
+from typing import Any
+
+import summarize
+from summarize.config import ResolvedConfig, Trait, settings_with
+from summarize.data.splits import SETTINGS, Splits
+from summarize.runtime.errors import UserError
+from summarize.runtime.machine import Machine
+from summarize.runtime.processes import Processes
+
+_LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score")
+
+
+def provenance(
+    config: ResolvedConfig, revision: str | None, splits: Splits, machine: Machine
+) -> dict[str, Any]:
+    """The data, the model, the libraries and the hardware. All processes must call this."""
+    return {
+        "data": splits.hashes,
+        "model": {"name": config.model, "revision": revision},
+        "versions": {
+            "summarize": summarize.__version__,
+            "python": python_version(),
+            **{name: version(name) for name in _LIBRARIES},
+        },
+        "hardware": {
+            "platform": platform(),
+            "devices": machine.processes.gather(machine.device_name()),
+        },
+        "processes": machine.processes.count,
+        "parallelism": machine.parallelism,
+    }
+
+
+def check_processes_agree(config: ResolvedConfig, splits: Splits, processes: Processes) -> None:
+    """Refuse machines with different data or settings, which would each follow another plan."""
+    if processes.count == 1:
+        return
+    own = config.model_dump(exclude=settings_with(Trait.PATH))
+    own |= {f"the {name} pairs": splits.hashes.get(name) for name in (*SETTINGS, "negatives")}
+    first, *others = processes.gather(own)
+    for rank, other in enumerate(others, 1):
+        if differing := [name for name in first if first[name] != other[name]]:
+            raise UserError(
+                f"Processes 0 and {rank} differ in {', '.join(differing)}. Give every machine the "
+                "same data and settings."
+            )

@@ -1,0 +1,190 @@
+"""The training loop."""
+
+import time
+from typing import Any, NamedTuple
+
+from summarize.batching.batch import Batch
+from summarize.config import ResolvedConfig
+from summarize.evaluation.result import Prediction
+from summarize.models.loading import save_model
+from summarize.runs.run import Run
+from summarize.runtime.allocator import keeping_memory
+from summarize.runtime.logging import log, progress
+from summarize.runtime.signals import Interrupted, StopSignals
+from summarize.runtime.stopwatch import Stopwatch
+from summarize.training.averaging import Average
+from summarize.training.checkpoints import Checkpoints, load_best_weights
+from summarize.training.parallel import Parallel
+from summarize.training.schedule import Schedule
+from summarize.training.state import TrainState
+from summarize.training.step import StepMetrics, TrainingStep
+from summarize.training.tracking import Tracker
+from summarize.training.validation import Validator
+
+
+class BestModel(NamedTuple):
+    """The model that training kept, with its validation summaries if they are at hand."""
+
+    model: Any
+    step: int
+    predictions: list[Prediction] | None = None
+
+
+class Trainer:
+    """Trains an objective into a run directory, from the last checkpoint there if it has one."""
+
+    def __init__(
+        self,
+        parallel: Parallel,
+        train: Batch,
+        validator: Validator,
+        config: ResolvedConfig,
+        run: Run,
+        stopwatch: Stopwatch,
+    ) -> None:
+        self._parallel, self._processes = parallel, parallel.machine.processes
+        self._validator, self._config, self._run, self._stopwatch = (
+            validator,
+            config,
+            run,
+            stopwatch,
+        )
+        self._schedule = Schedule.of(config, len(train))
+        self._step = TrainingStep(parallel, train, self._schedule, config.max_tokens)
+        self._average = Average(parallel.objective.model, config.average_last, self._schedule.steps)
+        self._checkpoints = Checkpoints(run, parallel, self._step.optimizer, self._average)
+        self._tracker = Tracker(parallel.accelerator, config, run)
+        self._best_predictions: list[Prediction] | None = None
+        self._write_error: OSError | None = None
+        self._saved_when = time.monotonic()
+
+    def fit(self, stop: StopSignals) -> BestModel:
+        """Train to the end, and return the best model. A signal saves, and raises `Interrupted`."""
+        state, steps = self._resume(), self._schedule.steps
+        saved_step = state.step
+        with (
+            self._tracker.opened(state.step),
+            stop.deferred(),
+            keeping_memory(self._parallel.machine.device.type),
+            progress("step", steps, state.step) as advance,
+        ):
+            while True:
+                # A run that was stopped in a validation makes that one first.
+                if not self._validation_is_due(state):
+                    state.step += 1
+                    metrics = self._step(state.step)
+                    self._average.add(state.step)
+                    self._log(metrics)
+                    advance(state.step, _progress_note(metrics))
+
+                signal, overdue = self._poll(stop)
+                if self._validation_is_due(state) and not signal:
+                    self._validate(state, stop)
+                    if state.validated == steps or self._is_out_of_patience(state):
+                        break
+                    signal, overdue = self._poll(stop)
+
+                every = self._config.save_every
+                save_is_due = signal or overdue or (every and state.step % every == 0)
+                if save_is_due and state.step > saved_step:
+                    self._save(state)
+                    saved_step = state.step
+                if signal:
+                    log.info(f"Saved after step {state.step:,} of {steps:,}.")
+                    raise Interrupted(signal)
+
+            self._processes.on_main(self._run.mark, "evaluating", self._stopwatch.seconds)
+        return self._finish(state)
+
+    def _resume(self) -> TrainState:
+        """Restore the last checkpoint, and take back what the run recorded after it."""
+        state = self._checkpoints.load()
+        if state.step:
+            log.info(f"Resuming after step {state.step:,} of {self._schedule.steps:,}.")
+        if state.best.step:
+            self._record_best(state)
+        self._processes.on_main(self._run.rewind_metrics, state.step, state.validated)
+        self._saved_when = time.monotonic()
+        return state
+
+    def _log(self, metrics: StepMetrics) -> None:
+        """Record a step, and any lower `max_tokens` that it needed, for a resumed run to use."""
+        line, max_tokens = metrics._asdict(), self._step.max_tokens
+        try:
+            if self._processes.is_main:
+                self._run.append_metrics(line)
+        except OSError as error:
+            self._write_error = error  # `_poll` raises it on all processes.
+        self._tracker.record(line)
+        if max_tokens != self._validator.max_tokens:
+            self._validator.max_tokens = max_tokens
+            self._run.write_config(self._config.model_copy(update={"max_tokens": max_tokens}))
+
+    def _poll(self, stop: StopSignals) -> tuple[int, bool]:
+        """Ask all processes which signal any has had, and whether any clock says to save."""
+        overdue = 0 < 60 * self._config.save_minutes <= time.monotonic() - self._saved_when
+        own = [stop.number, overdue, self._write_error is not None]
+        signal, overdue_anywhere, failed = self._parallel.highest(own)
+        if failed:
+            with self._processes.together():
+                if self._write_error:
+                    raise self._write_error
+        return signal, bool(overdue_anywhere)
+
+    def _validation_is_due(self, state: TrainState) -> bool:
+        return state.validated < state.step and self._schedule.validates(state.step)
+
+    def _validate(self, state: TrainState, stop: StopSignals) -> None:
+        """Score the model, and save it if it is the best so far. A signal cuts this short."""
+        started, select_by = time.perf_counter(), self._config.select_by
+        with self._average.in_place(state.step), self._parallel.whole_model() as model:
+            if (validation := self._validator(model, stop)) is None:
+                return
+            figures = validation.figures
+            is_best = state.best.offer(state.step, figures[self._validator.criterion], select_by)
+            if is_best:
+                self._processes.on_main(save_model, model, self._validator.codec, self._run.model)
+                self._record_best(state)
+                self._best_predictions = validation.predictions
+        self._parallel.module.train()
+        state.validated = state.step
+
+        line = {"step": state.step, "epoch": self._schedule.epoch(state.step), **figures}
+        line |= {"best": is_best, "seconds": time.perf_counter() - started}
+        self._processes.on_main(self._run.append_metrics, line)
+        self._tracker.record(line)
+        shown = "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
+        kept = "  (saved)" if select_by == "last" else "  (best, saved)" if is_best else ""
+        log.info(f"validation at step {state.step}: {shown}{kept}")
+
+    def _record_best(self, state: TrainState) -> None:
+        best = {"step": state.best.step, self._validator.criterion: state.best.value}
+        self._processes.on_main(self._run.update_record, best=best)
+
+    def _is_out_of_patience(self, state: TrainState) -> bool:
+        if exhausted := 0 < self._config.patience <= state.best.without_gain:
+            log.info(f"Stopping early: no gain in {self._config.patience} validation(s).")
+        return exhausted
+
+    def _save(self, state: TrainState) -> None:
+        self._processes.on_main(self._run.mark, "training", self._stopwatch.seconds)
+        self._checkpoints.save(state)
+        self._saved_when = time.monotonic()
+
+    def _finish(self, state: TrainState) -> BestModel:
+        """Free the memory that only training needs, and give the model its best weights."""
+        self._parallel.objective._release()
+        self._step.optimizer.release()
+        self._average.tensors.clear()
+        model, config = self._parallel.gather_model(), self._config
+        if state.best.step != state.step or config.average_last or config.lora_rank:
+            load_best_weights(model, self._run, self._parallel.machine)
+        # Merging adapters rounds the weights, so that model's summaries must be decoded again.
+        return BestModel(
+            model, state.best.step, None if config.lora_rank else self._best_predictions
+        )
+
+
+def _progress_note(metrics: StepMetrics) -> str:
+    speed = metrics.tokens / metrics.seconds
+    return f"epoch {metrics.epoch}  loss {metrics.loss:.3f}  {speed:,.0f} tokens/s"

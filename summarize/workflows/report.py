@@ -1,0 +1,29 @@
+"""`report`: write a report again, from what a run or an evaluation saved."""
+
+from pathlib import Path
+
+from summarize.reporting import comparison
+from summarize.reporting.writing import report_evaluation, report_run
+from summarize.runs.evaluation import REPORT_FILES, EvaluationFolder
+from summarize.runs.folders import check_free
+from summarize.runs.run import Run
+from summarize.runs.seeds import Seeds
+from summarize.runtime.errors import UserError
+
+
+def write_report(folder: Path, out: Path | None, *, examples: bool, overwrite: bool) -> Path:
+    """Write the report into `out`, or else in place of the folder's own. Return its page."""
+    if out is not None:
+        check_free(out, REPORT_FILES, overwrite)
+    if run := Run.at(folder):
+        if out is None:
+            return report_run(run, examples=examples)
+        return report_evaluation(run.last_evaluation(), examples=examples, out=out)
+    if (saved := EvaluationFolder(folder)).exists():
+        return report_evaluation(saved, examples=examples, out=out)
+    Seeds(folder).refuse_as_one_run()
+    if (folder / comparison.FIGURES).is_file():
+        raise UserError(
+            f"{folder} is a comparison. Run `compare` again: it takes --no-examples too."
+        )
+    raise UserError(f"{folder} is not the folder of a run or of an evaluation. Check the path.")

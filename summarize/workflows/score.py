@@ -1,0 +1,32 @@
+"""`score`: anyone's predictions against their references."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from summarize.config import Reading
+from summarize.data.findings import warn
+from summarize.data.outputs import check_together, read_predictions, read_references
+from summarize.evaluation import cutting
+from summarize.evaluation.result import empty_findings
+from summarize.evaluation.scoring import score_pairs
+from summarize.evaluation.words import opening_words
+
+
+def score_files(
+    prediction_file: str,
+    reference_files: Sequence[str],
+    prediction_field: str | None,
+    reading: Reading,
+    cut_references: int | None,
+) -> dict[str, Any]:
+    """Read, check and score the files. Return what scores.json would hold."""
+    predictions = read_predictions(prediction_file, prediction_field, reading)
+    references = read_references(reference_files, reading)
+    check_together(predictions, references)
+    scores = score_pairs(predictions.firsts, references.rows)
+    warn(empty_findings(scores))
+    summary = scores.summary()
+    if cut_references:
+        cut = cutting.Cut(cut_references, "words", opening_words)
+        summary[cutting.KEY] = cut.scores(predictions.firsts, references.rows)
+    return summary

@@ -1,14 +1,12 @@
-"""Excel workbooks.
+"""Excel workbooks, whose cells are read as they were typed, or not at all."""
 
-openpyxl's parser is used beneath its usual interface, which cannot tell a formula without a result
-from an empty cell, and which spoils the escapes that stand for control characters.
-"""
-
+import io
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import islice, pairwise
 from typing import Any, BinaryIO
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from summarize.data import limits
 from summarize.data.fields import Want
@@ -20,7 +18,7 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
-_NAMESPACE = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_ROW_NUMBER = re.compile(rb'[<:]row r="(\d+)"')
 _LAST_ROW = 1 << 20
 # General, a whole number, and text: the formats that show a number as it was typed.
 _PLAIN_FORMATS = (0, 1, 49)
@@ -29,10 +27,17 @@ _reading = partial(reading, kind="a workbook", remedy="Save it again as .xlsx, o
 
 
 def read_workbook(source: Source, file: BinaryIO, wants: Sequence[Want]) -> Table:
+    """The table on the one sheet whose header has the wanted fields."""
+    from openpyxl import load_workbook
+
     with _reading(source.name):
         _check_archive(source, file)
-        book = _load(file)
-    headers = [(sheet, find_header(_cells(source, sheet), wants)) for sheet in book.worksheets]
+        _check_row_order(file)
+        load = partial(load_workbook, _with_escapes_kept(file), read_only=True, keep_links=False)
+        sheets = load().worksheets
+    # openpyxl gives either formulas or their results, so a workbook with formulas is opened twice.
+    cells = partial(_cells, source.name, cache(partial(load, data_only=True)))
+    headers = [(sheet, find_header(cells(sheet), wants)) for sheet in sheets]
     filled = [(sheet, header) for sheet, header in headers if header]
     if not filled:
         return nothing(source.name)
@@ -48,11 +53,10 @@ def read_workbook(source: Source, file: BinaryIO, wants: Sequence[Want]) -> Tabl
     if shown and (others := [other.title for other, _ in filled if other is not sheet]):
         log.info(f"{source.name}: reading the sheet {sheet.title}, and not {', '.join(others)}.")
     label = f"{source.name}, sheet {sheet.title}" if len(headers) > 1 else source.name
-    return as_table(label, "row", header, partial(_cells, source, sheet))
+    return as_table(label, "row", header, partial(cells, sheet))
 
 
 def _check_archive(source: Source, file: BinaryIO) -> None:
-    """zipfile stops at the sizes that an archive declares, so they can be trusted."""
     with ZipFile(file) as archive:
         parts = archive.infolist()
     if not any(part.filename.startswith("xl/") for part in parts):
@@ -60,6 +64,7 @@ def _check_archive(source: Source, file: BinaryIO) -> None:
             f"{source.name} is a zip archive, but not an .xlsx workbook. Unpack it, or save its "
             "table as .xlsx or CSV."
         )
+    # zipfile stops at the sizes that an archive declares, so they can be trusted.
     check = partial(limits.check_expansion, source.name, allowance=limits.WORKBOOK_ALLOWANCE)
     for part in parts:
         check(part.compress_size, part.file_size)
@@ -71,53 +76,62 @@ def _check_archive(source: Source, file: BinaryIO) -> None:
         )
 
 
-def _load(file: BinaryIO) -> Any:
-    from openpyxl.cell.text import Text
-    from openpyxl.reader.excel import ExcelReader
-    from openpyxl.xml.constants import SHARED_STRINGS
-    from openpyxl.xml.functions import iterparse
-
-    class Reader(ExcelReader):
-        def read_strings(self) -> None:
-            if (part := self.package.find(SHARED_STRINGS)) is not None:
-                with self.archive.open(part.PartName[1:]) as xml:
-                    for _, node in iterparse(xml):
-                        if node.tag == f"{_NAMESPACE}si":
-                            self.shared_strings.append(Text.from_tree(node).content)
-                            node.clear()
-
-    reader = Reader(file, read_only=True, data_only=True, keep_links=False)
-    reader.read()
-    return reader.wb
+def _check_row_order(file: BinaryIO) -> None:
+    """openpyxl drops a row that comes after a later one, and does not say so."""
+    with ZipFile(file) as archive:
+        for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+            with archive.open(name) as xml:
+                chunks = iter(partial(xml.read, 1 << 20), b"")
+                numbers = (int(n) for chunk in chunks for n in _ROW_NUMBER.findall(chunk))
+                if number := next((b for a, b in pairwise(numbers) if b <= a), None):
+                    raise ValueError(f"row {number} is out of place")
 
 
-def _cells(source: Source, sheet: Any) -> Iterator[Cells]:
-    from openpyxl.worksheet._reader import WorkSheetParser
+def _with_escapes_kept(file: BinaryIO) -> BinaryIO:
+    """The workbook, or a copy that spells "x005F_" otherwise: openpyxl deletes it from texts.
 
-    book = sheet.parent
-
-    class Parser(WorkSheetParser):
-        def parse_cell(self, element: Any) -> tuple[int, Any]:
-            cell = super().parse_cell(element)
-            has_formula = element.find(f"{_NAMESPACE}f") is not None
-            if has_formula and element.get("t") not in ("s", "str", "inlineStr"):
-                cause = "is a formula that has no text saved as its result"
-                return cell["column"], Unusable(f"{cause}. {_AS_TEXT}", cell["value"])
-            return cell["column"], _as_typed(cell, book)
-
-    with _reading(source.name), sheet._get_source() as xml:
-        dates = {"date_formats": book._date_formats, "timedelta_formats": book._timedelta_formats}
-        parser = Parser(xml, sheet._shared_strings, data_only=True, epoch=book.epoch, **dates)
-        previous = 0
-        for number, cells in parser.parse():
-            if not previous < number <= _LAST_ROW:
-                raise ValueError(f"row {number} is out of place")
-            filled, previous = {column: value for column, value in cells if value != ""}, number
-            yield number, [filled.get(column + 1, "") for column in range(max(filled, default=0))]
+    It is how Excel saves a typed "_x000D_", which would otherwise be read as a carriage return.
+    """
+    with ZipFile(file) as archive:
+        name = next((n for n in archive.namelist() if n.endswith("sharedStrings.xml")), "")
+        if not name or b"x005F_" not in (texts := archive.read(name)):
+            return file
+    texts = re.sub(
+        rb"(_x[0-9A-Fa-f]{4}_)|x005F(?=_)",
+        lambda m: m[0].lower() if m[1] else b"x005_x0046_",
+        texts,
+    )
+    file.seek(0)
+    with ZipFile(copy := io.BytesIO(file.read()), "a", ZIP_DEFLATED) as archive:
+        archive.writestr(name, texts)  # Of two parts with one name, zipfile reads the last.
+    return copy
 
 
-def _as_typed(cell: dict[str, Any], book: Any) -> Any:
-    value = cell["value"]
+def _cells(name: str, with_results: Callable[[], Any], sheet: Any) -> Iterator[Cells]:
+    """Each row's number and values. `with_results` gives the workbook without its formulas."""
+    with _reading(name):
+        results = None
+        for number, row in enumerate(_rows(sheet), 1):
+            if number > _LAST_ROW:
+                raise ValueError(f"it has more than {_LAST_ROW:,} rows")
+            if results is None and any(cell.data_type == "f" for cell in row):
+                results = islice(_rows(with_results()[sheet.title]), number - 1, None)
+            saved = row if results is None else next(results)
+            values = [_as_typed(b, a.data_type == "f") for a, b in zip(row, saved, strict=True)]
+            while values and values[-1] == "":
+                values.pop()
+            yield number, values
+
+
+def _rows(sheet: Any) -> Iterator[Any]:
+    sheet.reset_dimensions()  # Some writers declare too small a sheet, which would cut it.
+    return iter(sheet.iter_rows())
+
+
+def _as_typed(cell: Any, is_formula: bool) -> str | Unusable:
+    value = cell.value
+    if is_formula and cell.data_type not in ("s", "str"):
+        return Unusable(f"is a formula that has no text saved as its result. {_AS_TEXT}", value)
     if value is None:
         return ""
     if isinstance(value, str):
@@ -129,7 +143,8 @@ def _as_typed(cell: dict[str, Any], book: Any) -> Any:
         return str(value).upper()
     if not isinstance(value, int | float):
         return Unusable(f"was turned into a date or time by the spreadsheet. {_AS_TEXT}", value)
-    style = book._cell_styles[cell["style_id"]].numFmtId if cell["style_id"] else 0
+    # By its id, since `number_format` says "General" of the East Asian date formats.
+    style = cell.style_array.numFmtId if cell.has_style else 0
     if style not in _PLAIN_FORMATS or (style == 1 and value % 1):
         return Unusable(f"is the number {value}, shown in another format. {_AS_TEXT}", value)
     return f"{value:.15g}" if isinstance(value, float) else str(value)

@@ -15,6 +15,12 @@ from summarize.data.fields import Want
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+class Number(str):
+    """A JSON number as it was written, so that 1.50 keeps its zero."""
+
+    __slots__ = ()
+
+
 @dataclass
 class Unusable(Exception):
     """Stands for a row, or for one of its values, that gives no text. `value` is what is there."""

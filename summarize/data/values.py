@@ -3,8 +3,7 @@
 import json
 from typing import Any
 
-from summarize.data.formats.json_stream import Number
-from summarize.data.table import Unusable, is_blank
+from summarize.data.table import Number, Unusable, is_blank
 
 
 def for_json(value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 from summarize.data import fields, limits
 from summarize.data.fields import Want
-from summarize.data.formats.json_stream import Stream, TooDeep, parse
+from summarize.data.formats.json_stream import Stream, parse
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable, nothing
 from summarize.runtime.errors import UserError
@@ -50,7 +50,7 @@ def _first_lines(source: Source) -> tuple[str, str]:
 def _is_object(line: str) -> bool:
     try:
         return line.startswith("{") and parse(line)[1] == len(line)
-    except (ValueError, TooDeep):
+    except (ValueError, RecursionError):
         return False
 
 
@@ -67,7 +67,7 @@ def _lines(source: Source) -> Iterator[tuple[int, Any]]:
             value, end = parse(text)
             if end < len(text):
                 raise json.JSONDecodeError("More text after its end", text, end)
-        except TooDeep:
+        except RecursionError:
             raise limits.too_deep(f"{source.name}, line {number}") from None
         except json.JSONDecodeError as error:
             value = Unusable(f"not whole JSON ({error.msg}: column {error.colno})")

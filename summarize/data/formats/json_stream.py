@@ -1,4 +1,8 @@
-"""JSON a value at a time, so that a file is never in memory whole and faults have a line."""
+"""JSON values, parsed by `json` one at a time, so that a large file is never in memory whole.
+
+ijson would not do: it refuses the NaN that Python writes, respells numbers such as 1e3, and gives
+no line for a fault.
+"""
 
 import json
 import re
@@ -7,19 +11,11 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from summarize.data import limits
-from summarize.data.table import Unusable
+from summarize.data.table import Number, Unusable
 from summarize.runtime.errors import UserError
 
 _CHUNK = 1 << 18
-# More than the longest escape or literal, which a chunk's end may have cut.
-_MARGIN = 32
-_SPACE = re.compile(r"[\s\ufeff]*")
-
-
-class Number(str):
-    """A JSON number as it was written, so that 1.50 keeps its zero."""
-
-    __slots__ = ()
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
 def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -32,19 +28,11 @@ def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=Number, parse_float=Number)
-_MEASURER = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
-
-
-class TooDeep(Exception):
-    pass
 
 
 def parse(text: str, start: int = 0) -> tuple[Any, int]:
-    """The value at `start`, and where it ends."""
-    try:
-        value, end = _DECODER.raw_decode(text, start)
-    except RecursionError:
-        raise TooDeep from None
+    """The value at `start`, and where it ends. Past the limit on nesting, a `RecursionError`."""
+    value, end = _DECODER.raw_decode(text, start)
     if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING:
         level = [value]
         for _ in range(limits.NESTING):
@@ -53,74 +41,73 @@ def parse(text: str, start: int = 0) -> tuple[Any, int]:
             )
             level = [v for values in inside for v in values if type(v) in (dict, list)]
         if level:
-            raise TooDeep
+            raise RecursionError
     return value, end
 
 
 class Stream:
+    """A place in a JSON file, from which the next value or the next value's children are read."""
+
     def __init__(self, file: TextIO, name: str) -> None:
-        self._file, self._name = file, name
-        self._text, self._at, self._ended = "", 0, False
-        self._line, self._counted = 1, 0
+        self._file, self._name, self._text, self._at, self.line = file, name, "", 0, 1
 
-    @property
-    def line(self) -> int:
-        self._line += self._text.count("\n", self._counted, self._at)
-        self._counted = self._at
-        return self._line
+    def _move(self, to: int) -> None:
+        self.line += self._text.count("\n", self._at, to)
+        self._at = to
 
-    def _read_more(self) -> None:
-        self._line, rest = self.line, self._text[self._at :]
-        # A value is parsed again after each read, so a long one gets all that it may need at once.
-        is_long = len(rest) > 2 * _CHUNK
-        more = self._file.read(max(_CHUNK, is_long * (limits.RECORD_CHARACTERS + 1 - len(rest))))
-        self._text, self._at, self._counted, self._ended = rest + more, 0, 0, not more
+    def _look_ahead(self, size: int) -> bool:
+        """Hold the next `size` characters, or return False if the file ends sooner."""
+        if len(self._text) - self._at < size and (more := self._file.read(size)):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return len(self._text) - self._at >= size
 
-    def peek(self) -> str:
-        """The next character that is not white space; none at the end."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            self._at = space.end() if space else self._at
-            if self._at < len(self._text) or self._ended:
-                return self._text[self._at : self._at + 1]
-            self._read_more()
-
-    def fault(self, cause: str) -> UserError:
+    def _fault(self, cause: str) -> UserError:
         return UserError(
             f"{self._name}, line {self.line}: not whole JSON ({cause}). Correct it there, or, if "
             "the file was cut off, copy it again."
         )
 
+    def peek(self) -> str:
+        """The next character that is not white space, or "" at the end of the file."""
+        while not (found := _NOT_SPACE.search(self._text, self._at)):
+            self._move(len(self._text))
+            self._look_ahead(_CHUNK)
+            if self._at == len(self._text):
+                return ""
+        self._move(found.start())
+        return found[0]
+
     def value(self) -> Any:
+        """Read the next value whole."""
         self.peek()
-        while True:
+        limit = limits.RECORD_CHARACTERS
+        # What is held may end inside the value: the second try holds more than a record may be.
+        for size in (min(_CHUNK, limit), limit + 32):
+            has_more = self._look_ahead(size)
             try:
-                # Building the numbers of a value that proves too long would take many seconds.
-                if len(self._text) - self._at > limits.RECORD_CHARACTERS:
-                    _MEASURER.raw_decode(self._text, self._at)
                 value, end = parse(self._text, self._at)
-            except (TooDeep, RecursionError):
+            except RecursionError:
                 raise limits.too_deep(f"{self._name}, line {self.line}") from None
             except json.JSONDecodeError as error:
-                end = len(self._text)
-                if self._ended or (error.pos < end - _MARGIN and "Unterminated" not in error.msg):
-                    self._at = error.pos
-                    raise self.fault(error.msg.removesuffix(" at")) from None
-            if end - self._at > limits.RECORD_CHARACTERS:
-                raise limits.too_long(f"{self._name}, line {self.line}")
-            if self._ended or end < len(self._text) - _MARGIN:
-                self._at = end
-                return value
-            self._read_more()
+                end = len(self._text) if "Unterminated" in error.msg else error.pos
+                if end - self._at <= limit and (size > limit or not has_more):
+                    self._move(error.pos)
+                    raise self._fault(error.msg.removesuffix(" at")) from None
+            else:
+                # The margin is for a number that was cut, as in "1.5e-".
+                if end - self._at <= limit and (end + 2 < len(self._text) or not has_more):
+                    self._move(end)
+                    return value
+        raise limits.too_long(f"{self._name}, line {self.line}")
 
     def _take(self, expected: str) -> str:
         if not (found := self.peek()) or found not in expected:
-            raise self.fault(f"expecting {' or '.join(expected)}")
+            raise self._fault(f"expecting {' or '.join(expected)}")
         self._at += 1
         return found
 
     def children(self) -> Iterator[str | None]:
-        """Stop at each value of an array or object, with its key. The caller must take it."""
+        """Stop before each value of an array or object, with its key. The caller must read it."""
         closing = "]" if self._take("[{") == "[" else "}"
         if self.peek() == closing:
             self._at += 1
@@ -129,7 +116,7 @@ class Stream:
             key = None
             if closing == "}":
                 if self.peek() != '"':
-                    raise self.fault("expecting a name in double quotes")
+                    raise self._fault("expecting a name in double quotes")
                 key = self.value()
                 self._take(":")
             self.peek()
@@ -138,10 +125,10 @@ class Stream:
                 return
 
     def skip(self) -> None:
-        """Pass a value whose children may each be as long as a record."""
+        """Pass over a value whose children may each be as long as a record."""
         for _ in self.children() if self.peek() in ("[", "{") else [None]:
             self.value()
 
     def finish(self) -> None:
         if self.peek():
-            raise self.fault("more text after its end")
+            raise self._fault("more text after its end")

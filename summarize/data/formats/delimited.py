@@ -2,10 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from summarize.data import limits
 from summarize.data.fields import Want
@@ -50,15 +51,13 @@ def _until_fault(source: Source, separator: str) -> Iterator[Cells]:
     """Line by line, so that a stray quote in a title cannot swallow the header."""
     with suppress(UserError, csv.Error, ValueError):
         for number, line in enumerate(source.lines(), 1):
-            yield number, next(_reader([line], separator, strict=False), [])
+            yield number, next(_reader([line], separator, skipinitialspace=True), [])
 
 
-def _reader(
-    lines: "Iterator[str] | list[str]", separator: str, strict: bool
-) -> Iterator[list[str]]:
+def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[list[str]]:
     # The limit belongs to the whole program, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_CHARACTERS))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=separator, **dialect)
 
 
 def _cells(
@@ -77,7 +76,7 @@ def _cells(
             yield line
 
     try:
-        for cells in _reader(lines(), separator, strict=True):
+        for cells in _reader(lines(), separator, skipinitialspace=True, strict=True):
             header = header or record[0]
             if watch and (doubt := _doubt(record, header, separator)):
                 watch = False
@@ -113,8 +112,7 @@ def _doubt(record: list[str], header: str, separator: str) -> str | None:
 
 
 def _bare_cells(source: Source) -> Iterator[Cells]:
-    for number, line in enumerate(source.lines(), 1):
-        yield number, line.rstrip("\r\n").split("\t") if line.strip("\r\n") else []
+    return enumerate(_reader(source.lines(), "\t", quoting=csv.QUOTE_NONE), 1)
 
 
 def _quotes_are_text(source: Source, header: Header) -> bool:

@@ -68,21 +68,19 @@ def as_table(
             )
         # A shift would fill the cell after the last name, if that column is never blank.
         may_trail = bool(columns) and columns[-1][1] in (names or header.names)
-        previous = header.number
+        first_blank = None
         for number, cells in dropwhile(lambda row: row[0] <= header.number, read()):
             if separator == "|" and number == header.number + 1 and _is_rule(cells, columns):
                 log.info(f"{label}: {unit} {number} is a Markdown table's rule, and is not read.")
-                previous = number
                 continue
-            if len(columns) == 1:
+            is_quoted_blank = separator and len(columns) == 1 and cells == [""]
+            if all(map(is_blank, cells)) and not is_quoted_blank:
+                first_blank = first_blank or number
+                continue
+            if first_blank and len(columns) == len(header.names) == 1:
                 # In a single column a blank is a text, and dropping it would shift all after it.
-                if all(map(is_blank, cells)) and not (separator and cells == [""]):
-                    continue
-                if len(header.names) == 1:
-                    yield from blanks(previous, number)
-                previous = number + sum(_line_breaks(cell) for cell in cells if separator)
-            elif all(map(is_blank, cells)):
-                continue
+                yield from ((blank, {columns[0][1]: ""}) for blank in range(first_blank, number))
+            first_blank = None
             if separator and (
                 not all(map(is_blank, cells[width:]))
                 or (len(cells) > len(header.names) and not may_trail)
@@ -94,9 +92,6 @@ def as_table(
             else:
                 yield number, {name: cells[at] if at < len(cells) else "" for at, name in columns}
 
-    def blanks(after: int, before: int) -> Iterator[Row]:
-        return ((number, {columns[0][1]: ""}) for number in range(after + 1, before))
-
     return Table(label, unit, [name for _, name in columns], rows)
 
 
@@ -106,7 +101,3 @@ def _is_rule(cells: Sequence[str], columns: Sequence[tuple[int, str]]) -> bool:
 
 def _stripped(cell: Any) -> Any:
     return cell.strip().lstrip("\ufeff") if isinstance(cell, str) else cell
-
-
-def _line_breaks(text: str) -> int:
-    return text.count("\n") + text.count("\r") - text.count("\r\n")

@@ -14,7 +14,7 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic.fields import FieldInfo
 
-from summarize.runtime import charsets
+from summarize.runtime.encoding import decode
 from summarize.runtime.errors import UserError, suggestion
 from summarize.runtime.logging import log
 
@@ -400,8 +400,7 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
     if len(content) > _MOST_BYTES:
         raise UserError(f"{path} is past the limit of 1 MB for settings. Check --config.")
-    encoding = charsets.detect(lambda: [content], str(path), remedy="Save it as UTF-8.")
-    return _from_toml(re.sub(r"\r\n?", "\n", content.decode(encoding)), str(path))
+    return _from_toml(re.sub(r"\r\n?", "\n", decode(content, str(path))), str(path))
 
 
 def recipe_settings(name: str) -> dict[str, Any]:

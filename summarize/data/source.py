@@ -12,7 +12,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, Self, TextIO
 
 from summarize.data import limits
-from summarize.runtime import charsets
+from summarize.runtime.encoding import detect
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -110,7 +110,7 @@ class Source:
     @cached_property
     def encoding(self) -> str:
         """Finding it reads all of the file, so damage and bombs show before anything is kept."""
-        return charsets.detect(self._chunks, self.name, self._legacy)
+        return detect(self._chunks, self.name, self._legacy)
 
     @contextmanager
     def text(self, newline: str | None = None) -> Iterator[TextIO]:

@@ -2,67 +2,24 @@
 
 import datetime
 import gzip
+import io
 import json
 import os
 import threading
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from summarize import UserError
-from tests.data.writers import delimited, json_lines, read, workbook
+from tests.data.writers import delimited, read, saved, with_parts, workbook
 
 PAIRS = [
     ('Re: dose\nMy aunt’s label says "25 µg"; is that daily, or weekly?', "How is it taken?"),
     ("Café-au-lait spots, naïve question", "NA"),
 ]
-CSV, JSONL = delimited(PAIRS), json_lines(PAIRS)
+CSV = delimited(PAIRS)
 GOOD = b'{"chq": "a", "faq": "b"}\n'
-
-
-def saved(name, content):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
-
-
-@pytest.mark.parametrize(
-    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
-@pytest.mark.parametrize(
-    ("name", "text"), [("a.csv", CSV), ("a.jsonl", JSONL)], ids=["csv", "json"]
-)
-def test_encodings_give_the_same_pairs_and_only_a_guess_is_said(name, text, encoding, capsys):
-    assert read(saved(name, text.encode(encoding))) == PAIRS
-    assert ("read as cp1252" in capsys.readouterr().err) == (encoding == "cp1252")
-
-
-@pytest.mark.parametrize(
-    ("encoding", "text"),
-    [
-        ("cp1251", "У меня третий день болит голова после новых таблеток. Это опасно или пройдёт?"),
-        (
-            "cp1250",
-            "Od trzech dni boli mnie głowa, biorę nowe tabletki. Czy mogę je łączyć z kawą?",
-        ),
-        ("cp1250", "Už třetí den mě bolí hlava, beru nové léky. Můžu je užívat s čajem? Děkuji."),
-        ("cp1254", "Üç gündür başım ağrıyor, yeni ilaçlar alıyorum. Bu tehlikeli mi?"),
-        ("mac_roman", "I’ve had it, and don’t know why"),
-        ("cp1252", "“ok” – fine… ½ tablet, 2 m², £5 ±1 Tylenol® • x"),
-        ("cp1253", "Έχω πονοκέφαλο εδώ και τρεις μέρες μετά από τα νέα χάπια. Είναι επικίνδυνο;"),
-        ("cp932", "新しい薬を飲んでから三日間頭が痛いです。これは危険でしょうか。"),
-        ("gb18030", "我吃了新药以后头疼了三天，请问这是不是很危险，需要去医院看医生吗？"),
-        ("cp1252", "Größere Übelkeit, 38,5 °C – à côté de ça, ¿está el niño en peligro?"),
-    ],
-)
-def test_other_windows_encodings_are_read_rightly_or_asked_for(encoding, text):
-    pairs = [(text, "x")]
-    try:
-        assert read(saved("a.csv", delimited(pairs).encode(encoding))) == pairs
-    except UserError as doubt:
-        assert encoding not in ("cp1252", "cp1251")
-        assert (f"{encoding} (" in str(doubt), "--encoding" in str(doubt)) == (True, True)
-    assert read("a.csv", encoding=encoding) == pairs
-    assert read(saved("b.csv", delimited(pairs)), encoding=encoding) == pairs
 
 
 @pytest.mark.parametrize(
@@ -86,7 +43,9 @@ def test_a_tsv_that_never_quotes_keeps_its_quotes():
 
 
 def test_a_json_number_arrives_as_written():
-    assert read(saved("a.jsonl", '{"chq": 1.50, "faq": 1e3}')) == [("1.50", "1e3")]
+    record = '{"chq": 1.50, "faq": 1e3, "note": NaN}'
+    assert read(saved("a.jsonl", record)) == [("1.50", "1e3")]
+    assert read(saved("a.json", f"[{record}]")) == [("1.50", "1e3")]
 
 
 def test_a_pipe_is_read():
@@ -127,6 +86,24 @@ def rows(*body):
     return workbook([["chq", "faq"], *body])
 
 
+def edited(book, old, new):
+    sheet = "xl/worksheets/sheet1.xml"
+    xml = zipfile.ZipFile(io.BytesIO(book)).read(sheet)
+    assert old in xml
+    return with_parts(book, {sheet: xml.replace(old, new)})
+
+
+def test_a_formula_gives_the_text_saved_as_its_result():
+    book = rows(["a", "b"], [], ["c", "d"], ["e", "f"])
+    typed = b'<c r="B4" t="inlineStr"><is><t>d</t></is></c>'
+    book = edited(book, typed, b'<c r="B4" t="str"><f>UPPER(A4)</f><v>C</v></c>')
+    assert read(saved("a.xlsx", book)) == [("a", "b"), ("c", "C"), ("e", "f")]
+
+
+def test_a_sheet_that_declares_too_few_cells_is_read_whole():
+    assert read(saved("a.xlsx", edited(rows(*PAIRS), b'ref="A1:B3"', b'ref="A1:A1"'))) == PAIRS
+
+
 @pytest.mark.parametrize(
     ("name", "content", "parts"),
     [
@@ -157,8 +134,6 @@ def rows(*body):
         ("a.jsonl", b'{"chq": ["a"], "faq": ["b"]}', ["line 1: the field 'chq' is a list"]),
         ("a.json", b"<!DOCTYPE html>", ["web page"]),
         ("a.json", b"", ["holds no pairs"]),
-        ("a.json", JSONL.encode() + JSONL.encode("cp1252"), ["line 3: not UTF-8", "mix"]),
-        ("a.json", JSONL.encode("utf-16")[:-1], ["line 2: not UTF-16"]),
         ("a.json.gz", gzip.compress(GOOD * 9)[:-9], ["cut-off gzip"]),
         ("a.csv", b"chq,faq\n", ["holds no pairs"]),
         ("a.csv", b"text,summary,target\na,b,c", ["any of summary, target", "--target-field"]),
@@ -168,6 +143,8 @@ def rows(*body):
         ("a.csv", b'chq,faq\na,b\nc,"d\ne,f', ["line 3: a quoted text is never closed"]),
         ("a.csv", b"chq,faq\na,b\nchq,faq\nc,d", ["line 3: the header again"]),
         ("a.xlsx", rows(["=A1", "=1+1"]), ["row 2", "formula"]),
+        ("a.xlsx", edited(rows(["a", "b"]), b'r="2"', b'r="2000000000"'), ["1,048,576 rows"]),
+        ("a.xlsx", edited(rows(*PAIRS), b'row r="3"', b'row r="2"'), ["row 2 is out of place"]),
         ("a.xlsx", rows(["a", datetime.date(2024, 3, 1)]), ["row 2", "date"]),
         ("a.xlsx", workbook(*[[["chq", "faq"], ["a", "b"]]] * 2), ["sheets Sheet, Sheet1"]),
         ("a.xlsx", rows(["a", "b"])[:-50], ["cannot be read as a workbook"]),

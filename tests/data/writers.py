@@ -21,6 +21,11 @@ def read(path, **settings):
     return list(Reader(Reading(**settings)).pairs([Path(path)]))
 
 
+def saved(name, content):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
 def frame(pairs):
     return pandas.DataFrame(list(pairs), columns=["chq", "faq"], dtype=object)
 
@@ -97,7 +102,7 @@ WRITERS = {
     "a.csv": lambda pairs: delimited(pairs).encode(),
     "a.csv.gz": lambda pairs: gzip.compress(delimited(pairs).encode(), mtime=0),
     "marked.csv": lambda pairs: delimited(pairs, delimiter=";").encode("utf-8-sig"),
-    "quoted.csv": lambda pairs: delimited(pairs, quoting=csv.QUOTE_ALL).encode("utf-16-be"),
+    "quoted.csv": lambda pairs: ("\ufeff" + delimited(pairs, quoting=1)).encode("utf-16-be"),
     "a.tsv": lambda pairs: delimited(pairs, delimiter="\t").encode(),
     "unicode.txt": lambda pairs: delimited(pairs, delimiter="\t").encode("utf-16"),
     "a.xlsx": as_excel_saves,

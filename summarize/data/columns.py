@@ -20,20 +20,20 @@ from summarize.runtime.logging import log
 
 
 class Record(NamedTuple):
-    """`texts` has more than one only where lists are allowed. `row` is empty for a plain line."""
+    """One entry of a column: its text (or list of texts), and its table's row, if it has one."""
 
     texts: list[str]
     row: Mapping[str, Any]
 
 
 class Lines(NamedTuple):
-    """A text a line."""
+    """A file that is no table, but holds a text on each line."""
 
     source: Source
 
     def texts(self) -> Iterator[str]:
         name, opening, count, tabbed = self.source.name, "", 0, 0
-        if formats.is_binary(self.source):
+        if formats.binary_format(self.source):
             raise UserError(f"{name} is not a text a line. Name the file with --data.")
         for line in self.source.texts():
             opening, count, tabbed = opening or line, count + 1, tabbed + ("\t" in line)
@@ -55,9 +55,9 @@ class Lines(NamedTuple):
 
 
 class Column:
-    """It is read afresh each time it is iterated, and nothing is held.
+    """The texts of one field, or of plain lines, streamed from the files each time they are read.
 
-    After that, `field` is the one that was read, unless there was no table, or no header.
+    After a reading, `field` names the field, unless there was no table or no header.
     """
 
     def __init__(self, parts: list[Part | Source | Lines], want: Want, reading: Reading) -> None:
@@ -124,7 +124,9 @@ def read_column(data: str, want: Want, reading: Reading) -> list[str]:
 
 
 def _is_table(source: Source, want: Want) -> bool:
-    if formats.is_binary(source) or source.suffix in (*formats.JSON, *formats.DELIMITED, ".xlsx"):
+    """Whether a file has fields, and is not just a text a line."""
+    suffixes = (*formats.TEXT_SUFFIXES, *formats.BINARY_SUFFIXES)
+    if formats.binary_format(source) or source.suffix in suffixes:
         return True
     if source.suffix != ".txt" and source.opening().startswith('{"'):
         return True

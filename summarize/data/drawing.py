@@ -14,14 +14,15 @@ _MOST_CARVED = 1000
 
 
 def three_ways(data: Grouped, name: str) -> dict[str, Pairs]:
-    """80/10/10."""
+    """Split pairs into training, validation and test, about 80/10/10."""
     lot = (data.groups >> 32) / 2**32
     split = np.digitize(lot, [1 - 2 * _HELD_OUT, 1 - _HELD_OUT])
     return _take(data, split, lot, name)
 
 
 def carve(data: Grouped, name: str) -> dict[str, Pairs]:
-    """Training and validation, by other bits: `three_ways` may have made this training split."""
+    """Set about a tenth of the training pairs aside for validation."""
+    # Other bits than those of `three_ways`, which may have made this training split.
     lot = (data.groups & 0xFFFFFFFF) / 2**32
     split = np.digitize(lot, [1 - min(_HELD_OUT, _MOST_CARVED / len(lot))])
     return {key: pairs for key, pairs in _take(data, split, lot, name).items() if key != "test"}
@@ -30,6 +31,7 @@ def carve(data: Grouped, name: str) -> dict[str, Pairs]:
 def _take(
     data: Grouped, split: NDArray[np.integer], lot: NDArray[np.floating], name: str
 ) -> dict[str, Pairs]:
+    """The pairs of each split, with some moved if training or validation would be empty."""
     if not ((split == 0).any() and (split == 1).any()):
         if (lot == lot[0]).all():
             raise UserError(

@@ -30,7 +30,10 @@ def plain(name: str) -> str:
 
 @dataclass(frozen=True)
 class Want:
-    """A field to find. The first of `tiers` that has a match decides, and must have only one."""
+    """A field to look for, such as the source, with the names that it may have.
+
+    `tiers` are groups of names, best first. `asked` says that the user named it, with `flag`.
+    """
 
     role: str
     flag: str
@@ -38,6 +41,7 @@ class Want:
     asked: bool = False
 
     def candidates(self, fields: Sequence[str]) -> list[str]:
+        """The fields that match the first tier that any field matches."""
         for tier in self.tiers:
             names = set(map(plain, tier))
             exact = [field for field in fields if (field,) == tier]
@@ -47,17 +51,19 @@ class Want:
 
 
 def want(role: str, flag: str, asked: str | None, *tiers: Sequence[str | None]) -> Want:
+    """The field that the user `asked` for, or else one with a name in `tiers`."""
     if asked is not None:
         return Want(role, flag, ((asked,),), asked=True)
     return Want(role, flag, tuple(tuple(filter(None, tier)) for tier in tiers))
 
 
 def source(asked: str | None, own: str | None = None) -> Want:
-    """`own` is the name that the run in hand was trained with."""
+    """The source's field. `own`, the name that a run was trained with, beats the usual ones."""
     return want("source", "--source-field", asked, [own], ["chq"], SOURCES)
 
 
 def target(asked: str | None, own: str | None = None) -> Want:
+    """The summary's field, with `own` as for `source`."""
     return want("summary", "--target-field", asked, [own], ["faq"], TARGETS, ["references"])
 
 
@@ -70,11 +76,13 @@ def for_pairs(reading: Reading, own: Reading | None = None) -> list[Want]:
 
 
 def recognised(fields: Sequence[str], wants: Sequence[Want]) -> list[str]:
+    """The fields that are wanted, or that have a usual name."""
     wanted = {field for one in wants for field in one.candidates(fields)}
     return [field for field in fields if field in wanted or plain(field) in _KNOWN]
 
 
 def listed(fields: Sequence[str]) -> str:
+    """Names for a message, shortened if they are long or many."""
     names = [" ".join(name.split()) for name in fields[:_MOST_NAMED]]
     shown = [name if len(name) <= 40 else name[:37] + "..." for name in names]
     more = f" and {len(fields) - len(shown):,} more" if len(fields) > len(shown) else ""

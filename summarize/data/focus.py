@@ -36,12 +36,14 @@ _WORDING = 0.01
 
 
 class Span(NamedTuple):
+    """A stretch of a text, by its characters."""
+
     start: int
     end: int
 
 
 def _key(word: str) -> str:
-    """So that a plural meets its singular, and a long word many of its misspellings."""
+    """A word cut short, so that it matches its plural and many of its misspellings."""
     word = word.casefold()
     is_plural = len(word) > 3 and word.endswith("s") and not word.endswith("ss")
     return (word[:-1] if is_plural else word)[:_LETTERS_COMPARED]
@@ -52,7 +54,7 @@ def _keys(text: str) -> list[str]:
 
 
 class FocusFinder:
-    """It learns which words are wording from `pairs`, which must be training pairs."""
+    """Finds a pair's focus. It learns which words are mere wording from the training `pairs`."""
 
     def __init__(self, pairs: Iterable[Pair]) -> None:
         self._pairs, self._used, self._copied = 0, Counter[str](), Counter[str]()

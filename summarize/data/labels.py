@@ -11,6 +11,8 @@ from summarize.runtime.logging import log
 
 
 class Labels:
+    """Reads each row's values of the --group-by fields, and checks that the data has them."""
+
     def __init__(self, asked: Sequence[str]) -> None:
         self._wants = {name: fields.want("group", "--group-by", name) for name in asked}
         self._seen: list[str] = []
@@ -18,7 +20,7 @@ class Labels:
         self._known: dict[tuple[tuple[str, str], ...], Mapping[str, str]] = {}
 
     def of(self, table: Table) -> dict[str, str]:
-        """The table's name for each field that it has."""
+        """For each --group-by field that the table has, its name there."""
         self._seen = [] if table.nameless else list(table.fields)
         return {
             name: table.choose([want])[0]
@@ -27,11 +29,12 @@ class Labels:
         }
 
     def read(self, row: Row, names: Mapping[str, str]) -> Mapping[str, str]:
+        """A row's label for each of the fields that `of` found."""
         found = tuple((asked, _label(row, name)) for asked, name in names.items())
         return self._known.setdefault(found, dict(found))
 
     def check(self, splits: Mapping[str, Pairs]) -> None:
-        """Each field must be in one of the splits that will be scored, and should be in all."""
+        """Refuse a field that none of the scored splits has, and warn if only some have it."""
         for name in self._wants:
             without = [
                 s for s, pairs in splits.items() if not any(name in g for g in pairs.groups())

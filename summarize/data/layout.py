@@ -1,4 +1,4 @@
-"""What a name stands for: one table, or the tables of each split."""
+"""Finding the data that --data names: one table, or the tables of each split."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from summarize.data import fields
+from summarize.data import fields, formats
 from summarize.data.formats import objects
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -16,8 +16,8 @@ SPLITS = ("train", "val", "test")
 WHOLE = "all"
 _NAMES = {"train": ("train",), "val": ("val", "valid", "validation", "dev"), "test": ("test",)}
 # In order of preference, where a folder has one split in several formats.
-_TEXT = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".source", ".txt")
-_ENDINGS = (*(end + gz for end in _TEXT for gz in ("", ".gz")), ".parquet", ".xlsx")
+_TEXT = (*(end for end in formats.TEXT_SUFFIXES if end != ".tab"), ".source", ".txt")
+_ENDINGS = (*(end + gz for end in _TEXT for gz in ("", ".gz")), *formats.BINARY_SUFFIXES)
 # Training data in two halves. QFCL's generator spells them without the r, and people who correct
 # that often rename only one.
 _QFCL = (("contrast.noperturb", "contrast.nopeturb"), ("contrast.perturb", "contrast.peturb"))
@@ -39,10 +39,11 @@ Part = Path | Given
 
 @dataclass(frozen=True)
 class Layout:
-    """`parts` has the splits that exist, or only `WHOLE`.
+    """The files or objects that hold each split of some data.
 
-    `unread` has other copies of a split, and under `WHOLE` all that the folder holds. `strays` are
-    files that look like a split, but are not named as one.
+    `parts` has the splits that exist, or only `WHOLE` for data that is not split. `unread` has
+    other copies of a split, and under `WHOLE` all that the folder holds. `strays` are files that
+    look like a split, but are not named as one.
     """
 
     name: str
@@ -55,7 +56,7 @@ class Layout:
         return WHOLE in self.parts
 
     def split(self, name: str) -> list[Part]:
-        """That split; or all of the data, if it has none."""
+        """The parts of the named split, or of all the data if it is not split."""
         if self.is_whole:
             return self.parts[WHOLE]
         if name not in self.parts:
@@ -94,7 +95,7 @@ def lasting_name(data: str) -> str:
 
 
 def find(data: Any, hub_config: str | None = None, label: str = "data") -> Layout:
-    """`label` is what messages call a Python object."""
+    """The layout of a path, a name on the Hub, or a Python object that messages call `label`."""
     if not isinstance(data, str | os.PathLike):
         return _of_object(label, data)
     name = os.fspath(data)
@@ -134,6 +135,7 @@ def _of_object(label: str, data: Any) -> Layout:
 
 
 def of_folder(folder: Path) -> Layout:
+    """The splits in a folder, found by the names of its files."""
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     parts: dict[str, list[Part]] = {}
     unread = {WHOLE: [path.name for path in paths]}
@@ -178,6 +180,7 @@ def _copies(split: str, paths: list[Path]) -> list[list[Path]]:
 
 
 def _whole_set(shards: list[Path]) -> list[Path]:
+    """The shards of a split in order, or an error if any is missing."""
     numbered = [(match, path) for path in shards if (match := _SHARD.search(path.name.lower()))]
     if any(int(match[2]) != len(shards) for match, _ in numbered):
         raise UserError(

@@ -1,4 +1,4 @@
-"""How much input may ask of the machine. All are far above what real data needs."""
+"""Limits on the size of input, all far above what real data needs, and their errors."""
 
 from summarize.runtime.errors import UserError
 
@@ -27,6 +27,7 @@ def too_deep(place: str) -> UserError:
 
 
 def check_expansion(name: str, packed: int, expanded: int, allowance: int = ALLOWANCE) -> None:
+    """Refuse a file whose `packed` bytes have `expanded` too far."""
     if expanded > max(allowance, EXPANSION * packed):
         raise UserError(
             f"{name} expands past the limit of {allowance // 10**6} MB or {EXPANSION} times its "

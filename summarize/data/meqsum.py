@@ -57,6 +57,7 @@ def prepare(out: Path, workbook: Path | None = None, *, overwrite: bool = False)
 
 
 def download(url: str, sha256: str, folder: Path) -> Path:
+    """Fetch the workbook into `folder`, and check its sha256."""
     import pooch
 
     log.info(f"Downloading {url}")

@@ -21,6 +21,7 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, write_lines
 from summarize.runtime.logging import quietly
 
+# The most negatives that a pair gets.
 A_PAIR = 128
 # QFCL's own tools spell it so, and read only this spelling.
 FIELD = "peturbations"
@@ -28,7 +29,7 @@ FILES = ("contrast.perturb", "contrast.noperturb")
 
 
 class MadeNegatives:
-    """Made when they are asked for, and the same each time. `pairs` must be training pairs."""
+    """Hard negatives for the training `pairs`, made row by row, and the same each time."""
 
     def __init__(self, pairs: Pairs) -> None:
         self._pairs, find = pairs, FocusFinder(pairs)
@@ -56,7 +57,7 @@ class MadeNegatives:
 
 
 class GivenNegatives:
-    """Those that the data's files have."""
+    """Hard negatives that came with the data, by row."""
 
     def __init__(self, pairs: Pairs, by_pair: Mapping[Pair, list[str]]) -> None:
         self._rows = [by_pair.get(pair, []) for pair in pairs]
@@ -73,7 +74,7 @@ class GivenNegatives:
 
 
 def read_negatives(parts: Sequence[Part], pairs: Pairs, reading: Reading) -> GivenNegatives | None:
-    """None if the files have none. The rows' other faults have been dealt with by now."""
+    """The hard negatives in the files that `pairs` were read from, or None if they have none."""
     found, wants = {}, fields.for_pairs(reading)
     for part in parts:
         with quietly(), open_part(part, wants, reading.encoding) as table:
@@ -84,7 +85,7 @@ def read_negatives(parts: Sequence[Part], pairs: Pairs, reading: Reading) -> Giv
             for row in table.rows([*names, field]):
                 try:
                     pair = Pair(*(text_of(table, row, name) for name in names))
-                except Unusable:
+                except Unusable:  # Reading the pairs has reported or skipped this row.
                     continue
                 assert not isinstance(row[1], Unusable)
                 if is_blank(texts := row[1].get(field)):
@@ -103,7 +104,7 @@ def read_negatives(parts: Sequence[Part], pairs: Pairs, reading: Reading) -> Giv
 
 
 def write_negatives(pairs: Pairs, out: Path) -> dict[str, int]:
-    """Write the two halves, and return the number of pairs in each."""
+    """Write the pairs with negatives and those without, and return the count of each file."""
     made, without = MadeNegatives(pairs), []
 
     def with_negatives() -> Iterator[str]:

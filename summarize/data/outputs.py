@@ -1,4 +1,4 @@
-"""Anyone's predictions and references, checked as far as they can be to belong together."""
+"""Reading predictions and references to score, and checking that their rows line up."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ _USUAL = {"sources": fields.source(None), "ids": fields.want("id", "", "id")}
 
 
 class Mark(NamedTuple):
-    """A field that tells rows apart, as hashes. It shows whether two files are in one order."""
+    """One field's values as hashes, to show whether two files have their rows in one order."""
 
     name: str
     hashes: list[int]
@@ -31,6 +31,7 @@ class Mark(NamedTuple):
         return cls(name, [hash(unguarded(text)) for text in texts], all(map(str.isdecimal, texts)))
 
     def has_the_values_of(self, other: "Mark") -> bool:
+        """Whether both have the same values in any order, and those tell most rows apart."""
         # Any two counts from 1 have the same values, so those must share their name too.
         if self.numeric and fields.plain(self.name) != fields.plain(other.name):
             return False
@@ -40,9 +41,9 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Texts:
-    """`rows` has one text for each prediction, or one or more for each reference.
+    """The predictions or the references in a file. A row of references may have several texts.
 
-    From a table, `field` is the one that was read, and `others` has those that every row has.
+    From a table, `field` is the field that was read, and `others` has those that every row has.
     """
 
     name: str
@@ -55,7 +56,7 @@ class Texts:
         return [row[0] for row in self.rows]
 
     def usual(self, kind: str) -> Sequence[str] | None:
-        """Its "sources" or "ids", if one field has a usual name for them."""
+        """The file's "sources" or "ids", if exactly one field has a usual name for them."""
         names = _USUAL[kind].candidates(list(self.others))
         return self.others[names[0]] if len(names) == 1 else None
 
@@ -86,7 +87,7 @@ def read_predictions(data: str, field: str | None, reading: Reading) -> Texts:
 
 
 def read_references(files: Sequence[str], reading: Reading) -> Texts:
-    """Each file gives every source one more reference, or a list of them."""
+    """The references of all the files, row by row: each file adds one, or a list of them."""
     want = fields.target(reading.target_field)
     found = [_read(file, want, reading, lists=True) for file in files]
     for one in found:
@@ -105,6 +106,7 @@ def read_references(files: Sequence[str], reading: Reading) -> Texts:
 
 
 def check_together(ours: Texts, references: Texts, noun: str = "predictions") -> None:
+    """Refuse files whose rows differ in number or order, and warn if their sources differ."""
     if len(ours.rows) != len(references.rows):
         raise UserError(
             f"{ours.name} has {len(ours.rows):,} {noun} and {references.name} has "
@@ -128,7 +130,7 @@ def check_together(ours: Texts, references: Texts, noun: str = "predictions") ->
 
 
 def _out_of_order(ours: Texts, references: Texts) -> tuple[str, int] | None:
-    """A field that both have, under whatever names, but not in the same order; and from where."""
+    """A field whose values both files have in different orders, and the first row to differ."""
     columns = {**references.others, references.field or "": references.firsts}
     here, there = ([Mark.of(*one) for one in found.items()] for found in (ours.others, columns))
     agreed = [a.hashes for a, b in product(here, there) if a.hashes == b.hashes]
@@ -139,5 +141,5 @@ def _out_of_order(ours: Texts, references: Texts) -> tuple[str, int] | None:
 
 
 def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    """Counted from 1. It is 0 if there is none."""
+    """The first place at which two sequences differ, counted from 1, or 0 if they do not."""
     return next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=True), 1) if a != b), 0)

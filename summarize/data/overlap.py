@@ -30,6 +30,8 @@ Matches = dict[int, int]
 
 
 class Fingerprints:
+    """Hashes of one split's sources, by which their copies and near copies are found."""
+
     def __init__(self, pairs: Pairs) -> None:
         self.pairs = pairs
 
@@ -39,7 +41,7 @@ class Fingerprints:
 
     @cached_property
     def bands(self) -> NDArray[np.uint32]:
-        """[band, pair]. Near copies very likely agree in at least one band."""
+        """MinHash keys, by band and pair. Near copies very likely agree in at least one band."""
         bands, done = np.empty((_BANDS, len(self.pairs)), np.uint32), 0
         for chunk in in_chunks(self.pairs.sources()):
             bands[:, done : done + len(chunk)] = _bands(chunk)
@@ -47,7 +49,7 @@ class Fingerprints:
         return bands
 
     def duplicates(self) -> tuple[int, tuple[int, int] | None, int]:
-        """Pairs that repeat an earlier pair, the first such two, and repeats of only the source."""
+        """The count of repeated pairs, the rows of the first, and the count of repeated sources."""
         whole = np.fromiter(map(hash, self.pairs), np.int64, len(self.pairs))
         earliest = _first_equal(whole, whole)
         repeats = np.flatnonzero(earliest != np.arange(len(whole)))
@@ -55,7 +57,7 @@ class Fingerprints:
         return len(repeats), example, len(whole) - len(repeats) - len(np.unique(self.sources))
 
     def shared_with(self, other: "Fingerprints") -> tuple[Matches, Matches]:
-        """Our rows whose source the other has, then nearly has, each with its row there."""
+        """The exact and the near matches of sources, each from a row here to a row of `other`."""
         same = _first_equal(self.sources, other.sources)
         exact = {row: int(same[row]) for row in np.flatnonzero(same >= 0).tolist()}
         proposed = np.stack(list(map(_first_equal, self.bands, other.bands)), axis=1)
@@ -79,7 +81,7 @@ def _first_equal(values: NDArray[np.integer], among: NDArray[np.integer]) -> NDA
 
 
 def _words(text: str) -> list[bytes]:
-    """Without case and punctuation, and with an empty word at the end."""
+    """A text's words without case and punctuation, then an empty one to pair with the last."""
     if text.isascii():
         words = text.encode().translate(_ASCII).split()
     else:

@@ -1,4 +1,4 @@
-"""The unit of data, and how many of them are held."""
+"""Pairs of a source and its summary, and a compact store for millions of them."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ class Pair(NamedTuple):
 
 
 class Store:
-    """Texts end to end in UTF-8. As Python strings they would take up to four times the room."""
+    """All the pairs that were read, as UTF-8: Python strings take up to four times the room."""
 
     def __init__(self) -> None:
         self._text = bytearray()
@@ -52,7 +52,7 @@ class Store:
 
 
 class Pairs(Sequence[Pair]):
-    """Some rows of a store, in order. Each knows where it was read."""
+    """A sequence of pairs: some rows of a `Store`, each with the place where it was read."""
 
     def __init__(self, store: Store | None = None, rows: NDArray[np.integer] | None = None) -> None:
         self._store = Store() if store is None else store

@@ -21,7 +21,7 @@ _HELD_IN_MEMORY = 16 << 20
 
 
 class _View(io.RawIOBase):
-    """A reading of a file that others read too, from its own position."""
+    """A reader with its own position in a file that other readers share."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._at = file, 0
@@ -46,6 +46,8 @@ class _View(io.RawIOBase):
 
 
 class Source:
+    """An input file or pipe, by the name that messages give it. `legacy` is --encoding."""
+
     def __init__(self, name: str, content: Path | IO[bytes], legacy: str | None = None) -> None:
         self.name, self._content, self._legacy = name, content, legacy
         with self.stored() as file:
@@ -64,7 +66,8 @@ class Source:
 
     @classmethod
     def of_stream(cls, name: str, stream: BinaryIO, legacy: str | None = None) -> Self:
-        # Past that size it is a file without a name, which goes when the process does.
+        """A source that holds a copy of a stream, which could itself be read only once."""
+        # Its temporary file has no name, so a killed process leaves nothing behind.
         held = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
         while chunk := stream.read(_CHUNK):
             if held.tell() + len(chunk) > limits.PIPE_BYTES:
@@ -74,7 +77,7 @@ class Source:
                 )
             held.write(chunk)
             if len(chunk) < _CHUNK:
-                break  # A keyboard would have to give its end a second time.
+                break  # To read on would make a terminal wait for a second Ctrl-D.
         source = cls(name, held, legacy)
         weakref.finalize(source, held.close)
         return source
@@ -85,6 +88,7 @@ class Source:
         return content.stat().st_size if isinstance(content, Path) else content.seek(0, io.SEEK_END)
 
     def stored(self) -> BinaryIO:
+        """Open the bytes as they are stored, gzipped or not."""
         content = self._content
         return (
             content.open("rb") if isinstance(content, Path) else io.BufferedReader(_View(content))
@@ -105,11 +109,12 @@ class Source:
 
     @cached_property
     def head(self) -> bytes:
+        """The first bytes, after gzip."""
         return next(self._chunks(), b"")[:4096]
 
     @cached_property
     def encoding(self) -> str:
-        """Finding it reads all of the file, so damage and bombs show before anything is kept."""
+        """The text's encoding. All of the file is read for it, so damage and bombs show early."""
         return detect(self._chunks, self.name, self._legacy)
 
     @contextmanager
@@ -121,7 +126,7 @@ class Source:
                 yield text
 
     def lines(self) -> Iterator[str]:
-        """Each with its own end. Only LF, CRLF and CR end a line."""
+        """The lines, with their line ends. Only LF, CRLF and CR end a line."""
         with self.text(newline="") as file:
             read = partial(file.readline, limits.RECORD_CHARACTERS + 3)
             for number, line in enumerate(iter(read, ""), 1):
@@ -130,7 +135,7 @@ class Source:
                 yield line
 
     def texts(self) -> Iterator[str]:
-        """A text a line, stripped."""
+        """The lines, stripped, for a file that holds a text on each."""
         lone_cr, has_lf = 0, False
         for number, line in enumerate(self.lines(), 1):
             lone_cr, has_lf = lone_cr or number * line.endswith("\r"), has_lf or line.endswith("\n")

@@ -23,7 +23,7 @@ class Number(str):
 
 @dataclass
 class Unusable(Exception):
-    """Stands for a row, or for one of its values, that gives no text. `value` is what is there."""
+    """A row or a value that gives no text, with the cause and whatever is there instead."""
 
     cause: str
     value: Any = None
@@ -34,9 +34,11 @@ Row = tuple[int, Mapping[str, Any] | Unusable]
 
 @dataclass(frozen=True)
 class Table:
-    """`rows(names)` may leave out the fields that are not named; `rows(None)` has them all.
+    """Rows with named fields, from a file of any format, which can be read more than once.
 
-    A row's number counts in `unit`s. A `nameless` table has just a source and a summary.
+    `rows(names)` may leave out the fields that are not named; `rows(None)` has them all. Each row
+    comes with its number, which messages call a `unit`, such as "line". A `nameless` table has no
+    header, just a source and a summary.
     """
 
     label: str
@@ -49,12 +51,14 @@ class Table:
         return f"{self.label}, {self.unit} {number}"
 
     def choose(self, wants: Sequence[Want]) -> list[str]:
+        """The name of this table's field for each of the `wants`."""
         if self.nameless and all(one.role != "group" for one in wants):
             return [self.fields[0 if one.role == "source" else -1] for one in wants]
         return fields.choose(self.fields, wants, self.label)
 
 
 def nothing(label: str) -> Table:
+    """A table with no rows."""
     return Table(label, "line", ["source", "target"], lambda _: iter(()), nameless=True)
 
 
@@ -65,6 +69,7 @@ def is_blank(value: Any) -> bool:
 
 
 def value_of(row: Mapping[str, Any] | Unusable, name: str) -> Any:
+    """A row's value for a field, whose name this row may spell in another case."""
     if isinstance(row, Unusable):
         raise Unusable(row.cause)
     if name in row:
@@ -81,7 +86,7 @@ def text_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) ->
 
 
 def texts_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -> list[str]:
-    """The same for a field that may also be a list of texts."""
+    """The stripped texts of a field that holds one text or a list of them."""
     value = value_of(row[1], name)
     if not isinstance(value, list | tuple | np.ndarray):
         value = [value]

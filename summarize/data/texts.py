@@ -1,4 +1,4 @@
-"""Small things done to texts."""
+"""Grouping texts into chunks, and putting a text on one line."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +7,7 @@ _TEXTS_AT_ONCE = 2048
 
 
 def in_chunks(texts: Iterable[str]) -> Iterator[list[str]]:
-    """Enough at a time for batch work, and few enough that its memory stays small."""
+    """The texts in lists that are long enough for batch work, and small in memory."""
     chunk, size = [], 0
     for text in texts:
         chunk.append(text)

@@ -1,4 +1,4 @@
-"""A table's other values, made fit to be written out again."""
+"""The values of a row's other fields, made fit to be written out again."""
 
 import json
 from typing import Any
@@ -7,6 +7,7 @@ from summarize.data.table import Number, Unusable, is_blank
 
 
 def for_json(value: Any) -> Any:
+    """A cell's value as something that JSON can hold."""
     value = value.value if isinstance(value, Unusable) else value
     if isinstance(value, Number):
         # A number that would not be written back the same stays the text that it was.
@@ -24,6 +25,7 @@ def for_json(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
+    """A cell's value as text: empty if it is missing, and JSON if it is no string."""
     plain = for_json(value)
     if plain is None or isinstance(plain, str):
         return (plain or "").encode(errors="backslashreplace").decode()

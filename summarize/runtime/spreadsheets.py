@@ -17,6 +17,8 @@ def unguarded(text: str) -> str:
 
 
 class SheetWriter:
+    """A CSV writer that puts an apostrophe before any text that would run as a formula."""
+
     def __init__(self, file: TextIO, delimiter: str = ",") -> None:
         file.write("\ufeff")  # Without it, Excel does not read UTF-8.
         self._writer, self._guarded = csv.writer(file, delimiter=delimiter), 0
@@ -31,6 +33,7 @@ class SheetWriter:
         return f"'{cell}"
 
     def warn(self, name: object) -> None:
+        """Say how many texts of the file `name` got an apostrophe, if any did."""
         if self._guarded:
             log.warning(
                 f"{name}: an apostrophe now starts {self._guarded:,} text(s) that a spreadsheet "

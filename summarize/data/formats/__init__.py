@@ -1,20 +1,47 @@
-"""One module a format. A file's content says which it is, and its name only settles doubts."""
+"""The file formats, a module each. The content says which a file is; its name settles doubts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple
 
 from summarize.data.fields import Want
-from summarize.data.formats.delimited import read_delimited
-from summarize.data.formats.json_layouts import read_json
+from summarize.data.formats.delimited import DELIMITED_SUFFIXES, read_delimited
+from summarize.data.formats.json_layouts import JSON_SUFFIXES, is_json, read_json
 from summarize.data.formats.parquet import read_parquet
 from summarize.data.formats.workbook import read_workbook
 from summarize.data.source import Source
 from summarize.data.table import Table, nothing
 from summarize.runtime.errors import UserError
 
-JSON = (".json", ".jsonl", ".ndjson")
-DELIMITED = (".csv", ".tsv", ".tab")
-_BINARY = {b"PK\x03\x04": read_workbook, b"PAR1\x15": read_parquet}
+
+class TextFormat(NamedTuple):
+    """A format of text files, which may be in any encoding, and gzipped."""
+
+    suffixes: tuple[str, ...]
+    fits: Callable[[Source], bool]
+    read: Callable[[Source, Sequence[Want]], Table]
+
+
+class BinaryFormat(NamedTuple):
+    """A format that is known by its first bytes, its `mark`, and is read from the open file."""
+
+    suffix: str
+    mark: bytes
+    read: Callable[[Source, BinaryIO, Sequence[Want]], Table]
+
+
+# The first that fits reads a file. In a folder, an earlier suffix is preferred to a later one.
+TEXT = (
+    TextFormat(JSON_SUFFIXES, is_json, read_json),
+    TextFormat(DELIMITED_SUFFIXES, lambda _: True, read_delimited),
+)
+BINARY = (
+    BinaryFormat(".parquet", b"PAR1\x15", read_parquet),
+    BinaryFormat(".xlsx", b"PK\x03\x04", read_workbook),
+)
+TEXT_SUFFIXES = tuple(suffix for one in TEXT for suffix in one.suffixes)
+BINARY_SUFFIXES = tuple(one.suffix for one in BINARY)
+
 _UNPACK, _SAVE = "Unpack it, or use gzip.", "Save its table as JSON Lines, CSV or Parquet."
 _NOT_READ = {
     b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`.",
@@ -33,36 +60,30 @@ _NOT_READ = {
 }
 
 
-def is_binary(source: Source) -> bool:
-    """Whether it is a workbook or Parquet. What is neither that nor text is refused by name."""
+def binary_format(source: Source) -> BinaryFormat | None:
+    """The file's binary format, or None for text. A known kind that is not read is refused."""
     for mark, what in _NOT_READ.items():
         if source.head.startswith(mark):
             raise UserError(f"{source.name} is {what}")
     if source.head[257:263] in (b"ustar\0", b"ustar "):
         raise UserError(f"{source.name} is a tar archive. Unpack it, and name the folder.")
-    binary = source.head.startswith(tuple(_BINARY))
-    if binary and source.gzipped:
+    found = next((one for one in BINARY if source.head.startswith(one.mark)), None)
+    if found and source.gzipped:
         raise UserError(f"{source.name} is not text inside, and is read only unpacked. Run gunzip.")
-    return binary
+    return found
 
 
 @contextmanager
 def open_table(source: Source, wants: Sequence[Want]) -> Iterator[Table]:
-    """`wants` are the fields that show where the header is."""
-    if is_binary(source):
-        read = next(read for mark, read in _BINARY.items() if source.head.startswith(mark))
+    """Open a file of any format as a table. The header is the row that names the `wants`."""
+    if binary := binary_format(source):
         with source.stored() as file:
-            yield read(source, file, wants)
-        return
-    if source.suffix in (".xlsx", ".parquet") and source.head:
+            yield binary.read(source, file, wants)
+    elif source.suffix in BINARY_SUFFIXES and source.head:
         raise UserError(f"{source.name} is not really a {source.suffix} file. Export it again.")
-    if not (opening := source.opening()):
+    elif not (opening := source.opening()):
         yield nothing(source.name)
     elif opening[:20].lower().startswith(("<!doctype html", "<html")):
         raise UserError(f"{source.name} is a web page, not the data. Download the raw file.")
-    elif source.suffix in JSON or opening.startswith(
-        '{"' if source.suffix in DELIMITED else ("{", "[")
-    ):
-        yield read_json(source, wants)
     else:
-        yield read_delimited(source, wants)
+        yield next(one for one in TEXT if one.fits(source)).read(source, wants)

@@ -13,6 +13,7 @@ _SIDE = re.compile(r"(.*)\.(?:source|target)(?:\.gz)?", re.IGNORECASE)
 
 
 def is_aligned(path: Path) -> bool:
+    """Whether the file is named as one of such a pair."""
     return _SIDE.fullmatch(path.name) is not None
 
 
@@ -31,6 +32,7 @@ def sides(path: Path) -> list[Path]:
 
 
 def read_aligned(sources: Source, targets: Source) -> Table:
+    """The table whose rows are the two files' lines, side by side."""
     counts = [
         max((number for number, line in enumerate(side.texts(), 1) if line), default=0)
         for side in (sources, targets)

@@ -9,8 +9,9 @@ from summarize.runtime.errors import UserError
 
 @contextmanager
 def reading(name: str, kind: str, remedy: str) -> Iterator[None]:
+    """Turn any error inside the block into a `UserError` that names the file."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles it skips.
             yield
     except UserError:
         raise

@@ -16,11 +16,13 @@ from summarize.data.table import Table, nothing
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
+DELIMITED_SUFFIXES = (".csv", ".tsv", ".tab")
 _SEPARATORS = ",;\t|"
 _WELL_QUOTED = re.compile(r' *"(?:[^"]|"")*+"|[^"]*')
 
 
 def read_delimited(source: Source, wants: Sequence[Want]) -> Table:
+    """The table in a file whose separator, header row and use of quotes are yet to be found."""
     if (found := find_layout(source, wants)) is None:
         for _ in _cells(source, ","):  # To raise what ended the search, if anything did.
             pass
@@ -28,7 +30,7 @@ def read_delimited(source: Source, wants: Sequence[Want]) -> Table:
     separator, header = found
     read = partial(_cells, source, separator, header.number, watch=True)
     if separator == "\t" and header.met == len(wants) and _quotes_are_text(source, header):
-        read = partial(_bare_cells, source)
+        read = partial(_unquoted_cells, source)
     return as_table(source.name, "line", header, read, separator)
 
 
@@ -48,14 +50,14 @@ def find_layout(source: Source, wants: Sequence[Want]) -> tuple[str, Header] | N
 
 
 def _until_fault(source: Source, separator: str) -> Iterator[Cells]:
-    """Line by line, so that a stray quote in a title cannot swallow the header."""
+    """Each line as a row of its own, so that a stray quote in a title cannot swallow the header."""
     with suppress(UserError, csv.Error, ValueError):
         for number, line in enumerate(source.lines(), 1):
             yield number, next(_reader([line], separator, skipinitialspace=True), [])
 
 
 def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[list[str]]:
-    # The limit belongs to the whole program, so it is only ever raised.
+    # csv has one limit for the whole process, so it is raised and never lowered.
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_CHARACTERS))
     return csv.reader(lines, delimiter=separator, **dialect)
 
@@ -63,7 +65,7 @@ def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[li
 def _cells(
     source: Source, separator: str, first_line: int = 1, watch: bool = False
 ) -> Iterator[Cells]:
-    """Each record, with the line on which it starts. To `watch` is to warn of the first doubt."""
+    """Each record's first line and cells. With `watch`, the first doubtful one gets a warning."""
     start, size, header = first_line, 0, ""
     record: list[str] = []
 
@@ -111,14 +113,14 @@ def _doubt(record: list[str], header: str, separator: str) -> str | None:
     return None
 
 
-def _bare_cells(source: Source) -> Iterator[Cells]:
+def _unquoted_cells(source: Source) -> Iterator[Cells]:
     return enumerate(_reader(source.lines(), "\t", quoting=csv.QUOTE_NONE), 1)
 
 
 def _quotes_are_text(source: Source, header: Header) -> bool:
-    """Many TSV writers never quote. Then each line is a whole row, and quotes fall anywhere."""
+    """Whether a TSV was written without quoting: each line is a row, and quotes fall anywhere."""
     stray = False
-    for number, cells in _bare_cells(source):
+    for number, cells in _unquoted_cells(source):
         if number >= header.number and any(map(str.strip, cells)):
             if len(cells) != len(header.names):
                 return False

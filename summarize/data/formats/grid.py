@@ -16,7 +16,11 @@ _RULE = re.compile(r"\s*:?-+:?\s*")
 
 
 class Header(NamedTuple):
-    """In order of weight: wants that are met, usual names, filled cells, and coming early."""
+    """A row that may be the header, with what speaks for it.
+
+    It names `met` of the wanted fields and `known` usual ones, in `filled` cells. It is row
+    `number`, and has `titles` rows above it that are not empty.
+    """
 
     met: int
     known: int
@@ -57,7 +61,10 @@ def as_table(
     read: Callable[[], Iterable[Cells]],
     separator: str | None = None,
 ) -> Table:
-    """Where cells are cut at a `separator`, one too many means that the rest have shifted."""
+    """The table of the rows under `header`.
+
+    `separator` is given for CSV, where a cell too many means that a text was cut in two.
+    """
     columns = [(at, name) for at, name in enumerate(header.names) if name]
     width = columns[-1][0] + 1 if columns else 0
 
@@ -66,7 +73,7 @@ def as_table(
             log.info(
                 f"{label}: the header is {unit} {header.number}, and what is above is not read."
             )
-        # A shift would fill the cell after the last name, if that column is never blank.
+        # If the last column is read, a shifted row has text past it, so blanks there are harmless.
         may_trail = bool(columns) and columns[-1][1] in (names or header.names)
         first_blank = None
         for number, cells in dropwhile(lambda row: row[0] <= header.number, read()):

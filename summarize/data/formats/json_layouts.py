@@ -10,19 +10,28 @@ from typing import Any
 
 from summarize.data import fields, limits
 from summarize.data.fields import Want
+from summarize.data.formats.delimited import DELIMITED_SUFFIXES
 from summarize.data.formats.json_stream import Stream, parse
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable, nothing
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 Values = Callable[[], Iterator[tuple[int, Any]]]
 _RECORDS_SEARCHED = 20
 _MEMBERS_SEARCHED = 1000
 _SHAPE = 'one object, such as {"chq": "...", "faq": "..."}'
 
 
+def is_json(source: Source) -> bool:
+    """Whether a file is named or begins as JSON does. A CSV's title may begin with a bracket."""
+    starts = '{"' if source.suffix in DELIMITED_SUFFIXES else ("{", "[")
+    return source.suffix in JSON_SUFFIXES or source.opening().startswith(starts)
+
+
 def read_json(source: Source, wants: Sequence[Want]) -> Table:
+    """The table in a JSON file, whose first two lines show whether it is JSON Lines."""
     first, second = _first_lines(source)
     if first[0] != "[" and second and (_is_object(first) or _follows_a_bad_line(first, second)):
         return _records(source, "line", partial(_lines, source))
@@ -36,7 +45,7 @@ def read_json(source: Source, wants: Sequence[Want]) -> Table:
 
 
 def _first_lines(source: Source) -> tuple[str, str]:
-    """The first two that are not blank. The second is left out if the first is too long to hold."""
+    """The first two lines that are not blank, or only the start of a first that is too long."""
     found: list[str] = []
     with source.text() as file:
         while len(found) < 2 and (line := file.readline(limits.RECORD_CHARACTERS + 1)):
@@ -75,6 +84,8 @@ def _lines(source: Source) -> Iterator[tuple[int, Any]]:
 
 
 def _records(source: Source, unit: str, values: Values) -> Table:
+    """A table whose rows are objects. Its fields are those of the first few."""
+
     def rows(_: Sequence[str] | None) -> Iterator[Row]:
         for number, value in values():
             usable = isinstance(value, dict | Unusable)
@@ -91,11 +102,9 @@ def _records(source: Source, unit: str, values: Values) -> Table:
             names |= {key: plain for key in row if (plain := fields.plain(key)) not in earlier}
     if not names and fault:
         raise UserError(f"{fault} No record near the start can be read. Check the file's format.")
-    return Table(source.name, unit, list(names), rows) if names else _unnamed(source, unit, rows)
-
-
-def _unnamed(source: Source, unit: str, rows: Callable[[None], Iterator[Row]]) -> Table:
-    return replace(nothing(source.name), unit=unit, rows=lambda _: rows(None))
+    if not names:
+        return replace(nothing(source.name), unit=unit, rows=rows)
+    return Table(source.name, unit, list(names), rows)
 
 
 @dataclass(frozen=True)
@@ -131,6 +140,7 @@ class _Document:
                 yield stream.line, stream.value()
 
     def array(self, member: str | None = None) -> Table:
+        """The table in an array of objects, lists or texts: the whole file, or its `member`."""
         values = partial(self._values, member)
         _, first = next(values(), (0, None))
         if isinstance(first, str) and len(self.wants) == 1:
@@ -164,6 +174,7 @@ class _Document:
         return Table(self.source.name, self.unit, names, rows)
 
     def object(self) -> Table:
+        """The table in an object: a wrapper, columns, rows by their index, or a lone record."""
         if (members := self._survey()) is None:
             return _records(self.source, "line", self._one_after_another)
         kinds = {key: kind for key, (kind, _) in members.items()}
@@ -214,7 +225,7 @@ class _Document:
         return members
 
     def _columns(self, every: list[str], names: Sequence[str] | None) -> Iterator[Row]:
-        """Each column has a reader of its own, and they go down the file side by side."""
+        """The rows of an object of columns, each of which is streamed by a reader of its own."""
         names = list(names or every)
         for number, cells in enumerate(zip_longest(*map(self._children, names)), 1):
             if None in cells or len({key for _, key, _ in cells}) > 1:

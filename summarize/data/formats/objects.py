@@ -15,7 +15,7 @@ _INSTALL = "Run `make setup EXTRAS=datasets`, or `pip install datasets`."
 
 
 def read_object(label: str, data: Any) -> Table:
-    """A `Dataset`, a data frame, a dict of columns, or any iterable of pairs or of dicts."""
+    """The table in a `Dataset`, a data frame, a dict of columns, or a list of pairs or dicts."""
     if getattr(data, "column_names", None) and hasattr(data, "with_format"):
         return _dataset(label, data)
     if hasattr(data, "columns") and hasattr(data, "to_dict"):
@@ -63,6 +63,7 @@ def _dataset(label: str, data: Any) -> Table:
 
 
 def is_saved_dataset(folder: Path) -> bool:
+    """Whether `save_to_disk` of the datasets library wrote the folder."""
     return (folder / "dataset_dict.json").is_file() or all(
         (folder / name).is_file() for name in ("dataset_info.json", "state.json")
     )
@@ -75,12 +76,12 @@ def load_saved_dataset(folder: Path) -> Any:
         raise UserError(f"{folder} was saved by the datasets library. {_INSTALL}") from None
     try:
         return datasets.load_from_disk(str(folder.resolve()))
-    except Exception as error:  # Its own kinds, Arrow's and JSON's.
+    except Exception as error:  # datasets, Arrow and json each raise their own.
         raise UserError(f"{folder} is damaged ({_gist(error)}). Save it again.") from error
 
 
 def may_be_on_hub(name: str, has_config: bool) -> bool:
-    """A mistyped path must not be sent to the Hub as a name."""
+    """Whether a name may be a data set's, and not a mistyped path, which must not be sent out."""
     owner, slash, _ = name.partition("/")
     if not _HUB_NAME.fullmatch(name) or _FILE_NAME.fullmatch(name):
         return False
@@ -97,7 +98,7 @@ def load_from_hub(name: str, config: str | None) -> Any:
         ) from None
     try:
         return datasets.load_dataset(name, config)
-    except Exception as error:  # Its own kinds, and those of the Hub's client.
+    except Exception as error:  # datasets and the Hub's client each raise their own.
         raise UserError(
             f"{absent}, and no such data set came from the Hub ({_gist(error)}). Check the path, "
             "or the name, --data-config and the network; a gated one needs `hf auth login`."

@@ -10,13 +10,14 @@ from summarize.data.formats.damage import reading
 from summarize.data.source import Source
 from summarize.data.table import Row, Table
 
-# Few, because one stored text can stand for any number of rows.
+# Rows can share one stored text, so a large batch could fill memory before the limit is checked.
 _ROWS_AT_ONCE = 16
 _LEAST_BYTES_A_ROW = 16
 _reading = partial(reading, kind="Parquet", remedy="Copy it again, or save it as JSON Lines.")
 
 
 def read_parquet(source: Source, file: BinaryIO, _: Sequence[Want]) -> Table:
+    """The table in a Parquet file, streamed, and refused if it expands past the limit."""
     from pyarrow.parquet import ParquetFile
 
     with _reading(source.name):

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -51,9 +52,9 @@ def test_a_workbook_may_expand_only_so_far():
 
 
 def test_a_workbook_may_define_no_entities():
-    xml = '<!DOCTYPE s [<!ENTITY a "aaaa">]><sst><si><t>&a;</t></si></sst>'
-    book = with_parts(WRITERS["a.xlsx"]([("a", "b")]), {"xl/sharedStrings.xml": xml})
-    Path("a.xlsx").write_bytes(book)
+    book, part = WRITERS["a.xlsx"]([("word", "b")]), "xl/sharedStrings.xml"
+    xml = zipfile.ZipFile(io.BytesIO(book)).read(part).replace(b"word", b"&a;")
+    Path("a.xlsx").write_bytes(with_parts(book, {part: b'<!DOCTYPE s [<!ENTITY a "aaaa">]>' + xml}))
     with pytest.raises(UserError, match="cannot be read as a workbook"):
         read("a.xlsx")
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from summarize import UserError
 from summarize.data.formats import json_stream
-from tests.data.writers import WRITERS, read, records
+from tests.data.writers import WRITERS, read, records, saved
 
 AWKWARD = [
     *("NA", "null", "None", "nan", "#N/A", "TRUE", "007", "1e3", "1.50", "2024-01-02", "=1+1"),
@@ -20,16 +20,16 @@ pieces = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=8), min_size=1, ma
 texts = pieces.map(lambda found: "".join(found).strip()).filter(bool)
 some_pairs = st.lists(st.tuples(texts, texts).filter(("chq", "faq").__ne__), min_size=1, max_size=4)
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-SEED = [('a, "b"\nc', "é?"), ("second", "2")]
+SEEDS = {name: write([('a, "b"\nc', "é?"), ("second", "2")]) for name, write in WRITERS.items()}
 
 
-@pytest.mark.parametrize("name", WRITERS)
+# Drawing an example costs more than reading it, so each is given to every format.
 @in_one_folder
 @given(some_pairs)
 @example([(text, text) for text in AWKWARD])
-def test_any_stripped_text_survives(name, pairs):
-    Path(name).write_bytes(WRITERS[name](pairs))
-    assert read(name) == pairs
+def test_any_stripped_text_survives(pairs):
+    for name, write in WRITERS.items():
+        assert read(saved(name, write(pairs))) == pairs, name
 
 
 @in_one_folder
@@ -46,8 +46,8 @@ def test_any_line_survives_in_aligned_files(pairs):
 def test_json_reads_the_same_wherever_its_chunks_end(monkeypatch, pairs, chunk, indent):
     monkeypatch.setattr(json_stream, "_CHUNK", chunk)
     rows = [row | {"n": [-1.5e-7, 123456789012, True, None]} for row in records(pairs)]
-    Path("a.json").write_text(json.dumps(rows, indent=indent))
-    assert read("a.json") == pairs
+    assert read(saved("a.json", json.dumps(rows, indent=indent))) == pairs
+    assert read(saved("a.json", '{"chq": [-1.5e-7], "faq": [1234]}')) == [("-1.5e-7", "1234")]
 
 
 def gives_pairs_or_a_clear_error(name, content):
@@ -61,17 +61,16 @@ def gives_pairs_or_a_clear_error(name, content):
         assert all(text and text == text.strip() for pair in pairs for text in pair)
 
 
-@pytest.mark.parametrize("name", ["a.json", "a.csv", "a.tsv", "a.txt", "a.xlsx", "a.gz"])
 @in_one_folder
 @given(st.binary(max_size=60))
-def test_any_bytes_give_pairs_or_a_clear_error(name, content):
-    gives_pairs_or_a_clear_error(name, content)
+def test_any_bytes_give_pairs_or_a_clear_error(content):
+    for name in ("a.json", "a.csv", "a.tsv", "a.txt", "a.xlsx", "a.gz"):
+        gives_pairs_or_a_clear_error(name, content)
 
 
-@pytest.mark.parametrize("name", WRITERS)
 @in_one_folder
 @given(st.floats(0, 1), st.integers(0, 9), st.binary(max_size=3))
-def test_a_damaged_file_gives_pairs_or_a_clear_error(name, where, dropped, added):
-    whole = WRITERS[name](SEED)
-    at = int(where * len(whole))
-    gives_pairs_or_a_clear_error(name, whole[:at] + added + whole[at + dropped :])
+def test_a_damaged_file_gives_pairs_or_a_clear_error(where, dropped, added):
+    for name, whole in SEEDS.items():
+        at = int(where * len(whole))
+        gives_pairs_or_a_clear_error(name, whole[:at] + added + whole[at + dropped :])

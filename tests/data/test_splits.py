@@ -66,9 +66,9 @@ def test_a_folder_may_mix_names_and_formats(tmp_path, val):
     Path("train.source").write_text("a\nb\n")
     Path("train.target.gz").write_bytes(gzip.compress(b"1\n2"))
     Path(val).write_text("Text,Summary\nv,w\n")
-    for shard, pair in enumerate([A, A]):
+    for shard, pair in enumerate([C, A]):
         write_pairs(tmp_path / f"test-0000{shard}-of-00002.jsonl", [pair])
-    assert load_dataset(tmp_path) == ([A, B], [("v", "w")], [A, A])
+    assert load_dataset(tmp_path) == ([A, B], [("v", "w")], [C, A])
     Path("test-00001-of-00002.jsonl").unlink()
     with pytest.raises(UserError, match="one of 2 files, and 1 are there"):
         load_dataset(tmp_path)

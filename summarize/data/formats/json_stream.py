@@ -28,6 +28,7 @@ def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=Number, parse_float=Number)
+_MEASURER = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
 
 
 def parse(text: str, start: int = 0) -> tuple[Any, int]:
@@ -57,7 +58,8 @@ class Stream:
 
     def _look_ahead(self, size: int) -> bool:
         """Hold the next `size` characters, or return False if the file ends sooner."""
-        if len(self._text) - self._at < size and (more := self._file.read(size)):
+        missing = size - (len(self._text) - self._at)
+        if missing > 0 and (more := self._file.read(max(missing, _CHUNK))):
             self._text, self._at = self._text[self._at :] + more, 0
         return len(self._text) - self._at >= size
 
@@ -85,6 +87,9 @@ class Stream:
         for size in (min(_CHUNK, limit), limit + 32):
             has_more = self._look_ahead(size)
             try:
+                # Building the numbers of a value that proves too long would take many seconds.
+                if len(self._text) - self._at > limit:
+                    _MEASURER.raw_decode(self._text, self._at)
                 value, end = parse(self._text, self._at)
             except RecursionError:
                 raise limits.too_deep(f"{self._name}, line {self.line}") from None

@@ -50,7 +50,7 @@ evaluate: $(READY) $(PREPARED)
 	@$(LAUNCH) -m summarize evaluate --model "$(RUN)" $(if $(FOLDER),--data "$(FOLDER)") $(ARGS)
 
 test: $(READY_FOR_DEV)
-	$(PY) -m pytest -n 2 --dist loadfile -m "not install" $(ARGS)
+	$(PY) -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not install" $(ARGS)
 
 test-install: $(READY_FOR_DEV)
 	$(PY) -m pytest -n 2 -m install $(ARGS)

@@ -1,16 +1,41 @@
+import gc
 import os
+import runpy
 
 import pytest
 from hypothesis import settings
 
 from summarize.cli import main
-from tests.support import QUICK, write_data, write_pairs
+from tests.support import QUICK, ROOT, STARTUP, write_data, write_pairs
 
 # Tiny models gain nothing from threads, and crawl when threads wait for a busy core.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+# Collect garbage less often, here and in the processes that tests start.
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")]))
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+
+# These start first, so that no worker is left with one of them when the others have finished.
+LONG_FILES = [
+    "training/test_processes.py",
+    "training/test_methods.py",
+    "training/test_resume.py",
+    "test_project.py",
+    "training/test_kills.py",
+    "training/test_loop.py",
+    "decoding/test_search.py",
+    "decoding/test_summarizer.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    places = {ROOT / "tests" / name: place for place, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
+    # The test modules have imported the libraries, which no later collection need search.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,7 @@ def hub(repos):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         home = Path("hub-home").resolve()
         try:
             yield {

@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+STARTUP = ROOT / "tests" / "startup"
+WORKER = ROOT / "tests" / "training" / "worker.py"
 QUICK = {
     "epochs": 2,
     "batch_size": 4,
@@ -92,6 +94,17 @@ def launcher(config="multi_gpu", port=None):
         *("--config_file", ROOT / "scripts" / "launch" / f"{config}.yaml", "--num_processes", 2),
         *("--main_process_ip", "127.0.0.1", "--main_process_port", port or free_port()),
     ]
+
+
+def in_one_launch(jobs, folder=".", config="multi_gpu"):
+    """The command that makes two processes do all the jobs, as `worker.py` describes them."""
+    return [*launcher(config), WORKER, folder, json.dumps(jobs, default=str)]
+
+
+def plain_python():
+    """The environment in which Python collects garbage, and exits, as it does for a user."""
+    paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    return {"PYTHONPATH": os.pathsep.join(path for path in paths if path != str(STARTUP))}
 
 
 def start(command, env=None, cwd=None):

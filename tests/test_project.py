@@ -1,5 +1,6 @@
 """The Makefile's routes, the Slurm example, and installing outside the checkout."""
 
+import operator
 import shlex
 import shutil
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from scripts.benchmarks.turns import take_turns
 from summarize.batching.synthetic import rule_pairs
 from tests.support import (
     CPU_PROCESSES,
@@ -14,6 +16,7 @@ from tests.support import (
     ROOT,
     flags,
     free_port,
+    plain_python,
     read_json,
     succeed,
     write_workbook,
@@ -27,10 +30,9 @@ def checkout(tmp_path):
     return tmp_path
 
 
-def make(*arguments):
-    return succeed(
-        ["make", "VENV=", f"PYTHON={sys.executable}", *arguments], {"CUDA_VISIBLE_DEVICES": ""}
-    )[0]
+def make(*arguments, **env):
+    command = ["make", "VENV=", f"PYTHON={sys.executable}", *arguments]
+    return succeed(command, {"CUDA_VISIBLE_DEVICES": ""} | env)[0]
 
 
 def test_make_prepares_meqsum_trains_on_two_processes_and_evaluates(checkout, tiny):
@@ -43,6 +45,7 @@ def test_make_prepares_meqsum_trains_on_two_processes_and_evaluates(checkout, ti
         "GPUS=2",
         f"MODEL={tiny['bart']}",
         f"ARGS={settings}",
+        **plain_python(),
     )
     assert out.count("ROUGE on 500 test pairs") == 1
     record = read_json(checkout / "runs/latest/run.json")
@@ -97,9 +100,16 @@ def test_the_benchmark_runs_every_system(checkout):
     out = make(
         "bench",
         "ARGS=--models random-tiny --pairs 8 --batch-size 4 --rounds 1 --parts training decoding",
+        BENCH_START_METHOD="forkserver",
     )
     assert all(
         f"| {name}" in out
         for name in ("Trainer, defaults", "Trainer, at its best", "generate, sorted")
     )
     assert [line.count("8 of 8") for line in out.splitlines() if "| summarize |" in line] == [0, 1]
+
+
+def test_by_default_a_benchmarked_system_starts_in_a_new_interpreter():
+    result = take_turns({"idle": operator.methodcaller("end", 7)}, rounds=0)["idle"]
+    assert result.work == [7]
+    assert 0.05 < result.peak_gib < 4

@@ -1,6 +1,7 @@
 """Systems in processes of their own, taking turns, so that a busy spell hits them all alike."""
 
 import multiprocessing
+import os
 import resource
 import sys
 import time
@@ -12,6 +13,11 @@ from typing import Any
 
 import numpy as np
 import torch
+
+# Set it to "forkserver" to import the libraries once for all systems. That starts sooner, but a
+# forked process's peak memory leaves out the libraries' code, so publish no figures made that way.
+START_METHOD = "BENCH_START_METHOD"
+_LIBRARIES = ["summarize.workflows.train", "transformers.trainer_seq2seq"]
 
 
 @dataclass
@@ -76,7 +82,9 @@ def _serve(pipe: Connection) -> None:
 
 
 def take_turns(systems: Mapping[str, Callable[[Clock], None]], rounds: int) -> dict[str, Result]:
-    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+    context = multiprocessing.get_context(os.environ.get(START_METHOD, "spawn"))
+    context.set_forkserver_preload(_LIBRARIES)
+    pipes, processes = {}, []
     try:
         for name in systems:
             pipes[name], theirs = context.Pipe()

@@ -24,11 +24,14 @@ STEPS = 24
 SETTINGS = QUICK | {"epochs": 6, "dropout": 0.2, "lr": 1e-2, "save_every": 2, "validate_every": 3}
 
 
+def arguments(model: Path, data: Path, out: Path) -> list[str]:
+    return ["train", "--resume", *flags(SETTINGS | {"model": model, "data": data, "out": out})]
+
+
 def command(launch: str, model: Path, data: Path, out: Path) -> list[str]:
     """`launch` is "alone", or the name of a launch configuration for two processes."""
     start = [sys.executable] if launch == "alone" else launcher(launch)
-    settings = flags(SETTINGS | {"model": model, "data": data, "out": out})
-    return [*map(str, start), "-m", "summarize", "train", "--resume", *settings]
+    return [*map(str, start), "-m", "summarize", *arguments(model, data, out)]
 
 
 def doing(run: Path) -> str:
@@ -45,11 +48,23 @@ def steps_logged(run: Path) -> int:
     return path.read_bytes().count(b'"lr"') if path.exists() else 0
 
 
-def kill_when(line: list[str], due: Callable[[], bool], delay: float = 0) -> bool:
-    """Kill the launcher and its workers, which would outlive it. False if they ended first."""
+def _last_written(run: Path) -> int | None:
+    record = run / "run.json"
+    return record.stat().st_mtime_ns if record.exists() else None
+
+
+def kill_when(line: list[str], run: Path, due: Callable[[], bool], delay: float = 0) -> bool:
+    """Kill the launcher and its workers, which would outlive it. False if they ended first.
+
+    `due` is asked only once the command has written to `run`.
+    """
+    before = _last_written(run)
     with tempfile.TemporaryFile() as said:
         process = psutil.Popen(line, env=os.environ | CPU_PROCESSES, stdout=said, stderr=said)
-        family, looked = [], 0.0
+        while process.poll() is None and _last_written(run) == before:
+            time.sleep(0.02)  # Imports take seconds, and close watching would slow them.
+        family = process.children(recursive=True) if process.poll() is None else []
+        looked = time.monotonic()
         while process.poll() is None and not due():
             if time.monotonic() - looked > 0.5:  # Too slow to do at the instant itself.
                 family, looked = process.children(recursive=True), time.monotonic()
@@ -79,16 +94,13 @@ def kill_at_random(line: list[str], run: Path, draw: random.Random) -> str | Non
     """What the run was doing when it was killed, or None if it finished."""
     step = draw.randint(steps_logged(run), STEPS)
     aim = draw.choice(["any", "any", "saving a checkpoint", "saving the best model"])
-    record = run / "run.json"
-    before = record.stat().st_mtime_ns if record.exists() else None
 
     def due() -> bool:
-        begun = record.exists() and record.stat().st_mtime_ns != before
         if aim == "any":
-            return begun and steps_logged(run) >= step
-        return begun and steps_logged(run) >= step // 2 and doing(run) in (aim, "evaluating")
+            return steps_logged(run) >= step
+        return steps_logged(run) >= step // 2 and doing(run) in (aim, "evaluating")
 
-    killed = kill_when(line, due, draw.uniform(0, 0.15 if aim == "any" else 0.003))
+    killed = kill_when(line, run, due, draw.uniform(0, 0.15 if aim == "any" else 0.003))
     return doing(run) if killed else None
 
 

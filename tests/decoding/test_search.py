@@ -63,6 +63,7 @@ def test_generate_reranks_as_our_search_does(train):
     settings = {"max_steps": 25, "epochs": 9, "lr": 5e-3, "validate_every": 99, "no_test": True}
     run = train(**settings, beams=4, length_penalty=0.5, rerank=True)
     engine = load_engine(str(run), Inference(device="cpu"), Processes())
+    assert engine.blocks is not None  # Or both sides would be `generate`.
     sources = engine.codec.sources(pair.chq for pair in rule_pairs(30, 5)).rows
     with torch.no_grad():
         for ours, theirs in zip(engine.beams(sources), engine._generate(sources), strict=True):

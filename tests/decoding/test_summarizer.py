@@ -46,13 +46,13 @@ def test_a_model_that_memorised_8_pairs_returns_them_here_and_in_plain_transform
     )
     leaky.save_pretrained(model)
     file = write_pairs(tmp_path / "eight.jsonl", EIGHT)
-    settings = {"max_steps": 120, "validate_every": 120, "lr": 2e-2, "dropout": 0, "device": "cpu"}
+    settings = {"max_steps": 60, "validate_every": 60, "lr": 3e-2, "dropout": 0, "device": "cpu"}
     run = summarize.train(model=model, data=file, val_data=file, no_test=True, **settings)
     sources, targets = map(list, zip(*EIGHT, strict=True))
     assert Summarizer.load(run)(sources) == targets
     assert plain_transformers(run.path / "model", sources) == targets
     if find_spec("ctranslate2"):
-        cli("export", "--model", run.path, "--out", "x")
+        assert cli("export", "--model", run.path, "--out", "x")[0] == 0
         assert Summarizer.load("x")(sources) == targets
     assert read_json(run.path / "model/summarize.json")["prefix"] == (
         "" if family == "bart" else "summarize: "

@@ -10,16 +10,34 @@ import psutil
 import pytest
 
 import summarize
-from scripts.stress.kills import SETTINGS, command, doing, kill_at_random, kill_when, steps_logged
-from tests.support import CPU_PROCESSES, finish, outcome, read_json, start, steps, succeed, weights
+from scripts.stress.kills import (
+    SETTINGS,
+    arguments,
+    command,
+    doing,
+    kill_at_random,
+    kill_when,
+    steps_logged,
+)
+from tests.support import (
+    CPU_PROCESSES,
+    finish,
+    in_one_launch,
+    outcome,
+    read_json,
+    start,
+    steps,
+    succeed,
+    weights,
+)
 
 
 def test_kills_in_saves_and_at_random_resume_to_the_same_run(tiny, data):
     run = Path("run")
     line = command("alone", tiny["bart"], data, run)
-    assert kill_when(line, lambda: steps_logged(run) > 6 and doing(run).startswith("saving"))
+    assert kill_when(line, run, lambda: steps_logged(run) > 6 and doing(run).startswith("saving"))
     assert len(summarize.Summarizer.load(run)(["word1"])) == 1
-    kill_at_random(line, run, random.Random(0))
+    assert kill_at_random(line, run, random.Random(0)) is not None
     summarize.train(out=run, resume=True)
     whole = summarize.train(**SETTINGS, model=tiny["bart"], data=data, out="whole")
     assert outcome(run) == outcome(whole.path)
@@ -28,16 +46,17 @@ def test_kills_in_saves_and_at_random_resume_to_the_same_run(tiny, data):
 def test_two_killed_processes_resume_to_the_same_run(tiny, data):
     run, whole = Path("run"), Path("whole")
     line = command("multi_gpu", tiny["t5"], data, run)
-    assert kill_when(line, lambda: steps_logged(run) > 6)
-    for out in (run, whole):
-        succeed(command("multi_gpu", tiny["t5"], data, out), CPU_PROCESSES)
+    assert kill_when(line, run, lambda: steps_logged(run) > 6)
+    assert doing(run) != "finished"
+    jobs = [arguments(tiny["t5"], data, out) for out in (run, whole)]
+    assert "Resuming after step" in succeed(in_one_launch(jobs), CPU_PROCESSES)[1]
     assert outcome(run) == outcome(whole)
 
 
 def signal_one_worker(line, run, step):
     launch = start(line, CPU_PROCESSES)
     while launch.poll() is None and steps_logged(run) < step:
-        time.sleep(0.01)
+        time.sleep(0.02)
     workers = psutil.Process(launch.pid).children()
     next(w for w in workers if w.environ().get("RANK") == "1").send_signal(signal.SIGTERM)
     status, _, err = finish(launch)

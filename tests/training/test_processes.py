@@ -2,17 +2,19 @@
 
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
 import summarize
+from summarize.batching.synthetic import rule_pairs
 from tests.support import (
     CPU_PROCESSES,
     QUICK,
     ROOT,
+    WORKER,
     finish,
     free_port,
+    in_one_launch,
     launcher,
     read_json,
     read_jsonl,
@@ -23,7 +25,6 @@ from tests.support import (
     write_data,
 )
 
-WORKER = Path(__file__).with_name("worker.py")
 QFCL = {"recipe": "qfcl", "contrast_negatives": 2, "contrast_queue": 6, "contrast_momentum": 0.5}
 
 
@@ -58,6 +59,17 @@ def alone(cases, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def ddp(cases, trained, tmp_path_factory):
+    """One offline launch runs `smoke`, `predict` and every case. Gives its folder and output."""
+    folder, texts = tmp_path_factory.mktemp("ddp"), [pair.chq for pair in rule_pairs(7, 9)]
+    rows = ({"n": n, "chq": texts[n % 7] if n % 600 == 0 else ""} for n in range(4300))
+    (folder / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    predict = ["predict", "--model", trained, "--data", "in.jsonl", "--out", "two.jsonl"]
+    command = in_one_launch([["smoke"], predict, *cases], folder)
+    return folder, succeed(command, CPU_PROCESSES | {"HF_HUB_OFFLINE": "1"})[0]
+
+
 def assert_same_as_alone(folder, alone, parallelism):
     for expected in alone.iterdir():
         run, record = folder / expected.name, read_json(folder / expected.name / "run.json")
@@ -73,10 +85,20 @@ def assert_same_as_alone(folder, alone, parallelism):
             )
 
 
-@pytest.mark.parametrize(("config", "parallelism"), [("multi_gpu", "ddp"), ("fsdp", "fsdp")])
-def test_two_processes_train_and_decode_as_one_does(cases, alone, tmp_path, config, parallelism):
-    succeed([*launcher(config), WORKER, tmp_path, json.dumps(cases)], CPU_PROCESSES)
-    assert_same_as_alone(tmp_path, alone, parallelism)
+def test_two_processes_train_and_decode_as_one_does(ddp, alone):
+    assert_same_as_alone(ddp[0], alone, "ddp")
+
+
+def test_two_sharded_processes_train_and_decode_as_one_does(cases, alone, tmp_path):
+    succeed(in_one_launch(cases, tmp_path, "fsdp"), CPU_PROCESSES)
+    assert_same_as_alone(tmp_path, alone, "fsdp")
+
+
+def test_two_processes_predict_what_one_does(ddp, cli, trained, tmp_path):
+    folder, one = ddp[0], tmp_path / "one.jsonl"
+    assert cli("predict", "--model", trained, "--data", folder / "in.jsonl", "--out", one)[0] == 0
+    assert read_jsonl(folder / "two.jsonl") == read_jsonl(one)
+    assert read_jsonl(folder / "two.jsonl")[4200]["prediction"]
 
 
 def test_two_machines_with_no_shared_disk_train_and_decode_as_one_does(cases, alone, tmp_path):
@@ -103,10 +125,8 @@ def test_under_bare_torchrun_ddp_and_fsdp_give_the_whole_batchs_gradient():
     ] * 6
 
 
-def test_smoke_passes_under_the_launcher():
-    out, _ = succeed(
-        [*launcher(), "-m", "summarize", "smoke"], CPU_PROCESSES | {"HF_HUB_OFFLINE": "1"}
-    )
+def test_smoke_passes_under_the_launcher(ddp):
+    _, out = ddp
     assert out.count("found 2 processes on cpu") == 1
     assert [line.split()[0] for line in out.splitlines()] == ["ok"] * 6
 

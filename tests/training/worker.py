@@ -1,12 +1,23 @@
-"""Trains every configuration in a JSON list, so that one launch serves many comparisons."""
+"""Does every job in a JSON list, so that one launch serves many comparisons.
+
+A job is a dict of settings for `summarize.train`, or a list of arguments for the command line.
+"""
 
 import json
 import os
 import sys
 
 import summarize
+from summarize.cli import main
 
 if __name__ == "__main__":
     os.chdir(sys.argv[1])
-    for settings in json.loads(sys.argv[2]):
-        summarize.train(**settings)
+    for job in json.loads(sys.argv[2]):
+        if isinstance(job, dict):
+            summarize.train(**job)
+            continue
+        try:
+            main(job)
+        except SystemExit as stop:
+            if stop.code:
+                raise

@@ -12,7 +12,7 @@ from summarize.data import source
 from summarize.decoding.summarizer import Stream
 from summarize.workflows import predict as streaming
 from tests.reporting.made import sheet
-from tests.support import CPU_PROCESSES, launcher, read_jsonl, succeed
+from tests.support import read_jsonl
 
 TEXTS = [pair.chq for pair in rule_pairs(7, 3)]
 
@@ -93,12 +93,3 @@ def test_the_first_candidate_is_the_summary(cli, train, trained, kind):
     ranked = [line.split("\t") for line in cli(*predict, "--candidates", 3)[1].splitlines()]
     assert [found[0] for found in ranked] == cli(*predict)[1].splitlines()
     assert {len(found) for found in ranked} == {3}
-
-
-def test_two_processes_write_what_one_does(cli, trained):
-    file = write({"n": n, "chq": TEXTS[n % 7] if n % 600 == 0 else ""} for n in range(4300))
-    predict = ("predict", "--model", trained, "--data", file, "--out")
-    cli(*predict, "one.jsonl")
-    succeed([*launcher(), "-m", "summarize", *predict, "two.jsonl"], CPU_PROCESSES)
-    assert read_jsonl(Path("two.jsonl")) == read_jsonl(Path("one.jsonl"))
-    assert read_jsonl(Path("two.jsonl"))[4200]["prediction"]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -188,3 +188,18 @@ def _whole_set(shards: list[Path]) -> list[Path]:
             "Copy the whole set, and only it."
         )
     return [path for _, path in sorted(numbered, key=lambda pair: int(pair[0][1]))]
+
+
+def check_nothing_hidden(out: Path, ours: Sequence[Path]) -> None:
+    """Refuse a folder in which another file would compete with ours for a split."""
+    if not out.is_dir():
+        return
+    layout = of_folder(out)
+    unread = (
+        out / name for split, names in layout.unread.items() if split != WHOLE for name in names
+    )
+    present = [*(part for parts in layout.parts.values() for part in parts), *unread]
+    if other := next((path for path in present if path not in ours), None):
+        raise UserError(
+            f"{other} is other data, which the new files would hide. Choose another --out."
+        )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from summarize.data import fields
 from summarize.data.formats import open_table
-from summarize.data.preparing import check_nothing_hidden
+from summarize.data.layout import check_nothing_hidden
 from summarize.data.source import Source
 from summarize.data.table import Unusable, text_of
 from summarize.runtime.errors import UserError

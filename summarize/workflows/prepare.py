@@ -7,10 +7,9 @@ from typing import Any
 
 from summarize.config import Config, Reading
 from summarize.data import drawing, fields
-from summarize.data.layout import find, locate
+from summarize.data.layout import check_nothing_hidden, find, locate
 from summarize.data.negatives import FILES, write_negatives
 from summarize.data.pairs import records
-from summarize.data.preparing import check_nothing_hidden
 from summarize.data.reader import Reader
 from summarize.data.splits import Corpus
 from summarize.data.values import for_json

@@ -18,6 +18,8 @@ IGNORED = -100
 
 
 class Padded(NamedTuple):
+    """Pairs as padded tensors, named as a transformers model takes them."""
+
     input_ids: Tensor
     decoder_input_ids: Tensor
     attention_mask: Tensor
@@ -27,7 +29,7 @@ class Padded(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Any number of pairs, without padding: a whole split, a step, or one forward pass."""
+    """Any number of tokenized pairs, without padding: a split, a step or a micro-batch."""
 
     sources: Ragged
     targets: Ragged

@@ -14,18 +14,22 @@ _FEWEST_TOKENS, _SHORTEST_SOURCE, _SHORTEST_TARGET = 512, 256, 64
 
 
 class Side(NamedTuple):
+    """The size of a shape's sources or targets: all their tokens, and the longest row's."""
+
     tokens: int
     longest: int
 
 
 class Shape(NamedTuple):
+    """The fixed sizes that a CUDA graph is recorded for."""
+
     pairs: int
     sources: Side
     targets: Side
 
 
 def _round_up(size: int, least: int) -> int:
-    """To a power of two, or halfway between two."""
+    """Round up to a power of two, or to halfway between two."""
     if size <= least:
         return least
     step = 1 << ((size - 1).bit_length() - 2)
@@ -33,7 +37,10 @@ def _round_up(size: int, least: int) -> int:
 
 
 def shape_of(batch: Batch) -> Shape:
-    """It follows from the batch alone, so a resumed run makes the same dropout draws."""
+    """The smallest shape that holds the batch.
+
+    It follows from the batch alone, so a resumed run makes the same dropout draws.
+    """
     sides = ((batch.sources, _SHORTEST_SOURCE), (batch.targets, _SHORTEST_TARGET))
     for fillers in count(_PAIRS_STEP - len(batch) % _PAIRS_STEP, _PAIRS_STEP):
         found, fits = [], True
@@ -48,7 +55,10 @@ def shape_of(batch: Batch) -> Shape:
 
 
 def filled(batch: Batch, shape: Shape) -> Batch:
-    """With pairs of pad tokens after its own. None is empty: attention to nothing gives NaN."""
+    """The batch, followed by pairs of pad tokens up to the shape.
+
+    None of them is empty, since attention to nothing gives NaN.
+    """
     fillers = shape.pairs - len(batch)
 
     def extend(rows: Ragged, side: Side) -> Ragged:

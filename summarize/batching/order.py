@@ -67,7 +67,10 @@ class Order:
 
 
 class Batches(ABC, Generic[B]):
-    """Iteration, length and indexing for any loader. Each `iter()` is the next epoch."""
+    """The base of the public loaders: iteration, length and indexing.
+
+    Each `iter()` is the next epoch.
+    """
 
     def __init__(self, order: Order, reshuffle: bool = True) -> None:
         require_flag("reshuffle", reshuffle)
@@ -97,7 +100,7 @@ class Batches(ABC, Generic[B]):
         return (self._take(self._order.rows(epoch, batch)) for batch in range(len(self)))
 
     def stream(self) -> Iterator[B]:
-        """Epoch after epoch, without end."""
+        """Yield batches epoch after epoch, without end."""
         if not len(self):
             raise ValueError("there are no batches to stream")
         return (batch for _ in count() for batch in self)

@@ -1,4 +1,4 @@
-"""The tokenizing iterator."""
+"""A loader of text pairs, for a training loop of your own."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

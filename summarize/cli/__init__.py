@@ -16,6 +16,7 @@ _SECONDS_FOR_THE_FIRST_PROCESS = 15
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    """Run one command, and exit: with 2 for a mistake that the user can put right."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
         # Results are UTF-8 in any locale. Only a terminal has to be given what it can show.
         encoding = None if sys.stdout.isatty() else "utf-8"
@@ -46,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str) -> NoReturn:
+    """Print the error, once on each machine, and exit."""
     if os.environ.get("LOCAL_RANK", "0") not in ("0", "-1"):
         # The machine's first process usually has the same message, and when it exits the launcher
         # ends this one. If this process is still alive afterwards, the error is its alone.

@@ -9,6 +9,7 @@ _CHARACTERS_NAMED = 8
 
 
 def show(result: Mapping[str, Any]) -> str:
+    """The tables for what `inspect --json` would print."""
     splits = result["splits"]
     counts = [["Split", "Pairs", "Duplicates", "Same source, other summary"]]
     for name, facts in splits.items():

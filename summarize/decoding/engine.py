@@ -41,7 +41,10 @@ _ADVICE = "Lower --beams or --max-source-length, or use a larger device."
 
 @dataclass
 class TorchEngine:
-    """Searches as `model.generation_config` says. It lowers `max_tokens` if memory runs out."""
+    """Decodes with a torch model, as its `generation_config` says.
+
+    It lowers `max_tokens` if memory runs out.
+    """
 
     model: Any
     codec: Codec
@@ -53,7 +56,7 @@ class TorchEngine:
 
     @cached_property
     def blocks(self) -> Blocks | None:
-        """What our own search runs on. Without them, transformers' `generate` searches."""
+        """The blocks that our own search runs on, or None if `generate` must search."""
         if settings.unusual(self.model.generation_config):
             return None
         with self.machine.isolated():
@@ -82,6 +85,7 @@ class TorchEngine:
                 log.warning(f"Out of memory. Decoding goes on with --max-tokens {self.max_tokens}.")
 
     def _groups(self, rows: list[int], sources: Ragged) -> list[list[int]]:
+        """Cut the rows into batches that fit `max_tokens`."""
         config = self.model.generation_config
         if self.blocks is None:
             return fill(rows, [sources.lengths], self.max_tokens // config.num_beams)
@@ -89,7 +93,7 @@ class TorchEngine:
         return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
 
     def _try(self, sources: Ragged) -> list[Ranked] | None:
-        """None if memory ran out, and fewer sources might fit."""
+        """Search one batch, or return None if memory ran out and fewer sources might fit."""
         try:
             with torch.no_grad(), self.machine.autocast():
                 return self._search(sources)
@@ -102,7 +106,7 @@ class TorchEngine:
         return [self._rank(sources[row], beams) for row, beams in enumerate(self.beams(sources))]
 
     def beams(self, sources: Ragged) -> list[Beams]:
-        """Of one batch. If only the best is needed, there may be no other, and it unscored."""
+        """The finished beams of one batch. `generate` gives only those that are needed."""
         if self.blocks is None:
             # Some families draw for layer drop even outside training.
             with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
@@ -111,6 +115,7 @@ class TorchEngine:
         return beam_search(steps, len(sources), self.model.generation_config)
 
     def _rank(self, source: Ints, beams: Beams) -> Ranked:
+        """A source's candidates, best first: by the reranker if there is one."""
         if self.reranker is None or len(beams) < 2:
             return [ids for _, ids in beams[: self.candidates]] or [[]]
         text, penalty = self.codec.vocabulary.decode, self.model.generation_config.length_penalty
@@ -151,6 +156,7 @@ def load_engine(
     candidates: int = 1,
     revision: str | None = None,
 ) -> TorchEngine:
+    """Load a saved model for decoding, with its own settings except where others are asked for."""
     machine = find_machine(asked.device, asked.precision, processes, training=False)
     pretrained, reranker = open_model(name, revision), load_reranker(name, asked.rerank)
     pretrained.family.check_precision(machine.precision)

@@ -17,6 +17,8 @@ _SOURCE_TOKENS_A_BATCH = 4096
 
 
 class ExportedEngine:
+    """Decodes with CTranslate2, by the settings that were saved with the export."""
+
     def __init__(
         self,
         folder: Path,

@@ -1,4 +1,4 @@
-"""What every engine shares: its result, and the settings that contradict each other."""
+"""Checks of the decoding settings, which every engine shares."""
 
 from summarize.config import Decoding
 from summarize.runtime.errors import UserError
@@ -8,6 +8,7 @@ Ranked = list[list[int]]
 
 
 def check_search(asked: Decoding, beams: int, min_length: int, max_target_length: int) -> None:
+    """Refuse settings that contradict each other."""
     if beams == 1 and asked.length_penalty not in (None, 1.0):
         raise UserError("--length-penalty needs a beam search. Raise --beams, or leave it out.")
     if min_length > max_target_length:
@@ -18,7 +19,7 @@ def check_search(asked: Decoding, beams: int, min_length: int, max_target_length
 
 
 def beams_for(candidates: int, asked: Decoding, saved: int) -> int:
-    """Each candidate is a beam, so there must be as many."""
+    """The number of beams to search with. Each candidate is a beam, so there must be as many."""
     if asked.beams is not None and asked.beams < candidates:
         raise UserError(
             f"--candidates {candidates} needs as many beams. Raise --beams, or leave it out."

@@ -19,6 +19,8 @@ Beams = list[tuple[float, list[int]]]
 
 @dataclass
 class _Finished:
+    """A source's best finished beams, at most `size` of them."""
+
     size: int
     best: Beams = field(default_factory=list)
 
@@ -35,7 +37,7 @@ def end_ids(config: Any) -> list[int]:
 
 
 def beam_search(steps: Steps, count: int, config: Any) -> list[Beams]:
-    """The finished beams of each of `count` sources."""
+    """Search for each of `count` sources, and return its finished beams."""
     beams, ends = config.num_beams, end_ids(config)
     finished = [_Finished(beams) for _ in range(count)]
     sources = np.arange(count)
@@ -77,6 +79,7 @@ def beam_search(steps: Steps, count: int, config: Any) -> list[Beams]:
 
 
 def _may_improve(best_running: Any, to_beat: Any, length: int, config: Any) -> Any:
+    """For each source, whether a running beam could still beat its finished ones."""
     if config.early_stopping is True or config.num_beams == 1:
         return np.isinf(to_beat) & np.isfinite(best_running)
     if config.early_stopping == "never" and config.length_penalty > 0:
@@ -98,7 +101,7 @@ def _candidates(
 
 
 def _allowed(log_probabilities: Tensor, ids: Ints, config: Any) -> Tensor:
-    """With minus infinity for each token that may not come next."""
+    """Set the log-probability of each token that may not come next to minus infinity."""
     length = ids.shape[2]
     barred = end_ids(config) if length < config.min_length else []
     if length == (1 if config.forced_bos_token_id is None else 2):
@@ -115,7 +118,11 @@ def _allowed(log_probabilities: Tensor, ids: Ints, config: Any) -> Tensor:
 
 
 def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`values.topk(count)`, several times faster on a CPU: they lie in the `count` best blocks."""
+    """`values.topk(count)`, several times faster on a CPU.
+
+    The largest values must lie in the `count` blocks with the largest maxima, so only those are
+    sorted.
+    """
     blocks = values.shape[1] // _BLOCK
     if values.device.type != "cpu" or blocks <= count:
         return values.topk(count)

@@ -37,10 +37,10 @@ _WITHOUT_EFFECT = {
 
 
 def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
-    """Settings that owe nothing to the pretrained model's.
+    """The generation config for a model being fine-tuned, with none of the pretrained one's habits.
 
-    They must replace `model.generation_config`: passed to `generate`, they would have their gaps
-    filled from it.
+    It must replace `model.generation_config`: passed to `generate`, it would have its gaps filled
+    from that.
     """
     vocabulary: Any = codec.vocabulary
     head = vocabulary.target_frame.head
@@ -76,12 +76,14 @@ def for_saved_model(model: Any, codec: Codec, asked: Decoding) -> GenerationConf
 
 
 def saved_limit(model: Any) -> int:
+    """The most tokens that a saved model writes for a summary."""
     config = model.generation_config
     # `max_length` counts the start token, which is not part of a summary.
     return config.max_new_tokens or (config.max_length or _LIMIT_IF_NONE_IS_SAVED + 1) - 1
 
 
 def _complete(config: GenerationConfig, codec: Codec, asked: Decoding) -> GenerationConfig:
+    """Apply what was asked for, give every other setting a value, and check the result."""
     for ours, theirs in _NAMES.items():
         choices = (getattr(asked, ours), getattr(config, theirs), _NEUTRAL[theirs])
         setattr(config, theirs, next(value for value in choices if value is not None))

@@ -1,7 +1,8 @@
-"""The decoder, a token at a time, with nothing copied for a beam or kept for a finished source.
+"""Running the decoder a token at a time, for beam search.
 
-A source's beams are its queries. They share one copy of its keys and values. What they wrote
-themselves also stays where it was written: a mask tells each beam which entries are its ancestors.
+Nothing is copied for a beam, and nothing is kept for a finished source. A source's beams share one
+copy of its keys and values. What the beams wrote stays where it was written, and a mask tells each
+beam which entries are its ancestors.
 """
 
 from typing import Any
@@ -21,7 +22,7 @@ _STEPS_RESERVED = 12
 
 
 class _Cache(Attention):
-    """For each block, keys and values as [source, head, entry, width]."""
+    """Attention over each block's cached keys and values, as [source, head, entry, width]."""
 
     def __init__(self, mask: Tensor) -> None:
         self.mask = mask
@@ -37,7 +38,7 @@ class _Cache(Attention):
         return packed[0].unflatten(1, (len(self.mask), -1)).transpose(0, 1)
 
     def keep(self, count: int, holes: Tensor, movers: Tensor) -> None:
-        """Fill the holes from the end, so that only the sources that move are copied."""
+        """Keep `count` sources, by moving the `movers` from the end into the `holes`."""
 
         def shrink(tensor: Tensor) -> Tensor:
             return tensor.index_copy_(0, holes, tensor.index_select(0, movers))[:count]
@@ -47,6 +48,8 @@ class _Cache(Attention):
 
 
 class _Source(_Cache):
+    """Attention from the beams to their source."""
+
     def __init__(self, spans: Spans) -> None:
         super().__init__(spans.mask)
         self._spans = spans
@@ -61,13 +64,15 @@ class _Source(_Cache):
 
 
 class _History(_Cache):
+    """Attention from each beam to the tokens that it has written."""
+
     def __init__(self, sources: int, device: torch.device) -> None:
         super().__init__(torch.ones(sources, 1, 1, 0, dtype=torch.bool, device=device))
         self._written_at: list[int] = []
         self._mask_with_bias: Tensor | None = None
 
     def branch(self, parents: Tensor, step: int) -> None:
-        """Each new beam sees what its parent saw, and the entry that it is about to write."""
+        """Start a step: let each beam see its parent's entries, and the one that it will write."""
         sources, beams = parents.shape
         inherited = self.mask.take_along_dim(parents[:, None, :, None], dim=2)
         own = torch.eye(beams, dtype=torch.bool, device=parents.device).expand(sources, 1, -1, -1)
@@ -112,7 +117,7 @@ class Steps:
         return self._blocks.encode(embedded, spans.positions, within_pairs(spans, spans))
 
     def advance(self, tokens: Ints, parents: Ints) -> Tensor:
-        """Give each [source, beam] its token and the beam that it continues; get their states."""
+        """Run one step, given each [source, beam]'s token and parent beam. Return their states."""
         self._history.branch(to_device(parents, self._device), self._step)
         ids = to_device(tokens.ravel(), self._device)
         embedded, positions = (
@@ -141,7 +146,7 @@ class Steps:
 
 
 def stepwise_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
-    """What a forward pass would give, to check against one."""
+    """The logits of a forward pass, computed a step at a time, for the start-up check."""
     steps = Steps(blocks, batch.sources, device, len(batch.sources.ids))
     inputs = batch.decoder_inputs().padded(batch.pad_id).T[:, :, None]
     states = torch.stack([steps.advance(column, np.zeros_like(column)) for column in inputs], dim=1)

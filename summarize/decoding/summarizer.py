@@ -18,22 +18,25 @@ from summarize.runtime.processes import Processes
 
 
 class Engine(Protocol):
+    """What decodes: a torch model, or an export."""
+
     @property
     def codec(self) -> Codec: ...
 
     @property
     def name(self) -> str | None:
-        """For the signature. None for the model itself, run by torch."""
+        """The engine's name in a signature, or None for the model itself under torch."""
 
     @property
     def settings(self) -> dict[str, Any]:
         """The decoding settings in force, for people to read."""
 
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
-        """Batch by batch, each row's number and its candidates."""
+        """Yield, a batch at a time, each row's number with its candidates."""
 
 
 def open_engine(model: str, asked: Inference, processes: Processes, candidates: int = 1) -> Engine:
+    """Open an export, or else a run, a model folder or a Hub name."""
     folder = Path(model).expanduser()
     if "export" in (extras := read_extras(folder)):
         return ExportedEngine(folder, extras, asked, processes, candidates)
@@ -52,10 +55,12 @@ def _ranked(engine: Engine, sources: Ragged) -> list[Ranked]:
 
 
 def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
+    """Each source's best summary, as ids."""
     return [ranked[0] for ranked in _ranked(engine, sources)]
 
 
 def predict(engine: Engine, sources: Ragged) -> list[Prediction]:
+    """One prediction for each source, in order, on this process alone."""
     text, limit = engine.codec.vocabulary.decode, engine.codec.max_target_length
     return [
         Prediction(text(best), len(best) >= limit, tuple(map(text, others)))

@@ -32,7 +32,7 @@ def sentences(text: str) -> list[str]:
 
 
 def opening_words(text: str, count: int) -> str:
-    """`text` up to its `count`-th word."""
+    """The text up to the end of its first `count` words."""
     words = _AS_WRITTEN.finditer(text)
     ends = [word.end() for _, word in zip(range(count), words, strict=False)]
     return text[: ends[-1]] if ends else ""
@@ -43,7 +43,7 @@ def count_words(text: str) -> int:
 
 
 def terms(text: str) -> Iterator[regex.Match]:
-    """Its words and numbers, where they stand."""
+    """Find the text's words and numbers."""
     return _TERM.finditer(text)
 
 
@@ -53,7 +53,7 @@ def stems(text: str) -> set[str]:
 
 @lru_cache(maxsize=1 << 17)
 def stem(term: str) -> str:
-    """The same for all forms of a word, and for a number however it is written."""
+    """A key that is the same for all forms of a word, and for a number however it is written."""
     plain = unicodedata.normalize("NFKC", term).casefold()
     if plain in _NUMBERS:
         return str(_NUMBERS.index(plain))
@@ -71,6 +71,8 @@ class EnglishWords:
 
 
 class UnicodeWords:
+    """A tokenizer for any script, with no stemming."""
+
     def tokenize(self, text: str) -> list[str]:
         return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 

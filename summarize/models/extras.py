@@ -12,6 +12,7 @@ FORMAT_VERSION = 1
 
 
 def read_extras(folder: Path) -> dict[str, Any]:
+    """The content of a folder's summarize.json, or nothing if it has none."""
     path = folder / FILE
     return read_versioned(path, FORMAT_VERSION) if path.is_file() else {}
 

@@ -12,13 +12,16 @@ EXAMPLES = "facebook/bart-base, facebook/bart-large-cnn, google/flan-t5-base or 
 
 
 def cached_revision(name: str, revision: str | None = None) -> str | None:
-    """The commit that the cache holds, which names its folder there."""
+    """The Hub commit of the model's cached copy, if there is one."""
     cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
     return Path(cached).parent.name if isinstance(cached, str) else None
 
 
 def is_online(name: str, revision: str | None = None) -> bool:
-    """False if only the cache has the model. Left alone, transformers retries file after file."""
+    """Whether the Hub has the model. False means that only the cache has it; neither is an error.
+
+    One request settles this, where transformers would retry file after file.
+    """
     try:
         url = hub.hf_hub_url(name, "config.json", revision=revision)
     except errors.HFValidationError:
@@ -38,6 +41,7 @@ def is_online(name: str, revision: str | None = None) -> bool:
 
 
 def _explain(name: str, error: Exception) -> str:
+    """The message for a model that cannot be had, with its remedy."""
     status = getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, errors.GatedRepoError):
         return (

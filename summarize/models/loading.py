@@ -29,7 +29,7 @@ from summarize.runtime.machine import Machine
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Hide its bars and advice. What matters in them, we check and say ourselves."""
+    """Hide transformers' bars and advice. What matters in them, we check and say ourselves."""
     logging = transformers.utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -44,6 +44,7 @@ def quiet_transformers() -> Iterator[None]:
 
 @contextmanager
 def _loading(name: str, part: str) -> Iterator[None]:
+    """Turn any failure to load a part of a model into a message with a remedy."""
     try:
         # Otherwise a model with only .bin weights is reported to a conversion service on the Hub.
         with patch_environment(DISABLE_SAFETENSORS_CONVERSION=1), quiet_transformers():
@@ -60,7 +61,7 @@ def _loading(name: str, part: str) -> Iterator[None]:
 
 @contextmanager
 def saving(path: Path) -> Iterator[None]:
-    """safetensors and tokenizers report a failed write in exceptions of their own."""
+    """Turn the write errors of safetensors and tokenizers into an `OSError` that names `path`."""
     try:
         with writing(path):
             yield
@@ -72,7 +73,7 @@ def saving(path: Path) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Pretrained:
-    """All of a model but its weights, so that settings are checked before the slow part."""
+    """A model's config and tokenizer, so that settings are checked before its weights load."""
 
     location: str
     config: Any
@@ -93,7 +94,7 @@ class Pretrained:
         return hub.cached_revision(self.location, self.origin["revision"])
 
     def codec(self, asked: Decoding, max_target_length: int | None) -> Codec:
-        """What was asked, else what was saved with the model, else what suits its family."""
+        """The prefix and limits: as asked, else as saved with the model, else its family's."""
         saved = self.extras.get("prefix", self.family.prefix)
         return Codec(
             self.vocabulary,
@@ -103,7 +104,7 @@ class Pretrained:
         )
 
     def load_weights(self) -> Any:
-        """The model in float32 whatever it was saved in: in half precision, updates vanish."""
+        """Load the model in float32, however it was saved: in half precision, updates vanish."""
         with _loading(self.location, "weights"):
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
                 self.location,
@@ -192,7 +193,7 @@ def start_id(model: Any) -> int:
 
 
 def save_model(model: Any, codec: Codec, folder: Path) -> None:
-    """A plain transformers folder, with the tokenizer, prefix, limits and decoding settings.
+    """Write a plain transformers folder, with the tokenizer, prefix, limits and decoding settings.
 
     Between two saves of a run only the weights differ, and they are one file. So the folder holds a
     whole model at every instant.
@@ -213,7 +214,7 @@ def save_model(model: Any, codec: Codec, folder: Path) -> None:
 
 @torch.no_grad()
 def restore_weights(model: Any, folder: Path) -> None:
-    """Copy by parameter, which leaves tied weights tied and untied ones untied."""
+    """Copy a saved model's weights into `model`, leaving tied ones tied and untied ones untied."""
     saved = open_model(str(folder)).load_weights().state_dict()
     for name, parameter in model.named_parameters():
         parameter.copy_(saved[name])

@@ -9,7 +9,7 @@ from summarize.runtime.errors import UserError
 
 
 def add_adapters(model: Any, rank: int) -> None:
-    """On every linear layer but the output layer. All other weights are frozen."""
+    """Add adapters to every linear layer but the output layer, and freeze all other weights."""
     try:
         import peft
     except ImportError as error:
@@ -28,7 +28,7 @@ def _adapted(model: Any) -> dict[str, Any]:
 
 @torch.no_grad()
 def merged_weights(model: Any) -> dict[str, Tensor] | None:
-    """As the model would have them without adapters; None if it has none.
+    """The state dict with the adapters merged in, or None if the model has none.
 
     The model is left alone: merging into it and back out would round its frozen weights.
     """
@@ -45,6 +45,6 @@ def merged_weights(model: Any) -> dict[str, Tensor] | None:
 
 
 def remove_adapters(model: Any) -> None:
-    """What they learnt goes with them."""
+    """Put the plain linear layers back. What the adapters learnt is lost."""
     for name, layer in _adapted(model).items():
         model.set_submodule(name, layer.get_base_layer())

@@ -16,8 +16,9 @@ _TRAINED, _FROZEN = 16, 4
 
 
 def default_max_tokens(model: Any, machine: Machine, copies: int = 0) -> int:
-    """A cautious power of two, from the card's size and not from what is free, so it repeats.
+    """A cautious size for a micro-batch, as a power of two.
 
+    It follows from the card's size and not from what is free, so that it is the same each time.
     `copies` is how many further copies of the weights training keeps.
     """
     if machine.device.type != "cuda":
@@ -34,6 +35,7 @@ def default_max_tokens(model: Any, machine: Machine, copies: int = 0) -> int:
 
 
 def recompute_activations(model: Any) -> None:
+    """Turn gradient checkpointing on."""
     # transformers renamed the method during version 5.
     enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
     try:
@@ -48,7 +50,7 @@ def recomputes_activations(model: Any) -> bool:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's allocator has a class for it. Its libraries, MPS and the CPU have wordings."""
+    """Whether the error is for lack of memory. Only CUDA's allocator has a class for that."""
     wordings = ("out of memory", "can't allocate memory", "_ALLOC_FAILED")
     return isinstance(error, torch.OutOfMemoryError) or any(w in str(error) for w in wordings)
 
@@ -60,6 +62,7 @@ def release_memory(device: torch.device) -> None:
 
 @contextmanager
 def out_of_memory_advice(advice: str) -> Iterator[None]:
+    """Turn running out of memory into a message with this advice."""
     try:
         yield
     except RuntimeError as error:

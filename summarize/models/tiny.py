@@ -13,7 +13,7 @@ FAMILIES = ("bart", "t5", "flan-t5")
 
 
 def word_tokenizer(family: str, words: Sequence[str]) -> Any:
-    """One token a word, framed as the family's own tokenizer frames a text."""
+    """A tokenizer with one token a word, and the control tokens of the family's own."""
     vocabulary = {word: i for i, word in enumerate(["<s>", "<pad>", "</s>", "<unk>", *words])}
     backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
     backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
@@ -31,7 +31,7 @@ def word_tokenizer(family: str, words: Sequence[str]) -> Any:
 
 
 def tiny_model(family: str, tokenizer: Any, width: int = 32, layers: int = 2, **config: Any) -> Any:
-    """The same weights on every call and every process."""
+    """A tiny model, with the same random weights on every call and every process."""
     pad, end = tokenizer.pad_token_id, tokenizer.eos_token_id
     shared = {
         "vocab_size": len(tokenizer),
@@ -64,6 +64,7 @@ def tiny_model(family: str, tokenizer: Any, width: int = 32, layers: int = 2, **
 
 
 def save_tiny(family: str, tokenizer: Any, folder: Path, **config: Any) -> Path:
+    """Write a tiny model and its tokenizer as a model folder."""
     model = tiny_model(family, tokenizer, **config)
     # By hand, because under a launcher `save_pretrained` writes on the first process only.
     folder.mkdir(parents=True)

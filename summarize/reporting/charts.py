@@ -41,6 +41,7 @@ class Chart(NamedTuple):
 
 
 def _chart(title: str, across: str, draw: Callable[[Axes], object], width: float = 3.6) -> Chart:
+    """Have `draw` fill a small figure, and return it as SVG that a page can hold."""
     with matplotlib.rc_context():
         matplotlib.rcdefaults()  # The user's own style might ask for LaTeX, or for white text.
         matplotlib.rcParams.update(_STYLE)

@@ -51,6 +51,7 @@ class Estimate(NamedTuple):
     signed: bool = False
 
     def parts(self, dash: str) -> tuple[str, str]:
+        """The figure and its interval, as two texts."""
         sign, between = ("+", " to ") if self.signed else ("", dash)
         ends = between.join(f"{end:{sign}.1f}" for end in self.interval or ())
         return f"{self.value:{sign}.2f}", f"({ends})" if ends else ""
@@ -104,6 +105,8 @@ def plain(table: Table) -> str:
 
 
 def markdown(table: Table) -> str:
+    """The table as Markdown, with its note."""
+
     def safe(cell: Cell) -> str:
         return code(cell).replace("|", r"\|") if isinstance(cell, Quoted) else shown(cell)
 
@@ -117,6 +120,8 @@ def warning_blocks(warnings: Sequence[str]) -> list[str]:
 
 
 def latex(tables: Iterable[Table]) -> str:
+    """The tables as LaTeX, a long one in several parts."""
+
     def escaped(cell: Cell) -> str:
         return _SPECIAL.sub(lambda match: _LATEX[match[0]], shown(cell, "–"))
 

@@ -19,6 +19,7 @@ _active = ContextVar("keeping_memory", default=False)
 
 @contextmanager
 def keeping_memory(device_type: str) -> Iterator[None]:
+    """Have glibc keep freed memory while a model runs on a CPU, and return it afterwards."""
     if device_type != "cpu" or _active.get() or platform.libc_ver()[0] != "glibc":
         yield
         return

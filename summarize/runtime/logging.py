@@ -24,6 +24,8 @@ def is_first_process() -> bool:
 
 
 class _Handler(logging.Handler):
+    """Writes messages to standard error, from the first process only."""
+
     def emit(self, record: logging.LogRecord) -> None:
         if is_first_process():
             label = "warning: " if record.levelno >= logging.WARNING else ""
@@ -91,6 +93,7 @@ def _new_display() -> Any:
 
 
 def _plain_lines(label: str, total: int, start: int) -> Advance:
+    """Report progress as a line every so often, for a log file."""
     started = last_line = time.monotonic()
 
     def advance(done: int, note: str) -> None:

@@ -57,6 +57,7 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
 
 
 def _check_destination(out: Path, overwrite: bool) -> None:
+    """Refuse a folder that holds anything but an export, or an export without --overwrite."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     ours = {"config.json", "model.bin", "shared_vocabulary.json", "tokenizer.json", extras.FILE}

@@ -41,6 +41,7 @@ class Check(NamedTuple):
 
 
 def run_checks(asked: Hardware) -> Iterator[Check]:
+    """Check the launch, the loaders and learning, and yield each result as it comes."""
     machine = find_machine(asked.device, asked.precision, join(asked.device), training=True)
     devices = machine.processes.gather(str(machine.device))
     yield Check(True, f"found {machine.describe()} ({', '.join(devices)})")

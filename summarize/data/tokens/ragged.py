@@ -14,6 +14,8 @@ Ints = NDArray[np.integer]
 
 @dataclass(frozen=True)
 class Ragged:
+    """Rows of unequal length: all their `ids` end to end, and each row's length."""
+
     ids: Ints
     lengths: Ints
 
@@ -49,7 +51,9 @@ class Ragged:
         return np.argsort(-self.lengths, kind="stable").tolist()
 
     def mask(self) -> NDArray[np.bool_]:
-        """Which cells of the padded rows are real: by length, since pad and end may share an id."""
+        """Which cells of the padded rows are real. Ids cannot tell, since pad and end may share
+        one.
+        """
         return np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]
 
     def padded(self, fill: int) -> Ints:

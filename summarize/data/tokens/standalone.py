@@ -28,6 +28,8 @@ def save(vocabulary: Any, path: Path) -> dict[str, Any]:
 
 
 class StandaloneVocabulary(Vocabulary):
+    """An export's tokenizer, opened with the facts that `save` returned."""
+
     def __init__(self, path: Path, facts: dict[str, Any]) -> None:
         self.backend = Tokenizer.from_file(str(path))
         self.backend.no_padding()

@@ -17,6 +17,8 @@ class Frame(NamedTuple):
 
 
 class Vocabulary(ABC):
+    """Turns text into ids and back, so that text never becomes a control token."""
+
     unknown_id: int | None
     pad_id: int
     source_frame: Frame
@@ -35,7 +37,7 @@ class Vocabulary(ABC):
     def decode(self, ids: Sequence[int]) -> str: ...
 
     def encode(self, texts: Sequence[str], *, target: bool = False) -> list[list[int]]:
-        """Unframed ids. Text that looks like a control token is spelt out, and stays text."""
+        """Ids without control tokens. Text that looks like one is spelt out, and stays text."""
         rows = self._tokenize(list(texts), target)
         # `split_special_tokens` is not enough: T5's control tokens are also ordinary pieces.
         return [row if self.reserved.isdisjoint(row) else self._spell_out(row) for row in rows]
@@ -53,7 +55,7 @@ class Vocabulary(ABC):
 
 
 class TransformersVocabulary(Vocabulary):
-    """`size` is the number of rows in the model's embedding table."""
+    """A transformers tokenizer. Ids from `size` on are outside the model's embedding table."""
 
     def __init__(self, tokenizer: Any, size: int | None = None) -> None:
         self.tokenizer = tokenizer

@@ -15,18 +15,21 @@ from summarize.models.fast.dropout import dropout
 
 
 def to_device(array: Any, device: torch.device, dtype: torch.dtype = torch.long) -> Tensor:
-    """Without waiting for the device to finish what it is doing."""
+    """Copy an array to the device, without waiting for the device to finish what it is doing."""
     return torch.as_tensor(array, dtype=dtype).to(device, non_blocking=device.type == "cuda")
 
 
 def attend_rows(*arguments: Any, **options: Any) -> Tensor:
-    """Without cuDNN's kernel, which builds a plan for each new shape: ours change at every step."""
+    """torch's attention without cuDNN's kernel, which plans anew for each of our many shapes."""
     with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
         return scaled_dot_product_attention(*arguments, **options)
 
 
 class Spans:
-    """Where each pair's tokens lie in a packed row. `longest` asks for wider padded rows."""
+    """Where each pair's tokens lie in a packed row.
+
+    Padded out, each pair is as long as the longest, or `longest` if that is more.
+    """
 
     def __init__(self, lengths: Ints, device: torch.device, longest: int = 0) -> None:
         self.lengths: list[int] = lengths.tolist()
@@ -49,7 +52,7 @@ class Spans:
         return to_device(self._real.ravel().nonzero()[0], self.device)
 
     def tensors(self) -> list[Tensor]:
-        """All that `AllPairsAtOnce` knows of the lengths, besides `longest`."""
+        """The tensors that `AllPairsAtOnce` reads, which a CUDA graph refills for each replay."""
         return [self.positions, self.mask, self.bounds, self._cells]
 
     def pad(self, packed: Tensor) -> Tensor:
@@ -71,7 +74,9 @@ class _WithinPairs(Attention):
         self.bias: Tensor | None = None
 
     def _position_bias(self, module: Any) -> Tensor:
-        """[1, head, longest, longest]. It is made inside the block's call, for FSDP's sake."""
+        """T5's bias as [1, head, longest, longest]. FSDP has its weights only during the block's
+        call.
+        """
         return module.compute_bias(self.keys.longest, self.keys.longest).contiguous()
 
     def _future(self, like: Tensor) -> Tensor:
@@ -79,7 +84,7 @@ class _WithinPairs(Attention):
 
 
 class PairByPair(_WithinPairs):
-    """For CPUs, where a call costs little and arithmetic on padding costs much."""
+    """Attention for one pair at a time: on a CPU, a call costs little and padding much."""
 
     def __call__(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
@@ -121,7 +126,7 @@ def _split(packed: Tensor, spans: Spans) -> list[Tensor]:
 
 
 class AllPairsAtOnce(_WithinPairs):
-    """For GPUs, where every call costs: one kernel, on padded rows only if it must be."""
+    """Attention in one kernel, padded only if it must be: on a GPU, every call costs."""
 
     def __call__(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
@@ -143,7 +148,7 @@ class AllPairsAtOnce(_WithinPairs):
     def _variable_length(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
     ) -> Tensor:
-        """The operator behind torch's `varlen_attn`, which does not pass a dropout rate on."""
+        """Call flash attention's operator itself, since torch's `varlen_attn` has no dropout."""
         q, k, v = (packed.transpose(1, 2).squeeze(0) for packed in (query, key, value))
         spans = (self.queries.bounds, self.keys.bounds, self.queries.longest, self.keys.longest)
         flash = torch.ops.aten._flash_attention_forward
@@ -163,5 +168,6 @@ def _has_flash_kernel(query: Tensor) -> bool:
 
 
 def within_pairs(queries: Spans, keys: Spans, *, causal: bool = False) -> Attention:
+    """The attention that suits the device."""
     kind = PairByPair if queries.device.type == "cpu" else AllPairsAtOnce
     return kind(queries, keys, causal)

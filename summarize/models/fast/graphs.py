@@ -36,6 +36,8 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 class _Inputs(NamedTuple):
+    """A micro-batch's tensors, filled out to a shape."""
+
     source_ids: Tensor
     decoder_ids: Tensor
     labels: Tensor
@@ -61,11 +63,15 @@ class _Inputs(NamedTuple):
 
 @dataclass
 class _Slot:
+    """One shape's inputs, at fixed addresses, and its graph once that is recorded."""
+
     inputs: _Inputs
     graph: torch.cuda.CUDAGraph | None = None
 
 
 class _Pass(nn.Module):
+    """The forward pass and the loss as a module, so that it can be called on other weights."""
+
     def __init__(self, blocks: Blocks, loss: Loss) -> None:
         super().__init__()
         self.model, self._blocks, self._loss = blocks.model, blocks, loss
@@ -89,10 +95,11 @@ class _Finished(torch.autograd.Function):
 
 
 class Graphs:
-    """A shape runs directly the first time, is recorded the second, and is replayed from then on.
+    """Computes the loss and the gradient of small micro-batches by replaying CUDA graphs.
 
-    All three give the same numbers. They share one set of gradients, so a loss's backward pass
-    must come before the next call.
+    A shape runs directly the first time, is recorded the second, and is replayed from then on, with
+    the same numbers each way. All shapes share one set of gradients, so a loss's backward pass must
+    come before the next call.
     """
 
     def __init__(self, blocks: Blocks, machine: Machine, loss: Loss, most_tokens: int) -> None:
@@ -106,7 +113,11 @@ class Graphs:
 
     @classmethod
     def where_useful(cls, blocks: Blocks, machine: Machine, loss: Loss) -> "Graphs | None":
-        """fp16 must scale a loss before its backward pass. The other cases decide on the host."""
+        """Graphs for this model, or None where they cannot serve.
+
+        fp16 must scale a loss before its backward pass. FSDP, layer drop and gradient checkpointing
+        make decisions on the host, which a graph cannot replay.
+        """
         model = blocks.model
         if (
             machine.device.type != "cuda"
@@ -174,7 +185,7 @@ class Graphs:
             slot.graph.replay()
 
     def _run(self, inputs: _Inputs) -> None:
-        """On stand-ins that share the weights' memory, so that DDP's hooks stay out of a graph."""
+        """Run the pass on stand-ins that share the weights' memory, to keep DDP's hooks out."""
         stand_ins = {name: p.detach().requires_grad_() for name, p in self._weights.items()}
         torch._foreach_zero_(self._gradients)
         for stand_in, gradient in zip(stand_ins.values(), self._gradients, strict=True):
@@ -208,7 +219,7 @@ class Graphs:
 
 @contextmanager
 def _no_waiting(device: torch.device) -> Iterator[None]:
-    """Make an error of what would break a recording, while it can still be recovered from."""
+    """Make any wait for the GPU an error now, while it is harmless, and not in a recording."""
     if device.type != "cuda":
         yield
         return
@@ -223,7 +234,7 @@ def _no_waiting(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """Freeing some other graph would break a recording."""
+    """Pause garbage collection, since freeing another graph would break a recording."""
     enabled = gc.isenabled()
     gc.disable()
     try:

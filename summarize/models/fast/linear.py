@@ -22,7 +22,7 @@ def _multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 @cache
 def _is_usable() -> bool:
-    """The operator is torch's own but not public, so it is tried before it is trusted."""
+    """Whether oneDNN's operator works here. It is torch's own but not public, so it is tried."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return False
     inputs, weight = torch.arange(6.0).view(1, 2, 3), torch.arange(12.0).view(4, 3)
@@ -49,6 +49,8 @@ class _Multiply(torch.autograd.Function):
 
 
 class Linear(nn.Linear):
+    """`nn.Linear`, by oneDNN where the input has few tokens."""
+
     def forward(self, input: Tensor) -> Tensor:
         suits = input.is_cpu and input.dtype == torch.float32 and input.ndim > 1
         few = 0 < input.numel() <= _MOST_TOKENS * self.in_features
@@ -58,7 +60,7 @@ class Linear(nn.Linear):
 
 
 def use_quick_linear(model: nn.Module) -> None:
-    """Only the class changes, so the parameters, their names and their ties stay as they are."""
+    """Turn large linear layers into `Linear`. Their parameters, names and ties do not change."""
     for module in model.modules() if _is_usable() else ():
         if type(module) is nn.Linear and module.weight.numel() >= _FEWEST_WEIGHTS:
             module.__class__ = Linear

@@ -40,7 +40,7 @@ class Objective(nn.Module, ABC):
         self._blocks = blocks if all(machine.processes.gather(blocks is not None)) else None
 
     def _release(self) -> None:
-        """Give up the memory that is kept for speed alone."""
+        """Free the memory that is kept for speed alone."""
 
     @property
     def _padded(self) -> bool:

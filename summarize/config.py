@@ -28,6 +28,8 @@ Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Tracker = Literal["tensorboard", "wandb", "mlflow"]
 
+# It goes up when the same settings come to mean something else. A stored run keeps its own number.
+RULES = 2
 _RECIPES = files("summarize") / "recipes"
 _MOST_BYTES = 1_000_000
 
@@ -112,6 +114,9 @@ class Reading(Settings):
     skip_invalid: bool = _setting(False, "Count unusable rows, and go on without them", _INCIDENTAL)
     data_config: Name | None = _setting(
         None, "The configuration of a data set on the Hub", _DATA_NAME
+    )
+    rules: Annotated[int, Field(ge=1, le=RULES)] = _setting(
+        RULES, "1 reads and trains as the first release did", Trait.INCIDENTAL, "N"
     )
 
     @field_validator("encoding")

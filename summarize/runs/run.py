@@ -154,7 +154,8 @@ class Run:
 
     def read_config(self) -> Config:
         self.read_record()  # A later release's run is refused by its version, not by a setting.
-        return Config(**read_settings(self.path / _CONFIG))
+        # The first release did not write its rules down.
+        return Config(**{"rules": 1} | read_settings(self.path / _CONFIG))
 
     def write_config(self, config: Config) -> None:
         write_text(self.path / _CONFIG, config.to_toml())

@@ -26,6 +26,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+TargetList = Literal["references", "sentences"]
 Tracker = Literal["tensorboard", "wandb", "mlflow"]
 
 # It goes up when the same settings come to mean something else. A stored run keeps its own number.
@@ -105,8 +106,18 @@ class Reading(Settings):
     source_field: Name | None = _setting(
         None, "The source's field, if its name is not usual", _DATA_NAME
     )
-    target_field: Name | None = _setting(
-        None, "The summary's field, if its name is not usual", _DATA_NAME
+    source_template: Name | None = _setting(
+        None, 'A source made of several fields, such as "{title}: {text}"', _DATA_NAME
+    )
+    target_field: Name | Annotated[tuple[Name, ...], Field(min_length=2)] | None = _setting(
+        None, "The summary's field, if its name is not usual. Several are references", _DATA_NAME
+    )
+    target_list: TargetList | None = _setting(
+        None, "What a list in the summary's field is", _INCIDENTAL, "|".join(get_args(TargetList))
+    )
+    id_field: Name | None = _setting(None, "The field that tells the rows apart", _DATA_NAME)
+    keep_marks: bool = _setting(
+        False, "Read sentence marks such as <t> and <n> as text", _INCIDENTAL
     )
     encoding: Name | None = _setting(
         None, "Of text files that are not Unicode, such as cp1251", _INCIDENTAL
@@ -118,6 +129,21 @@ class Reading(Settings):
     rules: Annotated[int, Field(ge=1, le=RULES)] = _setting(
         RULES, "1 reads and trains as the first release did", Trait.INCIDENTAL, "N"
     )
+
+    @property
+    def reads_marks(self) -> bool:
+        """Whether sentence marks that run through a file are sentence ends."""
+        return self.rules > 1 and not self.keep_marks
+
+    @property
+    def target_fields(self) -> tuple[str, ...]:
+        named = self.target_field or ()
+        return (named,) if isinstance(named, str) else named
+
+    @field_validator("target_field", mode="before")
+    @classmethod
+    def _one_is_a_name(cls, value: Any) -> Any:
+        return value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
 
     @field_validator("encoding")
     @classmethod

@@ -25,7 +25,7 @@ LONG_FILES = [
     "training/test_resume.py",
     "test_project.py",
     "training/test_kills.py",
-    "training/test_loop.py",
+    "training/test_trainer.py",
     "decoding/test_search.py",
     "decoding/test_summarizer.py",
 ]

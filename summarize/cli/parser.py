@@ -1,6 +1,7 @@
 """The commands and their flags. Settings' flags are made from their definitions in `config`."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
@@ -39,7 +40,9 @@ class _Parser(argparse.ArgumentParser):
                 else:
                     options["metavar"] = config.metavar_of(field) or name.split("_")[-1].upper()
                 if _is_tuple(field.annotation):
-                    options |= {"nargs": "+", "action": "extend"}
+                    # --target-field once took one name, so of two such flags the last still wins.
+                    action = "store" if name == "target_field" else "extend"
+                    options |= {"nargs": "+", "action": action}
                 if field.default is not None and not config.is_switch(field):
                     options["help"] += f" (default: {field.default})"
                 group.add_argument(config.flag(name), **options)
@@ -67,7 +70,8 @@ def _add_files_to_score(parser: _Parser, *, required: bool) -> None:
     parser.add_argument(
         "--prediction-field", metavar="FIELD", help="In a table (default: prediction)"
     )
-    parser.add_settings(config.Reading, only=["target_field", "encoding", "data_config"])
+    of_references = ["target_field", "target_list", "id_field", "keep_marks"]
+    parser.add_settings(config.Reading, only=[*of_references, "encoding", "data_config"])
 
 
 def _add_report_folder(parser: _Parser, default: str) -> None:
@@ -119,7 +123,10 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     predict.add_argument("--model", required=True, help=_MODEL)
     source = predict.add_mutually_exclusive_group()
     source.add_argument("--text", help="One text")
-    source.add_argument("--data", metavar="FILE", help=_TEXTS)
+    source.add_argument(
+        "--data", metavar="PATH", help=f"{_TEXTS}, or a folder of .txt or .md documents"
+    )
+    source.add_argument("--document", metavar="FILE", help="A file that is one text")
     predict.add_argument(
         "--out",
         metavar="FILE",
@@ -128,7 +135,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     predict.add_argument(
         "--candidates", type=_count, metavar="N", help="The N best summaries of each text"
     )
-    predict.add_settings(config.Reading, only=["source_field", "encoding", "data_config"])
+    of_sources = ["source_field", "source_template", "id_field", "keep_marks"]
+    predict.add_settings(config.Reading, only=[*of_sources, "encoding", "data_config"])
     predict.add_settings(config.Decoding, config.Reranking, config.Hardware)
 
     score = command("score", "ROUGE for anyone's output")
@@ -206,10 +214,30 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return root, commands.choices
 
 
+def _with_target_fields_last(argv: Sequence[str]) -> list[str]:
+    """Keep `compare --target-field NAME SYSTEM...` from taking its systems for further fields.
+
+    Where a command also takes files with no flag, the fields end at the first word that is a path.
+    """
+    if not argv or argv[0] not in ("compare", "prepare"):
+        return list(argv)
+    others, moved, in_fields = list[str](), list[str](), False
+    for word in argv:
+        if in_fields and moved[-1] != "--target-field":
+            in_fields = not (word.startswith("-") or _is_data(word))
+        in_fields = in_fields or word == "--target-field"
+        (moved if in_fields else others).append(word)
+    return others + moved
+
+
+def _is_data(word: str) -> bool:
+    return word == "sample" or "/" in word or os.path.exists(word)  # noqa: PTH110 (never raises)
+
+
 def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
     """Return the command's name and the flags that were given, without any defaults."""
     root, commands = _parsers()
-    arguments, unknown = root.parse_known_args(argv)
+    arguments, unknown = root.parse_known_args(_with_target_fields_last(argv))
     if unknown:
         parser, word = commands[arguments.command], unknown[0].split("=")[0]
         hint = suggestion(word, parser._option_string_actions) or f" See `{parser.prog} --help`."

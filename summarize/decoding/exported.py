@@ -54,7 +54,9 @@ class ExportedEngine:
 
         self._vocabulary = StandaloneVocabulary(folder / "tokenizer.json", export["vocabulary"])
         limits = (chosen["max_source_length"], chosen["max_target_length"])
-        self.codec = Codec(self._vocabulary, chosen["prefix"], *limits)
+        self.codec = Codec(
+            self._vocabulary, chosen["prefix"], *limits, extras.get("source_template")
+        )
         self.name = f"ctranslate2-{export['quantization']}"
         self.settings = chosen | {"engine": self.name}
         self._first_token: int | None = export["forced_first_token"]

@@ -24,6 +24,8 @@ def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
         "max_source_length": codec.max_source_length,
         "max_target_length": codec.max_target_length,
     }
+    if codec.source_template:
+        extras["source_template"] = codec.source_template
     write_json(folder / FILE, extras | more)
 
 

@@ -101,6 +101,10 @@ class Pretrained:
             saved if asked.prefix is None else asked.prefix,
             self.family.length_limit("source", asked.max_source_length),
             self.family.length_limit("target", max_target_length),
+            # A model that is being trained learns the sources as this run reads them.
+            asked.source_template
+            if isinstance(asked, Config)
+            else self.extras.get("source_template"),
         )
 
     def load_weights(self) -> Any:

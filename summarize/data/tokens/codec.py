@@ -56,12 +56,16 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Codec:
-    """Turns sources and summaries into token ids, with a model's prefix and length limits."""
+    """Turns sources and summaries into token ids, with a model's prefix and length limits.
+
+    `source_template` is kept to be saved with the model. Sources come with it filled in.
+    """
 
     vocabulary: Vocabulary
     prefix: str
     max_source_length: int
     max_target_length: int
+    source_template: str | None = None
 
     def __post_init__(self) -> None:
         prefix = self.vocabulary.encode([self.prefix.rstrip()])[0]

@@ -49,7 +49,7 @@ def mutate(content: bytes, draw: random.Random) -> bytes:
 def attempt(path: Path, draw: random.Random) -> str:
     try:
         if draw.random() < 0.2:
-            read_column(str(path), fields.source(None), Reading())
+            read_column(str(path), fields.source(Reading()), Reading())
         else:
             pairs = read(path, skip_invalid=draw.random() < 0.5)
             assert all(text and text == text.strip() for pair in pairs for text in pair)

@@ -92,6 +92,7 @@ def predict(flags: Flags) -> None:
     request = Request(
         flags["model"],
         flags.get("text"),
+        flags.get("document"),
         flags.get("data"),
         _path(flags, "out"),
         flags.get("candidates"),

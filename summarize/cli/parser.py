@@ -214,20 +214,14 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return root, commands.choices
 
 
-def _with_target_fields_last(argv: Sequence[str]) -> list[str]:
-    """Keep `compare --target-field NAME SYSTEM...` from taking its systems for further fields.
-
-    Where a command also takes files with no flag, the fields end at the first word that is a path.
-    """
-    if not argv or argv[0] not in ("compare", "prepare"):
-        return list(argv)
-    others, moved, in_fields = list[str](), list[str](), False
-    for word in argv:
-        if in_fields and moved[-1] != "--target-field":
-            in_fields = not (word.startswith("-") or _is_data(word))
-        in_fields = in_fields or word == "--target-field"
-        (moved if in_fields else others).append(word)
-    return others + moved
+def _with_target_field_closed(argv: Sequence[str]) -> list[str]:
+    """Keep `compare --target-field NAME SYSTEM...` from taking its systems for further fields."""
+    words = list(argv)
+    if words[:1] in (["compare"], ["prepare"]):
+        for at in reversed(range(len(words) - 2)):
+            if words[at] == "--target-field" and _is_data(words[at + 2]):
+                words[at : at + 2] = [f"--target-field={words[at + 1]}"]
+    return words
 
 
 def _is_data(word: str) -> bool:
@@ -237,7 +231,7 @@ def _is_data(word: str) -> bool:
 def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
     """Return the command's name and the flags that were given, without any defaults."""
     root, commands = _parsers()
-    arguments, unknown = root.parse_known_args(_with_target_fields_last(argv))
+    arguments, unknown = root.parse_known_args(_with_target_field_closed(argv))
     if unknown:
         parser, word = commands[arguments.command], unknown[0].split("=")[0]
         hint = suggestion(word, parser._option_string_actions) or f" See `{parser.prog} --help`."

@@ -1,126 +1,154 @@
 """One column of texts, with or without a table around it. A blank text keeps its place."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from summarize.config import Reading
-from summarize.data import fields, formats
+from summarize.data import chats, fields, formats, rows
 from summarize.data.fields import Want
-from summarize.data.formats.aligned import is_aligned
+from summarize.data.formats import aligned, plain
 from summarize.data.formats.delimited import find_layout
-from summarize.data.layout import Part, find
-from summarize.data.reader import Faults, open_part
+from summarize.data.formats.objects import read_object
+from summarize.data.layout import Layout, Part, find, locate
+from summarize.data.reader import Faults, inherit, open_part
 from summarize.data.source import Source
-from summarize.data.table import Table, Unusable, text_of, texts_of
+from summarize.data.table import Row, Table, Unusable
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log
+from summarize.runtime.logging import log, quietly
 
 
 class Record(NamedTuple):
-    """One entry of a column: its text (or list of texts), and its table's row, if it has one."""
+    """One entry of a column: its text (or several references), and its row's named fields."""
 
     texts: list[str]
     row: Mapping[str, Any]
 
 
-class Lines(NamedTuple):
-    """A file that is no table, but holds a text on each line."""
-
-    source: Source
-
-    def texts(self) -> Iterator[str]:
-        name, opening, count, tabbed = self.source.name, "", 0, 0
-        if formats.binary_format(self.source):
-            raise UserError(f"{name} is not a text a line. Name the file with --data.")
-        for line in self.source.texts():
-            opening, count, tabbed = opening or line, count + 1, tabbed + ("\t" in line)
-            yield line
-        try:
-            is_record = isinstance(json.loads(opening), dict)
-        except (ValueError, RecursionError):
-            is_record = False
-        if is_record:
-            log.warning(
-                f"{name} looks like JSON Lines, but each whole line is taken as a text. To read "
-                "its fields, name a file that ends in .jsonl."
-            )
-        elif tabbed == count > 1:
-            log.warning(
-                f"{name} has a tab in every line, but no known header, so each whole line is "
-                "taken as a text. To read a column, name a file that ends in .tsv."
-            )
-
-
 class Column:
     """The texts of one field, or of plain lines, streamed from the files each time they are read.
 
-    After a reading, `field` names the field, unless there was no table or no header.
+    `own` is how a model's training data was read. After a reading, `fields` names those that gave
+    the texts, if they have names, and `id_field` the one that tells the rows apart, if any does.
     """
 
-    def __init__(self, parts: list[Part | Source | Lines], want: Want, reading: Reading) -> None:
-        self._parts, self._want, self._reading = parts, want, reading
-        self.field: str | None = None
+    def __init__(
+        self,
+        parts: Sequence[Part | Source | Table],
+        want: Want,
+        reading: Reading,
+        own: Reading | None = None,
+    ) -> None:
+        self._parts, self._want = parts, want
+        self._reading, self._own = inherit(reading, own), own
+        self.fields: list[str] = []
+        self.id_field: str | None = None
+        self.is_filled = self.had_marks = False
 
-    def records(self, *, lists: bool = False) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         for part in self._parts:
-            if isinstance(part, Lines):
-                yield from (Record([text], {}) for text in part.texts())
-            else:
-                with self._open(part) as table:
-                    yield from self._of_table(table, lists)
+            with self._open(part) as table:
+                yield from self._of_table(table)
 
     @contextmanager
-    def _open(self, part: Part | Source) -> Iterator[Table]:
-        if isinstance(part, Source):
-            opening = formats.open_table(part, [self._want])
+    def _open(self, part: Part | Source | Table) -> Iterator[Table]:
+        if isinstance(part, Table):
+            yield part
         else:
-            opening = open_part(part, [self._want], self._reading.encoding)
-        with opening as table:
-            yield table
+            with open_part(part, [self._want], self._reading.encoding) as table:
+                yield table
 
-    def _of_table(self, table: Table, lists: bool) -> Iterator[Record]:
-        (name,), faults = table.choose([self._want]), Faults(table)
-        self.field = None if table.nameless else name
+    def _of_table(self, table: Table) -> Iterator[Record]:
+        (chosen,), want, faults = table.choose([self._want]), self._want, Faults(table)
+        read: Callable[[Row], list[str]]
+        if want.role == "source":
+            sources, summaries = rows.Sources(table, chosen, self._reading, self._own), None
+            names, read = sources.names, lambda row: [sources(row, may_be_blank=True)]
+            self.is_filled = sources.template is not None
+        else:
+            summaries = rows.Summaries(table, want, chosen, self._reading, scored=want.numbered)
+            names, read = summaries.names, lambda row: summaries(row, may_be_blank=True)
+            if lacking := [
+                name
+                for name in want.together
+                if not fields.named(name, names) and not table.nameless
+            ]:
+                raise UserError(
+                    f"{table.label}: no field {lacking[0]!r} (found: {fields.listed(table.fields)}"
+                    "). Take it out of --target-field."
+                )
+        self.fields = [] if table.nameless else names
+        self.id_field = rows.id_field(table, self._reading, self._own)
         for row in table.rows(None):
             try:
-                if lists:
-                    texts = texts_of(table, row, name, may_be_blank=True)
-                else:
-                    texts = [text_of(table, row, name, may_be_blank=True)]
+                texts = read(row)
             except Unusable as fault:
                 faults.add(row[0], fault)
                 if faults.enough:
                     break
             else:
                 assert not isinstance(row[1], Unusable)
-                yield Record(texts, row[1])
+                unnamed = chosen if table.nameless else None
+                yield Record(texts, {k: value for k, value in row[1].items() if k != unnamed})
+        self.had_marks |= summaries is not None and summaries.had_marks
         if faults.count:
             raise UserError(
                 f"{faults.listing(whole=not faults.enough)}\nGive each row a text, which may be "
-                f"empty, or name another field with {self._want.flag}."
+                f"empty, or name another field with {want.flag}."
             )
 
 
-def find_column(data: str, want: Want, reading: Reading) -> Column:
+def find_column(data: str, want: Want, reading: Reading, own: Reading | None = None) -> Column:
     """A text a line, or one field of a table. A folder of splits gives its test split."""
-    layout, found = find(data, reading.data_config), list[Part | Source | Lines]()
+    layout, found = find(data, reading), list[Part | Source | Table]()
     parts = layout.split("test")
     if not layout.is_whole:
         log.info(f"Reading the test split of {layout.name}.")
     for part in parts:
-        if not isinstance(part, Path) or (is_aligned(part) and not layout.is_whole):
+        if not isinstance(part, Path) or (not layout.is_whole and aligned.sides(part)):
             found.append(part)
         else:
             source = Source.of_file(part, reading.encoding)
-            found.append(source if _is_table(source, want) else Lines(source))
-    return Column(found, want, reading)
+            found.append(source if _is_table(source, want) else plain.read_lines(source, want))
+    return Column(found, want, reading, own)
 
 
 def read_column(data: str, want: Want, reading: Reading) -> list[str]:
     return [record.texts[0] for record in find_column(data, want, reading).records()]
+
+
+def find_documents(data: str, want: Want, reading: Reading) -> list[Path]:
+    """The documents in a folder, or none if `data` is anything else, such as a folder of splits."""
+    if (folder := locate(data)) is None or not folder.is_dir():
+        return []
+    paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    found = [p for p in paths if p.suffix.lower() in plain.DOCUMENT_SUFFIXES and not p.is_dir()]
+    if not found:
+        return []
+    with quietly():
+        layout = find(data, reading)
+    if _has_splits(layout, want, reading):
+        if set(layout.parts) == {"test"} and layout.parts["test"][0] in found and found[1:]:
+            log.warning(
+                f"{layout.parts['test'][0]} is taken as the test split, and the other files are "
+                "not read. If they are all documents, rename that one."
+            )
+        return []
+    if others := sorted({path.name for path in paths} - {path.name for path in found}):
+        log.warning(f"Not reading {fields.listed(others)} in {folder}: only .txt and .md files.")
+    return found
+
+
+def _has_splits(layout: Layout, want: Want, reading: Reading) -> bool:
+    """Whether a folder holds splits, and not just documents with names like blood-test.txt."""
+    if layout.is_whole or layout.parts.keys() - layout.inexact:
+        return True
+    paths = [Path(layout.name, name) for names in layout.ambiguous.values() for name in names[:2]]
+    paths += [parts[0] for parts in layout.parts.values() if isinstance(parts[0], Path)]
+    return any(
+        aligned.sides(p) or _is_table(Source.of_file(p, reading.encoding), want) for p in paths
+    )
 
 
 def _is_table(source: Source, want: Want) -> bool:
@@ -130,6 +158,11 @@ def _is_table(source: Source, want: Want) -> bool:
         return True
     if source.suffix != ".txt" and source.opening().startswith('{"'):
         return True
+    if (record := plain.first_record(source)) is not None:
+        # With none of the fields, the records may be the texts themselves.
+        with quietly():
+            table = chats.as_pairs(read_object(source.name, [record]), [want])
+        return want.asked or bool(want.candidates(table.fields))
     if source.suffix in (".source", ".target") or source.opening().startswith('{"'):
         return False
     if (found := find_layout(source, [want])) is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from summarize.config import Reading
+from summarize.data.template import Template
 from summarize.runtime.errors import UserError
 
 SOURCES = (
@@ -20,6 +21,7 @@ TARGETS = (
 PREDICTIONS = ("predictions", "pred", "hypothesis", "generated", "generated text", "candidate")
 _KNOWN = {"chq", "faq", "prediction", *SOURCES, *TARGETS, *PREDICTIONS}
 _MOST_NAMED = 20
+_NUMBERED = re.compile(r"(.*[^\d ]) ?(\d{1,3})")
 
 
 @lru_cache(maxsize=1024)
@@ -33,21 +35,72 @@ class Want:
     """A field to look for, such as the source, with the names that it may have.
 
     `tiers` are groups of names, best first. `asked` says that the user named it, with `flag`.
+    `together` are names that are read as one, such as a template's. If it may be `numbered`,
+    summary1 and summary2 stand in for summary.
     """
 
     role: str
     flag: str
     tiers: tuple[tuple[str, ...], ...]
     asked: bool = False
+    together: tuple[str, ...] = ()
+    numbered: bool = False
 
     def candidates(self, fields: Sequence[str]) -> list[str]:
-        """The fields that match the first tier that any field matches."""
-        for tier in self.tiers:
-            names = set(map(plain, tier))
-            exact = [field for field in fields if (field,) == tier]
-            if found := exact or [field for field in fields if plain(field) in names]:
+        """The fields that match the first tier that any matches, else each series' first."""
+        return self._named(fields) or [series[0] for series in self._series(fields)]
+
+    def with_others(self, chosen: str, fields: Sequence[str]) -> list[str]:
+        """The chosen candidate and the fields that are read with it, in order."""
+        if chosen in (group := self.group(fields)):
+            return group
+        return self.series_of(chosen, fields) if self.is_series(fields) else [chosen]
+
+    def is_series(self, fields: Sequence[str]) -> bool:
+        """Whether only numbered fields match."""
+        return not self._named(fields) and bool(self._series(fields))
+
+    def series_of(self, member: str, fields: Sequence[str]) -> list[str]:
+        """The fields that differ from `member` only in their number, in order."""
+        stem = _NUMBERED.sub(r"\1", plain(member))
+        return _by_stem(fields).get(stem, [])
+
+    def group(self, fields: Sequence[str]) -> list[str]:
+        """The fields that are among those read `together`."""
+        return [field for name in self.together for field in named(name, fields)[:1]]
+
+    def _named(self, fields: Sequence[str]) -> list[str]:
+        return next(filter(None, (_matching(tier, fields) for tier in self.tiers)), [])
+
+    def _series(self, fields: Sequence[str]) -> list[list[str]]:
+        """Each series of numbered fields that the first tier with any has, in its order."""
+        if not self.numbered:
+            return []
+        series = _by_stem(fields)
+        for tier in self.tiers if self.asked else (*self.tiers, ("ref",)):
+            if found := [series[name] for name in map(plain, tier) if name in series]:
                 return found
         return []
+
+
+def _by_stem(fields: Sequence[str]) -> dict[str, list[str]]:
+    """The numbered fields, in order, under their name without the number."""
+    matches = [(m, field) for field in fields if (m := _NUMBERED.fullmatch(plain(field)))]
+    series: dict[str, list[str]] = {}
+    for match, field in sorted(matches, key=lambda found: int(found[0][2])):
+        series.setdefault(match[1], []).append(field)
+    return series
+
+
+def _matching(tier: tuple[str, ...], fields: Sequence[str]) -> list[str]:
+    names = set(map(plain, tier))
+    exact = [field for field in fields if (field,) == tier]
+    return exact or [field for field in fields if plain(field) in names]
+
+
+def named(name: str, fields: Sequence[str]) -> list[str]:
+    """The fields of this name: spelt just so, or else in another case."""
+    return _matching((name,), fields)
 
 
 def want(role: str, flag: str, asked: str | None, *tiers: Sequence[str | None]) -> Want:
@@ -57,27 +110,47 @@ def want(role: str, flag: str, asked: str | None, *tiers: Sequence[str | None]) 
     return Want(role, flag, tuple(tuple(filter(None, tier)) for tier in tiers))
 
 
-def source(asked: str | None, own: str | None = None) -> Want:
-    """The source's field. `own`, the name that a run was trained with, beats the usual ones."""
-    return want("source", "--source-field", asked, [own], ["chq"], SOURCES)
+def template_of(reading: Reading, own: Reading | None = None) -> Template | None:
+    """The template that was asked for, or else the model's `own`, unless a field was asked for."""
+    if reading.source_field and reading.source_template:
+        raise UserError(
+            "--source-field and --source-template both say what the source is. Give one."
+        )
+    saved = own.source_template if own and not reading.source_field else None
+    return Template(text) if (text := reading.source_template or saved) else None
 
 
-def target(asked: str | None, own: str | None = None) -> Want:
-    """The summary's field, with `own` as for `source`."""
-    return want("summary", "--target-field", asked, [own], ["faq"], TARGETS, ["references"])
+def source(reading: Reading, own: Reading | None = None) -> Want:
+    """The source's field. Those that a model was trained with, its `own`, beat the usual ones."""
+    if template := template_of(reading, own):
+        first = (template.fields[:1],)
+        asked = reading.source_template is not None
+        # `chq` is what our own files call a source whose template is filled in already.
+        tiers = first if asked else (*first, ("chq",), SOURCES)
+        return Want("source", "--source-template", tiers, asked, template.fields)
+    trained = own.source_field if own else None
+    return want("source", "--source-field", reading.source_field, [trained], ["chq"], SOURCES)
+
+
+def target(reading: Reading, own: Reading | None = None) -> Want:
+    """The summary's field or fields, with `own` as for `source`."""
+    names = reading.target_fields or (own.target_fields if own else ())
+    several = names if names[1:] else ()
+    # A split may have one `summary` where another has summary1 and summary2.
+    stems = [match[1] for name in several if (match := _NUMBERED.fullmatch(plain(name)))]
+    tiers = [(name,) for name in (*names, *stems)]
+    usual = [] if reading.target_fields else [("faq",), TARGETS, ("references",)]
+    asked = bool(reading.target_fields)
+    return Want("summary", "--target-field", (*tiers, *usual), asked, several, numbered=True)
 
 
 def for_pairs(reading: Reading, own: Reading | None = None) -> list[Want]:
-    own = own or Reading()
-    return [
-        source(reading.source_field, own.source_field),
-        target(reading.target_field, own.target_field),
-    ]
+    return [source(reading, own), target(reading, own)]
 
 
 def recognised(fields: Sequence[str], wants: Sequence[Want]) -> list[str]:
     """The fields that are wanted, or that have a usual name."""
-    wanted = {field for one in wants for field in one.candidates(fields)}
+    wanted = {field for one in wants for field in (*one.candidates(fields), *one.group(fields))}
     return [field for field in fields if field in wanted or plain(field) in _KNOWN]
 
 
@@ -91,9 +164,12 @@ def listed(fields: Sequence[str]) -> str:
 
 def choose(fields: Sequence[str], wants: Sequence[Want], label: str) -> list[str]:
     """One field for each want, or an error that says what was found."""
-    taken = {field for one in wants if one.asked for field in one.candidates(fields)}
-    free = [field for field in fields if field not in taken]
-    found = [one.candidates(fields if one.asked else free) for one in wants]
+    found = []
+    for one in wants:
+        others = [other for other in wants if other is not one]
+        taken = {field for other in others if other.asked for field in other.candidates(fields)}
+        taken |= {field for other in others for field in other.group(fields)}
+        found.append(one.candidates([f for f in fields if one.asked or f not in taken]))
     faults, flags = [], []
     for one, names in zip(wants, found, strict=True):
         if len(names) == 1:

@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from summarize.config import Reading
 from summarize.data import fields, formats
-from summarize.data.formats import objects
+from summarize.data.formats import aligned, objects
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -23,6 +26,15 @@ _ENDINGS = (*(end + gz for end in _TEXT for gz in ("", ".gz")), *formats.BINARY_
 _QFCL = (("contrast.noperturb", "contrast.nopeturb"), ("contrast.perturb", "contrast.peturb"))
 _ECL = (("train_no_perturbation.json",), ("train_perturbation.json",))
 HALVES = {name for half in (*_QFCL, *_ECL) for name in half}
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SPLIT_WORDS = {
+    split: re.compile(f"(?:{words})(?:set|data|split)?", re.IGNORECASE)
+    for split, words in (
+        ("train", "train|training"),
+        ("val", "val|valid|validation|dev|devel|development"),
+        ("test", "test|testing"),
+    )
+}
 _LIKE_A_SPLIT = re.compile("train|val|dev|test|hold|held", re.IGNORECASE)
 _SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
 
@@ -43,13 +55,19 @@ class Layout:
 
     `parts` has the splits that exist, or only `WHOLE` for data that is not split. `unread` has
     other copies of a split, and under `WHOLE` all that the folder holds. `strays` are files that
-    look like a split, but are not named as one.
+    look like a split, but are not read. `inexact` are the splits that were found by a word in a
+    file's name, and `ambiguous` has the files of those for which several were.
     """
 
     name: str
     parts: dict[str, list[Part]]
     unread: dict[str, list[str]] = field(default_factory=dict)
     strays: list[str] = field(default_factory=list)
+    inexact: frozenset[str] = frozenset()
+    ambiguous: dict[str, list[str]] = field(default_factory=dict)
+
+    def has(self, split: str) -> bool:
+        return split in self.parts or split in self.ambiguous
 
     @property
     def is_whole(self) -> bool:
@@ -59,6 +77,12 @@ class Layout:
         """The parts of the named split, or of all the data if it is not split."""
         if self.is_whole:
             return self.parts[WHOLE]
+        if name in self.ambiguous:
+            raise UserError(
+                f"The {name} split of {self.name} could be any of "
+                f"{', '.join(self.ambiguous[name])}. Name the files with --data, --val-data and "
+                "--test-data, or move the others away."
+            )
         if name not in self.parts:
             held = fields.listed(self.unread.get(WHOLE, []))
             raise UserError(
@@ -66,14 +90,16 @@ class Layout:
                 f"{name}.jsonl or {name}.csv, or name the files with --data, --val-data and "
                 "--test-data."
             )
+        used = self.parts[name][0]
+        shown = used if isinstance(used, Path) else used.label
+        if name in self.inexact:
+            log.info(f"The {name} split is {shown}.")
         if unread := self.unread.get(name):
-            used = self.parts[name][0]
-            shown = used if isinstance(used, Path) else used.label
             log.warning(f"Not reading {', '.join(unread)}: {shown} gives the {name} split.")
         if name == "train" and self.strays:
             log.warning(
-                f"Not reading {fields.listed(self.strays)} in {self.name}: the splits are named "
-                "train, val and test. Rename what is data, or use --val-data and --test-data."
+                f"Not reading {fields.listed(self.strays)} in {self.name}: each split is one file. "
+                "Join what is data to its split, or use --val-data and --test-data."
             )
         return self.parts[name]
 
@@ -94,8 +120,14 @@ def lasting_name(data: str) -> str:
     return str(path.resolve()) if (path := locate(data)) else data
 
 
-def find(data: Any, hub_config: str | None = None, label: str = "data") -> Layout:
-    """The layout of a path, a name on the Hub, or a Python object that messages call `label`."""
+def find(
+    data: Any, reading: Reading, label: str = "data", apart: Mapping[str, Any] | None = None
+) -> Layout:
+    """The layout of a path, a name on the Hub, or a Python object that messages call `label`.
+
+    `apart` has the data that is named for a split by itself, as with --val-data.
+    """
+    hub_config = reading.data_config
     if not isinstance(data, str | os.PathLike):
         return _of_object(label, data)
     name = os.fspath(data)
@@ -111,10 +143,11 @@ def find(data: Any, hub_config: str | None = None, label: str = "data") -> Layou
         return Layout(str(path), {WHOLE: [path]})
     if objects.is_saved_dataset(path):
         return _of_object(str(path), objects.load_saved_dataset(path))
-    found = of_folder(path)
+    of_this = partial(of_folder, exact=reading.rules == 1, apart=apart or {})
+    found = of_this(path)
     # A clone of a data set on the Hub keeps its files one level down.
     if not found.parts and (path / "data").is_dir() and (path / "README.md").exists():
-        return inner if (inner := of_folder(path / "data")).parts else found
+        return inner if (inner := of_this(path / "data")).parts else found
     return found
 
 
@@ -134,24 +167,62 @@ def _of_object(label: str, data: Any) -> Layout:
     return Layout(label, parts, unread | {WHOLE: list(keys)})
 
 
-def of_folder(folder: Path) -> Layout:
-    """The splits in a folder, found by the names of its files."""
+def of_folder(folder: Path, *, exact: bool, apart: Mapping[str, Any]) -> Layout:
+    """The splits in a folder, by the names of its files: `exact` ones, or any with their word."""
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    files = [path for path in paths if not path.is_dir()]
+    named = (locate(data) for data in apart.values() if isinstance(data, str | os.PathLike))
+    here = folder.resolve()
+    elsewhere = {folder / path.name for path in named if path and path.parent.resolve() == here}
+    pairs = {side: pair for pair in aligned.pairs_among(files) for side in pair}
+    placed = {side for path in elsewhere for side in pairs.get(path, [path])}
+
     parts: dict[str, list[Part]] = {}
     unread = {WHOLE: [path.name for path in paths]}
-    placed = set()
     for split in SPLITS:
-        if copies := _copies(split, [path for path in paths if not path.is_dir()]):
+        if copies := _copies(split, files):
             parts[split] = list(copies[0])
-            unread[split] = [path.name for copy in copies[1:] for path in copy]
-            placed |= {path for copy in copies for path in copy}
-    others = (path.name for path in paths if path not in placed)
+            unread[split] = [p.name for copy in copies[1:] for p in copy if p not in elsewhere]
+            placed |= {side for copy in copies for p in copy for side in pairs.get(p, [p])}
+
+    # Beside train.csv, test_results.json is no split, and a doubt need not stop the run.
+    endings = {_ending(p, pairs) for found in parts.values() for p in found if isinstance(p, Path)}
+    free = [p for p in files if p not in placed and pairs.get(p, [p])[0] == p]
+    free = [p for p in free if _ending(p, pairs) in (endings or _ENDINGS)]
+    candidates = {s: _with_word(s, free) for s in SPLITS if not (exact or s in parts or s in apart)}
+    claims = Counter(copy[0] for found in candidates.values() for copy in found)
+    ambiguous, may_stop = {}, "train" not in parts
+    for split, found in candidates.items():
+        if len(found) == 1 and claims[found[0][0]] == 1:
+            parts[split] = list(_whole_set(found[0]))
+            placed |= {side for path in found[0] for side in pairs.get(path, [path])}
+        elif found and may_stop:
+            ambiguous[split] = [copy[0].name for copy in found]
+
     strays = [
-        name
-        for name in others
-        if _LIKE_A_SPLIT.search(name) and name.lower().endswith(_ENDINGS) and ".source" not in name
+        path.name
+        for path in paths
+        if path not in placed and _LIKE_A_SPLIT.search(path.name)
+        if _ending(path, pairs) in _ENDINGS and pairs.get(path, [path])[0] == path
     ]
-    return Layout(str(folder), parts, unread, strays)
+    inexact = frozenset(candidates.keys() & parts.keys())
+    return Layout(str(folder), parts, unread, strays, inexact, ambiguous)
+
+
+def _ending(path: Path, pairs: Container[Path]) -> str:
+    """What says a file's format. All line-aligned files count as one format."""
+    if path in pairs or aligned.needs_partner(path):
+        return ".source"
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _with_word(split: str, paths: list[Path]) -> list[list[Path]]:
+    """The files that have a word for the split in their name, with a set of shards as one."""
+    found: dict[str, list[Path]] = {}
+    for path in paths:
+        if any(map(_SPLIT_WORDS[split].fullmatch, _WORD.findall(path.name))):
+            found.setdefault(_SHARD.sub("-*", path.name), []).append(path)
+    return list(found.values())
 
 
 def _copies(split: str, paths: list[Path]) -> list[list[Path]]:
@@ -187,14 +258,14 @@ def _whole_set(shards: list[Path]) -> list[Path]:
             f"{shards[0]} is one of {int(numbered[0][0][2])} files, and {len(shards)} are there. "
             "Copy the whole set, and only it."
         )
-    return [path for _, path in sorted(numbered, key=lambda pair: int(pair[0][1]))]
+    return [path for _, path in sorted(numbered, key=lambda pair: int(pair[0][1]))] or shards
 
 
 def check_nothing_hidden(out: Path, ours: Sequence[Path]) -> None:
     """Refuse a folder in which another file would compete with ours for a split."""
     if not out.is_dir():
         return
-    layout = of_folder(out)
+    layout = of_folder(out, exact=True, apart={})
     unread = (
         out / name for split, names in layout.unread.items() if split != WHOLE for name in names
     )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from summarize.config import Reading
-from summarize.data import fields
+from summarize.data import fields, rows
 from summarize.data.focus import FocusFinder
 from summarize.data.layout import Part
 from summarize.data.pairs import Pair, Pairs
@@ -75,16 +75,18 @@ class GivenNegatives:
 
 def read_negatives(parts: Sequence[Part], pairs: Pairs, reading: Reading) -> GivenNegatives | None:
     """The hard negatives in the files that `pairs` were read from, or None if they have none."""
-    found, wants = {}, fields.for_pairs(reading)
+    found, wants = dict[Pair, list[str]](), fields.for_pairs(reading)
     for part in parts:
         with quietly(), open_part(part, wants, reading.encoding) as table:
             field = next((name for name in (FIELD, "perturbations") if name in table.fields), None)
             if field is None:
                 continue
-            names = table.choose(wants)
-            for row in table.rows([*names, field]):
+            source, summary = table.choose(wants)
+            sources = rows.Sources(table, source, reading, None)
+            summaries = rows.Summaries(table, wants[1], summary, reading, scored=False)
+            for row in table.rows([*sources.names, *summaries.names, field]):
                 try:
-                    pair = Pair(*(text_of(table, row, name) for name in names))
+                    source, right = sources(row), summaries(row)
                 except Unusable:  # Reading the pairs has reported or skipped this row.
                     continue
                 assert not isinstance(row[1], Unusable)
@@ -99,7 +101,8 @@ def read_negatives(parts: Sequence[Part], pairs: Pairs, reading: Reading) -> Giv
                         f"{table.place(row[0])}: the field {field!r} is not a list of texts. "
                         "Correct it, or make the files again with `summarize negatives`."
                     ) from None
-                found[pair] = [text for text in texts if text != pair.faq]
+                wrong = [text for text in texts if text not in right]
+                found |= {Pair(source, summary): wrong for summary in right}
     return GivenNegatives(pairs, found) if any(found.values()) else None
 
 

@@ -1,145 +1,116 @@
-"""Reading predictions and references to score, and checking that their rows line up."""
+"""Writing summaries as lines, as JSON Lines or as CSV."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TextIO
 
-from summarize.config import Reading
-from summarize.data import fields
-from summarize.data.columns import find_column
-from summarize.data.fields import Want
-from summarize.data.reader import SEVERAL_REFERENCES
-from summarize.data.values import as_text
+from summarize.data.columns import Record
+from summarize.data.formats.plain import FILE
+from summarize.data.texts import one_line
+from summarize.data.values import as_text, for_json
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log
-from summarize.runtime.spreadsheets import unguarded
+from summarize.runtime.files import json_line, make_folder, replacing_file
+from summarize.runtime.logging import log, printable
+from summarize.runtime.spreadsheets import SheetWriter
 
-_USUAL = {"sources": fields.source(None), "ids": fields.want("id", "", "id")}
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_NOT_WRITTEN = {".json", ".xlsx", ".parquet", ".gz"}
+# Writes one record with its summaries, best first.
+Write = Callable[[Record, Sequence[str]], None]
 
 
-class Mark(NamedTuple):
-    """One field's values as hashes, to show whether two files have their rows in one order."""
-
-    name: str
-    hashes: list[int]
-    numeric: bool
-
-    @classmethod
-    def of(cls, name: str, texts: Sequence[str]) -> "Mark":
-        return cls(name, [hash(unguarded(text)) for text in texts], all(map(str.isdecimal, texts)))
-
-    def has_the_values_of(self, other: "Mark") -> bool:
-        """Whether both have the same values in any order, and those tell most rows apart."""
-        # Any two counts from 1 have the same values, so those must share their name too.
-        if self.numeric and fields.plain(self.name) != fields.plain(other.name):
-            return False
-        telling = 2 * len(set(self.hashes)) > len(self.hashes)
-        return telling and sorted(self.hashes) == sorted(other.hashes)
+def check_destination(out: Path, data: str | None) -> None:
+    if out.exists() and not out.is_file():
+        raise UserError(f"{out} is not an ordinary file. Give --out a file name.")
+    if out.suffix.lower() in _NOT_WRITTEN:
+        raise UserError(
+            f"{out.suffix} files are not written. End --out in .jsonl, .csv, .tsv or .txt."
+        )
+    if data and Path(data).expanduser().resolve() == out.resolve():
+        raise UserError(f"--out would replace the input, {data}. Choose another file.")
+    make_folder(out.parent)
 
 
 @dataclass(frozen=True)
-class Texts:
-    """The predictions or the references in a file. A row of references may have several texts.
+class Output:
+    """Where and how `predict` writes: to `path` in the format of its ending, or a summary a line.
 
-    From a table, `field` is the field that was read, and `others` has those that every row has.
+    `fields` are the input's, and `source` is the one that is summarized as it stands, if any is.
+    `label` is the one that names each row: a document's file, or an id.
     """
 
-    name: str
-    rows: Sequence[tuple[str, ...]]
-    others: Mapping[str, Sequence[str]]
-    field: str | None = None
+    path: Path | None
+    fields: Sequence[str]
+    source: str | None
+    candidates: int | None
+    label: str | None = None
+
+    @cached_property
+    def _format(self) -> str:
+        return self.path.suffix.lower() if self.path else ""
 
     @property
-    def firsts(self) -> list[str]:
-        return [row[0] for row in self.rows]
+    def _adds_id(self) -> bool:
+        return self.label not in (None, "id", FILE)
 
-    def usual(self, kind: str) -> Sequence[str] | None:
-        """The file's "sources" or "ids", if exactly one field has a usual name for them."""
-        names = _USUAL[kind].candidates(list(self.others))
-        return self.others[names[0]] if len(names) == 1 else None
+    @cached_property
+    def _added(self) -> list[str]:
+        """The fields that are written after the input's own."""
+        source = [] if self.source == "chq" else ["chq"]
+        if self._format == ".jsonl":
+            named = ["id"] if self._adds_id else []
+            return [*named, *source, "prediction", *(["candidates"] if self.candidates else [])]
+        others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
+        return [*([] if self.source else source), "prediction", *others]
 
+    @cached_property
+    def _kept(self) -> dict[str, str]:
+        """Each of the input's fields, and the name that it is written under."""
+        kept = {}
+        for field in self.fields:
+            name = field
+            while name in self._added or (name != field and name in self.fields):
+                name = f"original_{name}"
+            if name != field:
+                log.warning(f"The input's field {field!r} is written as {name!r}.")
+            kept[field] = name
+        return kept
 
-def _read(data: str, want: Want, reading: Reading, *, lists: bool) -> Texts:
-    column, rows = find_column(data, want, reading), list[tuple[str, ...]]()
-    others = defaultdict[str, list[str]](list)
-    for texts, row in column.records(lists=lists):
-        rows.append(tuple(texts))
-        for name, value in row.items():
-            if name != column.field:
-                others[name].append(as_text(value))
-    whole = {name: values for name, values in others.items() if len(values) == len(rows)}
-    return Texts(data, rows, whole, column.field)
+    @contextmanager
+    def open(self, stdout: TextIO) -> Iterator[Write]:
+        """Yield the function that writes a record. A file appears only once it is whole."""
+        if self.path is None:
+            show = printable if stdout.isatty() else str
+            yield lambda *both: print(show(self._line(*both)), file=stdout)
+            return
+        with replacing_file(self.path) as file:
+            if self._format == ".jsonl":
+                yield lambda *both: print(json_line(self._object(*both)), end="", file=file)
+            elif self._format in _DELIMITERS:
+                sheet = SheetWriter(file, _DELIMITERS[self._format])
+                sheet.write(map(as_text, [*self._kept.values(), *self._added]))
+                yield lambda *both: sheet.write(self._cells(*both))
+                sheet.warn(self.path)
+            else:
+                yield lambda *both: print(self._line(*both), file=file)
 
+    def _line(self, record: Record, summaries: Sequence[str]) -> str:
+        if not (self.candidates or self.label):
+            return one_line(summaries[0])
+        cells = [*([as_text(record.row.get(self.label))] if self.label else []), *summaries]
+        return "\t".join(one_line(cell).replace("\t", " ") for cell in cells)
 
-def read_predictions(data: str, field: str | None, reading: Reading) -> Texts:
-    references = fields.target(reading.target_field)
-    tiers = (["prediction"], fields.PREDICTIONS, *references.tiers)
-    want = fields.want("prediction", "--prediction-field", field, *tiers)
-    found = _read(data, want, reading, lists=False)
-    if found.field and not field and references.candidates([found.field]):
-        log.warning(
-            f"{data} has no field 'prediction', so its {found.field!r} is scored. If those "
-            "are the references, name the right field with --prediction-field."
-        )
-    return found
+    def _object(self, record: Record, summaries: Sequence[str]) -> dict[str, Any]:
+        row = {self._kept[k]: for_json(v) for k, v in record.row.items() if k in self._kept}
+        if self.label and self._adds_id:
+            row["id"] = for_json(record.row.get(self.label))
+        row |= {"chq": record.texts[0], "prediction": summaries[0]}
+        return row | ({"candidates": list(summaries)} if self.candidates else {})
 
-
-def read_references(files: Sequence[str], reading: Reading) -> Texts:
-    """The references of all the files, row by row: each file adds one, or a list of them."""
-    want = fields.target(reading.target_field)
-    found = [_read(file, want, reading, lists=True) for file in files]
-    for one in found:
-        if several := sum(len(row) > 1 for row in one.rows):
-            log.info(f"{one.name}: {several:,} {SEVERAL_REFERENCES}")
-    for one in found[1:]:
-        check_together(found[0], one, "references")
-    # A blank line stands for a source that has no reference in that file.
-    rows = [
-        tuple(text for row in together for text in row if text) or ("",)
-        for together in zip(*(one.rows for one in found), strict=True)
-    ]
-    if blank := rows.count(("",)):
-        log.warning(f"{blank:,} of {len(rows):,} references are blank, and score 0.")
-    return replace(found[0], rows=rows)
-
-
-def check_together(ours: Texts, references: Texts, noun: str = "predictions") -> None:
-    """Refuse files whose rows differ in number or order, and warn if their sources differ."""
-    if len(ours.rows) != len(references.rows):
-        raise UserError(
-            f"{ours.name} has {len(ours.rows):,} {noun} and {references.name} has "
-            f"{len(references.rows):,} references. Give one a line, in the same order."
-        )
-    both = f"{ours.name} and {references.name}"
-    if found := _out_of_order(ours, references):
-        raise UserError(
-            f"{both} have the values of {found[0]!r} in different orders, first in record "
-            f"{found[1]:,}. Put the records in the same order."
-        )
-    for kind in _USUAL:
-        if (here := ours.usual(kind)) and (there := references.usual(kind)):
-            here, there = (list(map(unguarded, texts)) for texts in (here, there))
-            if at := first_difference(here, there):
-                fault = f"{both} have different {kind}, first in record {at:,}."
-                if sorted(here) == sorted(there):
-                    raise UserError(f"{fault} Put the records in the same order.")
-                log.warning(f"{fault} Check that they belong together.")
-            break
-
-
-def _out_of_order(ours: Texts, references: Texts) -> tuple[str, int] | None:
-    """A field whose values both files have in different orders, and the first row to differ."""
-    columns = {**references.others, references.field or "": references.firsts}
-    here, there = ([Mark.of(*one) for one in found.items()] for found in (ours.others, columns))
-    agreed = [a.hashes for a, b in product(here, there) if a.hashes == b.hashes]
-    for a, b in product(here, there):
-        if a.hashes not in agreed and b.hashes not in agreed and a.has_the_values_of(b):
-            return a.name, first_difference(a.hashes, b.hashes)
-    return None
-
-
-def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    """The first place at which two sequences differ, counted from 1, or 0 if they do not."""
-    return next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=True), 1) if a != b), 0)
+    def _cells(self, record: Record, summaries: Sequence[str]) -> list[str]:
+        ours = [*([] if self.source else record.texts), *summaries]
+        ours += [""] * (len(self._added) - len(ours))
+        return [*(as_text(record.row.get(field)) for field in self._kept), *ours]

@@ -4,7 +4,7 @@ import hashlib
 import json
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,29 @@ class Pair(NamedTuple):
     chq: str
     faq: str
 
+    @property
+    def references(self) -> tuple[str, ...]:
+        """All of the source's summaries, of which `faq` is the first."""
+        return (self.faq,)
+
+
+class PairWithReferences(Pair):
+    """A pair whose source has further summaries. It still unpacks as two texts."""
+
+    others: tuple[str, ...] = ()
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return (self.faq, *self.others)
+
+
+def pair_with(source: str, references: Sequence[str]) -> Pair:
+    if not references[1:]:
+        return Pair(source, references[0])
+    pair = PairWithReferences(source, references[0])
+    pair.others = tuple(references[1:])
+    return pair
+
 
 class Store:
     """All the pairs that were read, as UTF-8: Python strings take up to four times the room."""
@@ -26,9 +49,12 @@ class Store:
         self._ends, self._numbers = array("q", [0]), array("q")
         self._first_rows: list[int] = []
         self._origins: list[str] = []
-        # By row, for the rows that have any: further references, and the fields of --group-by.
+        # By row, for the rows that have any: further references, --group-by and --id-field.
         self.more_references: dict[int, tuple[str, ...]] = {}
         self.groups: dict[int, Mapping[str, str]] = {}
+        self.ids: dict[int, str] = {}
+        # Whether sentence marks were taken out of the summaries.
+        self.had_marks = False
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -48,7 +74,23 @@ class Store:
         return self._text[self._ends[2 * row + side] : self._ends[2 * row + side + 1]].decode()
 
     def place(self, row: int) -> str:
-        return f"{self._origins[bisect_right(self._first_rows, row) - 1]} {self._numbers[row]}"
+        return f"{self._origin(row)} {self._numbers[row]}"
+
+    def _origin(self, row: int) -> str:
+        return self._origins[bisect_right(self._first_rows, row) - 1]
+
+    def one_for_each_reference(self, rows: Iterable[int]) -> "Store":
+        """A new store in which each reference of these rows makes a pair."""
+        new = Store()
+        new.had_marks = self.had_marks
+        for row in rows:
+            if new._origins[-1:] != [origin := self._origin(row)]:
+                new.begin(origin)
+            for summary in (self.text(row, 1), *self.more_references.get(row, ())):
+                if row in self.groups:
+                    new.groups[len(new)] = self.groups[row]
+                new.add([self.text(row, 0), summary], self._numbers[row])
+        return new
 
 
 class Pairs(Sequence[Pair]):
@@ -87,12 +129,25 @@ class Pairs(Sequence[Pair]):
     def groups(self) -> Iterator[Mapping[str, str]]:
         return (self._store.groups.get(row, {}) for row in map(int, self.rows))
 
+    def ids(self) -> Iterator[str | None]:
+        return map(self._store.ids.get, map(int, self.rows))
+
+    @property
+    def had_marks(self) -> bool:
+        return self._store.had_marks
+
+    def for_training(self) -> "Pairs":
+        """These pairs, with one more for each further reference."""
+        if not self._store.more_references:
+            return self
+        return Pairs(self._store.one_for_each_reference(map(int, self.rows)))
+
     def place(self, index: int) -> str:
         return self._store.place(int(self.rows[index]))
 
 
 def references_of(pairs: Sequence[Pair]) -> Iterator[tuple[str, ...]]:
-    return pairs.references() if isinstance(pairs, Pairs) else ((pair.faq,) for pair in pairs)
+    return pairs.references() if isinstance(pairs, Pairs) else (pair.references for pair in pairs)
 
 
 def as_record(source: str, references: Sequence[str]) -> dict[str, Any]:
@@ -101,7 +156,8 @@ def as_record(source: str, references: Sequence[str]) -> dict[str, Any]:
 
 
 def records(pairs: Pairs) -> Iterator[dict[str, Any]]:
-    return map(as_record, pairs.sources(), pairs.references())
+    found = map(as_record, pairs.sources(), pairs.references())
+    return ({"id": id_} | r if id_ else r for id_, r in zip(pairs.ids(), found, strict=True))
 
 
 def digest(pairs: Sequence[Pair]) -> str:

@@ -1,105 +1,215 @@
-"""Writing summaries as lines, as JSON Lines or as CSV."""
+"""Reading predictions and references to score, and checking that their rows line up."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any, TextIO
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
 
-from summarize.data.columns import Record
-from summarize.data.texts import one_line
-from summarize.data.values import as_text, for_json
+from summarize.config import Reading
+from summarize.data import fields
+from summarize.data.columns import find_column
+from summarize.data.fields import Want
+from summarize.data.layout import locate
+from summarize.data.reader import SEVERAL_REFERENCES, repeated
+from summarize.data.rows import as_id
+from summarize.data.values import as_text
 from summarize.runtime.errors import UserError
-from summarize.runtime.files import json_line, make_folder, replacing_file
-from summarize.runtime.logging import log, printable
-from summarize.runtime.spreadsheets import SheetWriter
+from summarize.runtime.logging import log
+from summarize.runtime.spreadsheets import unguarded
 
-_DELIMITERS = {".csv": ",", ".tsv": "\t"}
-_NOT_WRITTEN = {".json", ".xlsx", ".parquet", ".gz"}
-# Writes one record with its summaries, best first.
-Write = Callable[[Record, Sequence[str]], None]
+_USUAL = {"sources": fields.source(Reading()), "ids": fields.want("id", "", "id")}
+_LIKE_AN_ID = re.compile(r"(?i:(?:.*[ _-])?(?:id|uid|uuid|guid|idx))|.*[a-z](?:Id|ID)")
 
 
-def check_destination(out: Path, data: str | None) -> None:
-    if out.exists() and not out.is_file():
-        raise UserError(f"{out} is not an ordinary file. Give --out a file name.")
-    if out.suffix.lower() in _NOT_WRITTEN:
-        raise UserError(
-            f"{out.suffix} files are not written. End --out in .jsonl, .csv, .tsv or .txt."
-        )
-    if data and Path(data).expanduser().resolve() == out.resolve():
-        raise UserError(f"--out would replace the input, {data}. Choose another file.")
-    make_folder(out.parent)
+class Mark(NamedTuple):
+    """One field's values as hashes, to show whether two files have their rows in one order."""
+
+    name: str
+    hashes: list[int]
+    numeric: bool
+
+    @classmethod
+    def of(cls, name: str, texts: Sequence[str]) -> "Mark":
+        return cls(name, [hash(unguarded(text)) for text in texts], all(map(str.isdecimal, texts)))
+
+    def has_the_values_of(self, other: "Mark") -> bool:
+        """Whether both have the same values in any order, and those tell most rows apart."""
+        # Any two counts from 1 have the same values, so those must share their name too.
+        if self.numeric and fields.plain(self.name) != fields.plain(other.name):
+            return False
+        telling = 2 * len(set(self.hashes)) > len(self.hashes)
+        return telling and sorted(self.hashes) == sorted(other.hashes)
 
 
 @dataclass(frozen=True)
-class Output:
-    """Where and how `predict` writes: to `path` in the format of its ending, or a summary a line.
+class Texts:
+    """The predictions or the references in a file. A row of references may have several texts.
 
-    `fields` are the input's, and `source` is the one that is summarized, if it has a name.
+    From a table, `fields` are those that were read, `others` has the rest of those that every row
+    has, and `id_field` is the one of them that --id-field names.
     """
 
-    path: Path | None
-    fields: Sequence[str]
-    source: str | None
-    candidates: int | None
+    name: str
+    rows: Sequence[tuple[str, ...]]
+    others: Mapping[str, Sequence[str]]
+    fields: Sequence[str] = ()
+    id_field: str | None = None
+    had_marks: bool = False
 
-    @cached_property
-    def _format(self) -> str:
-        return self.path.suffix.lower() if self.path else ""
+    @property
+    def firsts(self) -> list[str]:
+        return [row[0] for row in self.rows]
 
-    @cached_property
-    def _added(self) -> list[str]:
-        """The fields that are written after the input's own."""
-        source = [] if self.source == "chq" else ["chq"]
-        if self._format == ".jsonl":
-            return [*source, "prediction", *(["candidates"] if self.candidates else [])]
-        others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
-        return [*([] if self.source else source), "prediction", *others]
+    @property
+    def ids(self) -> list[str] | None:
+        return list(map(as_id, self.others[self.id_field])) if self.id_field else None
 
-    @cached_property
-    def _kept(self) -> dict[str, str]:
-        """Each of the input's fields, and the name that it is written under."""
-        kept = {}
-        for field in self.fields:
-            name = field
-            while name in self._added or (name != field and name in self.fields):
-                name = f"original_{name}"
-            if name != field:
-                log.warning(f"The input's field {field!r} is written as {name!r}.")
-            kept[field] = name
-        return kept
+    def usual(self, kind: str) -> Sequence[str] | None:
+        """The file's "sources" or "ids", if exactly one field has a usual name for them."""
+        names = _USUAL[kind].candidates(list(self.others))
+        return self.others[names[0]] if len(names) == 1 else None
 
-    @contextmanager
-    def open(self, stdout: TextIO) -> Iterator[Write]:
-        """Yield the function that writes a record. A file appears only once it is whole."""
-        if self.path is None:
-            show = printable if stdout.isatty() else str
-            yield lambda _, summaries: print(show(self._line(summaries)), file=stdout)
-            return
-        with replacing_file(self.path) as file:
-            if self._format == ".jsonl":
-                yield lambda *both: print(json_line(self._object(*both)), end="", file=file)
-            elif self._format in _DELIMITERS:
-                sheet = SheetWriter(file, _DELIMITERS[self._format])
-                sheet.write(map(as_text, [*self._kept.values(), *self._added]))
-                yield lambda *both: sheet.write(self._cells(*both))
-                sheet.warn(self.path)
-            else:
-                yield lambda _, summaries: print(self._line(summaries), file=file)
+    def with_likely_ids(self) -> "Texts":
+        """These texts, with a field that is named like an id and tells them apart as their id."""
+        likely = (name for name in self.others if _LIKE_AN_ID.fullmatch(name[-40:]))
+        telling = (name for name in likely if not repeated(self.others[name]))
+        return replace(self, id_field=self.id_field or min(telling, key=len, default=None))
 
-    def _line(self, summaries: Sequence[str]) -> str:
-        if not self.candidates:
-            return one_line(summaries[0])
-        return "\t".join(one_line(summary).replace("\t", " ") for summary in summaries)
+    def take(self, order: Sequence[int]) -> "Texts":
+        others = {name: [values[at] for at in order] for name, values in self.others.items()}
+        return replace(self, rows=[self.rows[at] for at in order], others=others)
 
-    def _object(self, record: Record, summaries: Sequence[str]) -> dict[str, Any]:
-        row = {self._kept[k]: for_json(v) for k, v in record.row.items() if k in self._kept}
-        row |= {"chq": record.texts[0], "prediction": summaries[0]}
-        return row | ({"candidates": list(summaries)} if self.candidates else {})
 
-    def _cells(self, record: Record, summaries: Sequence[str]) -> list[str]:
-        ours = [*([] if self.source else record.texts), *summaries]
-        ours += [""] * (len(self._added) - len(ours))
-        return [*(as_text(record.row.get(field)) for field in self._kept), *ours]
+def _read(data: str, want: Want, reading: Reading) -> Texts:
+    column, rows = find_column(data, want, reading), list[tuple[str, ...]]()
+    others = defaultdict[str, list[str]](list)
+    for texts, row in column.records():
+        rows.append(tuple(texts))
+        for name, value in row.items():
+            if name not in column.fields:
+                others[name].append(as_text(value))
+        if (name := column.id_field or "") and not as_id(as_text(row.get(name))):
+            raise UserError(f"{data}, record {len(rows):,}: {name!r} is blank. Give each an id.")
+    whole = {name: values for name, values in others.items() if len(values) == len(rows)}
+    id_field = column.id_field if column.id_field in whole else None
+    return Texts(data, rows, whole, column.fields, id_field, column.had_marks)
+
+
+def read_predictions(
+    data: str, field: str | None, reading: Reading, references: Sequence[str] = ()
+) -> Texts:
+    """The predictions in a file, which may also be one of the files of `references`."""
+    summaries = fields.target(reading)
+    tiers = (["prediction"], fields.PREDICTIONS, *summaries.tiers)
+    want = fields.want("prediction", "--prediction-field", field, *tiers)
+    found = _read(data, want, reading)
+    if longer := next((at for at, row in enumerate(found.rows, 1) if row[1:]), None):
+        raise UserError(f"{data}, record {longer:,} has several predictions. Give each row one.")
+    if not found.fields or (field and reading.target_field):
+        return found
+    every = [*found.fields, *found.others]
+    are_references = found.fields[0] in (*summaries.candidates(every), *summaries.group(every))
+    if are_references and any(_is_same_file(data, file) for file in references):
+        raise UserError(
+            f"The field {found.fields[0]!r} of {data} would be scored against itself. Name the "
+            f"predictions with --prediction-field (found: {fields.listed(every)})."
+        )
+    if are_references and not field:
+        log.warning(
+            f"{data} has no field 'prediction', so its {found.fields[0]!r} is scored. If those "
+            "are the references, name the right field with --prediction-field."
+        )
+    return found
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    here, there = locate(one), locate(other)
+    return here.samefile(there) if here and there else one == other
+
+
+def read_references(files: Sequence[str], reading: Reading) -> Texts:
+    """The references of all the files, row by row: each file adds one, or a list of them."""
+    found = [_read(file, fields.target(reading), reading) for file in files]
+    found[1:] = [joined(one, found[0]) for one in found[1:]]
+    for one in found:
+        if several := sum(len(row) > 1 for row in one.rows):
+            log.info(f"{one.name}: {several:,} {SEVERAL_REFERENCES}")
+    for one in found[1:]:
+        check_together(found[0], one, "references")
+    # A blank line stands for a source that has no reference in that file.
+    rows = [
+        tuple(text for row in together for text in row if text) or ("",)
+        for together in zip(*(one.rows for one in found), strict=True)
+    ]
+    if blank := rows.count(("",)):
+        log.warning(f"{blank:,} of {len(rows):,} references are blank, and score 0.")
+    return replace(found[0], rows=rows, had_marks=any(one.had_marks for one in found))
+
+
+def joined(ours: Texts, theirs: Texts) -> Texts:
+    """Our rows in the order of theirs, if both have ids."""
+    order = order_by_id(ours, theirs)
+    return ours if order is None else ours.take(order)
+
+
+def order_by_id(ours: Texts, theirs: Texts) -> list[int] | None:
+    """For each of their rows, ours with that id. Missing and repeated ids are an error."""
+    if (here := ours.ids) is None or (there := theirs.ids) is None:
+        return None
+    faults = []
+    for one, own, other in ((ours, here, there), (theirs, there, here)):
+        present = set(own)
+        lacking = [id_ for id_ in dict.fromkeys(other) if id_ not in present]
+        for verb, ids in (("repeats", repeated(own)), ("lacks", lacking)):
+            faults += [f"  {one.name} {verb} {len(ids):,}: {fields.listed(ids)}\n"] if ids else []
+    if faults:
+        raise UserError(
+            f"The ids of {ours.name} and {theirs.name} do not match:\n{''.join(faults)}"
+            "Give each id one row in each."
+        )
+    places = {id_: at for at, id_ in enumerate(here)}
+    return [places[id_] for id_ in there]
+
+
+def check_together(ours: Texts, references: Texts, noun: str = "predictions") -> None:
+    """Refuse files whose rows differ in number or order, and warn if their sources differ."""
+    if len(ours.rows) != len(references.rows):
+        raise UserError(
+            f"{ours.name} has {len(ours.rows):,} {noun} and {references.name} has "
+            f"{len(references.rows):,} references. Give one a line, in the same order."
+        )
+    both = f"{ours.name} and {references.name}"
+    if found := _out_of_order(ours, references):
+        raise UserError(
+            f"{both} have the values of {found[0]!r} in different orders, first in record "
+            f"{found[1]:,}. Put the records in the same order, or join them with --id-field."
+        )
+    for kind in _USUAL:
+        if kind == "ids" and ours.id_field and references.id_field:
+            break  # They were joined, perhaps on another field than this.
+        if (here := ours.usual(kind)) and (there := references.usual(kind)):
+            here, there = (list(map(unguarded, texts)) for texts in (here, there))
+            if at := first_difference(here, there):
+                fault = f"{both} have different {kind}, first in record {at:,}."
+                if sorted(here) == sorted(there):
+                    raise UserError(f"{fault} Put the records in the same order.")
+                log.warning(f"{fault} Check that they belong together.")
+            break
+
+
+def _out_of_order(ours: Texts, references: Texts) -> tuple[str, int] | None:
+    """A field whose values both files have in different orders, and the first row to differ."""
+    columns = {**references.others, "".join(references.fields[:1]): references.firsts}
+    here, there = ([Mark.of(*one) for one in found.items()] for found in (ours.others, columns))
+    agreed = [a.hashes for a, b in product(here, there) if a.hashes == b.hashes]
+    for a, b in product(here, there):
+        if a.hashes not in agreed and b.hashes not in agreed and a.has_the_values_of(b):
+            return a.name, first_difference(a.hashes, b.hashes)
+    return None
+
+
+def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
+    """The first place at which two sequences differ, counted from 1, or 0 if they do not."""
+    return next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=True), 1) if a != b), 0)

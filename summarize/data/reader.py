@@ -1,9 +1,11 @@
 """The one reader: tables become pairs, and every row that cannot is accounted for."""
 
 import hashlib
+import re
 import unicodedata
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,20 +14,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.config import Reading
-from summarize.data import fields
+from summarize.data import chats, fields, rows
 from summarize.data.fields import Want
 from summarize.data.findings import Finding
 from summarize.data.formats import aligned, open_table
 from summarize.data.formats.objects import read_object
 from summarize.data.labels import Labels
-from summarize.data.layout import HALVES, Part
+from summarize.data.layout import HALVES, Given, Part
 from summarize.data.pairs import Pair, Pairs, Store
 from summarize.data.source import Source
-from summarize.data.table import Row, Table, Unusable, is_blank, text_of, texts_of, value_of
+from summarize.data.table import Row, Table, Unusable, is_blank, text_of, value_of
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
-SEVERAL_REFERENCES = "rows have a list of summaries. Each is a reference, and the best counts."
+SEVERAL_REFERENCES = "rows have several summaries. Each is a reference, and the best counts."
+_SEVERAL_PAIRS = "rows have several summaries. In training, each makes a pair."
+_LIST_AS_TEXT = re.compile(r"""\[["']{2}]""")
 _FAULTS_NAMED = 5
 _FAULTS_COUNTED = 1000
 _LONGEST_NAME = 30
@@ -41,16 +45,33 @@ class Grouped(NamedTuple):
     groups: NDArray[np.uint64]
 
 
+class Entry(NamedTuple):
+    """What a usable row gives. `group` is its value of --split-by."""
+
+    row: Row
+    source: str
+    summaries: list[str]
+    id: str | None
+    group: str | None
+
+
 @contextmanager
-def open_part(part: Part, wants: Sequence[Want], encoding: str | None) -> Iterator[Table]:
+def open_part(part: Part | Source, wants: Sequence[Want], encoding: str | None) -> Iterator[Table]:
     """Open a file, a pair of line-aligned files or a Python object as a table."""
-    if not isinstance(part, Path):
-        yield read_object(*part)
-    elif aligned.is_aligned(part):
-        yield aligned.read_aligned(*(Source.of_file(p, encoding) for p in aligned.sides(part)))
+    if isinstance(part, Given):
+        yield chats.as_pairs(read_object(*part), wants)
+    elif isinstance(part, Path) and (sides := aligned.sides(part)):
+        yield aligned.read_aligned(*(Source.of_file(side, encoding) for side in sides))
     else:
-        with open_table(Source.of_file(part, encoding), wants) as table:
-            yield table
+        source = Source.of_file(part, encoding) if isinstance(part, Path) else part
+        with open_table(source, wants) as table:
+            yield chats.as_pairs(table, wants)
+
+
+def inherit(reading: Reading, own: Reading | None) -> Reading:
+    """Complete `reading` with what a run was told of its lists and marks."""
+    names = {"target_list", "keep_marks"} - reading.model_fields_set
+    return reading.model_copy(update=own.model_dump(include=names)) if own else reading
 
 
 class Faults:
@@ -77,63 +98,96 @@ class Faults:
 class Reader:
     """Reads tables as pairs, and keeps the findings about rows that it skipped.
 
-    `own` has the field names that a run was trained with, which are tried first.
+    `own` is how a model's training data was read. Its field names are tried first.
     """
 
     def __init__(
         self, reading: Reading, own: Reading | None = None, group_by: Sequence[str] | None = None
     ) -> None:
         self.labels = Labels(group_by or ())
-        self._reading, self._wants = reading, fields.for_pairs(reading, own)
-        self._names: list[tuple[str, ...]] = []
+        self.reading, self._own = inherit(reading, own), own
+        self._wants = fields.for_pairs(reading, own)
+        # For each table that was read, the fields of its source and of its summaries.
+        self._names: list[tuple[tuple[str, ...], tuple[str, ...]]] = []
+        self._one_summary = True
         self.findings: list[Finding] = []
 
     @property
-    def field_names(self) -> dict[str, str]:
-        """The names of the source and summary fields, if all tables that were read agree."""
-        if len({tuple(map(fields.plain, names)) for names in self._names}) != 1:
+    def field_names(self) -> dict[str, Any]:
+        """The settings that name the fields that were read, if all tables agree on them."""
+        spelt = {tuple(tuple(map(fields.plain, side)) for side in both) for both in self._names}
+        if len(spelt) != 1:
             return {}
-        return dict(zip(("source_field", "target_field"), self._names[0], strict=True))
+        (source, *_), summaries = self._names[0]
+        # Numbered fields are found again, with any that only later records have.
+        names = {"target_field": summaries[0]} if self._one_summary else {}
+        return names if self.reading.source_template else {"source_field": source} | names
+
+    def check_target_fields(self) -> None:
+        """Refuse a name in --target-field that none of the tables has. Each may lack some."""
+        read = [name for _, summaries in self._names for name in summaries]
+        for name in self.reading.target_fields if self._wants[1].together and read else ():
+            if not fields.named(name, read):
+                raise UserError(f"The data has no field {name!r}. Take it out of --target-field.")
 
     def pairs(self, parts: Sequence[Part], *, scored: bool = False) -> Pairs:
-        """Read pairs. Those that are `scored` and not trained on may have several references."""
-        return self._read(parts, self._wants, None, None, scored).pairs
+        """Read pairs. In those that are only `scored`, a list of summaries needs no flag."""
+        return self._read(parts, None, None, None, scored).pairs
 
     def grouped(self, parts: Sequence[Part], by: str | None, keep: Keep | None = None) -> Grouped:
         """Read pairs for splitting, each with the hash of its source or of the field `by`.
 
-        `keep` is given each usable row whole, and the names of its source and summary.
+        `keep` is given each usable row whole, and the names of the fields that its pair replaces.
         """
-        group = [fields.want("group", "--split-by", by)] if by else []
-        return self._read(parts, self._wants + group, array("Q"), keep, False)
+        return self._read(parts, by, array("Q"), keep, False)
 
     def _read(
         self,
         parts: Sequence[Part],
-        wants: list[Want],
+        by: str | None,
         groups: "array[int] | None",
         keep: Keep | None,
         scored: bool,
     ) -> Grouped:
         store, ends, labels = Store(), [], []
         for part in parts:
-            with open_part(part, wants[:2], self._reading.encoding) as table:
+            with open_part(part, self._wants, self.reading.encoding) as table:
                 labels.append(table.label)
                 store.begin(f"{table.label}, {table.unit}")
                 labelled, before = self.labels.of(table), len(store.more_references)
-                for row, texts, more in self._usable(table, wants, keep, scored, labelled):
-                    if more:
-                        store.more_references[len(store)] = more
+                sources, summaries = self._choose(table, scored)
+                # Only pairs that may be scored need an id.
+                with_ids = scored or groups is not None
+                id_field = rows.id_field(table, self.reading, self._own) if with_ids else None
+                group = table.choose([fields.want("group", "--split-by", by)])[0] if by else None
+                others = [*filter(None, [id_field, group]), *labelled.values()]
+                wanted = None if keep else [*sources.names, *summaries.names, *others]
+                for entry in self._usable(table, wanted, sources, summaries, id_field, group):
+                    if entry.summaries[1:]:
+                        store.more_references[len(store)] = tuple(entry.summaries[1:])
                     if labelled:
-                        store.groups[len(store)] = self.labels.read(row, labelled)
-                    store.add(texts[:2], row[0])
+                        store.groups[len(store)] = self.labels.read(entry.row, labelled)
+                    if entry.id:
+                        store.ids[len(store)] = entry.id
+                    store.add([entry.source, entry.summaries[0]], entry.row[0])
                     if groups is not None:
-                        groups.append(_hash(texts[2] if len(texts) > 2 else texts[0]))
+                        groups.append(_hash(entry.group or entry.source))
+                    if keep and not isinstance(cells := entry.row[1], Unusable):
+                        keep(
+                            cells, [*([] if sources.template else sources.names), *summaries.names]
+                        )
+                store.had_marks |= summaries.had_marks
                 if several := len(store.more_references) - before:
-                    log.info(f"{table.label}: {several:,} {SEVERAL_REFERENCES}")
+                    use = SEVERAL_REFERENCES if scored else _SEVERAL_PAIRS
+                    log.info(f"{table.label}: {several:,} {use}")
             ends.append(len(store))
         if not len(store):
             raise UserError(f"{labels[0]} holds no pairs. Add some, or name other data.")
+        if again := repeated(store.ids.values()):
+            log.warning(
+                f"{labels[0]} repeats the ids {fields.listed(again)}, so `score` and `compare` "
+                "cannot join on them."
+            )
         found = Grouped(Pairs(store), np.asarray(groups or [], np.uint64))
         if len(parts) == 2 and isinstance(parts[0], Path) and parts[0].name.lower() in HALVES:
             return _once_each(found, ends[0], [Path(label).name for label in labels])
@@ -142,23 +196,25 @@ class Reader:
     def _usable(
         self,
         table: Table,
-        wants: list[Want],
-        keep: Keep | None,
-        scored: bool,
-        labelled: Mapping[str, str],
-    ) -> Iterator[tuple[Row, list[str], tuple[str, ...]]]:
-        """Each row, with the texts of `wants`, and any references after the first."""
-        names = self._choose(table, wants)
-        faults, empty, skipping = Faults(table), 0, self._reading.skip_invalid
+        wanted: Sequence[str] | None,
+        sources: rows.Sources,
+        summaries: rows.Summaries,
+        id_field: str | None,
+        group: str | None,
+    ) -> Iterator[Entry]:
+        """The usable rows. Unusable ones stop the reading, or with --skip-invalid are counted."""
+        faults, empty, skipping = Faults(table), 0, self.reading.skip_invalid
         doubt = None
-        for row in table.rows(None if keep else [*names, *labelled.values()]):
+        for row in table.rows(wanted):
             number, content = row
             try:
-                source = text_of(table, row, names[0])
-                target, *more = (
-                    texts_of(table, row, names[1]) if scored else [text_of(table, row, names[1])]
+                entry = Entry(
+                    row,
+                    sources(row),
+                    summaries(row),
+                    rows.id_of(row, id_field) if id_field else None,
+                    _group_of(table, row, group) if group else None,
                 )
-                texts = [source, target, *(_group_of(table, row, name) for name in names[2:])]
             except Unusable as fault:
                 if not isinstance(content, Unusable) and all(map(is_blank, content.values())):
                     empty += 1
@@ -167,13 +223,11 @@ class Reader:
                 if faults.enough and not skipping:
                     break
                 continue
-            if doubt is None and (doubt := self._doubt(*texts[:2])):
+            if doubt is None and (doubt := self._doubt(entry.source, entry.summaries[0])):
                 log.warning(
                     f"{table.place(number)}: {doubt} It is read as a pair, as are any more."
                 )
-            if keep and not isinstance(content, Unusable):
-                keep(content, names[:2])
-            yield row, texts, tuple(more)
+            yield entry
 
         if faults.count and not skipping:
             raise UserError(
@@ -192,24 +246,34 @@ class Reader:
         for text in (source, target):
             if text[0] == "#" and text in _SPREADSHEET_ERRORS:
                 return f"{text} is what a spreadsheet shows where a text was lost."
+            if text[0] == "[" and _LIST_AS_TEXT.fullmatch(text[:2] + text[-2:]):
+                return "this text looks like a list. If it is one, save the data as JSON Lines."
         short = len(source) <= _LONGEST_NAME >= len(target)
         if short and self._wants[0].candidates([source]) and self._wants[1].candidates([target]):
             return "this row looks like a header. If it is, remove it or the rows above it."
         return None
 
-    def _choose(self, table: Table, wants: list[Want]) -> list[str]:
-        names = table.choose(wants[:2]) + (table.choose(wants[2:]) if wants[2:] else [])
-        if not table.nameless:
-            chosen = tuple(names[:2])
-            if names[0] == names[1]:
-                log.warning(f"{table.label}: {names[0]!r} is both the source and the summary.")
-            guessed = not all(one.asked for one in wants[:2]) and chosen != ("chq", "faq")
-            if guessed and chosen not in self._names:
-                log.info(
-                    f"{table.label}: the source is {names[0]!r}, and the summary {names[1]!r}."
-                )
-            self._names.append(chosen)
-        return names
+    def _choose(self, table: Table, scored: bool) -> tuple[rows.Sources, rows.Summaries]:
+        """Find the table's fields, and say which they are if that was a guess."""
+        source, summary = table.choose(self._wants)
+        sources = rows.Sources(table, source, self.reading, self._own)
+        summaries = rows.Summaries(table, self._wants[1], summary, self.reading, scored=scored)
+        if table.nameless:
+            return sources, summaries
+        if both := set(sources.names) & set(summaries.names):
+            log.warning(f"{table.label}: {min(both)!r} is both the source and the summary.")
+        chosen = tuple(sources.names), tuple(summaries.names)
+        as_asked = all(one.asked for one in self._wants) and chosen[1] == self.reading.target_fields
+        if not as_asked and chosen not in (*self._names, (("chq",), ("faq",))):
+            shown = (" and ".join(map(repr, names)) for names in chosen)
+            log.info("{}: the source is {}, and the summary {}.".format(table.label, *shown))
+        self._names.append(chosen)
+        self._one_summary &= summaries.is_one_field and not self._wants[1].together
+        return sources, summaries
+
+
+def repeated(ids: Iterable[str]) -> list[str]:
+    return [one for one, count in Counter(ids).items() if count > 1]
 
 
 def _group_of(table: Table, row: Row, name: str) -> str:

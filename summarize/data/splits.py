@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from summarize.config import Config, flag, parse
+from summarize.config import Config, TargetList, flag, parse
 from summarize.data import drawing
 from summarize.data.findings import Finding
 from summarize.data.layout import SPLITS, Layout, find
 from summarize.data.negatives import GivenNegatives, read_negatives
-from summarize.data.pairs import Pair, Pairs, digest
+from summarize.data.pairs import Pair, Pairs, digest, pair_with
 from summarize.data.reader import Reader
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -29,7 +29,7 @@ class Splits:
     val: Pairs
     test: Pairs
     findings: list[Finding] = field(default_factory=list)
-    field_names: dict[str, str] = field(default_factory=dict)
+    field_names: dict[str, Any] = field(default_factory=dict)
     drawn: dict[str, Any] | None = None
     negatives: GivenNegatives | None = None
 
@@ -61,7 +61,8 @@ class Corpus:
             raise UserError("No data was named. Pass --data PATH, or --data sample to try it out.")
 
     def _find(self, split: str) -> Layout:
-        return find(self._named[split], self._config.data_config, SETTINGS[split])
+        apart = {name: data for name, data in self._named.items() if name not in ("train", split)}
+        return find(self._named[split], self._config, SETTINGS[split], apart)
 
     @cached_property
     def _main(self) -> Layout:
@@ -77,7 +78,7 @@ class Corpus:
             sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in found.items())
             log.info(f"Split {main.name} 80/10/10 {rule}: {sizes}.")
             return found
-        if "val" not in self._named and "val" not in main.parts:
+        if "val" not in self._named and not main.has("val"):
             found = drawing.carve(self.reader.grouped(main.split("train"), by), main.name)
             log.warning(
                 f"{main.name} has no validation split, so {len(found['val']):,} of its training "
@@ -93,13 +94,15 @@ class Corpus:
         if name != "train" and name in self._named:
             return self.reader.pairs(self._find(name).split(name), scored=True)
         if name == "test" and not self._main.is_whole:
-            present = name in self._main.parts
+            present = self._main.has(name)
             return self.reader.pairs(self._main.split(name), scored=True) if present else Pairs()
         if name in self.drawn:
-            return self.drawn[name]
-        if name == "test":
+            pairs = self.drawn[name]
+        elif name == "test":
             return Pairs()
-        return self.reader.pairs(self._main.split(name), scored=name == "val")
+        else:
+            pairs = self.reader.pairs(self._main.split(name), scored=name == "val")
+        return pairs.for_training() if name == "train" else pairs
 
     def load(self) -> Splits:
         """Read the pairs that a training run uses."""
@@ -118,6 +121,8 @@ class Corpus:
         drawn = {"format_version": 1, "by": config.split_by, **numbers} if numbers else None
         test = first(test, config.max_test_samples, "test")
         negatives, reader = None, self.reader
+        if not config.no_test:
+            reader.check_target_fields()
         reader.labels.check({"val": val, "test": test} if test else {"val": val})
         if config.contrast_hard_weight:
             parts = self._main.parts.get("train") or self._main.split("train")
@@ -138,21 +143,34 @@ def load_dataset(
     folder: Any,
     *,
     source_field: str | None = None,
-    target_field: str | None = None,
+    source_template: str | None = None,
+    target_field: str | Sequence[str] | None = None,
+    target_list: TargetList | None = None,
+    keep_marks: bool = False,
     split_by: str | None = None,
     skip_invalid: bool = False,
     encoding: str | None = None,
     data_config: str | None = None,
 ) -> tuple[Sequence[Pair], Sequence[Pair], Sequence[Pair]]:
-    """The training, validation and test pairs that `train` would read, stripped and uncapped."""
+    """The training, validation and test pairs that `train` would read, stripped and uncapped.
+
+    A pair's `references` are all the summaries of its source.
+    """
     settings = {
         "source_field": source_field,
+        "source_template": source_template,
         "target_field": target_field,
+        "target_list": target_list,
+        "keep_marks": keep_marks,
         "split_by": split_by,
         "skip_invalid": skip_invalid,
         "encoding": encoding,
         "data_config": data_config,
     }
     corpus = Corpus(parse(Config, settings), {"data": folder})
-    train, val, test = (list(corpus.split(name)) for name in SPLITS)
+    train, val, test = (
+        list(map(pair_with, pairs.sources(), pairs.references()))
+        for pairs in map(corpus.split, SPLITS)
+    )
+    corpus.reader.check_target_fields()
     return train, val, test

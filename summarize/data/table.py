@@ -13,6 +13,7 @@ from summarize.data import fields, limits
 from summarize.data.fields import Want
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+LISTS = (list, tuple, np.ndarray)
 
 
 class Number(str):
@@ -88,7 +89,7 @@ def text_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) ->
 def texts_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -> list[str]:
     """The stripped texts of a field that holds one text or a list of them."""
     value = value_of(row[1], name)
-    if not isinstance(value, list | tuple | np.ndarray):
+    if not isinstance(value, LISTS):
         value = [value]
     elif len(value) == 0:
         raise Unusable(f"the field {name!r} is an empty list")

@@ -1,12 +1,15 @@
 """Texts in, summaries out, in order."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from summarize.config import Inference, parse
+from summarize.data.arguments import as_list
 from summarize.data.findings import warn
+from summarize.data.rows import filled
+from summarize.data.template import Template
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.exported import ExportedEngine
@@ -107,10 +110,15 @@ class Summarizer:
         """Open a run, a model folder, an export or a Hub name. `settings` replace its own."""
         return cls(open_engine(os.fspath(model), parse(Inference, settings), Processes()))
 
-    def __call__(self, texts: Iterable[str]) -> list[str]:
-        """One summary for each text, in order."""
-        sources = list(texts)
-        if isinstance(texts, str) or not all(isinstance(text, str) for text in sources):
+    def __call__(self, texts: Iterable[str | Mapping[str, Any]]) -> list[str]:
+        """One summary for each text, in order.
+
+        A model with a template also takes a dict of the template's fields for each.
+        """
+        sources = as_list(texts, "texts")
+        if template := self._engine.codec.source_template:
+            sources = filled(sources, Template(template))
+        if not all(isinstance(text, str) for text in sources):
             raise TypeError("texts must be a list of strings; for one text, pass [text]")
         stream = Stream(self._engine, Processes())
         predictions = stream(sources)

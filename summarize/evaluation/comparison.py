@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.data.findings import Finding, worded
-from summarize.data.outputs import Texts
+from summarize.data.predictions import Texts
 from summarize.evaluation.intervals import bootstrap_intervals, spread
 from summarize.evaluation.metrics.base import Column
 from summarize.evaluation.result import size_findings
@@ -38,6 +38,15 @@ class Entry:
     def seed(self) -> int | None:
         """Only a run has one."""
         return self.settings.get("seed")
+
+    def take(self, order: Sequence[int]) -> "Entry":
+        """The entry with its pairs in another order."""
+        return replace(
+            self,
+            predictions=[self.predictions[at] for at in order],
+            references=self.references.take(order),
+            table=self.table[list(order)],
+        )
 
 
 @dataclass(frozen=True)

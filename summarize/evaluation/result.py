@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from summarize.data import sentences
 from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
 from summarize.evaluation import cutting
@@ -27,7 +28,8 @@ class Evaluation:
     """One model's predictions for one split, and all that is needed to score and report them.
 
     `pretrained` has the predictions of the model before its fine-tuning, if they were asked for.
-    `command` repeats the evaluation, unless it is a run's own.
+    `command` repeats the evaluation, unless it is a run's own. `had_marks` says that sentence marks
+    were taken out of the summaries.
     """
 
     model: str
@@ -41,6 +43,7 @@ class Evaluation:
     pretrained: Sequence[Prediction] | None = None
     cut: cutting.Cut | None = None
     command: str | None = None
+    had_marks: bool = False
 
     def _score(self, predictions: Sequence[Prediction]) -> Scores:
         return score_pairs([p.text for p in predictions], list(self.pairs.references()))
@@ -48,18 +51,19 @@ class Evaluation:
     @cached_property
     def scores(self) -> Scores:
         scores = self._score(self.predictions)
-        return replace(scores, signature=scores.signature + self._engine_mark)
+        return replace(scores, signature=scores.signature + self._signature_end)
 
     @property
-    def _engine_mark(self) -> str:
-        return f"|engine:{self.engine}" if self.engine else ""
+    def _signature_end(self) -> str:
+        engine = f"|engine:{self.engine}" if self.engine else ""
+        return engine + (sentences.SIGNATURE if self.had_marks else "")
 
     def summary(self) -> dict[str, Any]:
         """The content of scores.json."""
         if self.cut is None:
             return self.scores.summary()
         second = self.cut.scores([p.text for p in self.predictions], self.pairs.references())
-        second["signature"] += self._engine_mark
+        second["signature"] += self._signature_end
         return self.scores.summary() | {cutting.KEY: second}
 
     def baselines(self) -> list[Baseline]:

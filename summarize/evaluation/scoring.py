@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from summarize.data import sentences
 from summarize.evaluation import intervals, metrics
 from summarize.evaluation.metrics.base import Column, Metric, PairScores
 from summarize.runtime.errors import UserError
@@ -63,17 +64,32 @@ def score_pairs(predictions: Sequence[str], references: Sequence[Reference]) -> 
     return Scores(by_metric, "|".join(parts), sum(not text.strip() for text in predictions))
 
 
-def score(predictions: Iterable[str], references: Iterable[Reference]) -> dict[str, Any]:
+def score(
+    predictions: Iterable[str], references: Iterable[Reference], *, keep_marks: bool = False
+) -> dict[str, Any]:
     """ROUGE-1, -2, -L and -Lsum from 0 to 100, in the form of scores.json.
 
-    A reference may be a list of texts, of which the best counts.
+    A reference may be a list of texts, of which the best counts. Sentence marks that run through
+    the texts are sentence ends, unless `keep_marks`.
     """
     ours, theirs = list(predictions), list(references)
     if isinstance(predictions, str) or not all(isinstance(text, str) for text in ours):
         raise TypeError("predictions must be a list of strings")
     if isinstance(references, str) or not all(map(_is_reference, theirs)):
         raise TypeError("references must be a list of strings, or of lists of one or more strings")
-    return score_pairs(ours, theirs).summary()
+    return _of_texts(ours, [[row] if isinstance(row, str) else row for row in theirs], keep_marks)
+
+
+def _of_texts(
+    predictions: list[str], references: Sequence[Sequence[str]], keep_marks: bool
+) -> dict[str, Any]:
+    if keep_marks:
+        return score_pairs(predictions, references).summary()
+    every = [text for row in references for text in row]
+    ours = sentences.without_marks(predictions, "predictions")
+    theirs = iter(plain := sentences.without_marks(every, "references"))
+    summary = score_pairs(ours, [[next(theirs) for _ in row] for row in references]).summary()
+    return summary if (ours, plain) == (predictions, every) else sentences.signed(summary)
 
 
 def _is_reference(given: object) -> bool:

@@ -11,6 +11,12 @@ from summarize.runtime.logging import log
 EXAMPLES = "facebook/bart-base, facebook/bart-large-cnn, google/flan-t5-base or google-t5/t5-small"
 
 
+def is_mistyped_path(name: str) -> bool:
+    """Whether a name is a path that does not exist, which must not be sent to the Hub."""
+    like_a_path = len(Path(name).parts) > 2 or name.startswith((".", "/", "~", "runs/"))
+    return like_a_path and not Path(name).expanduser().exists()
+
+
 def cached_revision(name: str, revision: str | None = None) -> str | None:
     """The Hub commit of the model's cached copy, if there is one."""
     cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)

@@ -130,8 +130,7 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
     """Read the config and the tokenizer of a run, a model folder or a Hub name."""
     location = model_location(name)
     path = Path(location)
-    # A mistyped path must not be sent to the Hub as a name.
-    if not path.exists() and (len(path.parts) > 2 or name.startswith((".", "/", "~", "runs/"))):
+    if hub.is_mistyped_path(name):
         raise UserError(f"There is no folder {name}. Check --model.")
     if path.exists() and not (path / "config.json").is_file():
         raise UserError(f"{name} has no config.json or run.json. Name a model folder or a run.")

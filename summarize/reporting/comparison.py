@@ -91,6 +91,7 @@ def _changed(comparison: Comparison) -> dict[str, Any]:
     first, *others = (system.entries[0] for system in comparison.systems)
     known = (entry.references.usual("sources") for entry in comparison.entries)
     sources, rows = next(filter(None, known), None), []
+    ids = first.references.ids
     for option, other in enumerate(others):
         before, after = (e.table[:, e.columns.index(HEADLINE)] for e in (first, other))
         order = np.argsort(-np.abs(after - before), kind="stable").tolist()
@@ -99,6 +100,7 @@ def _changed(comparison: Comparison) -> dict[str, Any]:
             references, change = first.references.rows[at], after[at] - before[at]
             shared = examples.stems_of(references)
             parts = [
+                *([examples.Part("Id", ids[at])] if ids else []),
                 *([examples.Part("Source", sources[at])] if sources else []),
                 *(examples.Part("Reference", text) for text in references),
                 *(examples.marked(e.name, e.predictions[at], shared) for e in (first, other)),

@@ -94,6 +94,7 @@ def of_evaluation(saved: EvaluationFolder) -> dict[str, Any]:
         line, references, found = saved.rows[at], saved.references[at], saved.signs[at]
         written = words.stems(line["prediction"])
         parts = [
+            *([Part("Id", saved.ids[at])] if saved.ids else []),
             source_part(line["chq"], limit),
             *(marked("Reference", text, written) for text in references),
             marked("Summary", line["prediction"], stems_of(references), set(found.new)),

@@ -1,6 +1,7 @@
 """Reading a run's data again, to evaluate on it or to check other data against it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from summarize.config import Reading
 from summarize.data.findings import Finding
@@ -22,11 +23,23 @@ def own_split(
             f"The run {run.path} was given its pairs in Python, not as files. Pass --data."
         )
     asked = {name: getattr(reading, name) for name in reading.model_fields_set}
-    now = config.model_copy(update={"source_field": None, "target_field": None} | asked)
+    # The run's own names are tried first, and need not be there.
+    names = dict.fromkeys(["source_field", "source_template", "target_field", "id_field"])
+    now = config.model_copy(update=names | asked)
     corpus = Corpus(now, objects, Reader(now, config, group_by))
     if not (pairs := corpus.split(split)):
         raise UserError(f"The run {run.path} had no {split} split. Pass --data.")
     return pairs, corpus.reader
+
+
+def ids_of(run: Run, split: str, field: str) -> list[str] | None:
+    """A field's values for the pairs that the run scored, if its data is unchanged and has it."""
+    with suppress(UserError, KeyError), quietly():
+        known = run.read_record()["data"][split]
+        pairs = own_split(run, split, Reading(id_field=field), None)[0][: known["pairs"]]
+        if digest(pairs) == known["sha256"]:
+            return [id_ or "" for id_ in pairs.ids()]
+    return None
 
 
 def changes(run: Run, split: str, pairs: Pairs) -> list[Finding]:

@@ -133,6 +133,12 @@ class EvaluationFolder:
         return [(faq,) if isinstance(faq, str) else tuple(faq) for faq in self.values("faq")]
 
     @cached_property
+    def ids(self) -> list[str]:
+        """Each line's value of --id-field, or nothing if that was not given."""
+        ids = self.values("id")
+        return ids if all(ids) else []
+
+    @cached_property
     def source_words(self) -> NDArray[np.int64]:
         return np.array([count_words(source) for source in self.values("chq")], np.int64)
 

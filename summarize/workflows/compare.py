@@ -1,15 +1,17 @@
 """`compare`: find the systems, check that they can be compared, test their differences, report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from summarize.config import Reading, Trait, settings_with
-from summarize.data import fields
-from summarize.data.outputs import (
+from summarize.data import fields, sentences
+from summarize.data.predictions import (
     Texts,
     check_together,
     first_difference,
+    order_by_id,
     read_predictions,
     read_references,
 )
@@ -17,6 +19,7 @@ from summarize.evaluation.comparison import Comparison, Entry
 from summarize.evaluation.result import empty_findings
 from summarize.evaluation.scoring import score_pairs
 from summarize.reporting.comparison import FILES, write_comparison
+from summarize.runs import data as run_data
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.folders import check_free, new_folder
 from summarize.runs.run import Run
@@ -66,31 +69,87 @@ def _entries(
     if len(names) < 2:
         raise UserError("There is only one system. Name at least two, or a folder of seeds.")
     saved = {name: _saved(name, split, names) for name in names}
-    files = {n: read_predictions(n, prediction_field, reading) for n, e in saved.items() if not e}
+    files = {
+        name: read_predictions(name, prediction_field, reading, reference_files)
+        for name, entry in saved.items()
+        if not entry
+    }
     own = {
         name: read_references([name], reading)
         for name, file in files.items()
-        if not reference_files and fields.target(reading.target_field).candidates([*file.others])
+        if not reference_files and fields.target(reading).candidates([*file.others])
     }
     if len(splits := {entry.split for entry in saved.values() if entry} - {"evaluated"}) > 1:
         log.warning(
             f"These are scores of different splits: {' and '.join(sorted(map(str, splits)))}."
         )
-    known = [read_references(reference_files, reading)] if reference_files else []
-    known += [entry.references for entry in saved.values() if entry] + list(own.values())
+    given_references = [read_references(reference_files, reading)] if reference_files else []
+    known = [*given_references, *(e.references for e in saved.values() if e), *own.values()]
     if not known:
         raise UserError(f"{names[0]} and the others hold no references. Pass --references FILE.")
+
+    # Put every system's rows in the order of the first references.
+    base, run = known[0], next((entry for entry in saved.values() if entry), None)
+    for name, entry in saved.items():
+        if entry and (order := _order(entry.references, base)):
+            saved[name] = entry.take(order)
+    for name, file in files.items():
+        order = _order(file, base)
+        if run and not order:
+            order = _order_in_run(file, base, run, name in own)
+        if order:
+            files[name] = file.take(order)
+            own |= {name: own[name].take(order)} if name in own else {}
+
+    known = [*given_references, *(e.references for e in saved.values() if e), *own.values()]
     for other in known[1:]:
         _check_references(known[0], other)
     entries = [saved[name] or _of_file(files[name], known[0]) for name in names]
     for entry in entries[1:]:
-        if entry.signature != (first := entries[0]).signature:
+        first = entries[0]
+        # One system may write sentence marks where another does not.
+        if len({one.signature.replace(sentences.SIGNATURE, "") for one in (first, entry)}) > 1:
             raise UserError(
                 f"The scores have different signatures:\n  {first.name}: {first.signature}\n  "
                 f"{entry.name}: {entry.signature}\nTo score them all afresh and alike, name their "
                 "predictions.jsonl files."
             )
     return entries
+
+
+def _order(ours: Texts, base: Texts) -> list[int] | None:
+    """The order that joins our rows to the references by id, if both have ids."""
+    if base.id_field:
+        ours = ours.with_likely_ids()
+        return order_by_id(ours, base) if ours.ids != base.ids else None
+    # With no --id-field, fields that only look like ids count if they have the same values.
+    ours, base = ours.with_likely_ids(), base.with_likely_ids()
+    return order_by_id(ours, base) if ours.ids and set(ours.ids) == set(base.ids or ()) else None
+
+
+def _order_in_run(file: Texts, base: Texts, run: Entry, has_references: bool) -> list[int] | None:
+    """The order that joins a file with ids to a run that saved none, by the run's own data.
+
+    If that has none either, the file is refused unless something shows its order to be right.
+    """
+    file = file.with_likely_ids()
+    if base.id_field or not (file.id_field and file.ids):
+        return None
+    owner = Run.owning(EvaluationFolder(Path(run.name).expanduser())) or Run.at(run.name)
+    if ids := owner and run_data.ids_of(owner, str(run.split), file.id_field):
+        ours = replace(run.references, others={"id": ids}, id_field="id")
+        if set(ids) & set(file.ids):
+            return order_by_id(file, ours)
+    if has_references or file.usual("sources") or file.ids == base.with_likely_ids().ids:
+        return None  # `check_together` compares those.
+    fault = f"{file.name} has ids in {file.id_field!r}, and {run.name} has none to join them on"
+    if file.ids not in (sorted(file.ids), sorted(file.ids, key=lambda id_: (len(id_), id_))):
+        raise UserError(
+            f"{fault}. Pass --references FILE with --id-field, or evaluate the model with "
+            "--id-field. If the rows are in the run's order already, remove that field."
+        )
+    log.warning(f"{fault}, so its rows are taken to be in the same order.")
+    return None
 
 
 def _check_references(ours: Texts, theirs: Texts) -> None:
@@ -129,10 +188,11 @@ def _saved(name: str, split: str, names: Sequence[str]) -> Entry | None:
         return None
     else:
         raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
+    others = {"chq": saved.values("chq")} | ({"id": saved.ids} if saved.ids else {})
     return Entry(
         name,
         saved.values("prediction"),
-        Texts(name, saved.references, {"chq": saved.values("chq")}),
+        Texts(name, saved.references, others, id_field="id" if saved.ids else None),
         saved.columns,
         saved.table,
         saved.scores["signature"],
@@ -145,8 +205,10 @@ def _saved(name: str, split: str, names: Sequence[str]) -> Entry | None:
 def _of_file(predictions: Texts, references: Texts) -> Entry:
     check_together(predictions, references)
     scores = score_pairs(predictions.firsts, references.rows)
-    own = Texts(predictions.name, references.rows, {**predictions.others, **references.others})
-    scored = scores.columns, scores.table, scores.signature
+    others = {**predictions.others, **references.others}
+    own = replace(references, name=predictions.name, others=others)
+    marks = sentences.SIGNATURE if predictions.had_marks or references.had_marks else ""
+    scored = scores.columns, scores.table, scores.signature + marks
     return Entry(
         predictions.name, predictions.firsts, own, *scored, findings=empty_findings(scores)
     )

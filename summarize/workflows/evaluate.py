@@ -12,12 +12,14 @@ from summarize.data.layout import find, lasting_name
 from summarize.data.overlap import Fingerprints
 from summarize.data.pairs import Pairs
 from summarize.data.reader import Reader
+from summarize.data.sentences import without_marks
 from summarize.data.splits import first
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.summarizer import Engine, decode, open_engine
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.cutting import Cut
 from summarize.evaluation.result import Evaluation, Prediction
+from summarize.models.reading import own_reading
 from summarize.runs import data as run_data
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
 from summarize.runs.folders import check_free, from_here, lasting_model_name, new_folder
@@ -81,7 +83,7 @@ def run_evaluation(
     if out is not None:
         processes.on_main(check_free, out, EVALUATION_FILES, overwrite)
     with processes.together():
-        name, pairs, priors, findings = _read_split(request, run)
+        name, pairs, priors, findings, reading = _read_split(request, run)
         engine = open_engine(request.model, request.asked, processes)
         sources = engine.codec.sources(pairs.sources())
 
@@ -98,6 +100,7 @@ def run_evaluation(
         cut_references=wanted.cut_references,
         pretrained=run.read_record()["model"] if run and wanted.score_pretrained else None,
         device=request.asked.device,
+        reading=reading,
         command=request.command,
     )
 
@@ -115,6 +118,7 @@ def evaluate_split(
     *,
     model: str,
     device: str,
+    reading: Reading,
     predictions: Sequence[Prediction] | None = None,
     cut_references: int | None = None,
     pretrained: Mapping[str, Any] | None = None,
@@ -128,11 +132,15 @@ def evaluate_split(
     before = None
     if pretrained:
         before = _decode_pretrained(pretrained, engine, device, split.pairs, processes)
+    predictions = written = predictions or decode(engine, split.sources, processes)
+    if reading.reads_marks:
+        predictions = _without_marks(written, model)
+        before = before and _without_marks(before, "Before fine-tuning")
     evaluation = Evaluation(
         model,
         split.name,
         split.pairs,
-        predictions or decode(engine, split.sources, processes),
+        predictions,
         engine.settings,
         split.priors,
         split.findings,
@@ -140,27 +148,36 @@ def evaluate_split(
         before,
         Cut(cut_references, "tokens", engine.codec.opening) if cut_references else None,
         command,
+        had_marks=split.pairs.had_marks or list(predictions) != list(written),
     )
     processes.on_main(folder.write, evaluation)
     return evaluation
 
 
+def _without_marks(predictions: Sequence[Prediction], model: str) -> list[Prediction]:
+    """Some models write the sentence marks of the corpus that they were trained on."""
+    texts = without_marks([prediction.text for prediction in predictions], model)
+    return [p._replace(text=text) for p, text in zip(predictions, texts, strict=True)]
+
+
 def _read_split(
     request: Request, run: Run | None
-) -> tuple[str, Pairs, TrainingPriors | None, list[Finding]]:
+) -> tuple[str, Pairs, TrainingPriors | None, list[Finding], Reading]:
     """Read the pairs to score, and check them against what the run was trained on."""
     name, config = request.split or "test", run.read_config() if run else None
     reading, group_by, limit = request.reading, request.reporting.group_by, request.max_test_samples
     priors, found = None, []
     if request.data is not None:
-        layout, reader = find(request.data, reading.data_config), Reader(reading, config, group_by)
+        own = own_reading(request.model)
+        layout, reader = find(request.data, reading), Reader(reading, own, group_by)
         pairs = reader.pairs(layout.split(name), scored=True)
         if layout.is_whole:
             name = "evaluated"
+            reader.check_target_fields()
             if request.split:
                 log.warning(f"{layout.name} is one file, so all of it is used, and --split is not.")
         elif {"train", "val"} <= layout.parts.keys():
-            other = Reader(reading, config)
+            other = Reader(reading.model_copy(update={"id_field": None}), own)
             priors = TrainingPriors.of(
                 *(other.pairs(layout.split(s), scored=True) for s in ("train", "val"))
             )
@@ -181,7 +198,7 @@ def _read_split(
         if leaks and name == "evaluated" and lasting_name(request.data or "") == config.data:
             found.append(Finding("training_file"))
     warn(found)
-    return name, pairs, priors, reader.findings + found
+    return name, pairs, priors, reader.findings + found, reader.reading
 
 
 def _decode_pretrained(

@@ -10,25 +10,28 @@ from summarize.data.layout import WHOLE, find
 from summarize.data.pairs import Pairs
 from summarize.data.reader import Reader
 from summarize.data.tokenizing import tokenize_splits
-from summarize.runs.run import Run
+from summarize.models.reading import own_reading
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 
 def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]]:
     """Read each split that is there, or a lone file as `WHOLE`, with what reading them found."""
-    run = Run.at(config.model)
-    main = find(data, config.data_config)
-    reader = Reader(config, run.read_config() if run else None)
-    apart = {"val": config.val_data, "test": config.test_data}
-    if main.is_whole and not any(apart.values()):
-        return {WHOLE: reader.pairs(main.split(WHOLE))}, reader.findings
-    found = {}
-    for name in ("train", "val", "test"):
-        if path := apart.get(name):
-            found[name] = reader.pairs(find(path, config.data_config).split(name), scored=True)
-        elif name in main.parts or (name == "train" and (main.is_whole or not main.parts)):
-            found[name] = reader.pairs(main.split(name), scored=name != "train")
+    named = {"val": config.val_data, "test": config.test_data}
+    apart = {name: path for name, path in named.items() if path}
+    own = own_reading(config.model) if "model" in config.model_fields_set else None
+    main, reader, found = find(data, config, apart=apart), Reader(config, own), {}
+    if main.is_whole and not apart:
+        pairs = reader.pairs(main.split(WHOLE))
+        found[WHOLE] = pairs.for_training() if config.target_list == "references" else pairs
+    else:
+        if main.is_whole or main.has("train") or not main.parts:
+            found["train"] = reader.pairs(main.split("train")).for_training()
+        for name in named:
+            if name in apart or main.has(name):
+                layout = find(apart[name], config) if name in apart else main
+                found[name] = reader.pairs(layout.split(name), scored=True)
+    reader.check_target_fields()
     return found, reader.findings
 
 

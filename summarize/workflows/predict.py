@@ -14,11 +14,12 @@ from typing import TextIO
 
 from summarize.config import Inference, Reading
 from summarize.data import fields
-from summarize.data.columns import Column, Lines, Record, find_column
-from summarize.data.predictions import Output, check_destination
+from summarize.data.columns import Column, Record, find_column, find_documents
+from summarize.data.formats import plain
+from summarize.data.outputs import Output, check_destination
 from summarize.data.source import Source
 from summarize.decoding.summarizer import Stream, open_engine
-from summarize.runs.run import Run
+from summarize.models.reading import own_reading
 from summarize.runtime.formatting import describe
 from summarize.runtime.logging import log, progress, quietly
 from summarize.runtime.processes import join
@@ -30,10 +31,11 @@ _CHARACTERS_AT_ONCE = 8_000_000
 
 @dataclass(frozen=True)
 class Request:
-    """What `predict` was asked. With neither `text` nor `data`, it reads standard input."""
+    """What `predict` was asked. With no `text`, `document` or `data`, it reads standard input."""
 
     model: str
     text: str | None
+    document: str | None
     data: str | None
     out: Path | None
     candidates: int | None
@@ -44,27 +46,24 @@ class Request:
 class _Input:
     """The texts to summarize, checked and counted, and the output that suits their fields."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, own: Reading) -> None:
         if request.out is not None:
-            check_destination(request.out, request.data)
-        self._request, self.count, names = request, 0, dict[str, None]()
-        self._column = None if request.text is not None else _column(request)
-        for record in self._records():
+            check_destination(request.out, request.data or request.document)
+        self.count, names = 0, dict[str, None]()
+        self._column, label = _column(request, own)
+        for record in self._column.records():
             self.count += 1
             names |= dict.fromkeys(record.row)
-        source = self._column.field if self._column else None
-        self.output = Output(request.out, list(names) if source else [], source, request.candidates)
-
-    def _records(self) -> Iterator[Record]:
-        if self._column is not None:
-            return self._column.records()
-        typed = io.BytesIO(os.fsencode(self._request.text or ""))
-        lines = Source("--text", typed, self._request.reading.encoding).lines()
-        return iter([Record(["\n".join(line.rstrip("\r\n") for line in lines)], {})])
+        used = self._column.fields
+        # The id that a run was trained with would change the lines that scripts read.
+        label = label or (self._column.id_field if request.reading.id_field else None)
+        source = used[0] if used and not self._column.is_filled else None
+        kept = list(names) if used or label else []
+        self.output = Output(request.out, kept, source, request.candidates, label)
 
     def chunks(self, processes: int) -> Iterator[list[Record]]:
         """Yield the records a chunk at a time, and then empty chunks for ever."""
-        records = self._records()
+        records = self._column.records()
         while True:
             chunk, size = [], 0
             with quietly():  # The first reading has said it all.
@@ -76,16 +75,25 @@ class _Input:
             yield chunk
 
 
-def _column(request: Request) -> Column:
-    reading, run = request.reading, Run.at(request.model)
-    own = run.read_config().source_field if run else None
-    want = fields.source(reading.source_field, own)
-    if request.data is not None:
-        return find_column(request.data, want, reading)
-    if sys.stdin.isatty():
-        log.info("Reading a text a line from the keyboard. End with Ctrl-D.")
-    source = Source.of_stream("Standard input", sys.stdin.buffer, reading.encoding)
-    return Column([Lines(source)], want, reading)
+def _column(request: Request, own: Reading) -> tuple[Column, str | None]:
+    """The texts, and the field that names each one's file if they are a folder's documents."""
+    reading, encoding, label = request.reading, request.reading.encoding, None
+    want = fields.source(reading, own)
+    if request.text is not None:
+        table = plain.read_text(Source("--text", io.BytesIO(os.fsencode(request.text)), encoding))
+    elif request.document is not None:
+        table = plain.read_text(Source.of_file(Path(request.document).expanduser(), encoding))
+    elif request.data is None:
+        if sys.stdin.isatty():
+            log.info("Reading a text a line from the keyboard. End with Ctrl-D.")
+        table = plain.read_lines(
+            Source.of_stream("Standard input", sys.stdin.buffer, encoding), want
+        )
+    elif documents := find_documents(request.data, want, reading):
+        table, label = plain.read_documents(request.data, documents, encoding), plain.FILE
+    else:
+        return find_column(request.data, want, reading, own), None
+    return Column([table], want, reading, own), label
 
 
 def run_prediction(request: Request, stdout: TextIO) -> None:
@@ -95,7 +103,8 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
     """
     processes = join(request.asked.device)
     with processes.together():
-        given = _Input(request) if processes.is_main else None
+        own = own_reading(request.model)
+        given = _Input(request, own) if processes.is_main else None
     with processes.together():
         engine = open_engine(request.model, request.asked, processes, request.candidates or 1)
     log.info(f"Decoding: {describe(engine.settings)}")

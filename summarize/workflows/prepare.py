@@ -1,7 +1,7 @@
 """`prepare FILE` and `negatives`: the splits that `train` would use, as files."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,11 @@ from summarize.config import Config, Reading
 from summarize.data import drawing, fields
 from summarize.data.layout import check_nothing_hidden, find, locate
 from summarize.data.negatives import FILES, write_negatives
-from summarize.data.pairs import records
+from summarize.data.pairs import Pairs, records
 from summarize.data.reader import Reader
+from summarize.data.rows import as_id
 from summarize.data.splits import Corpus
-from summarize.data.values import for_json
+from summarize.data.values import as_text, for_json
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, make_folder, write_lines
 from summarize.runtime.logging import log
@@ -22,8 +23,8 @@ def prepare(
     data: str, out: Path, reading: Reading, by: str | None, *, overwrite: bool = False
 ) -> dict[str, int]:
     """Split one file into three, with each row's other fields. Return the pairs in each."""
-    layout = find(data, reading.data_config)
-    if not (layout.is_whole or set(layout.parts) == {"train"}):
+    layout = find(data, reading)
+    if not (layout.is_whole or {*layout.parts, *layout.ambiguous} == {"train"}):
         layout.split("train")
         raise UserError(f"{layout.name} is split already. Give it to `train`, or name one file.")
     parts, others = layout.split("train"), list[bytes]()
@@ -45,18 +46,28 @@ def prepare(
         }
         others.append(json.dumps(rest).encode())
 
-    splits = drawing.three_ways(Reader(reading).grouped(parts, by, keep), layout.name)
+    reader = Reader(reading)
+    splits = drawing.three_ways(reader.grouped(parts, by, keep), layout.name)
+    reader.check_target_fields()
     make_folder(out)
     for name, pairs in splits.items():
-        rows = (
-            p._asdict() | json.loads(others[at]) for p, at in zip(pairs, pairs.rows, strict=True)
-        )
         if pairs:
-            write_lines(paths[name], map(json_line, rows))
+            write_lines(paths[name], map(json_line, _rows(pairs, others, apart=name == "train")))
         else:
             paths[name].unlink(missing_ok=True)
             log.warning(f"No pair fell to the {name} split, so {paths[name]} is not written.")
     return {paths[name].name: len(pairs) for name, pairs in splits.items() if pairs}
+
+
+def _rows(pairs: Pairs, others: Sequence[bytes], *, apart: bool) -> Iterator[dict[str, Any]]:
+    """Each pair with its row's `others`. With `apart`, each reference has a row of its own."""
+    for record, at in zip(records(pairs), pairs.rows.tolist(), strict=True):
+        rest = json.loads(others[at])
+        if "id" in record and as_id(as_text(rest.get("id", record["id"]))) != record["id"]:
+            rest["original_id"] = rest.pop("id")
+        several = apart and isinstance(record["faq"], list)
+        for summary in record["faq"] if several else [record["faq"]]:
+            yield record | {"faq": summary} | rest
 
 
 def prepare_negatives(data: str, config: Config, out: Path) -> dict[str, int]:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from summarize.config import Reading
+from summarize.data import sentences
 from summarize.data.findings import warn
-from summarize.data.outputs import check_together, read_predictions, read_references
+from summarize.data.predictions import check_together, joined, read_predictions, read_references
 from summarize.evaluation import cutting
 from summarize.evaluation.result import empty_findings
 from summarize.evaluation.scoring import score_pairs
@@ -20,8 +21,9 @@ def score_files(
     cut_references: int | None,
 ) -> dict[str, Any]:
     """Read, check and score the files. Return what scores.json would hold."""
-    predictions = read_predictions(prediction_file, prediction_field, reading)
+    predictions = read_predictions(prediction_file, prediction_field, reading, reference_files)
     references = read_references(reference_files, reading)
+    predictions = joined(predictions, references)
     check_together(predictions, references)
     scores = score_pairs(predictions.firsts, references.rows)
     warn(empty_findings(scores))
@@ -29,4 +31,4 @@ def score_files(
     if cut_references:
         cut = cutting.Cut(cut_references, "words", opening_words)
         summary[cutting.KEY] = cut.scores(predictions.firsts, references.rows)
-    return summary
+    return sentences.signed(summary) if predictions.had_marks or references.had_marks else summary

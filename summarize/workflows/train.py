@@ -157,6 +157,12 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
                 pretrained = open_model(asked.model, previous.revision)
             pretrained.family.check_precision(machine.precision)
 
+            if (template := pretrained.extras.get("source_template")) and not asked.source_template:
+                log.warning(
+                    f"{asked.model} learnt sources made as {template!r}, and this run's are not. "
+                    "If they should be, pass that as --source-template."
+                )
+
             # Audit the pairs, and tokenize them.
             audit = audit_pairs(splits.named)
             codec = pretrained.codec(asked, asked.max_target_length)
@@ -220,6 +226,7 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
                 if config.score_pretrained and split == scored[-1]
                 else None,
                 device=config.device,
+                reading=config,
             )
 
         # Report.

@@ -218,7 +218,7 @@ def test_score_says_when_it_may_be_scoring_the_references_or_the_wrong_rows(cli)
 
 
 def test_json_lines_read_as_plain_text_are_pointed_out(cli, trained):
-    write_pairs(Path("in.txt"), [("x", "a")])
+    Path("in.txt").write_text('{"unknown": "word1"}\n')
     assert "looks like JSON Lines" in cli("predict", "--model", trained, "--data", "in.txt")[2]
 
 

@@ -1,33 +1,74 @@
-"""Two files of a text a line, such as train.source and train.target."""
+"""Two files of a text a line, such as train.source and train.target, or x.src and x.tgt."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from summarize.data.source import Source
 from summarize.data.table import Row, Table
 from summarize.runtime.errors import UserError
 
-_SIDE = re.compile(r"(.*)\.(?:source|target)(?:\.gz)?", re.IGNORECASE)
+# The words that name a source file, each with those that name its summaries, best first.
+_PARTNERS = {
+    "source": ("target",),
+    "src": ("tgt", "trg"),
+    "article": ("summary", "title"),
+    "document": ("summary",),
+}
+_WORDS = "|".join({*_PARTNERS, *chain(*_PARTNERS.values())})
+_SIDE = re.compile(rf"(?P<stem>.*[._-]|)(?P<word>{_WORDS})(?P<rest>[._-].*|)")
+_LAST_WORDS = {"source": "target", "target": "source", "src": "tgt", "tgt": "src"}
+_TABLES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".tab", ".parquet", ".xlsx")
 
 
-def is_aligned(path: Path) -> bool:
-    """Whether the file is named as one of such a pair."""
-    return _SIDE.fullmatch(path.name) is not None
+def _side(path: Path) -> re.Match[str] | None:
+    name = path.name.lower().removesuffix(".gz")
+    return None if name.endswith(_TABLES) else _SIDE.fullmatch(name)
 
 
-def sides(path: Path) -> list[Path]:
-    """The source file and the target file, given either."""
-    stem, found = _SIDE.sub(r"\1", path.name), []
-    beside = {other.name.lower(): other for other in path.parent.iterdir()} | {
-        path.name.lower(): path
-    }
-    for side in ("source", "target"):
-        names = [name for end in ("", ".gz") if (name := f"{stem}.{side}{end}".lower()) in beside]
-        if not names:
-            raise UserError(f"{path} has no {stem}.{side} beside it. Add it, with a text a line.")
-        found.append(beside[names[0]])
+def pairs_among(paths: Iterable[Path]) -> list[tuple[Path, Path]]:
+    """Each source file with its file of summaries, which may have other suffixes than it has."""
+    named = defaultdict[tuple[str, str], dict[str, Path]](dict)
+    for path in paths:
+        if side := _side(path):
+            named[side["stem"], side["word"]].setdefault(side["rest"], path)
+    found = []
+    for (stem, word), sources in named.items():
+        targets = next((named[stem, w] for w in _PARTNERS.get(word, ()) if (stem, w) in named), {})
+        found += [(sources[rest], targets[rest]) for rest in sources if rest in targets]
+        # As test.src goes with test.tgt.tagged, but src-train.txt not with tgt-test.txt.
+        left, right = (
+            [path for rest, path in ours.items() if rest not in theirs and rest[:1] in ("", ".")]
+            for ours, theirs in ((sources, targets), (targets, sources))
+        )
+        if stem and len(left) == len(right) == 1:
+            found.append((left[0], right[0]))
+    return found
+
+
+def needs_partner(path: Path) -> str | None:
+    """The name of the other file, if this one's ending says that it is half of a pair."""
+    side = _side(path)
+    if (
+        not side
+        or side["rest"]
+        or not side["stem"].endswith(".")
+        or side["word"] not in _LAST_WORDS
+    ):
+        return None
+    return path.name[: len(side["stem"])] + _LAST_WORDS[side["word"]]
+
+
+def sides(path: Path) -> tuple[Path, Path] | None:
+    """The source file and the file of summaries, given either. None for any other file."""
+    if not _side(path):
+        return None
+    beside = [path, *sorted(other for other in path.parent.iterdir() if other != path)]
+    found = next((pair for pair in pairs_among(beside) if path in pair), None)
+    if found is None and (partner := needs_partner(path)):
+        raise UserError(f"{path} has no {partner} beside it. Add it, with a text a line.")
     return found
 
 

@@ -9,6 +9,7 @@ from itertools import islice, zip_longest
 from typing import Any
 
 from summarize.data import fields, limits
+from summarize.data.chats import is_turn
 from summarize.data.fields import Want
 from summarize.data.formats.delimited import DELIMITED_SUFFIXES
 from summarize.data.formats.json_stream import Stream, parse
@@ -184,11 +185,13 @@ class _Document:
         tables = [
             key for key, (kind, first) in members.items() if kind == "[" and type(first) is dict
         ]
-        if len(tables) > 1:
+        if len(tables) > 1 and not is_turn(members[tables[0]][1]):
             raise UserError(
                 f"{self.source.name} holds several lists of records ({fields.listed(tables)}). "
                 "Save each as a file of its own, such as train.json."
             )
+        if tables and is_turn(members[tables[0]][1]):
+            return _records(self.source, "line", self._one_after_another)
         if tables:
             return self.array(tables[0])
         # One line of JSON Lines whose texts are lists of sentences would pass for columns.

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from summarize.data.pairs import PairWithReferences
 from summarize.data.table import Row, Table, Unusable, nothing
 from summarize.runtime.errors import UserError
 
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
-_FILE_NAME = re.compile(r".*\.(?:jsonl?|ndjson|[ct]sv|txt|xlsx?|parquet|gz|source|target)", re.I)
+_FILE_NAME = re.compile(
+    r".*\.(?:jsonl?|ndjson|[ct]sv|txt|xlsx?|parquet|gz|source|target|src|tgt|md)", re.I
+)
 _NOT_A_PAIR = "not a (source, summary) pair. Two lists become pairs with zip"
 _INSTALL = "Run `make setup EXTRAS=datasets`, or `pip install datasets`."
 
@@ -39,6 +42,8 @@ def read_object(label: str, data: Any) -> Table:
         for index, item in enumerate(items):
             if named and isinstance(item, Mapping):
                 yield index, {str(key): value for key, value in item.items()}
+            elif not named and isinstance(item, PairWithReferences):
+                yield index, {"source": item.chq, "target": item.references}
             elif not named and isinstance(item, tuple | list) and len(item) == 2:
                 yield index, {"source": item[0], "target": item[1]}
             else:

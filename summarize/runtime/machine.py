@@ -3,9 +3,8 @@
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 
@@ -13,6 +12,18 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes, device_type, launcher_says
 
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@contextmanager
+def fresh_casts() -> Iterator[None]:
+    """Drop autocast's copies of the weights afterwards, since the weights will change.
+
+    torch drops them only when the outermost autocast ends, even one that is turned off.
+    """
+    try:
+        yield
+    finally:
+        torch.clear_autocast_cache()
 
 
 @dataclass(frozen=True)
@@ -24,9 +35,11 @@ class Machine:
     processes: Processes = field(default_factory=Processes)
     sharded: bool = False
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
         half = _HALF.get(self.precision)
-        return torch.autocast(self.device.type, dtype=half, enabled=half is not None)
+        with fresh_casts(), torch.autocast(self.device.type, dtype=half, enabled=half is not None):
+            yield
 
     def seed(self, seed: int) -> None:
         """Seed torch's generators for the CPU and for this device, and no other."""

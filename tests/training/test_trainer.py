@@ -92,6 +92,18 @@ def test_bf16_is_autocast_only(train):
     assert steps(half, "loss") == pytest.approx(steps(full, "loss"), rel=0.02)
 
 
+@pytest.mark.parametrize("family", ["bart", "t5"])
+def test_under_bf16_each_pass_sees_the_weights_of_the_last_step(train, family):
+    settings = {"max_steps": 6, "validate_every": 2, "select_by": "loss", "dropout": 0}
+    half, full = (train(family, out=p, precision=p, **settings) for p in ("bf16", "fp32"))
+    for key in ("loss", "val_loss"):
+        ours, exact = (
+            [line[key] for line in read_jsonl(run / "metrics.jsonl") if key in line]
+            for run in (half, full)
+        )
+        assert ours[0] - ours[-1] == pytest.approx(exact[0] - exact[-1], rel=0.1)
+
+
 def test_patience_stops_a_run_that_gains_nothing(train):
     run = train(lr=1e-12, epochs=9, patience=2)
     assert [line["epoch"] for line in read_jsonl(run / "metrics.jsonl") if "loss" not in line] == [

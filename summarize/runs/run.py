@@ -155,7 +155,7 @@ class Run:
     def read_config(self) -> Config:
         self.read_record()  # A later release's run is refused by its version, not by a setting.
         # The first release did not write its rules down.
-        return Config(**{"rules": 1} | read_settings(self.path / _CONFIG))
+        return Config.model_validate({"rules": 1} | read_settings(self.path / _CONFIG))
 
     def write_config(self, config: Config) -> None:
         write_text(self.path / _CONFIG, config.to_toml())

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from summarize.config import RULES
 from summarize.data.pairs import Pair
+from summarize.evaluation.languages import in_another_script, needs_unicode
 from summarize.evaluation.subsequences import Subsequences
-from summarize.evaluation.words import EnglishWords, UnicodeWords, needs_unicode
+from summarize.evaluation.words import EnglishWords, UnicodeWords
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, read_versioned, write_text
@@ -30,19 +32,22 @@ class Candidate(NamedTuple):
     tokens: int
 
 
-def _tokenizer(summaries: Sequence[str]) -> Any:
-    return UnicodeWords() if all(needs_unicode(summaries)) else EnglishWords()
+def _tokenizer(summaries: Sequence[str], unicode: bool) -> Any:
+    # The first release stored no choice, and went by the script alone.
+    return UnicodeWords() if unicode or all(in_another_script(summaries)) else EnglishWords()
 
 
 class Reranker:
     """Orders a search's candidates, by a regression from a source's words to each one's ROUGE-L.
 
-    `summaries` are training summaries, and `words` has the words of each one's source.
+    `summaries` are training summaries, and `words` has the words of each one's source. `unicode`
+    says that those are the Unicode tokenizer's.
     """
 
-    def __init__(self, summaries: list[str], words: list[list[str]]) -> None:
-        self._stored = {"summaries": summaries, "words": words}
-        self._words = _tokenizer(summaries).tokenize
+    def __init__(self, summaries: list[str], words: list[list[str]], unicode: bool) -> None:
+        self._stored: dict[str, Any] = {"summaries": summaries, "words": words}
+        self._stored |= {"unicode": True} if unicode else {}
+        self._words = _tokenizer(summaries, unicode).tokenize
         self._summaries = Subsequences([self._words(summary) for summary in summaries])
         counts = Counter(word for bag in words for word in bag)
         self._columns = {word: column for column, word in enumerate(counts)}
@@ -58,15 +63,17 @@ class Reranker:
         self._offset = mean @ self._by_word
 
     @classmethod
-    def fit(cls, pairs: Sequence[Pair]) -> Self:
+    def fit(cls, pairs: Sequence[Pair], rules: int = RULES) -> Self:
         """Learn from up to 1,000 training pairs, taken evenly from all of them."""
         count = min(len(pairs), _MOST_PAIRS)
         used = [pairs[row * len(pairs) // count] for row in range(count)]
-        tokenize = _tokenizer(summaries := [pair.faq for pair in used]).tokenize
+        summaries = [pair.faq for pair in used]
+        unicode = rules > 1 and all(needs_unicode(summaries))
+        tokenize = _tokenizer(summaries, unicode).tokenize
         bags = [set(tokenize(pair.chq)) for pair in used]
         counts = Counter(word for bag in bags for word in bag)
         known = {word for word, sources in counts.items() if sources >= _FEWEST_SOURCES_OF_A_WORD}
-        return cls(summaries, [sorted(bag & known) for bag in bags])
+        return cls(summaries, [sorted(bag & known) for bag in bags], unicode)
 
     def save(self, run: Run) -> None:
         write_text(run.reranker, json_line({"format_version": FORMAT_VERSION, **self._stored}))
@@ -109,6 +116,6 @@ def load_reranker(model: str, asked: bool | None) -> Reranker | None:
         raise UserError(f"{file} is missing. Restore it, or pass --no-rerank.")
     stored = read_versioned(file, FORMAT_VERSION)
     try:
-        return Reranker(stored["summaries"], stored["words"])
+        return Reranker(stored["summaries"], stored["words"], stored.get("unicode", False))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{file} is damaged. Restore it, or pass --no-rerank.") from error

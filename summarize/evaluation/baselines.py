@@ -11,6 +11,7 @@ import numpy as np
 from summarize.data.pairs import Pair, references_of
 from summarize.evaluation import words
 from summarize.evaluation.heuristics import common_phrasing
+from summarize.evaluation.languages import needs_unicode
 from summarize.evaluation.metrics.rouge import ROUGE_L, scorers
 from summarize.evaluation.scoring import Scores, score_pairs
 
@@ -60,9 +61,10 @@ def baselines(pairs: Sequence[Pair], constant: str | None) -> list[Baseline]:
 
 def _openings(pairs: Sequence[Pair]) -> tuple[str, list[str]]:
     """Each source's opening, as long as the average reference."""
-    count = round(fmean(len(words.sentences(pair.faq)) for pair in pairs))
+    rule = words.sentence_rule(pair.faq for pair in pairs)
+    count = round(fmean(len(words.sentences(pair.faq, rule)) for pair in pairs))
     if count > 1:
-        openings = ["\n".join(words.sentences(pair.chq)[:count]) for pair in pairs]
+        openings = ["\n".join(words.sentences(pair.chq, rule)[:count]) for pair in pairs]
         return f"First {count} sentences", openings
     count = max(1, round(fmean(words.count_words(pair.faq) for pair in pairs)))
     name = "First word" if count == 1 else f"First {count} words"
@@ -76,7 +78,7 @@ def best_constant(train: Sequence[Pair], val: Sequence[Pair]) -> str:
     affordable = int(_MOST_CELLS / (len(references) * length**2))
     counts = Counter(pair.faq for pair in _shuffled(train, _MOST_COUNTED))
     candidates = [text for text, _ in counts.most_common(min(_MOST_CANDIDATES, max(5, affordable)))]
-    judges = list(zip(scorers(references, [ROUGE_L.key])[0], references, strict=True))
+    judges = list(zip(scorers(needs_unicode(references), [ROUGE_L.key]), references, strict=True))
     return max(
         candidates,
         key=lambda text: sum(judge.score(r, text)[ROUGE_L.key].fmeasure for judge, r in judges),

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.data import sentences
+from summarize.data.arguments import as_list
+from summarize.data.pairs import Pair
 from summarize.evaluation import intervals, metrics
 from summarize.evaluation.metrics.base import Column, Metric, PairScores
 from summarize.runtime.errors import UserError
@@ -72,12 +74,22 @@ def score(
     A reference may be a list of texts, of which the best counts. Sentence marks that run through
     the texts are sentence ends, unless `keep_marks`.
     """
-    ours, theirs = list(predictions), list(references)
-    if isinstance(predictions, str) or not all(isinstance(text, str) for text in ours):
+    ours = as_list(predictions, "predictions")
+    if not all(isinstance(text, str) for text in ours):
         raise TypeError("predictions must be a list of strings")
-    if isinstance(references, str) or not all(map(_is_reference, theirs)):
+    return _of_texts(ours, list(map(_texts, as_list(references, "references"))), keep_marks)
+
+
+def _texts(reference: object) -> list[str]:
+    """The one or more texts of an item of `references`."""
+    if isinstance(reference, Pair):
+        raise TypeError("references must be summaries, not pairs. Pass each pair's faq.")
+    if isinstance(reference, str):
+        return [reference]
+    texts = as_list(reference, "a row of references")
+    if not (texts and all(isinstance(text, str) for text in texts)):
         raise TypeError("references must be a list of strings, or of lists of one or more strings")
-    return _of_texts(ours, [[row] if isinstance(row, str) else row for row in theirs], keep_marks)
+    return texts
 
 
 def _of_texts(
@@ -90,8 +102,3 @@ def _of_texts(
     theirs = iter(plain := sentences.without_marks(every, "references"))
     summary = score_pairs(ours, [[next(theirs) for _ in row] for row in references]).summary()
     return summary if (ours, plain) == (predictions, every) else sentences.signed(summary)
-
-
-def _is_reference(given: object) -> bool:
-    texts = given if isinstance(given, list | tuple) else [given]
-    return bool(texts) and all(isinstance(text, str) for text in texts)

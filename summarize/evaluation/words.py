@@ -1,19 +1,39 @@
 """How ROUGE sees a text: its sentences and its words."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import regex
 from nltk.stem.porter import PorterStemmer
 from rouge_score import tokenize
 
+from summarize.evaluation.languages import is_mostly_not_ascii
+
 # Any change to what these patterns match changes scores: give it a new name in the signature.
-SENTENCE_RULE = "punct1"
 _SHORT_FORMS = r"(?:Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|vs|e\.g|i\.e|\p{Lu})"
-_SENTENCE_END = regex.compile(
-    rf"(?<=(?:(?<!\b{_SHORT_FORMS})\.|[!?])[\"'”’)\]]*)\s+|(?<=[。！？])\s*|\s*[\r\n]\s*"
+_CLOSERS = r"\"'”’)\]"
+# Each branch starts only at the edge of a run of spaces or closers, so that no run is read twice.
+_USUAL_END = (
+    rf"(?=\s)(?<=(?:(?<!\b{_SHORT_FORMS})\.|[!?])[{_CLOSERS}]*)\s+"
+    r"|(?<=[。！？])\s*"
+    r"|(?<!\s)(?=[^\S\r\n]*+[\r\n])\s+"
 )
+_OTHER_STOP = r"(?![.!?。！？])\p{Sentence_Terminal}"
+# The other forms of "." (ATerm) also stand inside numbers and short forms.
+_OTHER_END = (
+    rf"(?![\p{{Sentence_Terminal}}{_CLOSERS}])(?<={_OTHER_STOP}[{_CLOSERS}]*)"
+    r"(?!(?<=\p{Sentence_Break=ATerm})[\p{N}\p{Latin}])\s*"
+)
+_HAS_OTHER_STOP = regex.compile(_OTHER_STOP)
+_SCRIPT_WITH_OTHER_STOPS = regex.compile(
+    r"[\p{Arabic}\p{Armenian}\p{Bengali}\p{Devanagari}\p{Ethiopic}\p{Gurmukhi}\p{Khmer}"
+    r"\p{Myanmar}\p{Oriya}\p{Syriac}\p{Thaana}]"
+)
+_SENTENCE_ENDS = {
+    "punct1": regex.compile(_USUAL_END),
+    "punct2": regex.compile(f"{_USUAL_END}|{_OTHER_END}"),
+}
 # These scripts put no spaces between words, so each character counts as one.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|(?:(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}])+")
@@ -27,8 +47,22 @@ _AS_WRITTEN = regex.compile(rf"{_UNSPACED}|(?:(?!{_UNSPACED})\S)+")
 _PORTER = PorterStemmer()
 
 
-def sentences(text: str) -> list[str]:
-    return [sentence for sentence in _SENTENCE_END.split(text.strip()) if sentence]
+def sentences(text: str, rule: str = "punct2") -> list[str]:
+    return [sentence for sentence in _SENTENCE_ENDS[rule].split(text.strip()) if sentence]
+
+
+def sentence_rule(references: Iterable[str]) -> str:
+    """The rule's name: punct2, with all of Unicode's terminators, where the references need them.
+
+    The predictions have no say, so that all systems on one test set get one signature.
+    """
+    needed = (
+        _HAS_OTHER_STOP.search(text)
+        or (_SCRIPT_WITH_OTHER_STOPS.search(text) and is_mostly_not_ascii(text))
+        for text in references
+        if not text.isascii()
+    )
+    return "punct2" if any(needed) else "punct1"
 
 
 def opening_words(text: str, count: int) -> str:
@@ -75,17 +109,3 @@ class UnicodeWords:
 
     def tokenize(self, text: str) -> list[str]:
         return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-
-
-def needs_unicode(references: Sequence[str]) -> list[bool]:
-    """For each reference, whether rouge-score's a-z tokenizer would throw most of it away.
-
-    If that holds for most references it is the data's language, and then it holds for all.
-    """
-    other = [not text.isascii() and _is_mostly_not_ascii(text) for text in references]
-    return [True] * len(other) if 2 * sum(other) > len(other) else other
-
-
-def _is_mostly_not_ascii(text: str) -> bool:
-    letters = [character for character in text if character.isalpha()]
-    return 2 * sum(not letter.isascii() for letter in letters) > len(letters)

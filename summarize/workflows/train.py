@@ -177,7 +177,7 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
             tokens = {split: Batch(*sides, *special) for split, sides in ids.items()}
         config = resolve(asked, splits, codec, model, machine)
         check_processes_agree(config, splits, processes)
-        reranker = Reranker.fit(splits.train) if config.rerank else None
+        reranker = Reranker.fit(splits.train, config.rules) if config.rerank else None
         priors = TrainingPriors.of(splits.train, splits.val)
 
         # Open the run directory. Nothing has been written before this.

@@ -88,6 +88,19 @@ def test_a_reranker_of_format_version_1_keeps_its_choices():
     assert load_reranker("run", None).merits("Cures", candidates) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("rules", "tells_apart"), [(1, False), (2, True)])
+def test_a_stored_reranker_keeps_the_tokenizer_that_it_was_fitted_with(rules, tells_apart):
+    run = Run(Path(shutil.copytree(ROOT / "tests/stored/version-1/finished", "run")))
+    with (run.path / "config.toml").open("a") as file:
+        file.write("rerank = true\n")
+    pairs = [Pair("one", "bán cửa mã"), Pair("two", "bàn của má")]
+    (fitted := Reranker.fit(pairs * 4, rules)).save(run)
+    tied = [Candidate(pair.faq, -1, 1) for pair in pairs]
+    merits = load_reranker("run", None).merits("one", tied)
+    assert merits == pytest.approx(fitted.merits("one", tied))
+    assert (merits[0] > merits[1] + 0.01) == tells_apart == ("unicode" in read_json(run.reranker))
+
+
 @pytest.fixture(scope="module")
 def reranked(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reranked")

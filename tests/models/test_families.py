@@ -6,6 +6,7 @@ import transformers
 from summarize import UserError
 from summarize.models import families
 from summarize.models.families import Family, family_of
+from tests.support import read_json
 
 
 def test_limits_come_from_the_models_positions():
@@ -22,16 +23,16 @@ def test_fp16_is_refused_for_t5_with_the_reason():
         family_of(transformers.T5Config()).check_precision("fp16")
 
 
-def test_dropout_sets_every_rate():
-    family_of(config := transformers.BartConfig()).set_dropout(0.3)
-    names = (
-        "dropout",
-        "attention_dropout",
-        "activation_dropout",
-        "encoder_layerdrop",
-        "decoder_layerdrop",
-    )
-    assert {getattr(config, name) for name in names} == {0.3}
+def test_dropout_sets_every_rate_but_turns_no_layer_drop_on():
+    family_of(config := transformers.BartConfig(encoder_layerdrop=0.05)).set_dropout(0.3)
+    names = ("dropout", "attention_dropout", "activation_dropout", "encoder_layerdrop")
+    assert ({getattr(config, name) for name in names}, config.decoder_layerdrop) == ({0.3}, 0)
+
+
+@pytest.mark.parametrize(("rules", "rate"), [(1, 0.1), (2, 0)])
+def test_only_a_run_under_the_first_rules_drops_layers_for_dropout(train, rules, rate):
+    saved = read_json(train(dropout=0.1, rules=rules, max_steps=1) / "model/config.json")
+    assert (saved["dropout"], saved["encoder_layerdrop"]) == (0.1, rate)
 
 
 def test_a_family_is_one_class_that_training_and_export_follow(train, cli, monkeypatch):

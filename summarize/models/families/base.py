@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from summarize.config import RULES
 from summarize.models.fast.blocks import Blocks
 from summarize.runtime.errors import UserError
 
@@ -70,10 +71,14 @@ class Family:
                 "bf16 or fp32."
             )
 
-    def set_dropout(self, rate: float) -> None:
-        """Set every dropout and layer-drop rate in the config."""
+    def set_dropout(self, rate: float, rules: int = RULES) -> None:
+        """Set every dropout rate in the config, and each layer-drop rate that is not 0.
+
+        The first release's `rules` set those that are 0 too.
+        """
         for part, name in self._rates("dropout", "layerdrop", "pdrop"):
-            setattr(part, name, float(rate))
+            if "layerdrop" not in name or getattr(part, name) or rules == 1:
+                setattr(part, name, float(rate))
 
     @property
     def drops_layers(self) -> bool:

@@ -18,7 +18,8 @@ def show(result: Mapping[str, Any]) -> str:
         )
     blocks = [aligned(counts)]
     if result["model"]:
-        rows = [["Tokens", "Median", "95%", "Longest", "Limit", "Texts cut", "Texts with <unk>"]]
+        lost = ["Texts cut", "Texts with <unk>", "Texts losing line breaks"]
+        rows = [["Tokens", "Median", "95%", "Longest", "Limit", *lost]]
         for name, facts in splits.items():
             rows += [_side(f"{name} {side}s", facts[side]) for side in ("source", "target")]
         blocks += [f"With the tokenizer of {result['model']}:", aligned(rows)]
@@ -36,4 +37,5 @@ def _side(name: str, facts: Mapping[str, Any]) -> list[str]:
     lost = " ".join(list(facts["unknown"])[:_CHARACTERS_NAMED])
     lost += " …" if len(facts["unknown"]) > _CHARACTERS_NAMED else ""
     unknown = f"{facts['rows_with_unknown']:,}" + (f" ({lost})" if lost else "")
-    return [name, *(f"{number:,}" for number in numbers), unknown]
+    lines = f"{facts['rows_losing_line_breaks']:,}" if "rows_losing_line_breaks" in facts else ""
+    return [name, *(f"{number:,}" for number in numbers), unknown, lines]

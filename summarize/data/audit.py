@@ -26,6 +26,7 @@ class Audit:
 
     def add_tokens(self, split: str, sources: Encoded, targets: Encoded) -> None:
         self.splits[split] |= {"source": _lengths(sources), "target": _lengths(targets)}
+        self.splits[split]["target"]["rows_losing_line_breaks"] = targets.losses.rows_losing_lines
         self.findings[split] += sources.losses.findings(_adjective(split))
         if split in ("train", WHOLE):  # References are scored as they stand in the file.
             self.findings[split] += targets.losses.findings(_adjective(split))

@@ -26,6 +26,9 @@ _WORDING = {
     "cut": _SOME + " were cut to {limit:,} tokens (--max-{side}-length).",
     "unknown_characters": _SOME
     + " hold text that this tokenizer turns into <unk>{quoted}. Replace it, or use a BART model.",
+    "line_breaks": _SOME
+    + " hold line breaks ('\\n'), which this tokenizer loses, so the model will write none. Use a "
+    "BART model if they matter.",
     "length_limit": "{count:,} of {total:,} summaries reached the length limit and may be cut off "
     "(--max-target-length).",
     "empty": "{count:,} of {total:,} summaries are empty, and score 0.",
@@ -34,7 +37,7 @@ _WORDING = {
     "sentence": "{before}{quoted}{after}",
 }
 # The one warning that quotes the data, as it stands in files that have only the wording.
-_QUOTING = re.compile(r"(.*?<unk>): (.*)(\. Replace it.*)", re.DOTALL)
+_QUOTING = re.compile(r"(?>(.*?<unk>): )(.*)(\. Replace it.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)

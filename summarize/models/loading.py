@@ -14,7 +14,7 @@ import transformers
 from accelerate.utils import patch_environment
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
-from summarize.config import Config, Decoding
+from summarize.config import RULES, Config, Decoding
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models import extras, hub, lora
@@ -25,6 +25,8 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.files import updating_folder, write_json, writing
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
+
+_TOKENS_NAMED = 5
 
 
 @contextmanager
@@ -97,7 +99,7 @@ class Pretrained:
         """The prefix and limits: as asked, else as saved with the model, else its family's."""
         saved = self.extras.get("prefix", self.family.prefix)
         return Codec(
-            self.vocabulary,
+            self._vocabulary_for(asked) if isinstance(asked, Config) else self.vocabulary,
             saved if asked.prefix is None else asked.prefix,
             self.family.length_limit("source", asked.max_source_length),
             self.family.length_limit("target", max_target_length),
@@ -106,6 +108,17 @@ class Pretrained:
             if isinstance(asked, Config)
             else self.extras.get("source_template"),
         )
+
+    def _vocabulary_for(self, run: Config) -> TransformersVocabulary:
+        """The vocabulary that a run trains with, under its own rules."""
+        size = self.family.vocabulary_size
+        vocabulary = TransformersVocabulary(self.vocabulary.tokenizer, size, run.rules)
+        if lacking := vocabulary.without_embedding:
+            log.warning(
+                f"{self.location} has no embedding for {', '.join(lacking[:_TOKENS_NAMED])}, so "
+                "that text is spelt out. Call `resize_token_embeddings` on the model, and save it."
+            )
+        return vocabulary
 
     def load_weights(self) -> Any:
         """Load the model in float32, however it was saved: in half precision, updates vanish."""
@@ -153,15 +166,19 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
     # With no tokenizer files, transformers makes one that knows only control tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
-    vocabulary = TransformersVocabulary(tokenizer, family_of(config).vocabulary_size)
-    return Pretrained(location, config, vocabulary, _find_extras(location, origin), origin)
+    saved = _find_extras(location, origin)
+    # A model that we trained reads as it learnt to. The first release did not write its rules down.
+    rules = saved.get("rules", 1) if saved else RULES
+    vocabulary = TransformersVocabulary(tokenizer, family_of(config).vocabulary_size, rules)
+    tokenizer.clean_up_tokenization_spaces = vocabulary.tidies  # For plain transformers too.
+    return Pretrained(location, config, vocabulary, saved, origin)
 
 
 def load_for_training(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
     """Load the weights, with the run's dropout, adapters and gradient checkpointing."""
     family = pretrained.family
     if config.dropout is not None:
-        family.set_dropout(config.dropout)
+        family.set_dropout(config.dropout, config.rules)
     if machine.sharded and family.drops_layers:
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
         family.keep_all_layers()
@@ -207,7 +224,7 @@ def save_model(model: Any, codec: Codec, folder: Path) -> None:
             staging, state_dict=lora.merged_weights(model), max_shard_size=1 << 60
         )
         codec.vocabulary.tokenizer.save_pretrained(staging)
-        extras.write_extras(staging, codec)
+        extras.write_extras(staging, codec, rules=codec.vocabulary.rules)
         config = json.loads((staging / "config.json").read_text(encoding="utf-8"))
         # The pretrained model's own lengths and prefix would mislead tools that read them here.
         config["task_specific_params"] = {"summarization": {"prefix": codec.prefix}}

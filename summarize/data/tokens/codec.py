@@ -19,7 +19,10 @@ _CHARACTERS_NAMED = 12
 
 @dataclass(frozen=True)
 class Losses:
-    """How many texts tokenizing cut, or gave an unknown token. Two can be added up."""
+    """How many texts tokenizing cut, or gave an unknown token. Two can be added up.
+
+    Lost line breaks count only in summaries, which a model is to write as they stand.
+    """
 
     side: str
     limit: int
@@ -27,9 +30,10 @@ class Losses:
     cut: int
     rows_with_unknown: int
     unknown: Counter[str]
+    rows_losing_lines: int
 
     def __add__(self, other: "Losses") -> "Losses":
-        added = ("count", "cut", "rows_with_unknown", "unknown")
+        added = ("count", "cut", "rows_with_unknown", "unknown", "rows_losing_lines")
         return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in added})
 
     def findings(self, split: str = "") -> list[Finding]:
@@ -42,6 +46,8 @@ class Losses:
             named = ", ".join(f"{character!r} in {rows:,}" for character, rows in common)
             named += ", and others" if len(self.unknown) > len(common) else ""
             found.append(Finding("unknown_characters", self.rows_with_unknown, facts, quoted=named))
+        if self.rows_losing_lines:
+            found.append(Finding("line_breaks", self.rows_losing_lines, facts))
         return found
 
 
@@ -101,7 +107,7 @@ class Codec:
 
         # Arrays grow in place. Joining parts would need the room twice.
         ids, lengths = array("i"), array("i")
-        rows_with_unknown, unknown = 0, Counter[str]()
+        rows_with_unknown, unknown, losing_lines = 0, Counter[str](), 0
         for chunk in in_chunks(prefix + text for text in texts):
             for text, row in zip(chunk, vocabulary.encode(chunk, target=target), strict=True):
                 ids.fromlist(frame.head + row[:room] + frame.tail)
@@ -109,7 +115,10 @@ class Codec:
                 if vocabulary.unknown_id in row:
                     rows_with_unknown += 1
                     unknown.update(filter(is_unknown, sorted(set(text))))
+                if target and ("\n" in text or "\r" in text):
+                    losing_lines += vocabulary.drops_line_breaks
         uncut = np.asarray(lengths)
         rows = Ragged(np.asarray(ids), np.minimum(uncut, limit, dtype=np.int64))
         cut = int((uncut > limit).sum())
-        return Encoded(rows, uncut, Losses(side, limit, len(rows), cut, rows_with_unknown, unknown))
+        losses = Losses(side, limit, len(rows), cut, rows_with_unknown, unknown, losing_lines)
+        return Encoded(rows, uncut, losses)

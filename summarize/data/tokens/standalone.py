@@ -1,29 +1,25 @@
 """A vocabulary that needs only the `tokenizers` package, since transformers' classes load torch."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from summarize.data.tokens.vocabulary import Frame, Vocabulary
-
-# transformers' optional clean-up after decoding takes the space from before each of these.
-_TIDIED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+from summarize.data.tokens.vocabulary import AddedToken, Frame, Vocabulary
 
 
 def save(vocabulary: Any, path: Path) -> dict[str, Any]:
     """Write a `TransformersVocabulary`'s tokenizer, and return what else opening it takes."""
-    backend = vocabulary.tokenizer.backend_tokenizer
-    backend.save(str(path))
-    probe = vocabulary.encode(["a , b ."])[0]
+    vocabulary.tokenizer.backend_tokenizer.save(str(path))
     return {
         "unknown_id": vocabulary.unknown_id,
         "pad_id": vocabulary.pad_id,
         "source_frame": vocabulary.source_frame,
         "target_frame": vocabulary.target_frame,
         "reserved": sorted(vocabulary.reserved),
-        "tidies": vocabulary.decode(probe) != backend.decode(probe).strip(),
+        "added": vocabulary.added,
+        "silent": sorted(vocabulary.silent),
+        "tidies": False,  # The first release reads it.
     }
 
 
@@ -39,7 +35,8 @@ class StandaloneVocabulary(Vocabulary):
         self.source_frame = Frame(*facts["source_frame"])
         self.target_frame = Frame(*facts["target_frame"])
         self.reserved = set(facts["reserved"])
-        self._tidies = facts["tidies"]
+        self.added = {name: AddedToken(*token) for name, token in facts.get("added", {}).items()}
+        self.silent = set(facts.get("silent", ()))
 
     def _tokenize(self, texts: list[str], target: bool) -> list[list[int]]:
         return [found.ids for found in self.backend.encode_batch(texts, add_special_tokens=False)]
@@ -48,8 +45,5 @@ class StandaloneVocabulary(Vocabulary):
         ids = map(self.backend.token_to_id, self.backend.id_to_token(token) or "")
         return [self.unknown_id if i is None else i for i in ids]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        text = self.backend.decode(list(ids), skip_special_tokens=True)
-        for spaced in _TIDIED if self._tidies else ():
-            text = text.replace(spaced, spaced.strip())
-        return text.strip()
+    def _decode(self, ids: list[int], skip_special_tokens: bool) -> str:
+        return self.backend.decode(ids, skip_special_tokens=skip_special_tokens)

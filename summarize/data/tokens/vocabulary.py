@@ -1,8 +1,29 @@
 """A tokenizer, made safe for users' text."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
+
+from summarize.config import RULES
+
+# Pretrained tokenizers' own control tokens, which may have no role such as `pad_token` to tell them
+# by: the usual ones, numbered sentinels, and language codes.
+_CONTROL = re.compile(
+    r"</?s>|<(?:pad|unk|mask|cls|sep)>|\[(?:PAD|UNK|MASK|CLS|SEP)\]"
+    r"|▁?<(?:extra_id|mask|unk|unused|sentinel)_?\d+>|<(?:start|end)_of_\w+>"
+    r"|[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}|__\w+__"
+)
+
+
+class AddedToken(NamedTuple):
+    """A token that a user added, and whether it takes in the spaces on its left and its right."""
+
+    id: int
+    lstrip: bool
+    rstrip: bool
 
 
 class Frame(NamedTuple):
@@ -25,6 +46,10 @@ class Vocabulary(ABC):
     target_frame: Frame
     # The ids that text must never become.
     reserved: set[int]
+    # The user's own tokens that `_tokenize` would spell out, by their text.
+    added: dict[str, AddedToken]
+    # The ids that decoding leaves out, where there are `added` ones.
+    silent: set[int]
 
     @abstractmethod
     def _tokenize(self, texts: list[str], target: bool) -> list[list[int]]: ...
@@ -34,13 +59,46 @@ class Vocabulary(ABC):
         """The ids of the token's characters, one by one."""
 
     @abstractmethod
-    def decode(self, ids: Sequence[int]) -> str: ...
+    def _decode(self, ids: list[int], skip_special_tokens: bool) -> str: ...
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text without control tokens, spaced as the ids say."""
+        if not self.added:
+            return self._decode(list(ids), True).strip()
+        return self._decode([token for token in ids if token not in self.silent], False).strip()
 
     def encode(self, texts: Sequence[str], *, target: bool = False) -> list[list[int]]:
         """Ids without control tokens. Text that looks like one is spelt out, and stays text."""
-        rows = self._tokenize(list(texts), target)
+        rows = (self._tokenize_around_added if self.added else self._tokenize)(list(texts), target)
         # `split_special_tokens` is not enough: T5's control tokens are also ordinary pieces.
         return [row if self.reserved.isdisjoint(row) else self._spell_out(row) for row in rows]
+
+    @cached_property
+    def drops_line_breaks(self) -> bool:
+        """Whether a summary's line break leaves no trace, not even an unknown token."""
+        broken, spaced = self.encode(["a\na", "a a"], target=True)
+        marked = broken.count(self.unknown_id) > spaced.count(self.unknown_id)  # type: ignore[arg-type]
+        return not marked and "\n" not in self.decode(broken)
+
+    def _tokenize_around_added(self, texts: list[str], target: bool) -> list[list[int]]:
+        """Cut the texts at added tokens and tokenize the pieces, as a tokenizer itself does."""
+        longest_first = sorted(self.added, key=len, reverse=True)
+        pattern = re.compile(f"({'|'.join(map(re.escape, longest_first))})")
+        pieces, between = [], []
+        for text in texts:
+            parts = pattern.split(text)
+            own, tokens = parts[::2], [self.added[name] for name in parts[1::2]]
+            for at, token in enumerate(tokens):
+                own[at] = own[at].rstrip() if token.lstrip else own[at]
+                own[at + 1] = own[at + 1].lstrip() if token.rstrip else own[at + 1]
+            pieces += own
+            between.append(tokens)
+        found, rows = iter(self._tokenize(pieces, target)), []
+        for tokens in between:
+            rows.append(row := next(found))
+            for token, piece in zip(tokens, islice(found, len(tokens)), strict=True):
+                row += [token.id, *piece]
+        return rows
 
     def _spell_out(self, row: list[int]) -> list[int]:
         spelt: list[int | None] = []
@@ -55,17 +113,46 @@ class Vocabulary(ABC):
 
 
 class TransformersVocabulary(Vocabulary):
-    """A transformers tokenizer. Ids from `size` on are outside the model's embedding table."""
+    """A transformers tokenizer. Ids from `size` on are outside the model's embedding table.
 
-    def __init__(self, tokenizer: Any, size: int | None = None) -> None:
-        self.tokenizer = tokenizer
+    `rules` are those that the model is trained under. The first spell out a user's special tokens.
+    """
+
+    def __init__(self, tokenizer: Any, size: int | None = None, rules: int = RULES) -> None:
+        self.tokenizer, self.rules = tokenizer, rules
         self.unknown_id = tokenizer.unk_token_id
         pad_id = tokenizer.pad_token_id
         self.pad_id = tokenizer.eos_token_id if pad_id is None else pad_id
         self.source_frame = self._frame("text")
         self.target_frame = self._frame("text_target")
         outside = range(size, len(tokenizer)) if size is not None else ()
-        self.reserved = {*tokenizer.all_special_ids, *outside} - {self.unknown_id}
+        own = self._users_tokens() if rules > 1 else {}
+        self.added = {name: token for name, token in own.items() if token.id not in outside}
+        self.without_embedding = sorted(own.keys() - self.added.keys())
+        whole = {token.id for token in self.added.values()}
+        self.reserved = {*tokenizer.all_special_ids, *outside} - {self.unknown_id} - whole
+        special = (i for i, token in tokenizer.added_tokens_decoder.items() if token.special)
+        self.silent = {*tokenizer.all_special_ids, *special} - whole
+        # transformers' clean-up turns "of .5" into "of.5". It is only for a tokenizer that cannot
+        # tell the two apart, and has no decoder of its own to join punctuation.
+        spaced, joined = self._tokenize(["a .", "a."], True)
+        self.tidies = bool(
+            tokenizer.clean_up_tokenization_spaces and spaced == joined and not tokenizer.is_fast
+        )
+
+    def _users_tokens(self) -> dict[str, AddedToken]:
+        """The added tokens that are no control tokens, and that `_tokenize` would spell out."""
+        tokenizer = self.tokenizer
+        # A model that uses a separator or a class token has it in its frames.
+        roles = tokenizer.special_tokens_map.keys() - {"sep_token", "cls_token"}
+        control = {tokenizer.special_tokens_map[role] for role in roles}
+        framing = {i for frame in (self.source_frame, self.target_frame) for p in frame for i in p}
+        return {
+            token.content: AddedToken(i, token.lstrip, token.rstrip)
+            for i, token in tokenizer.added_tokens_decoder.items()
+            if (token.special or not tokenizer.is_fast)
+            and not (i in framing or token.content in control or _CONTROL.fullmatch(token.content))
+        }
 
     def _frame(self, side: str) -> Frame:
         bare, framed = (
@@ -89,5 +176,7 @@ class TransformersVocabulary(Vocabulary):
             list(self.tokenizer.convert_ids_to_tokens(token))
         )
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(list(ids), skip_special_tokens=True).strip()
+    def _decode(self, ids: list[int], skip_special_tokens: bool) -> str:
+        return self.tokenizer.decode(
+            ids, skip_special_tokens=skip_special_tokens, clean_up_tokenization_spaces=self.tidies
+        )

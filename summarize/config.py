@@ -226,7 +226,7 @@ class Learning(Settings):
     batch_size: Count | None = _setting(None, "Pairs in one step, across all processes")
     lr: Annotated[float, Field(gt=0)] | None = _setting(None, "Peak learning rate")
     seed: Seed = _setting(42, "Seeds the order and dropout")
-    dropout: Share | None = _setting(None, "Sets every dropout and layer-drop rate of the model")
+    dropout: Share | None = _setting(None, "Sets every dropout rate, and layer drop unless it is 0")
     validate_every: Count | None = _setting(None, "Steps between validations", metavar="STEPS")
     select_by: Name = _setting(
         "rougeL",

@@ -1,5 +1,6 @@
 """How far a training has come."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -18,12 +19,19 @@ class Best:
 
         A tie goes to the later model, but is no gain.
         """
-        gain = self.value - value if select_by == "loss" else value - self.value
+        new, old = _merit(value, select_by), _merit(self.value, select_by)
         first = self.step == 0
-        self.without_gain = 0 if first or gain > 0 else self.without_gain + 1
-        if first or gain >= 0 or select_by == "last":
+        self.without_gain = 0 if first or new > old else self.without_gain + 1
+        if first or new >= old or select_by == "last":
             self.step, self.value = step, value
         return self.step == step
+
+
+def _merit(value: float, select_by: str) -> float:
+    """A validation figure, turned so that higher is better. Any finite one beats a NaN."""
+    if not math.isfinite(value):
+        return -math.inf
+    return -value if select_by == "loss" else value
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import math
 import time
 from typing import Any, NamedTuple
 
@@ -156,6 +157,11 @@ class Trainer:
         shown = "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
         kept = "  (saved)" if select_by == "last" else "  (best, saved)" if is_best else ""
         log.info(f"validation at step {state.step}: {shown}{kept}")
+        if not math.isfinite(value := figures[self._validator.criterion]):
+            log.warning(
+                f"{self._validator.criterion} is {value}, so any validation with a finite one "
+                "beats this. If it stays so, lower --lr, or check the validation pairs."
+            )
 
     def _record_best(self, state: TrainState) -> None:
         best = {"step": state.best.step, self._validator.criterion: state.best.value}

@@ -2,17 +2,34 @@
 
 import argparse
 import os
+import re
+import shlex
 from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 import summarize
 from summarize import config
 from summarize.runtime.errors import UserError, suggestion
+from summarize.runtime.logging import log
 
 _MODEL = "A run, a model folder, an export or a Hub name"
 _TEXTS = "A text a line, or a table in any format that `train` reads"
 _SAVED = "Unless given, these are the settings saved with the model."
 _FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
+_FLAG = re.compile(r"--?[A-Za-z][\w-]*(=|$)")
+# The flags that say what is read: files, folders, and the fields in them.
+_INPUTS = config.settings_with(config.Trait.PATH | config.Trait.TEXT) - {"out"}
+_INPUTS |= {"config", "document", "from", "prediction_field", "predictions", "split", "text"}
+
+
+class _Store(argparse.Action):
+    """Keeps a flag's last value, as argparse does, and tells the parser of each."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, _: str | None = None) -> None:
+        parser.stored.setdefault(self.dest, []).append(values)
+        setattr(namespace, self.dest, values)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,9 +38,31 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # No abbreviations: a new flag would break the scripts that used them.
         super().__init__(**options, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+        self.stored: dict[str, list[Any]] = {}
+        for name in (None, "store"):
+            self.register("action", name, _Store)
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def answers(self, words: Sequence[str]) -> list[str]:
+        """A line for each of these words that is a flag which the command does not take."""
+        known, lines = self._option_string_actions, []
+        flags = (word.split("=")[0] for word in takewhile("--".__ne__, words) if _FLAG.match(word))
+        for word in dict.fromkeys(flag for flag in flags if flag not in known):
+            hint = suggestion(word, known) or f" See `{self.prog} --help`."
+            lines.append(f"`{self.prog}` does not take {word}.{hint}")
+        return lines
+
+    def warn_of_repeats(self) -> None:
+        """Name the input that a later flag has taken the place of."""
+        for name, (*earlier, last) in self.stored.items():
+            lost = dict.fromkeys(_shown(value) for value in earlier if value != last)
+            if lost and name in _INPUTS:
+                log.warning(
+                    f"{config.flag(name)} is given more than once, and only the last counts: it "
+                    f"reads {_shown(last)}, and not {' or '.join(lost)}."
+                )
 
     def add_settings(self, *groups: type[config.Settings], only: Sequence[str] = ()) -> None:
         for kind in groups:
@@ -48,6 +87,10 @@ class _Parser(argparse.ArgumentParser):
                 group.add_argument(config.flag(name), **options)
 
 
+def _shown(value: str | list[str]) -> str:
+    return shlex.join([value] if isinstance(value, str) else value)
+
+
 def _is_tuple(annotation: Any) -> bool:
     return get_origin(annotation) is tuple or any(map(_is_tuple, get_args(annotation)))
 
@@ -56,6 +99,16 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"should be a whole number above 0, not {text!r}")
     return int(text)
+
+
+def _unowned(out: str) -> str:
+    from summarize.runs.folders import check_unowned  # Only now, so that --help is instant.
+
+    try:
+        check_unowned(Path(out).expanduser())
+    except UserError as error:
+        raise argparse.ArgumentTypeError(str(error).removesuffix(".")) from None
+    return out
 
 
 def _add_files_to_score(parser: _Parser, *, required: bool) -> None:
@@ -129,6 +182,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     source.add_argument("--document", metavar="FILE", help="A file that is one text")
     predict.add_argument(
         "--out",
+        type=_unowned,
         metavar="FILE",
         help="Write or replace this. A .jsonl, .csv or .tsv keeps the input's other fields",
     )
@@ -184,7 +238,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     prepare.add_argument(
         "--from", metavar="WORKBOOK", help="A local copy of MeQSum, in place of the download"
     )
-    prepare.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
+    prepare.add_argument(
+        "--out", required=True, type=_unowned, metavar="DIR", help="The folder to write"
+    )
     prepare.add_argument("--overwrite", action="store_true", help="Replace other data there")
     prepare.add_settings(config.Data, only=["split_by"])
     prepare.add_settings(config.Reading)
@@ -193,14 +249,18 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     negatives.add_argument(
         "--data", required=True, help="As for `train`; its training split is used"
     )
-    negatives.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
+    negatives.add_argument(
+        "--out", required=True, type=_unowned, metavar="DIR", help="The folder to write"
+    )
     negatives.add_argument("--overwrite", action="store_true", help="Replace such files there")
     negatives.add_settings(config.Data, only=["val_data", "test_data", "split_by"])
     negatives.add_settings(config.Reading)
 
     export = command("export", "Write a CTranslate2 model, for faster `predict` and `evaluate`")
     export.add_argument("--model", required=True, help="A run, a model folder or a Hub name")
-    export.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
+    export.add_argument(
+        "--out", required=True, type=_unowned, metavar="DIR", help="The folder to write"
+    )
     export.add_argument(
         "--quantization",
         choices=["float32", "int8"],
@@ -231,9 +291,19 @@ def _is_data(word: str) -> bool:
 def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
     """Return the command's name and the flags that were given, without any defaults."""
     root, commands = _parsers()
-    arguments, unknown = root.parse_known_args(_with_target_field_closed(argv))
+    try:
+        arguments, unknown = root.parse_known_args(_with_target_field_closed(argv))
+    except UserError as error:
+        if argv and _FLAG.match(argv[0]):
+            raise UserError(
+                "A command comes before its flags, as in `summarize train`. See `summarize --help`."
+            ) from None
+        # A required flag is often missing because it was given under another name.
+        answers = commands[argv[0]].answers(argv) if argv and argv[0] in commands else []
+        raise UserError("\n".join([*answers, str(error)])) from None
+    parser = commands[arguments.command]
     if unknown:
-        parser, word = commands[arguments.command], unknown[0].split("=")[0]
-        hint = suggestion(word, parser._option_string_actions) or f" See `{parser.prog} --help`."
-        raise UserError(f"`{parser.prog}` does not take {word}.{hint}")
+        stray = f"`{parser.prog}` does not take {unknown[0]}. See `{parser.prog} --help`."
+        raise UserError("\n".join(parser.answers(unknown)) or stray)
+    parser.warn_of_repeats()
     return vars(arguments)

@@ -17,6 +17,14 @@ _WORDING = {
     + " are duplicates, and count more than once. {places[0]} repeats {places[1]}.",
     "exact_leak": _SOME + " are {other} sources: scores are inflated. " + _COMPARE,
     "near_leak": _SOME + " are near copies of {other} sources: scores may be inflated. " + _COMPARE,
+    "earlier_exact_leak": _SOME
+    + " are {other} sources of {run}, which the model comes from: scores are inflated. "
+    + _COMPARE,
+    "earlier_near_leak": _SOME
+    + " are near copies of {other} sources of {run}, which the model comes from: scores may be "
+    "inflated. " + _COMPARE,
+    "earlier_unchecked": "The model comes from {run}, whose {cause}, so overlap with it is not "
+    "checked.",
     "training_file": "This is the file that the run was trained on. To score only the pairs that "
     "it held out, leave out --data.",
     "other_pairs": "These {count:,} {subject} differ from the {total:,} that the run used, "

@@ -1,6 +1,8 @@
 """The model card. It names none of the user's files, and quotes none of the data."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
@@ -68,6 +70,15 @@ def _listing(header: list[str], rows: list[list[tables.Cell]]) -> str:
     return tables.markdown(Table("", "", header, rows))
 
 
+def _earlier(record: Mapping[str, Any]) -> str:
+    """A sentence on the runs that the model comes from, whose text it can repeat too."""
+    sizes = [
+        f"{stage['data']['train']['pairs']:,} pairs" if stage["data"] else "unknown pairs"
+        for stage in record.get("lineage", [])
+    ]
+    return f" Before that, it was fine-tuned on {', then on '.join(sizes)}." if sizes else ""
+
+
 def model_card(run: Run) -> str:
     record, config, saved = run.read_record(), run.read_config(), run.last_evaluation()
     scores = breakdowns.scores(saved)
@@ -84,7 +95,7 @@ def model_card(run: Run) -> str:
         f"---\n{_metadata(saved, config, base)}\n---",
         "# A summarization model",
         f"Fine-tuned from {origin} on {record['data']['train']['pairs']:,} pairs. These are the "
-        f"weights of step {record['best']['step']:,}.{own_loss}",
+        f"weights of step {record['best']['step']:,}.{own_loss}{_earlier(record)}",
         *("## Use", _USE),
         f"## {scores.title}",
         *([_RERANKED] if config.rerank else []),

@@ -46,7 +46,7 @@ class Claim:
             self._run = Run.at(latest)
         if (run := self._run) is None:
             return None
-        folders.check_free(out := run.path)
+        folders.check_free(out := run.path, own=run.exists())
         if Seeds(out).runs():
             raise UserError(
                 f"{out} holds the runs of several seeds. Pass --seeds, or another --out."
@@ -96,7 +96,7 @@ def claim_seeds(config: Config) -> Seeds:
         out = latest
     else:
         return Seeds(folders.new_latest_folder(config.model))
-    folders.check_free(out)
+    folders.check_free(out, own=bool(Seeds(out).runs()))
     if Run(out).exists():
         raise UserError(f"{out} is a run of one seed. Give --seeds another --out.")
     taken = [run.path.name for run in map(Seeds(out).run, config.seeds or ()) if run.exists()]

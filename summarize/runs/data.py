@@ -8,9 +8,10 @@ from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs, digest
 from summarize.data.reader import Reader
 from summarize.data.splits import SETTINGS, Corpus, Splits
+from summarize.runs.lineage import Stage
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log, quietly
+from summarize.runtime.logging import log
 
 
 def own_split(
@@ -52,20 +53,11 @@ def changes(run: Run, split: str, pairs: Pairs) -> list[Finding]:
 
 
 def trained_on(run: Run) -> Splits | None:
-    """The run's training and validation pairs, if they are still there unchanged."""
-    config = run.read_config()
-    try:
-        with quietly():  # The run has said all of this.
-            only_training = config.model_copy(update={"no_test": True, "group_by": None})
-            splits = Corpus(only_training, _stand_ins(run)).load()
-        if splits.hashes["train"] == run.read_record()["data"]["train"]:
-            return splits
-    except UserError:
-        pass
-    log.warning(
-        f"The run's training data ({config.data or 'given in Python'}) is gone or changed, "
-        "so overlap with it is not checked."
-    )
+    """The run's training and validation pairs, if the former are still there unchanged."""
+    stage = Stage.of(run)
+    if (splits := stage.read()) and splits.hashes["train"] == stage.data["train"]:
+        return splits
+    log.warning(f"The run's {stage.why_unread('train')}, so overlap with it is not checked.")
     return None
 
 

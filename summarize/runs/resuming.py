@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from summarize.config import Config, Hardware, Reporting, Trait, flag, parse, settings_with
+from summarize.runs import base_model
+from summarize.runs.base_model import Content
 from summarize.runs.folders import lasting_model_name
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
@@ -49,19 +51,26 @@ class PreviousRun:
             own = {k: v for k, v in own.items() if k not in Hardware.model_fields}
         return parse(Config, own | dict(given))
 
-    def check(self, config: Config, data: Mapping[str, Any] | None, objective: str | None) -> None:
+    def check(
+        self,
+        config: Config,
+        data: Mapping[str, Any] | None,
+        model: Content | None,
+        objective: str | None,
+    ) -> None:
         """Refuse any change that would make this another run.
 
-        `data` has the sizes and hashes of the splits, unless they were not read.
+        `data` has the sizes and hashes of the splits, and `model` the content of a local model,
+        unless they were not read.
         """
-        then, now = (c.model_dump(exclude=settings_with(Trait.FREE)) for c in (self.config, config))
-        now["model"] = lasting_model_name(config.model)
-        then["model"] = lasting_model_name(self.config.model)
+        apart = settings_with(Trait.FREE) | {"model"}
+        then, now = (c.model_dump(exclude=apart) for c in (self.config, config))
         found = [
             f"{flag(name)} was {_shown(then[name])}, and is now {_shown(now[name])}"
             for name in then
             if then[name] != now[name]
         ]
+        found += self._model_changes(config, model)
         if (was := self.record.get("objective")) != objective and (objective or data is not None):
             found.append(
                 f"the objective, given in Python, was {_shown(was)}, and is now {_shown(objective)}"
@@ -81,12 +90,47 @@ class PreviousRun:
                 + "Put them back, or start a new run with another --out."
             )
 
+    def is_model_renamed(self, config: Config) -> bool:
+        return lasting_model_name(config.model) != lasting_model_name(self.config.model)
+
+    def _model_changes(self, config: Config, now: Content | None) -> list[str]:
+        """How the model differs from the one that the run began with, if that matters."""
+        was, name = self.config.model, lasting_model_name(config.model)
+        then, renamed = self.record["model"].get("sha256"), self.is_model_renamed(config)
+        if now is None or self.revision:
+            return [f"--model was {was!r}, and is now {name!r}"] if renamed else []
+        if then is None and not (renamed and (then := base_model.content_of(was))):
+            if renamed or config.score_pretrained:
+                base_model.warn_unrecorded(name)
+            return []
+        if not (changed := base_model.changed_files(then, now)):
+            return []
+        files = ", ".join(changed)
+        if renamed:
+            return [f"--model was {was!r}, and is now {name!r}, which differs in {files}"]
+        if not (base_model.are_weights(changed) and self._has_own_weights()):
+            return [f"the model {name} differs in {files}"]
+        if config.score_pretrained:
+            return [
+                f"the model {name} differs in {files}, so it cannot be scored as the one before "
+                "fine-tuning (--no-score-pretrained goes on without that)"
+            ]
+        log.warning(f"{name} has changed ({files}). The run goes on from its own saved weights.")
+        return []
+
+    def _has_own_weights(self) -> bool:
+        return self.state == "evaluating" or self.run.last_checkpoint() is not None
+
     def reopen(self, config: Config, provenance: Mapping[str, Any]) -> Run:
         """Save the settings that the run goes on with, and add this machine to its record."""
         now = {key: provenance[key] for key in ("versions", "hardware", "processes", "parallelism")}
-        python = {key: provenance[key] for key in ("data_objects", "objective")}
+        keys = ("data_objects", "objective", "lineage", "lineage_findings")
         self.run.write_config(config)
-        self.run.update_record(resumed=[*self.record.get("resumed", []), now], **python)
+        self.run.update_record(
+            resumed=[*self.record.get("resumed", []), now],
+            model=self.record["model"] | {"name": config.model},
+            **{key: provenance[key] for key in keys},
+        )
         return self.run
 
     def warn_if_reported(self, config: Config) -> None:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Self
 
@@ -84,6 +85,27 @@ class Run:
     def around(cls, model: Path) -> Self | None:
         """The run that this is the model folder of, if it is one."""
         return cls.at(model.parent) if model.name == _MODEL else None
+
+    @classmethod
+    def of_model(cls, name: str) -> Self | None:
+        """The run whose best model this names: as the run, as its model folder, or by a link."""
+        path = Path(name).expanduser()
+        run = cls.at(path) or cls.around(path) or cls.around(path.resolve())
+        return run if run and run._is_ours() else None
+
+    @classmethod
+    def keeping(cls, path: Path) -> Self | None:
+        """The run that writes a file or a folder of its own at this path, if one does."""
+        # Either the path or the run's own folder may be a link.
+        for spelt in (path.resolve(), Path(os.path.normpath(path.absolute()))):
+            for run in map(cls, spelt.parents):
+                if _is_own(*spelt.relative_to(run.path).parts) and run._is_ours():
+                    return run
+        return None
+
+    def _is_ours(self) -> bool:
+        """Whether it is surely a run. Other tools write a run.json too."""
+        return self.exists() and (self.path / _CONFIG).is_file()
 
     def exists(self) -> bool:
         return (self.path / _RECORD).is_file()
@@ -248,6 +270,18 @@ class Run:
                 f"`summarize train --resume --out {self.path}`."
             )
         return list(found.values())[-1]
+
+
+def is_our_model(folder: Path) -> bool:
+    """Whether a run saved this model, wherever it is now."""
+    return (folder / "summarize.json").is_file()
+
+
+def _is_own(name: str, *below: str) -> bool:
+    """Whether a run may write the path with these parts."""
+    if name == TENSORBOARD or name not in _FOLDERS:
+        return name in (_RECORD, _LOCK, *_FILES)
+    return not below or any(fnmatch(below[0], pattern) for pattern in _FOLDERS[name])
 
 
 def _folders(config: Config) -> list[str]:

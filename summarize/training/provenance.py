@@ -7,6 +7,7 @@ from typing import Any
 import summarize
 from summarize.config import ResolvedConfig, Trait, settings_with
 from summarize.data.splits import SETTINGS, Splits
+from summarize.runs.base_model import Content
 from summarize.runtime.errors import UserError
 from summarize.runtime.machine import Machine
 from summarize.runtime.processes import Processes
@@ -15,12 +16,16 @@ _LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score"
 
 
 def provenance(
-    config: ResolvedConfig, revision: str | None, splits: Splits, machine: Machine
+    config: ResolvedConfig,
+    revision: str | None,
+    content: Content | None,
+    splits: Splits,
+    machine: Machine,
 ) -> dict[str, Any]:
     """The data, the model, the libraries and the hardware. All processes must call this."""
     return {
         "data": splits.hashes,
-        "model": {"name": config.model, "revision": revision},
+        "model": {"name": config.model, "revision": revision, "sha256": content},
         "versions": {
             "summarize": summarize.__version__,
             "python": python_version(),

@@ -20,9 +20,10 @@ from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.cutting import Cut
 from summarize.evaluation.result import Evaluation, Prediction
 from summarize.models.reading import own_reading
+from summarize.runs import base_model, lineage, reevaluating
 from summarize.runs import data as run_data
-from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
-from summarize.runs.folders import check_free, from_here, lasting_model_name, new_folder
+from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.folders import from_here, lasting_model_name, new_folder
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import make_folder
@@ -81,9 +82,13 @@ def run_evaluation(
         )
     processes = join(request.asked.device)
     if out is not None:
-        processes.on_main(check_free, out, EVALUATION_FILES, overwrite)
+        processes.on_main(reevaluating.check_destination, out, request.model, overwrite)
+    if run and wanted.score_pretrained:
+        processes.on_main(base_model.check_unchanged, run)
     with processes.together():
         name, pairs, priors, findings, reading = _read_split(request, run)
+        if out is not None:
+            reevaluating.check_pairs(out, name, pairs)
         engine = open_engine(request.model, request.asked, processes)
         sources = engine.codec.sources(pairs.sources())
 
@@ -197,6 +202,7 @@ def _read_split(
         found += leaks
         if leaks and name == "evaluated" and lasting_name(request.data or "") == config.data:
             found.append(Finding("training_file"))
+    found += lineage.earlier_leaks(request.model, name, pairs)
     warn(found)
     return name, pairs, priors, reader.findings + found, reader.reading
 

@@ -13,14 +13,23 @@ from summarize.runtime.errors import UserError
 
 def write_report(folder: Path, out: Path | None, *, examples: bool, overwrite: bool) -> Path:
     """Write the report into `out`, or else in place of the folder's own. Return its page."""
-    if out is not None:
-        check_free(out, REPORT_FILES, overwrite)
     if run := Run.at(folder):
         if out is None:
             return report_run(run, examples=examples)
-        return report_evaluation(run.last_evaluation(), examples=examples, out=out)
+        saved = run.last_evaluation()
+    else:
+        saved = _evaluation_at(folder)
+    if out is not None:
+        in_place = out.resolve() == saved.path.resolve()
+        check_free(out, REPORT_FILES, overwrite, own=in_place)
+        if EvaluationFolder(out).exists() and not in_place:
+            raise UserError(f"{out} is another evaluation. Give --out a folder of its own.")
+    return report_evaluation(saved, examples=examples, out=out)
+
+
+def _evaluation_at(folder: Path) -> EvaluationFolder:
     if (saved := EvaluationFolder(folder)).exists():
-        return report_evaluation(saved, examples=examples, out=out)
+        return saved
     Seeds(folder).refuse_as_one_run()
     if (folder / comparison.FIGURES).is_file():
         raise UserError(

@@ -22,7 +22,9 @@ from summarize.evaluation.baselines import TrainingPriors, baselines
 from summarize.evaluation.metrics import HEADLINE, check_select_by
 from summarize.evaluation.result import Evaluation
 from summarize.reporting.terminal import seed_tables, settings_table
+from summarize.runs import base_model
 from summarize.runs.claim import Claim, claim_seeds
+from summarize.runs.lineage import Lineage
 from summarize.runs.resuming import PreviousRun
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
@@ -129,8 +131,12 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
                 return _leave_finished(previous, asked, given, python, processes)
         with processes.together():
             splits = Corpus(asked, python.data).load()
+        content = processes.on_main(base_model.content_of, asked.model)
         if previous:
-            processes.on_main(previous.check, asked, splits.hashes, python.record["objective"])
+            objective_name = python.record["objective"]
+            processes.on_main(previous.check, asked, splits.hashes, content, objective_name)
+        lineage = Lineage.recorded(previous.record) if previous else None
+        lineage = lineage or processes.on_main(Lineage.trace, asked.model, splits)
 
         # These import torch, which takes seconds. A bad file has been reported by now.
         from summarize.batching.batch import Batch
@@ -165,6 +171,8 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
 
             # Audit the pairs, and tokenize them.
             audit = audit_pairs(splits.named)
+            for split, found in lineage.findings.items():
+                audit.findings[split] += found
             codec = pretrained.codec(asked, asked.max_target_length)
             codec, ids = tokenize_splits(codec, asked, splits.named, audit)
             warn(audit.all_findings)
@@ -181,7 +189,7 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
         priors = TrainingPriors.of(splits.train, splits.val)
 
         # Open the run directory. Nothing has been written before this.
-        record = provenance(config, pretrained.revision, splits, machine)
+        record = provenance(config, pretrained.revision, content, splits, machine) | lineage.record
         record |= {"warnings": worded(splits.findings + audit.all_findings), **python.record}
         trained = previous if previous and previous.state == "evaluating" else None
         if not trained:
@@ -212,6 +220,7 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
 
         # Evaluate the best model.
         scored = [split for split in splits.named if split != "train"]
+        before = processes.on_main(_pretrained, record) if config.score_pretrained else None
         for split in scored:
             findings = splits.findings + audit.findings["train"] + audit.findings[split]
             evaluation = evaluate_split(
@@ -222,9 +231,7 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
                 model=f"{config.model}, fine-tuned for {best.step:,} steps",
                 predictions=best.predictions if split == "val" else None,
                 cut_references=config.cut_references,
-                pretrained=record["model"]
-                if config.score_pretrained and split == scored[-1]
-                else None,
+                pretrained=before if split == scored[-1] else None,
                 device=config.device,
                 reading=config,
             )
@@ -243,6 +250,14 @@ def _has_moved(previous: PreviousRun, given: Mapping[str, Any], processes: Proce
     return now != then and device_type(now) != then
 
 
+def _pretrained(record: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The model before its fine-tuning, unless its folder has changed while the run trained."""
+    if change := base_model.change_in(record["model"]):
+        log.warning(f"{change}, so it is not scored as the model before fine-tuning.")
+        return None
+    return record["model"]
+
+
 def _leave_finished(
     previous: PreviousRun,
     asked: Config,
@@ -251,11 +266,13 @@ def _leave_finished(
     processes: Processes,
 ) -> TrainResult:
     """Check that a finished run is the one asked for. Data is read only if it is named again."""
-    hashes = None
+    hashes = content = None
     if python.data or given.keys() & SETTINGS.values():
         with processes.together():
             hashes = Corpus(asked, python.data).load().hashes
-    processes.on_main(previous.check, asked, hashes, python.record["objective"])
+    if processes.on_main(previous.is_model_renamed, asked):
+        content = processes.on_main(base_model.content_of, asked.model)
+    processes.on_main(previous.check, asked, hashes, content, python.record["objective"])
     processes.on_main(previous.run.remove_checkpoints)
     log.info(f"{previous.path} is finished already.")
     previous.warn_if_reported(asked)

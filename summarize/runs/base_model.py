@@ -1,0 +1,75 @@
+"""The model that a run began with. A local one is known by its content, as the data is."""
+
+import hashlib
+from collections.abc import Mapping
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from summarize.runs.folders import model_location
+from summarize.runs.run import Run
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+
+# In transformers' order of preference. It reads only the first kind that a folder has.
+_WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*", "adapter_model.*")
+# A model card, or a trainer's state beside the model, may change without changing the model.
+_OTHERS = (
+    *("config.json", "generation_config.json", "adapter_config.json", "summarize.json"),
+    *("*tokenizer*", "*vocab*", "merges.txt", "*.model", "*.spm"),
+    *("special_tokens_map.json", "added_tokens.json"),
+)
+# The sha256 of each file, by its name.
+Content = Mapping[str, str]
+
+
+def content_of(model: str) -> Content | None:
+    """The content of a run's best model or of a model folder. Any other name has none."""
+    if not (folder := Path(model_location(model))).is_dir():
+        return None
+    weights = next((found for kind in _WEIGHTS if (found := list(folder.glob(kind)))), [])
+    paths = sorted({*weights, *(path for kind in _OTHERS for path in folder.glob(kind))})
+    return {path.name: _sha256(path) for path in paths if path.is_file()}
+
+
+def changed_files(then: Content, now: Content) -> list[str]:
+    return sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
+
+
+def are_weights(names: list[str]) -> bool:
+    return all(any(fnmatch(name, kind) for kind in _WEIGHTS) for name in names)
+
+
+def change_in(model: Mapping[str, Any]) -> str | None:
+    """What has become of the model in a run's record, if it is not as the run found it."""
+    name, then = model["name"], model.get("sha256")
+    if model["revision"]:
+        return None
+    if (now := content_of(name)) is None:
+        return f"{name} is gone" if Path(name).is_absolute() else None
+    if then is None:
+        warn_unrecorded(name)
+    elif changed := changed_files(then, now):
+        return f"{name} has changed since the run began ({', '.join(changed)})"
+    return None
+
+
+def check_unchanged(run: Run) -> None:
+    """Refuse to score another model as the one before this run's fine-tuning."""
+    if change := change_in(run.read_record()["model"]):
+        raise UserError(
+            f"{change}, so it is not the model before fine-tuning. Put it back, or leave "
+            "--score-pretrained out."
+        )
+
+
+def warn_unrecorded(name: str) -> None:
+    log.warning(
+        f"The run did not record the content of its model, so {name} is taken to be the one that "
+        "it began with."
+    )
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

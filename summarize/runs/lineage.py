@@ -1,0 +1,159 @@
+"""The runs that a model comes from, and the pairs that it has seen in them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from summarize.config import Config, Data, Reading
+from summarize.data.audit import leakage
+from summarize.data.findings import Finding
+from summarize.data.overlap import Fingerprints
+from summarize.data.pairs import Pairs
+from summarize.data.splits import Corpus, Splits
+from summarize.runs.folders import from_here, lasting_model_name
+from summarize.runs.run import Run, is_our_model
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import quietly
+
+# The splits that shape a model: one by training it, and one by choosing it.
+_SEEN = ("train", "val")
+# Each split's size and sha256, as run.json has them.
+Hashes = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One fine-tuning of a model, with what is needed to read its pairs again without the run.
+
+    It has only a name if the run was lost before anything could be recorded.
+    """
+
+    run: str
+    data: Hashes = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    data_objects: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        record, names = run.read_record(), {*Data.model_fields, *Reading.model_fields}
+        return cls(
+            str(run.path.resolve()),
+            {split: record["data"][split] for split in _SEEN},
+            run.read_config().model_dump(include=names, exclude_none=True),
+            record.get("data_objects", []),
+        )
+
+    def read(self) -> Splits | None:
+        """Its training and validation pairs as they are now, if they can still be read."""
+        # Pairs that were given in Python are lost, but they still decide what is split.
+        stand_ins: dict[str, list[Any]] = {name: [] for name in self.data_objects}
+        try:
+            with quietly():  # The run has said all of this.
+                return Corpus(Config(**self.settings, no_test=True), stand_ins).load()
+        except (UserError, OSError):
+            return None
+
+    def unchanged(self) -> dict[str, Pairs]:
+        """Those of its splits that are still as it saw them."""
+        splits = self.read()
+        return {
+            s: splits.named[s] for s in self.data if splits and splits.hashes[s] == self.data[s]
+        }
+
+    def why_unread(self, split: str) -> str:
+        noun = "training data" if split == "train" else "validation data"
+        if not self.data:
+            return f"{noun} is not known"
+        if lost := [name for name in ("data", "val_data") if name in self.data_objects]:
+            return f"{'training' if 'data' in lost else 'validation'} data was given in Python"
+        names = dict.fromkeys(self.settings.get(name) for name in ("data", "val_data"))
+        return f"{noun} ({', '.join(filter(None, names))}) is gone or changed"
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The stages behind a run's model, oldest first, and the findings about them, by split.
+
+    Those under "train" bear on every split.
+    """
+
+    stages: Sequence[Stage]
+    findings: Mapping[str, list[Finding]]
+
+    @classmethod
+    def trace(cls, model: str, splits: Splits) -> Self:
+        """Find where a model comes from, and check a new run's pairs against every stage."""
+        stages = _stages_of(model)
+        scored = {name: pairs for name, pairs in splits.named.items() if name != "train"}
+        return cls(stages, _check(stages, scored, splits.hashes))
+
+    @classmethod
+    def recorded(cls, record: Mapping[str, Any]) -> Self | None:
+        """The lineage in run.json. The first release wrote none."""
+        if "lineage" not in record:
+            return None
+        findings = record["lineage_findings"].items()
+        return cls(
+            [Stage(**stage) for stage in record["lineage"]],
+            {split: [Finding(**one) for one in found] for split, found in findings},
+        )
+
+    @property
+    def record(self) -> dict[str, Any]:
+        findings = {split: list(map(asdict, found)) for split, found in self.findings.items()}
+        return {"lineage": list(map(asdict, self.stages)), "lineage_findings": findings}
+
+
+def earlier_leaks(model: str, name: str, pairs: Pairs) -> list[Finding]:
+    """Check pairs against the runs behind a model. If it is a run, its own pairs are left out."""
+    if run := Run.at(model):
+        stages, checked = _stages_before(run), run.read_record().get("data", {})
+    elif Run.of_model(model):
+        stages, checked = _stages_of(model), {}
+    else:
+        return []
+    return [one for found in _check(stages, {name: pairs}, checked).values() for one in found]
+
+
+def _stages_of(model: str, later: Collection[Path] = ()) -> list[Stage]:
+    """The stages that made a model. `later` are the runs by which it was reached."""
+    run, path = Run.of_model(model), Path(model).expanduser()
+    if run and run.path.resolve() not in later and "data" in run.read_record():
+        return [*_stages_before(run, later), Stage.of(run)]
+    # A folder that a stored run began with, and that is gone, may have been a run.
+    is_gone = bool(later) and path.is_absolute() and not path.exists()
+    return [Stage(lasting_model_name(model))] if is_our_model(path) or is_gone else []
+
+
+def _stages_before(run: Run, later: Collection[Path] = ()) -> list[Stage]:
+    if lineage := Lineage.recorded(run.read_record()):
+        return list(lineage.stages)
+    return _stages_of(run.read_config().model, [*later, run.path.resolve()])
+
+
+def _check(
+    stages: Iterable[Stage], scored: Mapping[str, Pairs], checked: Hashes
+) -> dict[str, list[Finding]]:
+    """Count the `scored` sources that each stage has seen, except among pairs `checked` already."""
+    prints = {name: Fingerprints(pairs) for name, pairs in scored.items()}
+    done = [(split, checked.get(split)) for split in _SEEN if split in checked]
+    found: dict[str, list[Finding]] = {}
+    for stage in stages:
+        # Validation pairs that chose an earlier model may choose this one too.
+        inflated = {"train": list(scored), "val": [name for name in scored if name not in _SEEN]}
+        due = [s for s in _SEEN if inflated[s] and (s, stage.data.get(s)) not in done]
+        seen, run = stage.unchanged() if due else {}, from_here(stage.run)
+        if unread := [split for split in due if split not in seen]:
+            facts = {"run": run, "cause": stage.why_unread(unread[0])}
+            found.setdefault("train", []).append(Finding("earlier_unchecked", facts=facts))
+        for split in (split for split in due if split in seen):
+            done.append((split, stage.data[split]))
+            theirs = Fingerprints(seen[split])
+            for name in inflated[split]:
+                for leak in leakage(name, prints[name], split, theirs)[1]:
+                    named = replace(
+                        leak, kind=f"earlier_{leak.kind}", facts={**leak.facts, "run": run}
+                    )
+                    found.setdefault(name, []).append(named)
+    return found

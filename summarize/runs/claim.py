@@ -1,6 +1,7 @@
 """Claiming the folder that a training writes, so that nothing in it is lost."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,23 +9,24 @@ from filelock import BaseFileLock
 
 from summarize.config import Config, Trait, settings_with
 from summarize.runs import folders
-from summarize.runs.resuming import PreviousRun
+from summarize.runs.resuming import OtherSeed, PreviousRun
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import make_folder
+from summarize.runtime.logging import log
 
 
 class Claim:
     """A training's hold on its run directory: the checks of --out, and the lock until it is left.
 
-    Only the first process calls its methods.
+    Only the first process calls its methods. `seeds` is the folder that it is one run of, if any.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, seeds: "SeedsClaim | None" = None) -> None:
+        self._config, self._seeds = config, seeds
         self._lock: BaseFileLock | None = None
-        self._run = Run(Path(config.out).expanduser()) if config.out else None
+        self._run = Run(_folder(config.out)) if config.out else None
 
     def __enter__(self) -> Self:
         return self
@@ -58,13 +60,15 @@ class Claim:
                     "Choose another --out."
                 )
             return None
-        self._lock = self._lock or run.lock()
-        record = run.read_record()
+        try:
+            self._lock = self._lock or run.lock()
+        except OSError:
+            if config.overwrite or not run.is_finished():  # Otherwise it may well be read-only.
+                raise
         if config.resume:
-            begun = record.get("state") != "starting"
-            return PreviousRun(run, run.read_config(), record) if begun else None
+            return PreviousRun.of(run) if run.has_begun() else None
         if not config.overwrite:
-            go_on = "" if record.get("state") == "finished" else " --resume to continue it, or"
+            go_on = "" if run.is_finished() else " --resume to continue it, or"
             raise UserError(
                 f"{out} already holds a run. Choose another --out, or pass{go_on} --overwrite to "
                 "replace it."
@@ -72,40 +76,125 @@ class Claim:
         _check_inputs_survive(run, config)
         return None
 
+    def other_seed(self) -> OtherSeed | None:
+        """The run whose settings a new one takes, if it joins a folder of seeds."""
+        return self._seeds.pattern() if self._seeds else None
+
+    def tidy(self) -> None:
+        """Remove any checkpoint that a kill left in a finished run, if that can be written."""
+        if self._run and self._lock:
+            with suppress(OSError):
+                self._run.remove_checkpoints()
+
     def start(
         self, config: Config, record: Mapping[str, Any], drawn: Mapping[str, Any] | None
     ) -> Run:
         """Begin a new run in the folder."""
-        run = self._run = self._run or Run(folders.new_latest_folder(config.model))
+        if (run := self._run) is None:
+            run = self._run = Run(folders.new_run_folder(config.model))
+            folders.make_latest(run.path)
         make_folder(run.path)
         self._lock = self._lock or run.lock()
         if self.check():  # Another run came and went while the model was loading.
             raise UserError(
                 f"Another run has just written {run.path}. Repeat the command to resume it."
             )
+        if self._seeds:
+            self._seeds.open(run)
         run.start(config, record, drawn)
         return run
 
 
-def claim_seeds(config: Config) -> Seeds:
-    """Choose and check the folder for --seeds. Each seed's run then claims its own."""
-    _check_flags(config)
-    if config.out:
-        out = Path(config.out).expanduser()
-    elif config.resume and (latest := folders.latest_folder()) and Seeds(latest).runs():
-        out = latest
-    else:
-        return Seeds(folders.new_latest_folder(config.model))
-    folders.check_free(out, own=bool(Seeds(out).runs()))
-    if Run(out).exists():
-        raise UserError(f"{out} is a run of one seed. Give --seeds another --out.")
-    taken = [run.path.name for run in map(Seeds(out).run, config.seeds or ()) if run.exists()]
-    if taken and not (config.resume or config.overwrite):
-        raise UserError(
-            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --resume to go "
-            "on with them, or --overwrite to replace them."
-        )
-    return Seeds(out)
+class SeedsClaim:
+    """A training's hold on the folder for --seeds, in which each seed's run claims its own.
+
+    Only the first process calls its methods, and `check` before the others.
+    """
+
+    _seeds: Seeds
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._is_new, self._is_open = config, False, False
+
+    def check(self) -> Seeds:
+        """Choose the folder, and check it without changing what it holds."""
+        config = self._config
+        _check_flags(config)
+        seeds = self._seeds = Seeds(out := self._choose())
+        folders.check_free(out, own=bool(seeds.runs()))
+        if Run(out).exists():
+            raise UserError(f"{out} is a run of one seed. Give --seeds another --out.")
+        if config.overwrite:
+            for run in seeds.runs():
+                _check_inputs_survive(run, config)
+            return seeds
+        taken = [run for run in self._wanted() if run.exists()]
+        if taken and not config.resume:
+            raise UserError(
+                f"{out} already holds {_names(taken)}. Choose another --out, or pass --resume to "
+                "go on with them, or --overwrite to replace all of its seeds."
+            )
+        if pattern := self.pattern():
+            for run in filter(Run.has_begun, taken):
+                pattern.check_sibling(PreviousRun.of(run))
+        if others := self._others():
+            log.warning(f"The mean leaves out {_names(others)}, since --seeds does.")
+        return seeds
+
+    def pattern(self) -> OtherSeed | None:
+        """The run that has the folder's settings, unless there is none or it is to be replaced."""
+        if self._config.overwrite and not self._is_open:
+            return None
+        begun = filter(Run.has_begun, [*self._wanted(), *self._others()])
+        return next(map(OtherSeed.of, begun), None)
+
+    def open(self, starting: Run) -> None:
+        """Take the folder over when the first run starts, and so has passed all of its checks."""
+        if self._is_open:
+            return
+        if self._is_new:
+            folders.make_latest(self._seeds.path)
+        elif self._config.overwrite:
+            self._clear([run for run in self._seeds.runs() if run != starting])
+        self._is_open = True
+
+    def _choose(self) -> Path:
+        config = self._config
+        if config.out:
+            return _folder(config.out)
+        if config.resume and (latest := folders.latest_folder()) and Seeds(latest).runs():
+            return latest
+        self._is_new = True
+        return folders.new_run_folder(config.model)
+
+    def _clear(self, runs: list[Run]) -> None:
+        """Clear all at once, so that a kill cannot leave old seeds to be resumed beside new."""
+        with ExitStack() as locks:
+            for run in runs:
+                locks.callback(run.lock().release)
+            self._seeds.remove_summary()
+            stale = self._others()
+            for run in runs:
+                if run in stale:
+                    run.remove()
+                else:
+                    run.clear(self._config)
+        if stale:
+            log.info(f"Removed {_names(stale)}: --overwrite replaces all seeds.")
+
+    def _wanted(self) -> list[Run]:
+        return list(map(self._seeds.run, dict.fromkeys(self._config.seeds or ())))
+
+    def _others(self) -> list[Run]:
+        return [run for run in self._seeds.runs() if run not in self._wanted()]
+
+
+def _folder(out: str) -> Path:
+    return Path(folders.pinned(out)).expanduser()
+
+
+def _names(runs: list[Run]) -> str:
+    return ", ".join(run.path.name for run in runs)
 
 
 def _check_flags(config: Config) -> None:

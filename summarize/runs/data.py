@@ -11,7 +11,7 @@ from summarize.data.splits import SETTINGS, Corpus, Splits
 from summarize.runs.lineage import Stage
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log
+from summarize.runtime.logging import log, quietly
 
 
 def own_split(

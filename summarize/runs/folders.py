@@ -1,5 +1,6 @@
 """Choosing a folder to write, and finding the model that a name stands for."""
 
+import os
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import count
@@ -34,6 +35,15 @@ def lasting_model_name(model: str) -> str:
     """A name that means the same model from any working directory."""
     path = Path(model).expanduser()
     return str(path.resolve()) if path.exists() else model
+
+
+def pinned(name: str) -> str:
+    """A path with its links to folders followed now, since one such as runs/latest may move."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises on an unknown user)
+    # A file keeps its name, which tells its format.
+    folder, file = (path, "") if path.is_dir() else (path.parent, path.name)
+    has_link = any(part.is_symlink() for part in (folder, *folder.parents))
+    return from_here(str(folder.resolve() / file)) if has_link else name
 
 
 def from_here(name: str) -> str:
@@ -87,16 +97,19 @@ def new_folder(label: str) -> Path:
     return path
 
 
-def new_latest_folder(model: str) -> Path:
-    """Make a folder for a run of this model, and point runs/latest to it."""
-    folder = new_folder("continued" if Run.at(model) else Path(model).name)
+def new_run_folder(model: str) -> Path:
+    """Make a folder for a run of this model."""
+    return new_folder("continued" if Run.at(model) else Path(model).name)
+
+
+def make_latest(folder: Path) -> None:
+    """Point runs/latest to a folder beside it."""
     try:
         if LATEST.is_symlink():
             LATEST.unlink()
         LATEST.symlink_to(folder.name, target_is_directory=True)
     except OSError as error:
         log.warning(f"{LATEST} does not point to this run: {error.strerror}.")
-    return folder
 
 
 def latest_folder() -> Path | None:

@@ -119,7 +119,7 @@ def earlier_leaks(model: str, name: str, pairs: Pairs) -> list[Finding]:
 def _stages_of(model: str, later: Collection[Path] = ()) -> list[Stage]:
     """The stages that made a model. `later` are the runs by which it was reached."""
     run, path = Run.of_model(model), Path(model).expanduser()
-    if run and run.path.resolve() not in later and "data" in run.read_record():
+    if run and run.path.resolve() not in later and run.has_begun():
         return [*_stages_before(run, later), Stage.of(run)]
     # A folder that a stored run began with, and that is gone, may have been a run.
     is_gone = bool(later) and path.is_absolute() and not path.exists()

@@ -14,7 +14,7 @@ from summarize.runtime.errors import UserError
 def check_destination(out: Path, model: str, overwrite: bool) -> None:
     """Refuse an --out that is taken. A run's own folder takes only its finished model."""
     run, _ = _owner(out)
-    own = run is not None and run.read_record()["state"] == "finished" and _has_model(run, model)
+    own = run is not None and run.is_finished() and _has_model(run, model)
     check_free(out, EVALUATION_FILES, overwrite, own=own)
 
 

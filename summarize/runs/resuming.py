@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from summarize.config import Config, Hardware, Reporting, Trait, flag, parse, settings_with
 from summarize.runs import base_model
@@ -21,6 +21,12 @@ class PreviousRun:
     run: Run
     config: Config
     record: dict[str, Any]
+    # The model is compared by its content, where that is known.
+    may_differ: ClassVar[set[str]] = settings_with(Trait.FREE) | {"model"}
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(run, run.read_config(), run.read_record())
 
     @property
     def path(self) -> Path:
@@ -63,8 +69,7 @@ class PreviousRun:
         `data` has the sizes and hashes of the splits, and `model` the content of a local model,
         unless they were not read.
         """
-        apart = settings_with(Trait.FREE) | {"model"}
-        then, now = (c.model_dump(exclude=apart) for c in (self.config, config))
+        then, now = (c.model_dump(exclude=self.may_differ) for c in (self.config, config))
         found = [
             f"{flag(name)} was {_shown(then[name])}, and is now {_shown(now[name])}"
             for name in then
@@ -84,11 +89,13 @@ class PreviousRun:
             elif old != new:
                 found.append(f"the {split} data has other texts, or another order")
         if found:
-            raise UserError(
-                f"{self.path} cannot be resumed, because these have changed:\n"
-                + "".join(f"  {line}\n" for line in found)
-                + "Put them back, or start a new run with another --out."
-            )
+            raise UserError(self._refusal("".join(f"  {line}\n" for line in found)))
+
+    def _refusal(self, changes: str) -> str:
+        return (
+            f"{self.path} cannot be resumed, because these have changed:\n{changes}"
+            "Put them back, or start a new run with another --out."
+        )
 
     def is_model_renamed(self, config: Config) -> bool:
         return lasting_model_name(config.model) != lasting_model_name(self.config.model)
@@ -142,6 +149,34 @@ class PreviousRun:
                     f"The run's report is written already, so {flag(name)} has no effect. "
                     f"Pass it to `summarize {command} {self.path}`."
                 )
+
+
+class OtherSeed(PreviousRun):
+    """A run in a folder of seeds, which the others must match in all but their seed."""
+
+    may_differ: ClassVar[set[str]] = PreviousRun.may_differ | {"seed"}
+
+    def check_sibling(self, other: PreviousRun) -> None:
+        """Refuse a run in the same folder that was made with other settings."""
+        config, content = other.config, other.record["model"].get("sha256")
+        if content is None and not other.revision and self.is_model_renamed(config):
+            content = base_model.content_of(config.model)
+            if content is None:  # It has moved, and nothing else is known of it.
+                config = config.model_copy(update={"model": self.config.model})
+        try:
+            self.check(config, other.record["data"], content, other.record.get("objective"))
+        except UserError as error:
+            raise UserError(f"{other.path} was not run like the others. {error}") from None
+
+    def _refusal(self, changes: str) -> str:
+        return (
+            f"All seeds in {self.path.parent} must be run alike, and these have changed since "
+            f"{self.path.name}:\n{changes}"
+            "Put them back, choose another --out, or replace all seeds with --overwrite."
+        )
+
+    def _has_own_weights(self) -> bool:
+        return False  # Another seed starts from the model itself.
 
 
 def _shown(value: Any) -> str:

@@ -1,5 +1,6 @@
 """The run directory. No other module knows the names of its files."""
 
+import errno
 import json
 import os
 import shutil
@@ -33,6 +34,8 @@ _RECORD, _CONFIG, _METRICS, _SPLIT = "run.json", "config.toml", "metrics.jsonl",
 _RERANKER = "reranker.json"
 _MODEL, _CHECKPOINTS, _CARD, _LOCK = "model", "checkpoints", "README.md", ".lock"
 _SPLITS = ("val", "test")
+# What NFS, Lustre and others answer when they are mounted without locks.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 # All that a run writes, so that replacing it removes nothing of the user's.
 _FILES = (_CONFIG, _METRICS, _SPLIT, _RERANKER, PAGE)
 _STAGING = (f".{_MODEL}.new", f".{_MODEL}.old")
@@ -114,7 +117,8 @@ class Run:
 
     def lock(self) -> BaseFileLock:
         """Take the run's lock. The system drops it when its holder dies, so a kill leaves none."""
-        lock = FileLock(self.path / _LOCK)
+        # A soft lock is a file that outlives a kill, and would bar the run's own resumption.
+        lock = FileLock(self.path / _LOCK, fallback_to_soft=False)
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -122,7 +126,9 @@ class Run:
             raise UserError(
                 f"Another run is using {self.path}. Choose another --out, or end that run{stale}."
             ) from None
-        except NotImplementedError:
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
             log.warning(
                 f"{self.path} is on a file system without locks. Start no second run there."
             )
@@ -136,16 +142,31 @@ class Run:
         self, config: Config, record: Mapping[str, Any], drawn: Mapping[str, Any] | None
     ) -> None:
         """Clear away any earlier run, and begin. After a kill in here, --resume starts afresh."""
+        self.clear(config)
+        self.write_config(config)
+        if drawn:
+            write_text(self.path / _SPLIT, json_line(drawn))
         version = {"format_version": FORMAT_VERSION}
-        write_json(self.path / _RECORD, version | {"state": "starting"})
+        write_json(self.path / _RECORD, {**version, "state": "training", **record})
+
+    def clear(self, config: Config) -> None:
+        """Remove all that a run with these settings writes, and leave it as "starting"."""
+        write_json(self.path / _RECORD, {"format_version": FORMAT_VERSION, "state": "starting"})
         for name in (*_FILES, *_STAGING):
             _remove(self.path / name)
         for name in _folders(config):
             self._clear(name)
-        self.write_config(config)
-        if drawn:
-            write_text(self.path / _SPLIT, json_line(drawn))
-        write_json(self.path / _RECORD, {**version, "state": "training", **record})
+
+    def remove(self) -> None:
+        """Remove the run, and its folder unless that holds files of the user's."""
+        if self.path.is_symlink():
+            self.path.unlink()  # What it points to may serve elsewhere.
+            return
+        self.clear(self.read_config() if self.has_begun() else Config())
+        for name in (_RECORD, _LOCK):
+            _remove(self.path / name)
+        with suppress(OSError):
+            self.path.rmdir()
 
     def mark(self, state: str, seconds: float) -> None:
         """Record the run's state, once the metrics that led to it are on the disk."""
@@ -170,6 +191,12 @@ class Run:
     def read_record(self) -> dict[str, Any]:
         """The content of run.json: the state, the data's hashes, the machine and the best step."""
         return read_versioned(self.path / _RECORD, FORMAT_VERSION)
+
+    def has_begun(self) -> bool:
+        return self.exists() and self.read_record().get("state") != "starting"
+
+    def is_finished(self) -> bool:
+        return self.read_record().get("state") == "finished"
 
     def update_record(self, **changes: Any) -> None:
         write_json(self.path / _RECORD, self.read_record() | changes)

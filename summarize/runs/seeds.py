@@ -1,6 +1,7 @@
 """The folder of one configuration that was run with several seeds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from summarize.evaluation.metrics import columns_in
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import read_versioned, write_json, write_text
+from summarize.runtime.logging import log
 
 FORMAT_VERSION = 1
 _SUMMARY, _TABLES = "seeds.json", "seeds.md"
@@ -48,6 +50,14 @@ class Seeds:
         """The content of seeds.json: each score's mean and spread over these seeds' runs."""
         each, splits = [self.run(seed).scores for seed in seeds], {}
         for split, first in each[0].items():
+            if not all(split in scores for scores in each):
+                continue  # One run was given test scores afterwards.
+            if len({(scores[split]["count"], scores[split]["signature"]) for scores in each}) > 1:
+                log.warning(
+                    f"The seeds' {split} scores differ in their pairs or their signatures, so the "
+                    "mean mixes unlike figures. Score each again with `summarize evaluate --model "
+                    f"RUN --split {split} --out RUN/{split} --overwrite`."
+                )
             splits[split] = {"count": first["count"], "signature": first["signature"]}
             for column in columns_in(first):
                 by_seed = [column.mean(scores[split]) for scores in each]
@@ -55,8 +65,16 @@ class Seeds:
         return {"format_version": FORMAT_VERSION, "seeds": list(seeds), "scores": splits}
 
     def write_summary(self, summary: dict[str, Any], tables: str) -> None:
-        write_json(self.path / _SUMMARY, summary)
+        """Write the summary, unless it is there already: a finished folder may be read-only."""
+        with suppress(OSError, UserError):
+            if self.read_summary() == summary and (self.path / _TABLES).is_file():
+                return
         write_text(self.path / _TABLES, tables + "\n")
+        write_json(self.path / _SUMMARY, summary)
+
+    def remove_summary(self) -> None:
+        for name in (_SUMMARY, _TABLES):
+            (self.path / name).unlink(missing_ok=True)
 
     def read_summary(self) -> dict[str, Any]:
         return read_versioned(self.path / _SUMMARY, FORMAT_VERSION)

@@ -3,15 +3,18 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from summarize.config import (
     Config,
     ResolvedConfig,
+    Trait,
+    as_flags,
     given_settings,
     load_config,
+    settings_with,
 )
 from summarize.data.audit import audit_pairs
 from summarize.data.findings import warn, worded
@@ -23,7 +26,8 @@ from summarize.evaluation.metrics import HEADLINE, check_select_by
 from summarize.evaluation.result import Evaluation
 from summarize.reporting.terminal import seed_tables, settings_table
 from summarize.runs import base_model
-from summarize.runs.claim import Claim, claim_seeds
+from summarize.runs.claim import Claim, SeedsClaim
+from summarize.runs.folders import pinned
 from summarize.runs.lineage import Lineage
 from summarize.runs.resuming import PreviousRun
 from summarize.runs.run import Run
@@ -89,7 +93,8 @@ def train(
     }
     given = {k: v for k, v in given_settings(settings, config).items() if k not in objects}
     python = PythonArguments(objects, objective)
-    return run_seeds(given, python) if "seeds" in given else run_training(given, python).run
+    made = run_seeds(given, python) if "seeds" in given else run_training(given, python).run
+    return replace(made, path=made.path.absolute())  # The caller may change its directory.
 
 
 def run_seeds(given: Mapping[str, Any], python: PythonArguments | None = None) -> Seeds:
@@ -97,44 +102,49 @@ def run_seeds(given: Mapping[str, Any], python: PythonArguments | None = None) -
     config = load_config(given)
     check_select_by(config.select_by)
     numbers, processes = list(dict.fromkeys(config.seeds or ())), join(config.device)
-    seeds = processes.on_main(claim_seeds, config)
+    paths = config.model_dump(include=settings_with(Trait.PATH) & given.keys())
     shared = {name: value for name, value in given.items() if name != "seeds"}
-    for at, seed in enumerate(numbers):
-        if at:  # The first run's settings serve, as they do for --resume with no others.
-            shared = processes.on_main(seeds.run(numbers[0]).read_config).saved | shared
+    shared |= {name: pinned(path) for name, path in paths.items()}
+    seeds = processes.on_main((claim := SeedsClaim(config)).check)
+    for seed in numbers:
         try:
-            run_training(shared | {"seed": seed, "out": seeds.run(seed).path}, python)
+            run_training(shared | {"seed": seed, "out": seeds.run(seed).path}, python, claim)
         except Interrupted:
-            log.info(
-                f"For the other seeds too, repeat this command with --resume --out {seeds.path}"
-            )
+            all_seeds = as_flags({"out": seeds.path, "seeds": numbers})
+            log.info(f"For the other seeds too, resume with {all_seeds}")
             raise
     summary = processes.on_main(seeds.summarize, numbers)
     processes.on_main(seeds.write_summary, summary, seed_tables(summary))
     return seeds
 
 
-def run_training(given: Mapping[str, Any], python: PythonArguments | None = None) -> TrainResult:
-    """Make or resume one run. `given` has the settings that the user chose.
+def run_training(
+    given: Mapping[str, Any], python: PythonArguments | None = None, seeds: SeedsClaim | None = None
+) -> TrainResult:
+    """Make or resume one run, alone or among `seeds`. `given` has the settings that the user chose.
 
     Every process of a launch runs all of this, and only the first touches the run directory.
     """
     stopwatch, asked, python = Stopwatch(), load_config(given), python or PythonArguments()
     check_select_by(asked.select_by)
     processes = join(asked.device)
-    with Claim(asked) as claim, ExitStack() as stack:
-        # Read the data, and check it against the run that is being resumed, if there is one.
-        if previous := processes.on_main(claim.check):
-            asked = previous.settings(given, python.data, _has_moved(previous, given, processes))
+    with Claim(asked, seeds) as claim, ExitStack() as stack:
+        # Read the data, and check it against the run that is being resumed, or another seed's.
+        previous = processes.on_main(claim.check)
+        if pattern := previous or processes.on_main(claim.other_seed):
+            asked = pattern.settings(given, python.data, _has_moved(pattern, given, processes))
+        if previous:
             stopwatch.before = previous.record.get("seconds", 0)
             if previous.state == "finished":
-                return _leave_finished(previous, asked, given, python, processes)
+                _check_finished(previous, asked, given, python, processes)
+                processes.on_main(claim.tidy)
+                return TrainResult(previous.run)
         with processes.together():
             splits = Corpus(asked, python.data).load()
         content = processes.on_main(base_model.content_of, asked.model)
-        if previous:
+        if pattern:
             objective_name = python.record["objective"]
-            processes.on_main(previous.check, asked, splits.hashes, content, objective_name)
+            processes.on_main(pattern.check, asked, splits.hashes, content, objective_name)
         lineage = Lineage.recorded(previous.record) if previous else None
         lineage = lineage or processes.on_main(Lineage.trace, asked.model, splits)
 
@@ -159,8 +169,8 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
             machine = find_machine(asked.device, asked.precision, processes, training=True)
             stack.enter_context(machine.isolated())
             pretrained = open_model(asked.model)
-            if previous and previous.revision not in (None, pretrained.revision):
-                pretrained = open_model(asked.model, previous.revision)
+            if pattern and pattern.revision not in (None, pretrained.revision):
+                pretrained = open_model(asked.model, pattern.revision)
             pretrained.family.check_precision(machine.precision)
 
             if (template := pretrained.extras.get("source_template")) and not asked.source_template:
@@ -200,7 +210,7 @@ def run_training(given: Mapping[str, Any], python: PythonArguments | None = None
             run = processes.on_main(claim.start, config, record, splits.drawn)
         stop = stack.enter_context(StopSignals())
         stack.enter_context(_explaining_stops(run, config, splits, python, processes))
-        table = settings_table(config, asked, given, resumed=previous is not None)
+        table = settings_table(config, asked, given, resumed=pattern is not None)
         _announce(run, splits, priors, machine.describe(), table)
         if reranker:
             processes.on_main(reranker.save, run)
@@ -258,13 +268,13 @@ def _pretrained(record: Mapping[str, Any]) -> Mapping[str, Any] | None:
     return record["model"]
 
 
-def _leave_finished(
+def _check_finished(
     previous: PreviousRun,
     asked: Config,
     given: Mapping[str, Any],
     python: PythonArguments,
     processes: Processes,
-) -> TrainResult:
+) -> None:
     """Check that a finished run is the one asked for. Data is read only if it is named again."""
     hashes = content = None
     if python.data or given.keys() & SETTINGS.values():
@@ -273,10 +283,8 @@ def _leave_finished(
     if processes.on_main(previous.is_model_renamed, asked):
         content = processes.on_main(base_model.content_of, asked.model)
     processes.on_main(previous.check, asked, hashes, content, python.record["objective"])
-    processes.on_main(previous.run.remove_checkpoints)
     log.info(f"{previous.path} is finished already.")
     previous.warn_if_reported(asked)
-    return TrainResult(previous.run)
 
 
 def _announce(run: Run, splits: Splits, priors: TrainingPriors, machine: str, table: str) -> None:

@@ -12,7 +12,7 @@ from tests.runs.test_lineage import forget_lineage
 from tests.support import outcome, read_json
 from tests.training.test_resume import at_step, crashed
 
-SHORT = {"max_steps": 4, "beams": 1, "max_target_length": 2}
+SHORT = {"max_steps": 4, "beams": 1, "max_target_length": 4}
 
 
 @pytest.fixture

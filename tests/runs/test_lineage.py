@@ -6,10 +6,13 @@ import pytest
 
 import summarize
 from summarize.batching.synthetic import rule_pairs
+from summarize.config import Config
+from summarize.data.splits import Corpus
+from summarize.runs.lineage import Lineage
 from tests.support import QUICK, read_json, write_pairs
 from tests.training.test_resume import crashed
 
-SHORT = {"max_steps": 1, "beams": 1, "max_target_length": 2}
+SHORT = {"max_steps": 1, "beams": 1, "max_target_length": 4}
 A, B, C = (rule_pairs(12, seed) for seed in (11, 12, 13))
 
 
@@ -37,13 +40,12 @@ def first(train):
     return train(out="first", data=folder("A", A[:6], A[6:8], A[8:]), **SHORT)
 
 
-@pytest.mark.parametrize("model", ["first", "first/model", "runs/latest", "link"])
-def test_pairs_that_an_earlier_run_trained_on_are_reported(train, first, capsys, model):
+def test_pairs_that_an_earlier_run_trained_on_are_reported(first, capsys):
     Path("runs").mkdir()
     Path("runs/latest").symlink_to(first)
     Path("link").symlink_to(first / "model")
     capsys.readouterr()
-    run = summarize.train(**QUICK | SHORT, model=model, data="B").path
+    run = summarize.train(**QUICK | SHORT, model="runs/latest", data="B").path
     said = capsys.readouterr().err
     for split, count in {"val": "1 of 2", "test": "2 of 3"}.items():
         leak = f"{count} {split} sources are training sources of first,"
@@ -51,6 +53,9 @@ def test_pairs_that_an_earlier_run_trained_on_are_reported(train, first, capsys,
     assert f"Compare B/test.jsonl, line 2 with {Path.cwd()}/A/train.jsonl, line 2" in said
     (stage,) = read_json(run / "run.json")["lineage"]
     assert (stage["run"], stage["data"]["train"]["pairs"]) == (str(first), 6)
+    splits = Corpus(Config(data="B")).load()
+    for name in ("first", "first/model", "link"):
+        assert Lineage.trace(name, splits) == Lineage.recorded(read_json(run / "run.json"))
 
 
 def test_every_stage_of_a_chain_is_checked_though_its_runs_are_deleted(cli, train, first):
@@ -88,12 +93,12 @@ def test_a_stage_is_read_again_with_its_own_settings(train):
     assert "4 of 9 test sources are training sources of first," in warnings(run / "test")
 
 
-@pytest.mark.parametrize("spoil", [shutil.rmtree, lambda name: folder(name, C, A[6:8], A[8:])])
-def test_a_stage_whose_data_is_gone_or_changed_is_named(cli, train, first, spoil):
-    spoil("A")
+def test_a_stage_whose_data_is_changed_or_gone_is_named(cli, train, first):
+    folder("A", C, A[6:8], A[8:])
     run = train(model=first, data="B", **SHORT)
     notice = f"comes from first, whose training data ({Path.cwd()}/A) is gone or changed"
     assert notice in warnings(run / "val")
+    shutil.rmtree("A")
     assert cli("evaluate", "--model", run)[2].count(notice) == 1
 
 

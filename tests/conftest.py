@@ -1,9 +1,14 @@
 import gc
 import os
 import runpy
+import socket
+import subprocess
+import sys
+import tempfile
 
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
 from summarize.cli import main
 from tests.support import QUICK, ROOT, STARTUP, write_data, write_pairs
@@ -36,6 +41,34 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(item.path, len(places)))
     # The test modules have imported the libraries, which no later collection need search.
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_server():
+    """The server of startup/warm.py. Only on Linux is it safe to fork once torch is imported."""
+    if sys.platform != "linux":
+        yield
+        return
+    with (
+        tempfile.TemporaryDirectory() as private,
+        socket.socket(socket.AF_UNIX) as listener,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        listener.bind(address := f"{private}/socket")
+        listener.listen()
+        command = [sys.executable, STARTUP / "warm.py", str(listener.fileno())]
+        server = subprocess.Popen(command, pass_fds=[listener.fileno()])
+        patch.setenv("WARM_SERVER", address)
+        yield
+        server.kill()
+        server.wait()
+
+
+@pytest.fixture(autouse=True)
+def charts_unrendered(request, monkeypatch):
+    """Rendering charts takes a third of a tiny run, and only the report's tests look at them."""
+    if request.path.parent.name != "reporting":
+        monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: file.write("<svg></svg>"))
 
 
 @pytest.fixture(autouse=True)

@@ -25,6 +25,7 @@ QUICK = {
 CPU_PROCESSES = {
     "ACCELERATE_USE_CPU": "true",
     "OMP_NUM_THREADS": "1",
+    "START_WARM": "1",  # See startup/warm.py.
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 

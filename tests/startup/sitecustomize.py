@@ -6,6 +6,12 @@ cycles, again and again and once more at exit, takes about a quarter of a short 
 
 import atexit
 import gc
+import os
 
 gc.set_threshold(200_000)
 atexit.register(gc.freeze)
+
+if os.getenv("START_WARM"):
+    from warm import hand_over
+
+    hand_over()

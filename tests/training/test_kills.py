@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from filelock import FileLock
 
 import summarize
 from scripts.stress.kills import (
@@ -38,6 +39,8 @@ def test_kills_in_saves_and_at_random_resume_to_the_same_run(tiny, data):
     assert kill_when(line, run, lambda: steps_logged(run) > 6 and doing(run).startswith("saving"))
     assert len(summarize.Summarizer.load(run)(["word1"])) == 1
     assert kill_at_random(line, run, random.Random(0)) is not None
+    with FileLock(run / ".lock", timeout=60):  # A warm process dies just after its stand-in.
+        pass
     summarize.train(out=run, resume=True)
     whole = summarize.train(**SETTINGS, model=tiny["bart"], data=data, out="whole")
     assert outcome(run) == outcome(whole.path)

@@ -41,7 +41,7 @@ def as_pairs(table: Table, wants: Sequence[Want]) -> Table:
     log.info(
         f"{table.label} holds chats: the source is the user's "
         + ("turn before the last answer, which is the summary." if answered else "last turn.")
-        + " System turns are not read."
+        + " Turns of any other role, such as system, are not read."
     )
 
     def rows(names: Sequence[str] | None) -> Iterator[Row]:

@@ -30,7 +30,9 @@ class _Marked:
 
     def of(self, texts: Sequence[str]) -> Marks | None:
         """The table's marks, if these texts have any of them."""
-        if self._mark is None or not any(map(self._mark.search, texts)):
+        if self._mark is None or not any(map(sentences.may_have_marks, texts)):
+            return None
+        if not any(map(self._mark.search, texts)):
             return None
         return self._surveyed if any(map(self._surveyed.are_in, texts)) else None
 

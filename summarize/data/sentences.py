@@ -22,6 +22,11 @@ _END_CHARACTERS = 8
 _BETWEEN_SENTENCES, _ANYWHERE = 0.1, 0.8
 
 
+def may_have_marks(text: str) -> bool:
+    """A test that is many times quicker than a search."""
+    return "<" in text or "SEP]" in text or "NEWLINE_CHAR" in text
+
+
 def as_source(sentences: Iterable[str]) -> str:
     """Join sentences with a space, or with a line break after one that has no full stop."""
     return "".join(s + (" " if _ends_sentence(s, len(s)) else "\n") for s in sentences if s).strip()
@@ -52,6 +57,8 @@ class Marks:
         total, anywhere, between = 0, Counter[str](), Counter[str]()
         for text in filter(None, texts):
             total += 1
+            if not may_have_marks(text):
+                continue
             found = [(_kind(m[0]), m.start()) for m in mark.finditer(text)]
             anywhere.update({kind for kind, _ in found})
             between.update({kind for kind, at in found if not at or _ends_sentence(text, at)})

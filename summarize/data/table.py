@@ -90,8 +90,8 @@ def texts_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -
     """The stripped texts of a field that holds one text or a list of them."""
     value = value_of(row[1], name)
     if not isinstance(value, LISTS):
-        value = [value]
-    elif len(value) == 0:
+        return [_as_text(value, table, row[0], name, may_be_blank)]
+    if len(value) == 0:
         raise Unusable(f"the field {name!r} is an empty list")
     return [_as_text(item, table, row[0], name, may_be_blank) for item in value]
 

@@ -173,16 +173,14 @@ def inspect(flags: Flags) -> None:
 
 
 def prepare(flags: Flags) -> None:
-    from summarize.data import meqsum
-    from summarize.workflows.prepare import prepare
+    from summarize.workflows.prepare import prepare, prepare_meqsum
 
     out, overwrite = Path(flags["out"]).expanduser(), "overwrite" in flags
     of_a_file = {"split_by", *config.Reading.model_fields}
     if unused := sorted(flags.keys() & (of_a_file if flags["name"] == "meqsum" else {"from"})):
         raise UserError(f"`prepare {flags['name']}` does not take {config.flag(unused[0])}.")
     if flags["name"] == "meqsum":
-        counts = meqsum.prepare(out, _path(flags, "from"), overwrite=overwrite)
-        log.info(meqsum.CREDIT)
+        counts = prepare_meqsum(out, _path(flags, "from"), overwrite=overwrite)
     else:
         reading, by = _settings(config.Reading, flags), flags.get("split_by")
         counts = prepare(flags["name"], out, reading, by, overwrite=overwrite)

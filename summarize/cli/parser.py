@@ -6,7 +6,6 @@ import re
 import shlex
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 import summarize
@@ -101,16 +100,6 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _unowned(out: str) -> str:
-    from summarize.runs.folders import check_unowned  # Only now, so that --help is instant.
-
-    try:
-        check_unowned(Path(out).expanduser())
-    except UserError as error:
-        raise argparse.ArgumentTypeError(str(error).removesuffix(".")) from None
-    return out
-
-
 def _add_files_to_score(parser: _Parser, *, required: bool) -> None:
     parser.add_argument(
         "--references",
@@ -182,7 +171,6 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     source.add_argument("--document", metavar="FILE", help="A file that is one text")
     predict.add_argument(
         "--out",
-        type=_unowned,
         metavar="FILE",
         help="Write or replace this. A .jsonl, .csv or .tsv keeps the input's other fields",
     )
@@ -238,9 +226,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     prepare.add_argument(
         "--from", metavar="WORKBOOK", help="A local copy of MeQSum, in place of the download"
     )
-    prepare.add_argument(
-        "--out", required=True, type=_unowned, metavar="DIR", help="The folder to write"
-    )
+    prepare.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     prepare.add_argument("--overwrite", action="store_true", help="Replace other data there")
     prepare.add_settings(config.Data, only=["split_by"])
     prepare.add_settings(config.Reading)
@@ -249,18 +235,14 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     negatives.add_argument(
         "--data", required=True, help="As for `train`; its training split is used"
     )
-    negatives.add_argument(
-        "--out", required=True, type=_unowned, metavar="DIR", help="The folder to write"
-    )
+    negatives.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     negatives.add_argument("--overwrite", action="store_true", help="Replace such files there")
     negatives.add_settings(config.Data, only=["val_data", "test_data", "split_by"])
     negatives.add_settings(config.Reading)
 
     export = command("export", "Write a CTranslate2 model, for faster `predict` and `evaluate`")
     export.add_argument("--model", required=True, help="A run, a model folder or a Hub name")
-    export.add_argument(
-        "--out", required=True, type=_unowned, metavar="DIR", help="The folder to write"
-    )
+    export.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     export.add_argument(
         "--quantization",
         choices=["float32", "int8"],

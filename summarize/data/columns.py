@@ -11,6 +11,7 @@ from summarize.data.fields import Want
 from summarize.data.formats import aligned, plain
 from summarize.data.formats.delimited import find_layout
 from summarize.data.formats.objects import read_object
+from summarize.data.inputs import note_input
 from summarize.data.layout import Layout, Part, find, locate
 from summarize.data.reader import Faults, inherit, open_part
 from summarize.data.source import Source
@@ -103,6 +104,8 @@ def find_column(data: str, want: Want, reading: Reading, own: Reading | None = N
     """A text a line, or one field of a table. A folder of splits gives its test split."""
     layout, found = find(data, reading), list[Part | Source | Table]()
     parts = layout.split("test")
+    for path in layout.files():  # Those that give no text here are the user's data all the same.
+        note_input(path)
     if not layout.is_whole:
         log.info(f"Reading the test split of {layout.name}.")
     for part in parts:

@@ -73,6 +73,17 @@ class Layout:
     def is_whole(self) -> bool:
         return WHOLE in self.parts
 
+    def files(self) -> list[Path]:
+        """The files of every split, and the other half of each that is half of a pair."""
+        paths = [part for parts in self.parts.values() for part in parts if isinstance(part, Path)]
+        # A lone article.txt is a text a line, and a summary.txt beside it may be anything.
+        halves = [path for path in paths if not self.is_whole or aligned.needs_partner(path)]
+        beside = (
+            other for folder in {path.parent for path in halves} for other in folder.iterdir()
+        )
+        pairs = aligned.pairs_among(sorted(beside))
+        return paths + [side for pair in pairs if set(pair) & set(halves) for side in pair]
+
     def split(self, name: str) -> list[Part]:
         """The parts of the named split, or of all the data if it is not split."""
         if self.is_whole:

@@ -23,7 +23,7 @@ CREDIT = (
     'Questions", ACL 2019. CC BY 4.0.'
 )
 # MeQSum has no official split. These are the sizes that the papers use, in the workbook's order.
-_FILES = {
+FILES = {
     "test.json": slice(0, 500),
     "contrast.noperturb": slice(500, 900),
     "val.json": slice(900, 1000),
@@ -45,7 +45,7 @@ def prepare(out: Path, workbook: Path | None = None, *, overwrite: bool = False)
                 "may not be comparable with others."
             )
 
-    texts = {out / name: json_lines(rows[part]) for name, part in _FILES.items()}
+    texts = {out / name: json_lines(rows[part]) for name, part in FILES.items()}
     for path, text in texts.items():
         if path.exists() and path.read_bytes() != text.encode() and not overwrite:
             raise UserError(f"{path} holds other data. Choose another --out, or pass --overwrite.")
@@ -53,7 +53,7 @@ def prepare(out: Path, workbook: Path | None = None, *, overwrite: bool = False)
     make_folder(out)
     for path, text in texts.items():
         write_text(path, text)
-    return {name: len(rows[part]) for name, part in _FILES.items()}
+    return {name: len(rows[part]) for name, part in FILES.items()}
 
 
 def download(url: str, sha256: str, folder: Path) -> Path:

@@ -22,15 +22,13 @@ _NOT_WRITTEN = {".json", ".xlsx", ".parquet", ".gz"}
 Write = Callable[[Record, Sequence[str]], None]
 
 
-def check_destination(out: Path, data: str | None) -> None:
+def check_destination(out: Path) -> None:
     if out.exists() and not out.is_file():
         raise UserError(f"{out} is not an ordinary file. Give --out a file name.")
     if out.suffix.lower() in _NOT_WRITTEN:
         raise UserError(
             f"{out.suffix} files are not written. End --out in .jsonl, .csv, .tsv or .txt."
         )
-    if data and Path(data).expanduser().resolve() == out.resolve():
-        raise UserError(f"--out would replace the input, {data}. Choose another file.")
     make_folder(out.parent)
 
 

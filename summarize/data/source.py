@@ -5,13 +5,14 @@ import io
 import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, Self, TextIO
 
 from summarize.data import limits
+from summarize.data.inputs import note_input
 from summarize.runtime.encoding import detect
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -56,6 +57,7 @@ class Source:
 
     @classmethod
     def of_file(cls, path: Path, legacy: str | None = None) -> Self:
+        note_input(path)
         try:
             with path.open("rb") as file:
                 if not path.is_file():
@@ -67,6 +69,8 @@ class Source:
     @classmethod
     def of_stream(cls, name: str, stream: BinaryIO, legacy: str | None = None) -> Self:
         """A source that holds a copy of a stream, which could itself be read only once."""
+        with suppress(OSError):  # A stream in memory has no descriptor.
+            note_input(stream.fileno(), name)
         # Its temporary file has no name, so a killed process leaves nothing behind.
         held = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
         while chunk := stream.read(_CHUNK):

@@ -12,7 +12,7 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 # In transformers' order of preference. It reads only the first kind that a folder has.
-_WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*", "adapter_model.*")
+_WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*", "adapter_model.*", "model.bin")
 # A model card, or a trainer's state beside the model, may change without changing the model.
 _OTHERS = (
     *("config.json", "generation_config.json", "adapter_config.json", "summarize.json"),
@@ -23,13 +23,19 @@ _OTHERS = (
 Content = Mapping[str, str]
 
 
-def content_of(model: str) -> Content | None:
-    """The content of a run's best model or of a model folder. Any other name has none."""
-    if not (folder := Path(model_location(model))).is_dir():
-        return None
+def files_of(model: str) -> list[Path]:
+    """The files that make a run's best model, a model folder or an export."""
+    folder = Path(model_location(model))
     weights = next((found for kind in _WEIGHTS if (found := list(folder.glob(kind)))), [])
-    paths = sorted({*weights, *(path for kind in _OTHERS for path in folder.glob(kind))})
-    return {path.name: _sha256(path) for path in paths if path.is_file()}
+    paths = {*weights, *(path for kind in _OTHERS for path in folder.glob(kind))}
+    return sorted(path for path in paths if path.is_file())
+
+
+def content_of(model: str) -> Content | None:
+    """The content of a local model. Any other name has none."""
+    if not Path(model_location(model)).is_dir():
+        return None
+    return {path.name: _sha256(path) for path in files_of(model)}
 
 
 def changed_files(then: Content, now: Content) -> list[str]:

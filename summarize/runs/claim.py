@@ -20,7 +20,8 @@ from summarize.runtime.logging import log
 class Claim:
     """A training's hold on its run directory: the checks of --out, and the lock until it is left.
 
-    Only the first process calls its methods. `seeds` is the folder that it is one run of, if any.
+    Only the first process calls the methods that lock or write. `seeds` is the folder that it is
+    one run of, if any.
     """
 
     def __init__(self, config: Config, seeds: "SeedsClaim | None" = None) -> None:
@@ -75,6 +76,13 @@ class Claim:
             )
         _check_inputs_survive(run, config)
         return None
+
+    def replaced_files(self) -> list[Path]:
+        """The files that --overwrite would remove when the run starts."""
+        if not (self._config.overwrite and self._run):
+            return []
+        runs = Seeds(self._run.path.parent).runs() if self._seeds else [self._run]
+        return [path for run in runs for path in run.files()]
 
     def other_seed(self) -> OtherSeed | None:
         """The run whose settings a new one takes, if it joins a folder of seeds."""

@@ -138,6 +138,11 @@ class Run:
         """The files and folders that a run with these settings would replace."""
         return [self.path / name for name in (*_FILES, *_folders(config))]
 
+    def files(self) -> list[Path]:
+        """The files and folders of its own that are there now."""
+        inner = (f"{name}/{kind}" for name, kinds in _FOLDERS.items() for kind in kinds)
+        return [path for pattern in (*_FILES, *inner) for path in self.path.glob(pattern)]
+
     def start(
         self, config: Config, record: Mapping[str, Any], drawn: Mapping[str, Any] | None
     ) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from summarize.config import Reading, Trait, settings_with
 from summarize.data import fields, sentences
+from summarize.data.inputs import sparing_inputs
 from summarize.data.predictions import (
     Texts,
     check_together,
@@ -47,7 +48,9 @@ def run_comparison(
         if EvaluationFolder(out).exists():
             raise UserError(f"{out} is an evaluation. Give --out a folder of its own.")
         check_free(out, FILES, overwrite)
-    comparison = Comparison(_entries(systems, split, reference_files, prediction_field, reading))
+    with sparing_inputs([out / name for name in FILES] if out else []):
+        entries = _entries(systems, split, reference_files, prediction_field, reading)
+    comparison = Comparison(entries)
     page = write_comparison(comparison, out or new_folder("comparison"), with_examples=examples)
     for warning in comparison.figures["warnings"]:
         log.warning(warning)

@@ -8,6 +8,7 @@ from typing import Any
 from summarize.config import Decoding, Inference, Reading, Reporting, as_flags
 from summarize.data.audit import leakage
 from summarize.data.findings import Finding, warn
+from summarize.data.inputs import sparing_inputs
 from summarize.data.layout import find, lasting_name
 from summarize.data.overlap import Fingerprints
 from summarize.data.pairs import Pairs
@@ -22,7 +23,7 @@ from summarize.evaluation.result import Evaluation, Prediction
 from summarize.models.reading import own_reading
 from summarize.runs import base_model, lineage, reevaluating
 from summarize.runs import data as run_data
-from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
 from summarize.runs.folders import from_here, lasting_model_name, new_folder
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
@@ -86,7 +87,8 @@ def run_evaluation(
     if run and wanted.score_pretrained:
         processes.on_main(base_model.check_unchanged, run)
     with processes.together():
-        name, pairs, priors, findings, reading = _read_split(request, run)
+        with sparing_inputs([out / name for name in EVALUATION_FILES] if out else []):
+            name, pairs, priors, findings, reading = _read_split(request, run)
         if out is not None:
             reevaluating.check_pairs(out, name, pairs)
         engine = open_engine(request.model, request.asked, processes)

@@ -10,6 +10,7 @@ from summarize.decoding.engine import load_engine
 from summarize.models import extras
 from summarize.models.families import FAMILIES, family_of
 from summarize.models.loading import quiet_transformers, save_model
+from summarize.runs.folders import check_unowned
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import replacing_folder
 from summarize.runtime.logging import log
@@ -18,6 +19,7 @@ from summarize.runtime.processes import Processes
 
 def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
     """Convert a model, and write it to `out` with its tokenizer and settings."""
+    check_unowned(out)
     ctranslate2 = extras.import_ctranslate2()
     _check_destination(out, overwrite)
     engine = load_engine(name, Inference(device="cpu"), Processes())

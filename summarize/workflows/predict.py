@@ -16,10 +16,13 @@ from summarize.config import Inference, Reading
 from summarize.data import fields
 from summarize.data.columns import Column, Record, find_column, find_documents
 from summarize.data.formats import plain
+from summarize.data.inputs import note_input, sparing_inputs
 from summarize.data.outputs import Output, check_destination
 from summarize.data.source import Source
 from summarize.decoding.summarizer import Stream, open_engine
 from summarize.models.reading import own_reading
+from summarize.runs.base_model import files_of
+from summarize.runs.folders import check_unowned
 from summarize.runtime.formatting import describe
 from summarize.runtime.logging import log, progress, quietly
 from summarize.runtime.processes import join
@@ -48,12 +51,16 @@ class _Input:
 
     def __init__(self, request: Request, own: Reading) -> None:
         if request.out is not None:
-            check_destination(request.out, request.data or request.document)
+            check_unowned(request.out)
+            check_destination(request.out)
         self.count, names = 0, dict[str, None]()
-        self._column, label = _column(request, own)
-        for record in self._column.records():
-            self.count += 1
-            names |= dict.fromkeys(record.row)
+        with sparing_inputs(filter(None, [request.out])):
+            for path in files_of(request.model):
+                note_input(path)
+            self._column, label = _column(request, own)
+            for record in self._column.records():
+                self.count += 1
+                names |= dict.fromkeys(record.row)
         used = self._column.fields
         # The id that a run was trained with would change the lines that scripts read.
         label = label or (self._column.id_field if request.reading.id_field else None)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from summarize.config import Config, Reading
-from summarize.data import drawing, fields
+from summarize.data import drawing, fields, meqsum
+from summarize.data.inputs import note_input, sparing_inputs
 from summarize.data.layout import check_nothing_hidden, find, locate
 from summarize.data.negatives import FILES, write_negatives
 from summarize.data.pairs import Pairs, records
@@ -14,6 +15,7 @@ from summarize.data.reader import Reader
 from summarize.data.rows import as_id
 from summarize.data.splits import Corpus
 from summarize.data.values import as_text, for_json
+from summarize.runs.folders import check_unowned
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, make_folder, write_lines
 from summarize.runtime.logging import log
@@ -23,14 +25,16 @@ def prepare(
     data: str, out: Path, reading: Reading, by: str | None, *, overwrite: bool = False
 ) -> dict[str, int]:
     """Split one file into three, with each row's other fields. Return the pairs in each."""
+    check_unowned(out)
     layout = find(data, reading)
     if not (layout.is_whole or {*layout.parts, *layout.ambiguous} == {"train"}):
         layout.split("train")
         raise UserError(f"{layout.name} is split already. Give it to `train`, or name one file.")
     parts, others = layout.split("train"), list[bytes]()
     paths = {name: out / f"{name}.jsonl" for name in ("train", "val", "test")}
-    if any(isinstance(p, Path) and p.resolve() in map(Path.resolve, paths.values()) for p in parts):
-        raise UserError(f"Writing to {out} would replace the input, {data}. Choose another --out.")
+    with sparing_inputs(paths.values()):
+        for path in layout.files():
+            note_input(path)
     check_nothing_hidden(out, list(paths.values()))
     if not overwrite and (taken := [path.name for path in paths.values() if path.exists()]):
         raise UserError(
@@ -59,6 +63,17 @@ def prepare(
     return {paths[name].name: len(pairs) for name, pairs in splits.items() if pairs}
 
 
+def prepare_meqsum(out: Path, workbook: Path | None, *, overwrite: bool) -> dict[str, int]:
+    """Write MeQSum's three splits. Return the pairs in each."""
+    check_unowned(out)
+    with sparing_inputs(out / name for name in meqsum.FILES):
+        if workbook:
+            note_input(workbook)
+    counts = meqsum.prepare(out, workbook, overwrite=overwrite)
+    log.info(meqsum.CREDIT)
+    return counts
+
+
 def _rows(pairs: Pairs, others: Sequence[bytes], *, apart: bool) -> Iterator[dict[str, Any]]:
     """Each pair with its row's `others`. With `apart`, each reference has a row of its own."""
     for record, at in zip(records(pairs), pairs.rows.tolist(), strict=True):
@@ -75,19 +90,21 @@ def prepare_negatives(data: str, config: Config, out: Path) -> dict[str, int]:
 
     So the folder is whole, and `train` never draws a second split from the first.
     """
+    check_unowned(out)
     corpus, path = Corpus(config), locate(data)
     in_place = path is not None and path.resolve() == out.resolve()
-    if in_place and corpus.drawn:
-        raise UserError(f"{out} has no validation split, and needs one now. Choose another --out.")
     others = [] if in_place else ["val", "test"]
     taken = [name for name in (*FILES, *(f"{s}.jsonl" for s in others)) if (out / name).exists()]
+    with sparing_inputs(out / name for name in taken):
+        train, held_out = corpus.split("train"), {f"{s}.jsonl": corpus.split(s) for s in others}
+    if in_place and corpus.drawn:
+        raise UserError(f"{out} has no validation split, and needs one now. Choose another --out.")
     if taken and not config.overwrite:
         raise UserError(
             f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
         )
     if not in_place:
         check_nothing_hidden(out, [out / name for name in taken])
-    train, held_out = corpus.split("train"), {f"{s}.jsonl": corpus.split(s) for s in others}
     make_folder(out)
     counts = write_negatives(train, out)
     for name, pairs in held_out.items():

@@ -18,6 +18,7 @@ from summarize.config import (
 )
 from summarize.data.audit import audit_pairs
 from summarize.data.findings import warn, worded
+from summarize.data.inputs import sparing_inputs
 from summarize.data.splits import SETTINGS, Corpus, Splits
 from summarize.data.tokenizing import tokenize_splits
 from summarize.decoding.reranking import Reranker
@@ -139,14 +140,16 @@ def run_training(
                 _check_finished(previous, asked, given, python, processes)
                 processes.on_main(claim.tidy)
                 return TrainResult(previous.run)
-        with processes.together():
+        replaced = claim.replaced_files()
+        with processes.together(), sparing_inputs(replaced):
             splits = Corpus(asked, python.data).load()
         content = processes.on_main(base_model.content_of, asked.model)
         if pattern:
             objective_name = python.record["objective"]
             processes.on_main(pattern.check, asked, splits.hashes, content, objective_name)
         lineage = Lineage.recorded(previous.record) if previous else None
-        lineage = lineage or processes.on_main(Lineage.trace, asked.model, splits)
+        trace = sparing_inputs(replaced)(Lineage.trace)
+        lineage = lineage or processes.on_main(trace, asked.model, splits)
 
         # These import torch, which takes seconds. A bad file has been reported by now.
         from summarize.batching.batch import Batch

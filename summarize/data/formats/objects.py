@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from summarize.data.inputs import note_input
 from summarize.data.pairs import PairWithReferences
 from summarize.data.table import Row, Table, Unusable, nothing
 from summarize.runtime.errors import UserError
@@ -79,6 +80,8 @@ def load_saved_dataset(folder: Path) -> Any:
         import datasets
     except ImportError:
         raise UserError(f"{folder} was saved by the datasets library. {_INSTALL}") from None
+    for path in folder.rglob("*"):
+        note_input(path)
     try:
         return datasets.load_from_disk(str(folder.resolve()))
     except Exception as error:  # datasets, Arrow and json each raise their own.

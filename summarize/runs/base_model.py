@@ -1,8 +1,8 @@
 """The model that a run began with. A local one is known by its content, as the data is."""
 
 import hashlib
+import json
 from collections.abc import Mapping
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,18 @@ def content_of(model: str) -> Content | None:
     """The content of a local model. Any other name has none."""
     if not Path(model_location(model)).is_dir():
         return None
-    return {path.name: _sha256(path) for path in files_of(model)}
+    own = {path.name: _sha256(path) for path in files_of(model)}
+    under = files_of(base) if (base := adapted_model(model)) else []
+    return own | {f"base/{path.name}": _sha256(path) for path in under}
+
+
+def adapted_model(model: str) -> str | None:
+    """The model that a folder's PEFT adapter is for, if it holds one."""
+    try:
+        config = json.loads(Path(model, "adapter_config.json").expanduser().read_bytes())
+        return config["base_model_name_or_path"].strip() or None
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None  # If it is damaged, loading the adapter says so.
 
 
 def changed_files(then: Content, now: Content) -> list[str]:
@@ -43,7 +54,7 @@ def changed_files(then: Content, now: Content) -> list[str]:
 
 
 def are_weights(names: list[str]) -> bool:
-    return all(any(fnmatch(name, kind) for kind in _WEIGHTS) for name in names)
+    return all(any(Path(name).match(kind) for kind in _WEIGHTS) for name in names)
 
 
 def change_in(model: Mapping[str, Any]) -> str | None:

@@ -11,6 +11,7 @@ from summarize.data.findings import Finding
 from summarize.data.overlap import Fingerprints
 from summarize.data.pairs import Pairs
 from summarize.data.splits import Corpus, Splits
+from summarize.runs.base_model import adapted_model
 from summarize.runs.folders import from_here, lasting_model_name
 from summarize.runs.run import Run, is_our_model
 from summarize.runtime.errors import UserError
@@ -109,7 +110,7 @@ def earlier_leaks(model: str, name: str, pairs: Pairs) -> list[Finding]:
     """Check pairs against the runs behind a model. If it is a run, its own pairs are left out."""
     if run := Run.at(model):
         stages, checked = _stages_before(run), run.read_record().get("data", {})
-    elif Run.of_model(model):
+    elif Run.of_model(adapted_model(model) or model):
         stages, checked = _stages_of(model), {}
     else:
         return []
@@ -118,6 +119,7 @@ def earlier_leaks(model: str, name: str, pairs: Pairs) -> list[Finding]:
 
 def _stages_of(model: str, later: Collection[Path] = ()) -> list[Stage]:
     """The stages that made a model. `later` are the runs by which it was reached."""
+    model = adapted_model(model) or model
     run, path = Run.of_model(model), Path(model).expanduser()
     if run and run.path.resolve() not in later and run.has_begun():
         return [*_stages_before(run, later), Stage.of(run)]

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 from safetensors.torch import load_file, save_file
+from transformers import AutoModelForSeq2SeqLM
 
 import summarize
 from summarize import UserError
+from summarize.runs.base_model import changed_files, content_of
 from tests.runs.test_lineage import forget_lineage
 from tests.support import outcome, read_json
 from tests.training.test_resume import at_step, crashed
@@ -63,6 +65,16 @@ def test_evaluate_scores_only_the_model_that_the_run_began_with(cli, train, base
     assert (status, "did not record the content of its model" in err) == (0, True)
     shutil.rmtree(base)
     assert "base is gone" in cli(*line)[2]
+
+
+def test_an_adapter_changes_with_its_local_base(base):
+    peft = pytest.importorskip("peft")
+    model = AutoModelForSeq2SeqLM.from_pretrained(base)
+    peft.get_peft_model(model, peft.LoraConfig(r=1)).save_pretrained("adapter")
+    before = content_of("adapter")
+    assert "adapter_model.safetensors" in before
+    retrain(base)
+    assert changed_files(before, content_of("adapter")) == ["base/model.safetensors"]
 
 
 def test_a_model_that_changes_while_the_run_trains_is_not_scored(train, base, capsys):

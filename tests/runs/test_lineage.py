@@ -54,7 +54,9 @@ def test_pairs_that_an_earlier_run_trained_on_are_reported(first, capsys):
     (stage,) = read_json(run / "run.json")["lineage"]
     assert (stage["run"], stage["data"]["train"]["pairs"]) == (str(first), 6)
     splits = Corpus(Config(data="B")).load()
-    for name in ("first", "first/model", "link"):
+    Path("adapter").mkdir()
+    Path("adapter/adapter_config.json").write_text('{"base_model_name_or_path": "first/model"}')
+    for name in ("first", "first/model", "link", "adapter"):
         assert Lineage.trace(name, splits) == Lineage.recorded(read_json(run / "run.json"))
 
 

@@ -4,8 +4,9 @@ from summarize.reporting.charts import Chart
 
 
 @pytest.fixture(autouse=True)
-def without_charts(monkeypatch):
-    """These tests make many tiny runs, and drawing is the slowest part of each."""
+def quick_reports(monkeypatch):
+    """These tests make many tiny runs, and charts and intervals are the slowest part of each."""
+    monkeypatch.setattr("summarize.evaluation.intervals._RESAMPLES", 10)
     monkeypatch.setattr(
         "summarize.reporting.charts._chart", lambda title, *_, **__: Chart(title, "")
     )

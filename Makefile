@@ -34,7 +34,7 @@ help:
 	@echo 'make evaluate      Score a run again.  RUN=runs/latest DATA=FOLDER|FILE GPUS=N ARGS="--beams 8"'
 	@echo 'make setup         Only build .venv.  PYTHON=python3.12 EXTRAS=fast'
 	@echo 'make test          Run the tests.'
-	@echo 'make test-install  Install a wheel and a git URL into clean environments, and train there.'
+	@echo 'make test-install  Install a wheel and a git URL into a clean environment, and train there.'
 	@echo 'make lint          Run ruff, mypy and import-linter.'
 	@echo 'make gpu-check     Check learning, precision and gradients on the GPUs here, offline.'
 	@echo 'make bench         Time us and the stock trainer side by side.  ARGS=--help'
@@ -53,7 +53,7 @@ test: $(READY_FOR_DEV)
 	$(PY) -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not install" $(ARGS)
 
 test-install: $(READY_FOR_DEV)
-	$(PY) -m pytest -n 2 -m install $(ARGS)
+	$(PY) -m pytest -m install $(ARGS)
 
 lint: $(READY_FOR_DEV)
 	$(PY) -m ruff check .

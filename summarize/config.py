@@ -459,6 +459,9 @@ def given_settings(
 ) -> dict[str, Any]:
     """Merge what the user chose. A flag beats the file."""
     saved = read_settings(file) if file is not None else {}
+    # A run's own file has every setting with a default, and the first release had no `rules`.
+    if saved.keys() >= {"recipe", "max_val_samples", "gradient_checkpointing", "max_tokens"}:
+        saved.setdefault("rules", 1)
     flagged = {name: value for name, value in flags.items() if value is not None}
     if "recipe" in saved and flagged.get("recipe", saved["recipe"]) != saved["recipe"]:
         left = {name: value for name, value in saved.items() if name not in flagged}

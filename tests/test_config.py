@@ -88,3 +88,10 @@ def test_every_link_in_the_manual_leads_somewhere():
                 headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
                 assert anchor in anchors, (page.name, file, anchor)
+
+
+def test_the_settings_of_a_run_from_the_first_release_keep_its_rules():
+    assert load_config({}, ROOT / "tests/stored/version-1/finished/config.toml").rules == 1
+    Path("own.toml").write_text("epochs = 2")
+    Path("saved.toml").write_text(load_config({}).to_toml())
+    assert [load_config({}, name).rules for name in ("own.toml", "saved.toml")] == [2, 2]

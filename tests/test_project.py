@@ -82,17 +82,19 @@ def test_the_slurm_example_joins_two_nodes(checkout, tiny, data):
 
 
 @pytest.mark.install
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_a_clean_install_trains_on_the_bundled_sample(tmp_path, tiny, route):
-    requirement = f"git+{ROOT.as_uri()}"
-    if route == "wheel":
-        succeed([sys.executable, "-m", "build", "--outdir", "dist", ROOT])
-        (requirement,) = Path("dist").glob("*.whl")
+def test_a_clean_install_trains_on_the_bundled_sample(tmp_path, tiny):
+    """A wheel brings the libraries, and a git URL then takes its place."""
+    succeed([sys.executable, "-m", "build", "--outdir", "dist", ROOT])
     succeed([sys.executable, "-m", "venv", "env"])
-    succeed(["env/bin/pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement])
+    install = ["env/bin/pip", "install", "--no-compile", "-c", ROOT / "constraints.txt"]
     settings = flags(QUICK | {"data": "sample", "model": tiny["bart"], "max_steps": 2})
-    assert "ROUGE on 40 test pairs" in succeed(["env/bin/summarize", "train", *settings])[0]
-    assert str(tmp_path / "env") in Path("runs/latest/config.toml").read_text()
+    for requirement in (*Path("dist").glob("*.whl"), f"git+{ROOT.as_uri()}"):
+        succeed([*install, requirement])
+        out, _ = succeed(["env/bin/summarize", "train", *settings], {"PYTHONDONTWRITEBYTECODE": ""})
+        assert "ROUGE on 40 test pairs" in out
+        assert str(tmp_path / "env") in Path("runs/latest/config.toml").read_text()
+        succeed(["env/bin/pip", "uninstall", "--yes", "summarize"])
+    assert len(list(Path("runs").glob("2*"))) == 2
     shutil.rmtree("env")
 
 

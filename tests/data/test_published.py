@@ -2,13 +2,18 @@
 
 import copy
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pandas
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import summarize
 from summarize.config import Reading
+from summarize.data import fields
+from summarize.data.columns import read_column
 from summarize.data.reader import Reader
 from summarize.runtime.errors import UserError
 from tests.data.writers import read, saved
@@ -27,8 +32,8 @@ def parquet(name, rows):
     return saved(name, pandas.DataFrame(rows).to_parquet())
 
 
-def references(path, **settings):
-    return list(Reader(Reading(**settings)).pairs([Path(path)], scored=True).references())
+def references(path, **options):
+    return list(Reader(Reading(**options)).pairs([Path(path)], scored=True).references())
 
 
 @pytest.mark.parametrize("write", [jsonl, parquet])
@@ -127,8 +132,8 @@ def test_marks_that_run_through_a_file_are_sentence_ends(mark, capsys):
     assert f"a.jsonl, in summary: {mark} marks the sentences" in capsys.readouterr().err
     assert references("a.jsonl") == [(summary,) for _, summary in PAIRS]
     if mark != "<S>":
-        for settings in ({"keep_marks": True}, {"rules": 1}):
-            assert read("a.jsonl", **settings) == [tuple(row.values()) for row in rows]
+        for options in ({"keep_marks": True}, {"rules": 1}):
+            assert read("a.jsonl", **options) == [tuple(row.values()) for row in rows]
 
 
 def test_a_stray_mark_or_bracket_stays_text(capsys):
@@ -301,3 +306,31 @@ def test_a_list_that_a_csv_holds_as_text_gets_a_warning(capsys):
     pandas.DataFrame({"text": SOURCES, "summary": ["a", "b"]}).to_csv("a.csv")
     assert read("a.csv")[0].chq == str(SOURCES[0])
     assert "line 2: this text looks like a list" in capsys.readouterr().err
+
+
+KEYS = ["text", "summary", "summary1", "summary2", "id", "messages", "role", "content", "prompt"]
+LEAVES = [None, True, 1, 1.5, "", " ", "a.", "user", "assistant", "<t> a </t>", "<n>", '[{"role"']
+VALUES = st.recursive(
+    st.sampled_from(LEAVES),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner),
+    max_leaves=8,
+)
+ROWS = st.lists(st.dictionaries(st.sampled_from(KEYS), VALUES), min_size=1, max_size=3)
+OPTIONS = {
+    "source_template": st.just("{text} {id}"),
+    "target_field": st.sampled_from(["summary", ("summary1", "summary2")]),
+    "target_list": st.sampled_from(["references", "sentences"]),
+    "id_field": st.just("id"),
+    "skip_invalid": st.just(True),
+}
+
+
+@given(ROWS, st.fixed_dictionaries({}, optional=OPTIONS))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_any_records_give_texts_or_a_message(rows, options):
+    file, reading = jsonl("a.jsonl", rows), Reading(**options)
+    with suppress(UserError):
+        assert all(text.strip() for row in references(file, **options) for text in row)
+    for want in fields.for_pairs(reading):
+        with suppress(UserError):
+            assert all(isinstance(text, str) for text in read_column(file, want, reading))

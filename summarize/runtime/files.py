@@ -1,4 +1,8 @@
-"""Reading our own files, and writing them so that a reader never sees half of one."""
+"""Reading our own files, and writing them so that a reader never sees half of one.
+
+Otherwise writing acts as a shell's `>` does: a new file's mode follows the umask, an old one keeps
+its mode and its group, and a symbolic link is followed.
+"""
 
 import errno
 import json
@@ -6,7 +10,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -40,12 +44,32 @@ def writing(path: Path) -> Iterator[None]:
         raise
 
 
+def _behind_links(path: Path) -> Path:
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
+
+
+def _keep_access(old: Path, new: Path) -> None:
+    """Give `new` the mode and the group of `old`, if that exists and the file system allows it."""
+    with suppress(OSError):
+        if (group := old.stat().st_gid) != new.stat().st_gid:
+            os.chown(new, -1, group)
+    with suppress(OSError):
+        shutil.copymode(old, new)
+
+
 @contextmanager
 def replacing_file(path: Path) -> Iterator[TextIO]:
     """Yield a staging file, which takes the place of `path` only once it is whole."""
+    if path.exists() and not path.is_file():  # A device or a pipe must stay what it is.
+        with writing(path), path.open("w", encoding="utf-8", newline="\n") as file:
+            yield file
+        return
+    path = _behind_links(path)
     staging = path.with_name(f".{path.name}.new")
+    staging.unlink(missing_ok=True)  # One that a kill left has a mode of its own.
     try:
         with writing(path), staging.open("w", encoding="utf-8", newline="\n") as file:
+            _keep_access(path, staging)  # First, so that a private text is never open to others.
             yield file
         sync(staging)
         staging.replace(path)
@@ -114,19 +138,32 @@ def _staging(path: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _sync_folder(folder: Path) -> None:
-    for path in (*folder.iterdir(), folder):
-        sync(path)
+def _settle(staging: Path, path: Path) -> None:
+    """Give a staging folder's files the modes that they should have in `path`, and flush them."""
+    # safetensors makes its files private. The new folder shows what the umask allows, which the
+    # process could learn otherwise only by changing it.
+    usual = staging.stat().st_mode & 0o666
+    for file in staging.iterdir():
+        # A hard link shares its mode with a file elsewhere.
+        if file.is_file() and file.stat().st_nlink == 1:
+            with suppress(OSError):
+                file.chmod(usual)
+            if not (path / file.name).is_symlink():
+                _keep_access(path / file.name, file)
+        sync(file)
+    sync(staging)
 
 
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
     """Yield a staging folder, which takes the place of `path` only once it is whole."""
+    path = _behind_links(path)
     old = path.with_name(f".{path.name}.old")
     with _staging(path) as staging:
         yield staging
-        _sync_folder(staging)
+        _settle(staging, path)
         if path.exists():
+            _keep_access(path, staging)
             shutil.rmtree(old, ignore_errors=True)
             path.rename(old)
         staging.rename(path)
@@ -139,10 +176,12 @@ def updating_folder(path: Path, last: str) -> Iterator[Path]:
     """Yield a staging folder, whose files replace those of `path` one by one, ending with `last`.
 
     So `path` is never missing, as it is for a moment in `replacing_folder`, and other files stay.
+    A link among its files is replaced and not followed: it may lead into a cache that others use.
     """
+    path = _behind_links(path)
     with _staging(path) as staging:
         yield staging
-        _sync_folder(staging)
+        _settle(staging, path)
         if path.exists():
             for file in sorted(staging.iterdir(), key=lambda file: file.name == last):
                 file.replace(path / file.name)

@@ -62,7 +62,8 @@ def test_the_slurm_example_joins_two_nodes(checkout, tiny, data):
     """Slurm's two commands are stood in for; the launchers and the training are real."""
     commands = {
         "scontrol": "echo 127.0.0.1; echo 127.0.0.1",
-        "srun": 'shift; SLURM_NODEID=1 "$@" & SLURM_NODEID=0 "$@" && wait $!',
+        "srun": 'echo "$2 $TORCH_ELASTIC_SHUTDOWN_TIMEOUT" > asked; shift 2\n'
+        'SLURM_NODEID=1 "$@" & SLURM_NODEID=0 "$@" && wait $!',
     }
     (tools := checkout / "tools").mkdir()
     for name, body in commands.items():
@@ -73,12 +74,14 @@ def test_the_slurm_example_joins_two_nodes(checkout, tiny, data):
         "ACCELERATE": str(Path(sys.executable).with_name("accelerate")),
         "PORT": str(free_port()),
         "SLURM_NNODES": "2",
+        "SLURM_CPUS_PER_TASK": "16",
         "SLURM_GPUS_ON_NODE": "1",
         "SLURM_JOB_NODELIST": "nodes",
     }
     settings = flags(QUICK | {"data": data, "model": tiny["t5"], "out": "my run"})
     succeed(["bash", "scripts/launch/slurm.sbatch", *settings], env)
     assert read_json(checkout / "my run/run.json")["processes"] == 2
+    assert Path("asked").read_text() == "--cpus-per-task=16 110\n"
 
 
 @pytest.mark.install

@@ -20,8 +20,10 @@ count=${wanted:-$found}
 if [ "$found" -eq 0 ]; then
     echo "warning: no GPU was found, so the $count processes share the CPU." >&2
     [ "$(uname)" = Darwin ] && loopback=lo0 || loopback=lo
-    export ACCELERATE_USE_CPU=true OMP_NUM_THREADS="${OMP_NUM_THREADS:-1}" GLOO_SOCKET_IFNAME=$loopback
+    export OMP_NUM_THREADS="${OMP_NUM_THREADS:-1}" GLOO_SOCKET_IFNAME=$loopback
 fi
+# The seconds that the launcher leaves for a save after Ctrl-C, in place of its 30.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT="${TORCH_ELASTIC_SHUTDOWN_TIMEOUT:-110}"
 # A free port, so that two runs can share a machine.
 port=$("$python" -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
 exec "$python" -m accelerate.commands.launch --config_file "$(dirname "$0")/multi_gpu.yaml" \

@@ -1,14 +1,15 @@
 """Progress and warnings: on standard error, from the first process only."""
 
 import logging
-import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, TextIO, cast
+
+from summarize.runtime.launcher import place
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 20
@@ -20,7 +21,34 @@ def printable(text: str) -> str:
 
 
 def is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
+    return place("RANK") == 0
+
+
+class _StandardError:
+    """Standard error, on which a write never fails.
+
+    A closed pipe, a closed terminal or a full disk must cost the message and not the run.
+    """
+
+    def __init__(self) -> None:
+        self._stream = sys.stderr
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._stream.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def tell(text: str) -> None:
+    """Write a line to standard error, if it still leads anywhere."""
+    # sys.stderr is looked up each time, because a progress bar replaces it.
+    print(printable(text), file=_StandardError(), flush=True)
 
 
 class _Handler(logging.Handler):
@@ -29,8 +57,7 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if is_first_process():
             label = "warning: " if record.levelno >= logging.WARNING else ""
-            # sys.stderr is looked up each time, because a progress bar replaces it.
-            print(label + printable(record.getMessage()), file=sys.stderr, flush=True)
+            tell(label + record.getMessage())
 
 
 log = logging.getLogger("summarize")
@@ -84,7 +111,7 @@ def _new_display() -> Any:
         bars.MofNCompleteColumn(),
         bars.TextColumn("{task.fields[note]}"),
         bars.TimeRemainingColumn(),
-        console=Console(stderr=True),
+        console=Console(file=cast(TextIO, _StandardError())),
         transient=True,
         redirect_stdout=False,
         refresh_per_second=2,

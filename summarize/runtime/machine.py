@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import torch
 
 from summarize.runtime.errors import UserError
-from summarize.runtime.processes import Processes, device_type, launcher_says
+from summarize.runtime.launcher import launcher_says
+from summarize.runtime.processes import Processes, device_type
 
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

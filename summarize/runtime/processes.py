@@ -9,16 +9,24 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from summarize.runtime.errors import UserError
+from summarize.runtime.launcher import launcher_says
+from summarize.runtime.logging import log
 
 T = TypeVar("T")
+# The variables that a printed command must set again. --gpu_ids arrives as the first.
+_CHOOSING_GPUS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_OF_A_LAUNCH = (
+    *("ACCELERATE_USE_FSDP", "ACCELERATE_CPU_AFFINITY", "OMP_NUM_THREADS"),
+    *("NCCL_P2P_DISABLE", "NCCL_IB_DISABLE", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"),
+)
 
 
 @dataclass(frozen=True)
@@ -72,32 +80,49 @@ class Processes:
             done |= others
         return [done[row] for row in range(len(order))]
 
+    def check_same(self, own: Mapping[str, Any]) -> None:
+        """Refuse processes that differ in any of these, each under its name for the message."""
+        first, *others = self.gather(own)
+        for rank, other in enumerate(others, 1):
+            if differing := [name for name in first if first[name] != other.get(name)]:
+                raise UserError(
+                    f"Processes 0 and {rank} differ in {', '.join(differing)}. Give every machine "
+                    "the same data, model and settings."
+                )
+
     def command(self, arguments: list[str], device: str) -> str:
         """The shell command that starts summarize with these arguments, on processes like these."""
         python = Path(sys.executable)
         words = [str(python.relative_to(Path.cwd()) if Path.cwd() in python.parents else python)]
         ours = ["-m", "summarize", *arguments]
         if not self.launched:
-            return shlex.join(words + ours)
+            return _setting(_CHOOSING_GPUS) + shlex.join(words + ours)
         if int(os.environ.get("LOCAL_WORLD_SIZE", "1")) != self.count:
             return f"the same launch, ending in: {shlex.join(ours)}"
         words += ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={self.count}"]
-        sharded = ["ACCELERATE_USE_FSDP=true"] if launcher_says("ACCELERATE_USE_FSDP") else []
-        return shlex.join([*sharded, *words, *ours, "--device", device])
+        variables = _setting(_CHOOSING_GPUS + _OF_A_LAUNCH)
+        return variables + shlex.join([*words, *ours, "--device", device])
 
 
-def launcher_says(name: str) -> bool:
-    """Whether an environment variable is set to true, as launchers pass their options."""
-    return os.environ.get(name, "").lower() in {"1", "true", "yes"}
+def _setting(names: Sequence[str]) -> str:
+    """The start of a shell command that gives these variables the values that they have here."""
+    return "".join(f"{n}={shlex.quote(os.environ[n])} " for n in names if n in os.environ)
 
 
-def device_type(asked: str) -> str:
+def device_type(asked: str, launched: bool = False) -> str:
     """The kind of device that --device stands for on this machine."""
     import torch
 
+    from summarize.runtime.gpus import gpu_fault
+
+    if asked == "auto" and launcher_says("ACCELERATE_USE_CPU"):
+        return "cpu"
+    if asked in ("auto", "cuda") and (fault := gpu_fault()):
+        if launched or asked == "cuda" or torch.cuda.is_available():
+            raise UserError(f"{fault}\nTo use the CPU instead, pass --device cpu.")
+        log.warning(f"Using the CPU, because {fault}")
     if asked == "auto":
-        usable = torch.cuda.is_available() and not launcher_says("ACCELERATE_USE_CPU")
-        return "cuda" if usable else "cpu"
+        return "cuda" if torch.cuda.is_available() else "cpu"
     if asked != "cpu" and not getattr(torch, asked).is_available():
         raise UserError(
             f"torch {torch.__version__} finds no {asked} device. Check its driver, or use the CPU."
@@ -108,7 +133,7 @@ def device_type(asked: str) -> str:
 def join(device: str) -> Processes:
     """Join the other processes, if a launcher started this one."""
     expected = int(os.environ.get("WORLD_SIZE", "1"))
-    if expected == 1 and not {"LOCAL_RANK", "MASTER_ADDR"} <= os.environ.keys():
+    if expected == 1 and not {"WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR"} <= os.environ.keys():
         return Processes()
     for variable, name in (("DEEPSPEED", "DeepSpeed"), ("MEGATRON_LM", "Megatron-LM")):
         if launcher_says(f"ACCELERATE_USE_{variable}"):
@@ -120,7 +145,7 @@ def join(device: str) -> Processes:
     import torch
     from accelerate import PartialState
 
-    kind, joined_already = device_type(device), torch.distributed.is_initialized()
+    kind, joined_already = device_type(device, launched=True), torch.distributed.is_initialized()
     here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
     if kind == "mps":
         raise UserError("MPS serves one process. Start it without a launcher, or use --device cpu.")
@@ -141,7 +166,21 @@ def join(device: str) -> Processes:
     return Processes(state.process_index, state.num_processes, launched=True)
 
 
+def abandon(status: int) -> NoReturn:
+    """End a process of a launch that has failed or was stopped, without leaving its group.
+
+    Under NCCL, leaving waits for processes that may be waiting for this one.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    time.sleep(0.5)  # The launcher then ends the others, which may have a last line to print.
+    os._exit(status)
+
+
 def _leave(destroy_group: Callable[[], None]) -> None:
+    if error := getattr(sys, "last_value", None):  # An exception has ended the program.
+        abandon(130 if isinstance(error, KeyboardInterrupt) else 1)
     # The backend's threads need the interpreter to free the last exchange's tensors, and abort the
     # process if it has begun to shut down. So let them finish, and drop DDP's hold on the group.
     time.sleep(0.5)

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, held back while a run has work that is not yet saved."""
+"""Ctrl-C, SIGTERM and SIGHUP, held back while a run has work that is not yet saved."""
 
 import signal
 import threading
@@ -12,17 +12,24 @@ _ECHO_SECONDS = 1.0
 
 
 class Interrupted(KeyboardInterrupt):
-    """Raised for Ctrl-C or SIGTERM. `number` is the signal."""
+    """Raised for Ctrl-C, SIGTERM or SIGHUP. `number` is the signal."""
 
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.number = number
 
 
-class StopSignals:
-    """Catches Ctrl-C and SIGTERM while it is entered.
+def _stopping() -> Iterator[signal.Signals]:
+    yield from (signal.SIGINT, signal.SIGTERM)
+    # A closing terminal sends SIGHUP. `nohup` has it ignored, so that the run goes on.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        yield signal.SIGHUP
 
-    Either raises `Interrupted` at once, except inside `deferred`, where it only sets `number`. A
+
+class StopSignals:
+    """Catches Ctrl-C, SIGTERM and SIGHUP while it is entered.
+
+    Each raises `Interrupted` at once, except inside `deferred`, where it only sets `number`. A
     second Ctrl-C never waits.
     """
 
@@ -34,7 +41,7 @@ class StopSignals:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in _stopping():
                 # A handler that Python did not install could not be put back, so it stays.
                 if signal.getsignal(number) is not None:
                     self._before[number] = signal.signal(number, self._handle)

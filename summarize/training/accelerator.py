@@ -18,13 +18,12 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState, PartialState
 from accelerate.utils import (
     DistributedDataParallelKwargs,
-    DynamoBackend,
     GradScalerKwargs,
-    TorchDynamoPlugin,
     patch_environment,
 )
 
 from summarize.models.families import family_of
+from summarize.runtime.launcher import warnings_for_training
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
 from summarize.training.objectives.base import Objective
@@ -55,7 +54,9 @@ def accelerator_for(
                 project_dir=folder,
                 kwargs_handlers=[ddp, GradScalerKwargs(init_scale=_FIRST_LOSS_SCALE)],
             )
-        _decline_launcher_options(accelerator)
+        accelerator.gradient_accumulation_steps = 1  # Else `backward` divides the loss by it.
+        for warning in warnings_for_training(machine.precision):
+            log.warning(warning)
         yield accelerator
 
 
@@ -84,15 +85,3 @@ def _environment(machine: Machine) -> dict[str, object]:
         variables |= {"LOCAL_RANK": -1, "PMI_SIZE": 1, "ACCELERATE_TORCH_DEVICE": machine.device}
         variables |= {"NCCL_P2P_DISABLE": 1, "NCCL_IB_DISABLE": 1}
     return variables
-
-
-def _decline_launcher_options(accelerator: Accelerator) -> None:
-    """Warn of the options of `accelerate launch` that do not apply, and keep them from applying."""
-    if accelerator.gradient_accumulation_steps != 1:
-        accelerator.gradient_accumulation_steps = 1  # `backward` would divide the loss by it.
-        log.warning(
-            "The launcher's --gradient_accumulation_steps is not used. --batch-size is the whole "
-            "step's, and --max-tokens splits it into passes that fit."
-        )
-    if TorchDynamoPlugin().backend != DynamoBackend.NO:
-        log.warning("The launcher's --dynamo_backend is not used: the model is not compiled.")

@@ -90,8 +90,13 @@ def test_two_processes_train_and_decode_as_one_does(ddp, alone):
 
 
 def test_two_sharded_processes_train_and_decode_as_one_does(cases, alone, tmp_path):
-    succeed(in_one_launch(cases, tmp_path, "fsdp"), CPU_PROCESSES)
+    command = in_one_launch(cases, tmp_path, "fsdp")
+    unused = ["--gradient_accumulation_steps=4", "--fsdp_sharding_strategy=HYBRID_SHARD"]
+    at = command.index(WORKER)
+    _, err = succeed([*command[:at], *unused, *command[at:]], CPU_PROCESSES)
     assert_same_as_alone(tmp_path, alone, "fsdp")
+    for option in unused:
+        assert f"The launcher's {option.split('=')[0]} " in err
 
 
 def test_two_processes_predict_what_one_does(ddp, cli, trained, tmp_path):

@@ -1,12 +1,15 @@
-"""Kill training with SIGKILL at random instants, resume it, and compare with a run left alone.
+"""End training at random instants, resume it, and compare with a run left alone.
 
-python -m scripts.stress.kills --kills 50
+The faults take turns: SIGKILL, closing the terminal, and Ctrl-C on a pipe whose reader has gone.
+
+python -m scripts.stress.kills --kills 30
 """
 
 import argparse
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,6 +24,7 @@ import psutil
 from tests.support import CPU_PROCESSES, QUICK, flags, launcher, outcome, succeed, write_data
 
 STEPS = 24
+FAULTS = KILL, TERMINAL, PIPE = "SIGKILL", "closed terminal", "closed pipe"
 SETTINGS = QUICK | {"epochs": 6, "dropout": 0.2, "lr": 1e-2, "save_every": 2, "validate_every": 3}
 
 
@@ -48,40 +52,85 @@ def steps_logged(run: Path) -> int:
     return path.read_bytes().count(b'"lr"') if path.exists() else 0
 
 
-def _last_written(run: Path) -> int | None:
-    record = run / "run.json"
-    return record.stat().st_mtime_ns if record.exists() else None
+def _last_written(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
 
 
-def kill_when(line: list[str], run: Path, due: Callable[[], bool], delay: float = 0) -> bool:
-    """Kill the launcher and its workers, which would outlive it. False if they ended first.
+class Job:
+    """A command in a session of its own, with its output on a pipe or on its terminal."""
+
+    def __init__(self, line: list[str], *, on_terminal: bool) -> None:
+        self._output, theirs = os.openpty() if on_terminal else os.pipe()
+        os.set_blocking(self._output, False)
+        self.said = b""
+
+        def as_a_shell_starts_it() -> None:
+            for number in (signal.SIGINT, signal.SIGHUP):
+                signal.signal(number, signal.SIG_DFL)
+            os.login_tty(theirs) if on_terminal else os.setsid()
+
+        self.process = psutil.Popen(
+            line,
+            env=os.environ | CPU_PROCESSES | {"TERM": "xterm"},
+            stdin=subprocess.DEVNULL,
+            stdout=theirs,
+            stderr=theirs,
+            preexec_fn=as_a_shell_starts_it,
+        )
+        os.close(theirs)
+
+    def is_running(self) -> bool:
+        """It also reads the output, so that the command never waits to write."""
+        status = self.process.poll()
+        with suppress(OSError):
+            self.said += os.read(self._output, 1 << 16)
+        return status is None
+
+    def close_output(self) -> None:
+        """For a terminal, this makes the system send SIGHUP."""
+        os.close(self._output)
+
+
+def kill_when(
+    line: list[str], run: Path, due: Callable[[], bool], delay: float = 0, fault: str = KILL
+) -> int:
+    """End a command by a fault, and give its exit status, which is 0 if it finished first.
 
     `due` is asked only once the command has written to `run`.
     """
-    before = _last_written(run)
-    with tempfile.TemporaryFile() as said:
-        process = psutil.Popen(line, env=os.environ | CPU_PROCESSES, stdout=said, stderr=said)
-        while process.poll() is None and _last_written(run) == before:
-            time.sleep(0.02)  # Imports take seconds, and close watching would slow them.
-        family = process.children(recursive=True) if process.poll() is None else []
-        looked = time.monotonic()
-        while process.poll() is None and not due():
-            if time.monotonic() - looked > 0.5:  # Too slow to do at the instant itself.
-                family, looked = process.children(recursive=True), time.monotonic()
-            time.sleep(0.0005)
-        time.sleep(delay)
-        if (status := process.poll()) is not None:
-            said.seek(0)
-            if status:
-                raise subprocess.CalledProcessError(status, line, said.read())
-            return False
-        for member in (*family, process):
+    before = _last_written(run / "run.json")
+    job = Job(line, on_terminal=fault == TERMINAL)
+    process = job.process
+    while job.is_running() and _last_written(run / "run.json") == before:
+        time.sleep(0.02)  # Imports take seconds, and close watching would slow them.
+    family = process.children(recursive=True) if job.is_running() else []
+    while job.is_running() and not due():
+        time.sleep(0.0005)
+    time.sleep(delay)
+    if not job.is_running():
+        job.close_output()
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, line, job.said)
+        return 0
+    if fault == KILL:
+        for member in (*family, process):  # A launcher's workers would outlive it.
             with suppress(psutil.NoSuchProcess):
                 member.kill()
-        process.wait()
-        while any(map(_is_alive, family)):
-            time.sleep(0.01)
-    return True
+    job.close_output()
+    if fault == PIPE:  # Ctrl-C ends `tee` too, and sooner.
+        os.killpg(process.pid, signal.SIGINT)
+    status = process.wait()
+    while any(map(_is_alive, family)):
+        time.sleep(0.01)
+    return int(status)
+
+
+def steps_unsaved(run: Path) -> int:
+    """The steps that a stopped run would have to make again."""
+    if doing(run) in ("starting", "evaluating", "finished"):
+        return 0
+    saved = [int(path.name.removeprefix("step-")) for path in run.glob("checkpoints/step-*")]
+    return steps_logged(run) - max(saved, default=0)
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -90,7 +139,9 @@ def _is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def kill_at_random(line: list[str], run: Path, draw: random.Random) -> str | None:
+def kill_at_random(
+    line: list[str], run: Path, draw: random.Random, fault: str = KILL
+) -> str | None:
     """What the run was doing when it was killed, or None if it finished."""
     step = draw.randint(steps_logged(run), STEPS)
     aim = draw.choice(["any", "any", "saving a checkpoint", "saving the best model"])
@@ -100,7 +151,7 @@ def kill_at_random(line: list[str], run: Path, draw: random.Random) -> str | Non
             return steps_logged(run) >= step
         return steps_logged(run) >= step // 2 and doing(run) in (aim, "evaluating")
 
-    killed = kill_when(line, run, due, draw.uniform(0, 0.15 if aim == "any" else 0.003))
+    killed = kill_when(line, run, due, draw.uniform(0, 0.15 if aim == "any" else 0.003), fault)
     return doing(run) if killed else None
 
 
@@ -109,10 +160,11 @@ def main() -> int:
     from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    draw, kills, runs, wrong = random.Random(args.seed), Counter[tuple[str, str]](), 0, 0
+    draw, kills = random.Random(args.seed), Counter[tuple[str, str, str]]()
+    runs = wrong = unsaved = 0
     cases = [("alone", family) for family in FAMILIES] + [("multi_gpu", "bart"), ("fsdp", "t5")]
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -127,17 +179,24 @@ def main() -> int:
                 expected[case] = outcome(whole)
             run, runs = folder / f"run-{runs}", runs + 1
             for _ in range(min(2, args.kills - kills.total())):
-                if found := kill_at_random(command(launch, models[family], data, run), run, draw):
-                    kills[launch, found] += 1
+                fault, metrics = FAULTS[kills.total() % len(FAULTS)], run / "metrics.jsonl"
+                line, before = command(launch, models[family], data, run), _last_written(metrics)
+                if found := kill_at_random(line, run, draw, fault):
+                    kills[fault, launch, found] += 1
+                    if fault != KILL and _last_written(metrics) != before:
+                        unsaved += steps_unsaved(run)
+                if doing(run) == "finished":
+                    break
             succeed(command(launch, models[family], data, run), CPU_PROCESSES)
             same = outcome(run) == expected[case]
             wrong += not same
             print(f"{launch}, {family}: {'the same' if same else 'DIFFERENT'}", flush=True)
 
-    for (launch, found), count in sorted(kills.items()):
-        print(f"{count:3} kills: {launch}, {found}")
+    for case, count in sorted(kills.items()):
+        print(f"{count:3} kills: {', '.join(case)}")
     print(f"{kills.total()} kills in {runs} runs, of which {wrong} ended differently")
-    return int(wrong > 0)
+    print(f"{unsaved} steps were left unsaved by a closed terminal or pipe")
+    return int(wrong + unsaved > 0)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Real processes, really killed. `python -m scripts.stress.kills` does it fifty times."""
+"""Real processes, really killed. `python -m scripts.stress.kills` does it thirty times."""
 
 import random
 import shlex

@@ -14,6 +14,7 @@ from summarize.evaluation.heuristics import common_phrasing
 from summarize.evaluation.languages import needs_unicode
 from summarize.evaluation.metrics.rouge import ROUGE_L, scorers
 from summarize.evaluation.scoring import Scores, score_pairs
+from summarize.evaluation.sharing import ALONE, Sharing
 
 _MOST_COUNTED = 50_000
 _MOST_CANDIDATES = 500
@@ -48,13 +49,15 @@ class TrainingPriors(NamedTuple):
         return cls(best_constant(train, val), common_phrasing(train))
 
 
-def baselines(pairs: Sequence[Pair], constant: str | None) -> list[Baseline]:
+def baselines(
+    pairs: Sequence[Pair], constant: str | None, processes: Sharing = ALONE
+) -> list[Baseline]:
     """Score each source's opening and, if there is one, the constant summary."""
     references = list(references_of(pairs))
     name, openings = _openings(pairs)
-    found = [Baseline("lead", name, score_pairs(openings, references))]
+    found = [Baseline("lead", name, score_pairs(openings, references, processes))]
     if constant is not None:
-        scores = score_pairs([constant] * len(pairs), references)
+        scores = score_pairs([constant] * len(pairs), references, processes)
         found.append(Baseline("constant", "One constant summary", scores, constant))
     return found
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from summarize.evaluation.scoring import score_pairs
+from summarize.evaluation.sharing import ALONE, Sharing
 
 KEY = "cut_references"
 
@@ -16,11 +17,14 @@ class Cut(NamedTuple):
     opening: Callable[[str, int], str]
 
     def scores(
-        self, predictions: Sequence[str], references: Iterable[Sequence[str]]
+        self,
+        predictions: Sequence[str],
+        references: Iterable[Sequence[str]],
+        processes: Sharing = ALONE,
     ) -> dict[str, Any]:
         """The scores against the cut references, as scores.json has them under `KEY`."""
         short = [[self.opening(text, self.limit) for text in texts] for texts in references]
-        summary = score_pairs(predictions, short).summary()
+        summary = score_pairs(predictions, short, processes).summary()
         summary["signature"] += f"|cut:{self.limit}-{self.unit}"
         return {"limit": self.limit, "unit": self.unit, **summary}
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from summarize.data import sentences
 from summarize.data.findings import Finding
@@ -11,6 +11,7 @@ from summarize.data.pairs import Pairs
 from summarize.evaluation import cutting
 from summarize.evaluation.baselines import Baseline, TrainingPriors, baselines
 from summarize.evaluation.scoring import Scores, score_pairs
+from summarize.evaluation.sharing import ALONE, Sharing
 
 _FEW_PAIRS = 30
 
@@ -44,9 +45,17 @@ class Evaluation:
     cut: cutting.Cut | None = None
     command: str | None = None
     had_marks: bool = False
+    processes: Sharing = ALONE
+
+    def scored(self) -> Self:
+        """Work out every score now. All of the `processes` must call this before any reads one."""
+        _ = self.summary, self.baselines
+        return self
 
     def _score(self, predictions: Sequence[Prediction]) -> Scores:
-        return score_pairs([p.text for p in predictions], list(self.pairs.references()))
+        return score_pairs(
+            [p.text for p in predictions], list(self.pairs.references()), self.processes
+        )
 
     @cached_property
     def scores(self) -> Scores:
@@ -58,16 +67,20 @@ class Evaluation:
         engine = f"|engine:{self.engine}" if self.engine else ""
         return engine + (sentences.SIGNATURE if self.had_marks else "")
 
+    @cached_property
     def summary(self) -> dict[str, Any]:
         """The content of scores.json."""
         if self.cut is None:
             return self.scores.summary()
-        second = self.cut.scores([p.text for p in self.predictions], self.pairs.references())
+        second = self.cut.scores(
+            [p.text for p in self.predictions], self.pairs.references(), self.processes
+        )
         second["signature"] += self._signature_end
         return self.scores.summary() | {cutting.KEY: second}
 
+    @cached_property
     def baselines(self) -> list[Baseline]:
-        found = baselines(self.pairs, self.priors.constant if self.priors else None)
+        found = baselines(self.pairs, self.priors.constant if self.priors else None, self.processes)
         if self.pretrained is None:
             return found
         return [Baseline("pretrained", "Before fine-tuning", self._score(self.pretrained)), *found]

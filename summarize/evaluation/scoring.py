@@ -13,6 +13,7 @@ from summarize.data.arguments import as_list
 from summarize.data.pairs import Pair
 from summarize.evaluation import intervals, metrics
 from summarize.evaluation.metrics.base import Column, Metric, PairScores
+from summarize.evaluation.sharing import ALONE, Sharing
 from summarize.runtime.errors import UserError
 
 # A source's one reference, or all of them.
@@ -50,7 +51,10 @@ class Scores:
         return summary
 
 
-def score_pairs(predictions: Sequence[str], references: Sequence[Reference]) -> Scores:
+def score_pairs(
+    predictions: Sequence[str], references: Sequence[Reference], processes: Sharing = ALONE
+) -> Scores:
+    """Score by every metric. All of the `processes` must call this, and all get the scores."""
     if len(predictions) != len(references):
         raise UserError(
             f"There are {len(predictions):,} predictions and {len(references):,} references. "
@@ -59,7 +63,9 @@ def score_pairs(predictions: Sequence[str], references: Sequence[Reference]) -> 
     if not references:
         raise UserError("There is nothing to score. Give at least one prediction and reference.")
     several = [[given] if isinstance(given, str) else given for given in references]
-    by_metric = {metric: metric.score(predictions, several) for metric in metrics.METRICS}
+    by_metric = {
+        metric: metric.score_shared(predictions, several, processes) for metric in metrics.METRICS
+    }
     parts = [*(scores.signature for scores in by_metric.values()), intervals.SIGNATURE]
     if (most := max(map(len, several))) > 1:
         parts.append(f"references:best-of-{most}")

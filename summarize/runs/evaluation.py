@@ -61,13 +61,13 @@ class EvaluationFolder:
             "findings": list(map(asdict, findings)),
             "baselines": {
                 b.key: {"name": b.name, "text": b.text, "scores": b.scores.summary()}
-                for b in evaluation.baselines()
+                for b in evaluation.baselines
             },
             "phrasing": evaluation.priors.phrasing if evaluation.priors else None,
             "command": evaluation.command,
         }
         write_lines(self.path / _PREDICTIONS, map(json_line, _rows(evaluation)))
-        write_json(self.path / _SCORES, evaluation.summary())
+        write_json(self.path / _SCORES, evaluation.summary)
         write_json(self.path / _DETAILS, details)  # Last, since it marks the folder as whole.
 
     @cached_property

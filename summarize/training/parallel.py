@@ -15,9 +15,7 @@ from accelerate import Accelerator
 from torch import Tensor, distributed, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
-from summarize.runtime.processes import launcher_says
 from summarize.training.objectives.base import Objective
 
 
@@ -109,12 +107,6 @@ def _shard(objective: Objective, machine: Machine) -> None:
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
-    for variable, advice in (
-        ("FSDP_OFFLOAD_PARAMS", "add GPUs"),
-        ("FSDP_ACTIVATION_CHECKPOINTING", "pass --gradient-checkpointing"),
-    ):
-        if launcher_says(variable):
-            log.warning(f"The launcher's {variable.lower()} is not used: {advice} instead.")
     mesh = init_device_mesh(machine.device.type, (machine.processes.count,))
     blocks = objective._no_split_modules
     for module in reversed(list(objective.modules())):

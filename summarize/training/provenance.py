@@ -7,8 +7,8 @@ from typing import Any
 import summarize
 from summarize.config import ResolvedConfig, Trait, settings_with
 from summarize.data.splits import SETTINGS, Splits
+from summarize.models.digest import weights_digest
 from summarize.runs.base_model import Content
-from summarize.runtime.errors import UserError
 from summarize.runtime.machine import Machine
 from summarize.runtime.processes import Processes
 
@@ -40,16 +40,15 @@ def provenance(
     }
 
 
-def check_processes_agree(config: ResolvedConfig, splits: Splits, processes: Processes) -> None:
-    """Refuse machines with different data or settings, which would each follow another plan."""
+def check_processes_agree(
+    config: ResolvedConfig, splits: Splits, model: Any, processes: Processes
+) -> None:
+    """Refuse machines with different data, settings or weights.
+
+    Each would follow another plan, and FSDP would make one model of their shards.
+    """
     if processes.count == 1:
         return
     own = config.model_dump(exclude=settings_with(Trait.PATH))
     own |= {f"the {name} pairs": splits.hashes.get(name) for name in (*SETTINGS, "negatives")}
-    first, *others = processes.gather(own)
-    for rank, other in enumerate(others, 1):
-        if differing := [name for name in first if first[name] != other[name]]:
-            raise UserError(
-                f"Processes 0 and {rank} differ in {', '.join(differing)}. Give every machine the "
-                "same data and settings."
-            )
+    processes.check_same(own | {"the model's weights": weights_digest(model)})

@@ -77,7 +77,8 @@ class Validator:
         predictions = self._machine.processes.share_out(sources.longest_first(), decode_share)
         if None in predictions:
             return None
-        scores = score_pairs([p.text for p in predictions], list(self._pairs.references()))
+        texts, references = [p.text for p in predictions], list(self._pairs.references())
+        scores = score_pairs(texts, references, self._machine.processes)
         figures = {column.key: scores.mean(column.key) for column in scores.columns}
         if self.criterion == _LOSS:
             figures[_LOSS] = self._loss(model)

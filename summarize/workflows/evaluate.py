@@ -11,11 +11,12 @@ from summarize.data.findings import Finding, warn
 from summarize.data.inputs import sparing_inputs
 from summarize.data.layout import find, lasting_name
 from summarize.data.overlap import Fingerprints
-from summarize.data.pairs import Pairs
+from summarize.data.pairs import Pairs, digest
 from summarize.data.reader import Reader
 from summarize.data.sentences import without_marks
 from summarize.data.splits import first
 from summarize.data.tokens.ragged import Ragged
+from summarize.decoding.agreement import check_engines_agree
 from summarize.decoding.summarizer import Engine, decode, open_engine
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.cutting import Cut
@@ -93,6 +94,8 @@ def run_evaluation(
             reevaluating.check_pairs(out, name, pairs)
         engine = open_engine(request.model, request.asked, processes)
         sources = engine.codec.sources(pairs.sources())
+    check_engines_agree(engine, processes)
+    processes.check_same({f"the {name} pairs": digest(pairs)})
 
     folder = EvaluationFolder(out or processes.on_main(new_folder, "evaluation"))
     processes.on_main(make_folder, folder.path)
@@ -149,14 +152,15 @@ def evaluate_split(
         split.pairs,
         predictions,
         engine.settings,
-        split.priors,
+        processes.gather(split.priors)[0],  # Another machine may lack the training pairs.
         split.findings,
         engine.name,
         before,
         Cut(cut_references, "tokens", engine.codec.opening) if cut_references else None,
         command,
         had_marks=split.pairs.had_marks or list(predictions) != list(written),
-    )
+        processes=processes,
+    ).scored()
     processes.on_main(folder.write, evaluation)
     return evaluation
 
@@ -221,4 +225,5 @@ def _decode_pretrained(
     with processes.together():
         engine = load_engine(model["name"], asked, processes, revision=model["revision"])
         sources = engine.codec.sources(pairs.sources()).rows
+    check_engines_agree(engine, processes)
     return decode(engine, sources, processes)

@@ -19,6 +19,7 @@ from summarize.data.formats import plain
 from summarize.data.inputs import note_input, sparing_inputs
 from summarize.data.outputs import Output, check_destination
 from summarize.data.source import Source
+from summarize.decoding.agreement import check_engines_agree
 from summarize.decoding.summarizer import Stream, open_engine
 from summarize.models.reading import own_reading
 from summarize.runs.base_model import files_of
@@ -114,6 +115,7 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
         given = _Input(request, own) if processes.is_main else None
     with processes.together():
         engine = open_engine(request.model, request.asked, processes, request.candidates or 1)
+    check_engines_agree(engine, processes)
     log.info(f"Decoding: {describe(engine.settings)}")
     stream, chunk, done = Stream(engine, processes), list[Record](), 0
     with ExitStack() as stack:

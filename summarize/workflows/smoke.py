@@ -1,6 +1,5 @@
 """`summarize smoke`: tiny models learn a synthetic rule through the real pipeline."""
 
-import hashlib
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from summarize.batching.synthetic import WORDS, random_token_batches, rule_pairs
 from summarize.config import Hardware
 from summarize.evaluation.metrics.rouge import ROUGE_L
+from summarize.models.digest import weights_digest
 from summarize.models.loading import open_model
 from summarize.models.tiny import save_tiny, word_tokenizer
 from summarize.runtime.files import json_lines, write_text
@@ -83,8 +83,5 @@ def _learns(family: str, folder: Path, asked: Hardware, machine: Machine) -> Ite
         f"tiny {family} learns the rule: ROUGE-L {score:.1f}, needs {PASS_MARK:.0f} "
         f"({seconds:.0f} s)",
     )
-    weights = hashlib.sha256()
-    for parameter in outcome.model.parameters():
-        weights.update(parameter.detach().cpu().numpy().tobytes())
-    agree = len(set(machine.processes.gather(weights.hexdigest()))) == 1
+    agree = len(set(machine.processes.gather(weights_digest(outcome.model)))) == 1
     yield Check(agree, f"the processes end with the same {family} weights")

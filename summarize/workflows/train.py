@@ -41,6 +41,7 @@ from summarize.runtime.stopwatch import Stopwatch
 from summarize.workflows.evaluate import EvaluationSet, evaluate_split
 
 if TYPE_CHECKING:
+    from summarize.runtime.machine import Machine
     from summarize.training.objectives.base import Objective
 
 
@@ -197,7 +198,7 @@ def run_training(
             special = start_id(model), codec.vocabulary.pad_id
             tokens = {split: Batch(*sides, *special) for split, sides in ids.items()}
         config = resolve(asked, splits, codec, model, machine)
-        check_processes_agree(config, splits, processes)
+        check_processes_agree(config, splits, model, processes)
         reranker = Reranker.fit(splits.train, config.rules) if config.rerank else None
         priors = TrainingPriors.of(splits.train, splits.val)
 
@@ -214,7 +215,7 @@ def run_training(
         stop = stack.enter_context(StopSignals())
         stack.enter_context(_explaining_stops(run, config, splits, python, processes))
         table = settings_table(config, asked, given, resumed=pattern is not None)
-        _announce(run, splits, priors, machine.describe(), table)
+        _announce(run, splits, priors, machine, table)
         if reranker:
             processes.on_main(reranker.save, run)
 
@@ -290,10 +291,12 @@ def _check_finished(
     previous.warn_if_reported(asked)
 
 
-def _announce(run: Run, splits: Splits, priors: TrainingPriors, machine: str, table: str) -> None:
+def _announce(
+    run: Run, splits: Splits, priors: TrainingPriors, machine: "Machine", table: str
+) -> None:
     sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.named.items())
-    log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine}\n\n{table}\n")
-    floors = baselines(splits.val, priors.constant)
+    log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine.describe()}\n\n{table}\n")
+    floors = baselines(splits.val, priors.constant, machine.processes)
     shown = ", ".join(f"{b.scores.mean(HEADLINE.key):.2f} ({b.name.lower()})" for b in floors)
     log.info(f"Validation {HEADLINE.heading} with no model: {shown}")
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.evaluation.intervals import bootstrap_intervals
+from summarize.evaluation.sharing import Sharing
 
 
 class Column(NamedTuple):
@@ -51,6 +52,12 @@ class Metric(ABC):
     @abstractmethod
     def score(self, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> PairScores:
         """Score each prediction against its one or more references."""
+
+    def score_shared(
+        self, predictions: Sequence[str], references: Sequence[Sequence[str]], processes: Sharing
+    ) -> PairScores:
+        """The same on every process of a launch. A slow metric shares the pairs out among them."""
+        return self.score(predictions, references)
 
     def summary(self, scores: PairScores) -> dict[str, Any]:
         """The metric's part of scores.json: each column's mean and 95% interval."""

@@ -5,11 +5,13 @@ from importlib.metadata import version
 from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 from rouge_score.rouge_scorer import RougeScorer
 
 from summarize.evaluation import words
 from summarize.evaluation.languages import in_another_script, needs_unicode
 from summarize.evaluation.metrics.base import Column, Metric, PairScores
+from summarize.evaluation.sharing import ALONE, Sharing
 
 ROUGE_L = Column("rougeL", "ROUGE-L", "f1")
 
@@ -26,15 +28,27 @@ class Rouge(Metric):
     )
 
     def score(self, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> PairScores:
+        return self.score_shared(predictions, references, ALONE)
+
+    def score_shared(
+        self, predictions: Sequence[str], references: Sequence[Sequence[str]], processes: Sharing
+    ) -> PairScores:
         keys = [column.key for column in self.columns]
+        # The language is told from all the references, so that no process's share changes it.
         every = [text for texts in references for text in texts]
         other, rule = needs_unicode(every), words.sentence_rule(every)
-        chosen = iter(scorers(other, keys))
-        table = np.empty((len(references), len(keys), 3))
-        for row, text, texts in zip(table, predictions, references, strict=True):
-            ours, *theirs = ("\n".join(words.sentences(one, rule)) for one in (text, *texts))
-            found = [next(chosen).score(reference, ours) for reference in theirs]
-            row[:] = [max((one[key] for one in found), key=attrgetter("fmeasure")) for key in keys]
+        in_order = iter(scorers(other, keys))
+        chosen = [[next(in_order) for _ in texts] for texts in references]
+
+        def score_pair(row: int) -> NDArray[np.float64]:
+            texts = predictions[row], *references[row]
+            ours, *theirs = ("\n".join(words.sentences(text, rule)) for text in texts)
+            found = [s.score(text, ours) for s, text in zip(chosen[row], theirs, strict=True)]
+            best = [max((one[key] for one in found), key=attrgetter("fmeasure")) for key in keys]
+            return np.array(best, np.float64)
+
+        order = range(len(references))
+        table = np.array(processes.share_out(order, lambda rows: list(map(score_pair, rows))))
         precision, recall, f1 = np.moveaxis(100 * table, 2, 0)
         signature = (
             f"rouge-score:{version('rouge-score')}|tokenizer:{_tokenizers(other, references)}"

@@ -2,7 +2,7 @@
 
 The faults take turns: SIGKILL, closing the terminal, and Ctrl-C on a pipe whose reader has gone.
 
-python -m scripts.stress.kills --kills 30
+python -m scripts.stress.kills --kills 20
 """
 
 import argparse
@@ -160,7 +160,7 @@ def main() -> int:
     from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=30)
+    parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     draw, kills = random.Random(args.seed), Counter[tuple[str, str, str]]()

@@ -1,21 +1,12 @@
-"""What started this process, and which of that launcher's options do not apply.
-
-`accelerate launch` and `torchrun` pass nearly all that they are told in environment variables.
-"""
+"""What started this process. Launchers say nearly all of it in environment variables."""
 
 import os
 import sys
-from collections.abc import Iterator
-from itertools import dropwhile
-from typing import Any
-
-_FULL_SHARDING = {"", "1", "full_shard", "true", "none"}
-_BY_BLOCK = {"", "transformer_based_wrap"}
 
 
 def launcher_says(name: str) -> bool:
     """Whether an environment variable is set to true, as launchers pass their options."""
-    return _value(name) in {"1", "true", "yes"}
+    return os.environ.get(name, "").lower() in {"1", "true", "yes"}
 
 
 def has_joined() -> bool:
@@ -28,88 +19,3 @@ def place(variable: str) -> int:
     """This process's RANK or LOCAL_RANK. Outside a real launch it is 0, whatever was left set."""
     is_real = "TORCHELASTIC_RUN_ID" in os.environ or has_joined()
     return max(0, int(os.environ.get(variable, "0"))) if is_real else 0
-
-
-def warnings_for_training(precision: str) -> Iterator[str]:
-    """A sentence for each option of `accelerate launch` that a training does not follow."""
-    for option, advice in (*_unused(precision), *_unused_by_fsdp()):
-        yield f"The launcher's {option} is not used. {advice}"
-    if _under_accelerate() and not has_joined():
-        yield (
-            "`accelerate launch` started only one process, and kills it 5 seconds after Ctrl-C or "
-            "SIGTERM, which may cut a save off. Start one process without a launcher, and several "
-            "with --multi_gpu or --config_file."
-        )
-
-
-def _unused(precision: str) -> Iterator[tuple[str, str]]:
-    typed = _typed_options()
-    steps = typed.get("gradient_accumulation_steps")
-    if int(steps or _value("ACCELERATE_GRADIENT_ACCUMULATION_STEPS") or 1) != 1:
-        yield (
-            "--gradient_accumulation_steps",
-            "--batch-size is the whole step's, and --max-tokens splits it into passes that fit.",
-        )
-    if typed.get("gradient_clipping") not in (None, 1):
-        yield "--gradient_clipping", "The gradient's norm is clipped at 1."
-    if _value("ACCELERATE_DYNAMO_BACKEND") not in ("", "no"):
-        yield "--dynamo_backend", "The model is not compiled, so leave it out."
-    asked = _value("ACCELERATE_MIXED_PRECISION") or "no"
-    # "no" is also what the launcher passes when it was told nothing.
-    is_chosen = asked != "no" or typed.get("mixed_precision") == "no"
-    if is_chosen and asked != precision.replace("fp32", "no"):
-        yield (
-            f"--mixed_precision {asked}",
-            f"This run is in {precision}. Choose fp32, bf16 or fp16 with summarize's --precision.",
-        )
-
-
-def _unused_by_fsdp() -> Iterator[tuple[str, str]]:
-    if not launcher_says("ACCELERATE_USE_FSDP"):
-        return
-    sharding = (
-        "Each block is sharded over all processes. For a whole copy on each, launch without FSDP."
-    )
-    for name in ("FSDP_SHARDING_STRATEGY", "FSDP_RESHARD_AFTER_FORWARD"):
-        if _value(name) not in _FULL_SHARDING:
-            yield f"--{name.lower()} {os.environ[name]}", sharding
-    if _value("FSDP_AUTO_WRAP_POLICY") not in _BY_BLOCK:
-        yield "--fsdp_auto_wrap_policy", sharding
-    for kind in ("DP_REPLICATE", "TP", "CP", "SP"):
-        if _value(name := f"PARALLELISM_CONFIG_{kind}_SIZE") not in ("", "1"):
-            yield f"--{name.lower()}", sharding
-    for name, advice in (
-        ("FSDP_OFFLOAD_PARAMS", "Add GPUs instead."),
-        ("FSDP_ACTIVATION_CHECKPOINTING", "Pass --gradient-checkpointing instead."),
-        ("FSDP_ACTIVATION_CHECKPOINTING_OFFLOAD", "Lower --max-tokens instead."),
-    ):
-        if launcher_says(name):
-            yield f"--{name.lower()}", advice
-
-
-def _value(name: str) -> str:
-    return os.environ.get(name, "").lower()
-
-
-def _under_accelerate() -> bool:
-    return "ACCELERATE_DYNAMO_MODE" in os.environ  # `accelerate launch` always sets it.
-
-
-def _typed_options() -> dict[str, Any]:
-    """The options on the command line of `accelerate launch`, if that is this process's parent.
-
-    It passes some of them on only to DeepSpeed, so the environment does not show them.
-    """
-    if not _under_accelerate():
-        return {}
-    import psutil
-    from accelerate.commands.launch import launch_command_parser
-
-    try:
-        words = psutil.Process(os.getppid()).cmdline()
-    except psutil.Error:
-        return {}
-    line = list(dropwhile(lambda word: not word.endswith("launch"), words))
-    if len(line) < 2 or not any("accelerate" in word for word in words[: 1 - len(line)]):
-        return {}
-    return vars(launch_command_parser().parse_known_args(line[1:])[0])

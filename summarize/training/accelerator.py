@@ -23,7 +23,7 @@ from accelerate.utils import (
 )
 
 from summarize.models.families import family_of
-from summarize.runtime.launcher import warnings_for_training
+from summarize.runtime.launcher_options import warnings_for_training
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
 from summarize.training.objectives.base import Objective

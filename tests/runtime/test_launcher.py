@@ -11,7 +11,7 @@ import pytest
 from accelerate.commands import launch
 from accelerate.utils import launch as passing
 
-from summarize.runtime import launcher
+from summarize.runtime import launcher_options
 from summarize.runtime.processes import Processes
 from tests.support import QUICK, ROOT, flags, free_port
 
@@ -35,7 +35,7 @@ def launched(monkeypatch):
         else:
             _, variables = passing.prepare_simple_launcher_cmd_env(asked)
         monkeypatch.setattr(os, "environ", variables)
-        monkeypatch.setattr(launcher, "has_joined", lambda: several)
+        monkeypatch.setattr(launcher_options, "has_joined", lambda: several)
         monkeypatch.setattr(psutil.Process, "cmdline", lambda _: [sys.executable, *program, *words])
 
     return start
@@ -66,7 +66,7 @@ def launched(monkeypatch):
 )
 def test_an_option_that_is_not_used_is_named_with_what_to_use(launched, base, option, advice):
     launched(f"{base} {option}")
-    (warning,) = launcher.warnings_for_training("bf16")
+    (warning,) = launcher_options.warnings_for_training("bf16")
     name = "--" + re.split("[ =]", option)[0][2:].replace("-", "_")
     assert (name in warning, advice in warning) == (True, True)
     assert name.split("_config_")[0] in (ROOT / "docs/gpus.md").read_text()
@@ -83,7 +83,7 @@ def test_an_option_that_is_not_used_is_named_with_what_to_use(launched, base, op
 )
 def test_options_that_are_followed_get_no_warning(launched, options, precision):
     launched(options)
-    assert list(launcher.warnings_for_training(precision)) == []
+    assert list(launcher_options.warnings_for_training(precision)) == []
 
 
 @pytest.mark.parametrize(
@@ -93,12 +93,12 @@ def test_options_that_are_followed_get_no_warning(launched, options, precision):
 def test_only_accelerates_command_line_is_read(launched, monkeypatch, program, warnings):
     monkeypatch.setattr(sys, "executable", "python")
     launched(f"{DDP} --gradient_accumulation_steps 4", program)
-    assert len(list(launcher.warnings_for_training("fp32"))) == warnings
+    assert len(list(launcher_options.warnings_for_training("fp32"))) == warnings
 
 
 def test_a_launch_of_one_process_is_warned_of_its_short_grace(launched):
     launched("--cpu --num_processes 2")
-    (warning,) = launcher.warnings_for_training("fp32")
+    (warning,) = launcher_options.warnings_for_training("fp32")
     assert "only one process, and kills it 5 seconds after" in warning
 
 

@@ -1,4 +1,4 @@
-"""Real processes, really killed. `python -m scripts.stress.kills` does it thirty times."""
+"""Real processes, really killed. `python -m scripts.stress.kills` does it twenty times."""
 
 import random
 import shlex

@@ -11,7 +11,8 @@ from summarize.data.fields import Want, plain
 from summarize.data.table import LISTS, Row, Table, Unusable, value_of
 from summarize.runtime.logging import log, quietly
 
-_ROLE_KEYS, _TEXT_KEYS = ("role", "from"), ("content", "value", "parts", "text")
+_ROLE_KEYS = ("role", "from", "speaker")
+_TEXT_KEYS = ("content", "value", "parts", "text", "utterance")
 _USERS, _ANSWERERS = {"user", "human"}, {"assistant", "gpt", "model", "bot", "chatbot", "ai"}
 # Fields that each hold one side of a chat, as a text or as a list of turns.
 _SIDES = {"prompt": "user", "completion": "assistant", "response": "assistant"}
@@ -30,12 +31,24 @@ def is_turn(value: Any) -> bool:
     return isinstance(value, Mapping) and _turn(value).role in {"system", *_USERS, *_ANSWERERS}
 
 
+def transcript(messages: Sequence[Any]) -> str | None:
+    """A list of turns as one text, with a line for each. None for any other list."""
+    if not all(isinstance(m, Mapping) and _first(m, _ROLE_KEYS) is not None for m in messages):
+        return None
+    return "\n".join(f"{_first(m, _ROLE_KEYS)}: {_text(_turn(m))}" for m in messages)
+
+
 def as_pairs(table: Table, wants: Sequence[Want]) -> Table:
-    """A table of chats with `chq` and `faq` added. Any other table is returned as it is."""
-    if table.nameless or all(one.candidates(table.fields) for one in wants):
+    """A table of chats with `chq` and `faq` added. Any other table is returned as it is.
+
+    So is one with a field for the summary, since its chats are then what is summarized.
+    """
+    if table.nameless or wants[-1].candidates(table.fields) or {"chq", "faq"} & set(table.fields):
         return table
     chat, all_fields = _chat_fields(table), [*table.fields, "chq", "faq"]
-    if not chat or {"chq", "faq"} & set(table.fields):
+    sources = wants[0].candidates(table.fields)
+    # Beside a field for the source, a prompt may be only an instruction.
+    if not chat or (sources and (chat[0] in sources or plain(chat[0]) in _SIDES)):
         return table
     answered = any(one.role != "source" for one in wants)
     log.info(
@@ -89,12 +102,12 @@ def _list(value: Any) -> Sequence[Any]:
     return list(value) if isinstance(value, LISTS) else []
 
 
+def _first(message: Mapping[str, Any], keys: Sequence[str]) -> Any:
+    return next((message[key] for key in keys if message.get(key) is not None), None)
+
+
 def _turn(message: Mapping[str, Any]) -> Turn:
-    role, content = (
-        next((message[key] for key in keys if message.get(key) is not None), None)
-        for keys in (_ROLE_KEYS, _TEXT_KEYS)
-    )
-    return Turn(str(role).lower(), content)
+    return Turn(str(_first(message, _ROLE_KEYS)).lower(), _first(message, _TEXT_KEYS))
 
 
 def _turns(value: Any, field: str) -> list[Turn]:

@@ -68,7 +68,7 @@ class Column:
             names, read = sources.names, lambda row: [sources(row, may_be_blank=True)]
             self.is_filled = sources.template is not None
         else:
-            summaries = rows.Summaries(table, want, chosen, self._reading, scored=want.numbered)
+            summaries = rows.Summaries(table, want, chosen, self._reading, scored=True)
             names, read = summaries.names, lambda row: summaries(row, may_be_blank=True)
             if lacking := [
                 name

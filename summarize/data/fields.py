@@ -129,7 +129,15 @@ def source(reading: Reading, own: Reading | None = None) -> Want:
         tiers = first if asked else (*first, ("chq",), SOURCES)
         return Want("source", "--source-template", tiers, asked, template.fields)
     trained = own.source_field if own else None
-    return want("source", "--source-field", reading.source_field, [trained], ["chq"], SOURCES)
+    return want(
+        "source",
+        "--source-field",
+        reading.source_field,
+        [trained],
+        ["chq"],
+        SOURCES,
+        ["article text"],
+    )
 
 
 def target(reading: Reading, own: Reading | None = None) -> Want:
@@ -139,7 +147,9 @@ def target(reading: Reading, own: Reading | None = None) -> Want:
     # A split may have one `summary` where another has summary1 and summary2.
     stems = [match[1] for name in several if (match := _NUMBERED.fullmatch(plain(name)))]
     tiers = [(name,) for name in (*names, *stems)]
-    usual = [] if reading.target_fields else [("faq",), TARGETS, ("references",)]
+    usual = (
+        [] if reading.target_fields else [("faq",), TARGETS, ("references",), ("abstract text",)]
+    )
     asked = bool(reading.target_fields)
     return Want("summary", "--target-field", (*tiers, *usual), asked, several, numbered=True)
 

@@ -35,6 +35,8 @@ _SPLIT_WORDS = {
         ("test", "test|testing"),
     )
 }
+# Files such as test_predictions.csv were made from a split.
+_MADE = re.compile("(?:pred|prediction|result|score|metric|log)s?|generated", re.IGNORECASE)
 _LIKE_A_SPLIT = re.compile("train|val|dev|test|hold|held", re.IGNORECASE)
 _SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
 
@@ -90,8 +92,8 @@ class Layout:
             return self.parts[WHOLE]
         if name in self.ambiguous:
             raise UserError(
-                f"The {name} split of {self.name} could be any of "
-                f"{', '.join(self.ambiguous[name])}. Name the files with --data, --val-data and "
+                f"It is not clear which file of {self.name} is the {name} split (candidates: "
+                f"{', '.join(self.ambiguous[name])}). Name the files with --data, --val-data and "
                 "--test-data, or move the others away."
             )
         if name not in self.parts:
@@ -109,8 +111,9 @@ class Layout:
             log.warning(f"Not reading {', '.join(unread)}: {shown} gives the {name} split.")
         if name == "train" and self.strays:
             log.warning(
-                f"Not reading {fields.listed(self.strays)} in {self.name}: each split is one file. "
-                "Join what is data to its split, or use --val-data and --test-data."
+                f"Not reading {fields.listed(self.strays)} in {self.name}: the splits are one file "
+                "each, for train, val and test. Rename or join what is data, or use --val-data "
+                "and --test-data."
             )
         return self.parts[name]
 
@@ -209,6 +212,7 @@ def of_folder(folder: Path, *, exact: bool, apart: Mapping[str, Any]) -> Layout:
             placed |= {side for path in found[0] for side in pairs.get(path, [path])}
         elif found and may_stop:
             ambiguous[split] = [copy[0].name for copy in found]
+            placed |= {path for copy in found for path in copy}
 
     strays = [
         path.name
@@ -231,7 +235,8 @@ def _with_word(split: str, paths: list[Path]) -> list[list[Path]]:
     """The files that have a word for the split in their name, with a set of shards as one."""
     found: dict[str, list[Path]] = {}
     for path in paths:
-        if any(map(_SPLIT_WORDS[split].fullmatch, _WORD.findall(path.name))):
+        words = _WORD.findall(path.name)
+        if any(map(_SPLIT_WORDS[split].fullmatch, words)) and not any(map(_MADE.fullmatch, words)):
             found.setdefault(_SHARD.sub("-*", path.name), []).append(path)
     return list(found.values())
 

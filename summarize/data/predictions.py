@@ -48,7 +48,8 @@ class Texts:
     """The predictions or the references in a file. A row of references may have several texts.
 
     From a table, `fields` are those that were read, `others` has the rest of those that every row
-    has, and `id_field` is the one of them that --id-field names.
+    has, and `id_field` is the one of them that --id-field names. `is_joined` says that ids have
+    put the rows in their order.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Texts:
     fields: Sequence[str] = ()
     id_field: str | None = None
     had_marks: bool = False
+    is_joined: bool = False
 
     @property
     def firsts(self) -> list[str]:
@@ -106,7 +108,10 @@ def read_predictions(
     want = fields.want("prediction", "--prediction-field", field, *tiers)
     found = _read(data, want, reading)
     if longer := next((at for at, row in enumerate(found.rows, 1) if row[1:]), None):
-        raise UserError(f"{data}, record {longer:,} has several predictions. Give each row one.")
+        raise UserError(
+            f"{data}, record {longer:,} has a list of predictions. Give each row one, or pass "
+            "--target-list sentences if they are its sentences."
+        )
     if not found.fields or (field and reading.target_field):
         return found
     every = [*found.fields, *found.others]
@@ -196,7 +201,24 @@ def check_together(ours: Texts, references: Texts, noun: str = "predictions") ->
                 if sorted(here) == sorted(there):
                     raise UserError(f"{fault} Put the records in the same order.")
                 log.warning(f"{fault} Check that they belong together.")
-            break
+            return
+    ours = ours.with_likely_ids()
+    shown = [*references.others.values(), references.firsts]
+    is_checked = (
+        ours.is_joined
+        or references.id_field
+        or any(values in shown for values in ours.others.values())
+    )
+    if ours.ids and not is_checked and not ascend(ours.ids):
+        log.warning(
+            f"The ids of {ours.name} ({ours.id_field!r}) are not in order, and {references.name} "
+            "has none like them, so rows are matched by their place. Check that this is right."
+        )
+
+
+def ascend(ids: list[str]) -> bool:
+    """Whether ids are in order, as texts or as numbers."""
+    return ids in (sorted(ids), sorted(ids, key=lambda id_: (len(id_), id_)))
 
 
 def _out_of_order(ours: Texts, references: Texts) -> tuple[str, int] | None:

@@ -156,6 +156,11 @@ class Reader:
                 store.begin(f"{table.label}, {table.unit}")
                 labelled, before = self.labels.of(table), len(store.more_references)
                 sources, summaries = self._choose(table, scored)
+                if groups is not None and (own_split := fields.named("split", table.fields)):
+                    log.warning(
+                        f"{table.label} has a field {own_split[0]!r}, but its rows are split by "
+                        "hash. To keep a split that it gives, save each part as a file."
+                    )
                 # Only pairs that may be scored need an id.
                 with_ids = scored or groups is not None
                 id_field = rows.id_field(table, self.reading, self._own) if with_ids else None

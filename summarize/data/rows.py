@@ -9,6 +9,7 @@ import regex
 
 from summarize.config import Reading
 from summarize.data import fields, sentences
+from summarize.data.chats import transcript
 from summarize.data.fields import Want
 from summarize.data.sentences import Marks
 from summarize.data.table import LISTS, Row, Table, Unusable, is_blank, text_of, texts_of, value_of
@@ -69,7 +70,7 @@ class Sources:
     """
 
     def __init__(self, table: Table, chosen: str, reading: Reading, own: Reading | None) -> None:
-        self._table, self._lists = table, reading.rules > 1
+        self._table, self._lists, self._has_warned = table, reading.rules > 1, False
         self.template, self.names = fields.template_of(reading, own), [chosen]
         if self.template:
             self._find_template_fields(self.template.fields, reading.source_template is not None)
@@ -108,12 +109,20 @@ class Sources:
         if self.template is None:
             return _not_blank(self._text(row, self.names[0]), self.names[0], may_be_blank)
         texts = [self._cell(row, name) for name in self.names]
+        if not (all(texts) or self._has_warned):
+            self._has_warned = True
+            log.warning(
+                f"{self._table.place(row[0])}: the field {self.names[texts.index('')]!r} is blank. "
+                "The template is filled without it, here and in any more such rows."
+            )
         text = self.template.fill(dict(zip(self.template.fields, texts, strict=True)))
         return _not_blank(text, self.names[0], may_be_blank)
 
     def _text(self, row: Row, name: str) -> str:
         if not self._lists:
             return text_of(self._table, row, name, may_be_blank=True)
+        if isinstance(value := value_of(row[1], name), LISTS) and (said := transcript([*value])):
+            row = row[0], {name: said}
         texts = texts_of(self._table, row, name, may_be_blank=True)
         marks = self._marked[name].of(texts)
         return _joined(texts, marks, sentences.as_source) if marks or texts[1:] else texts[0]
@@ -210,9 +219,10 @@ def id_field(table: Table, reading: Reading, own: Reading | None = None) -> str 
     if not (name := reading.id_field or (own.id_field if own else None)):
         return None
     there = [] if table.nameless else table.fields
-    # Our own files call it `id`.
-    ours = {"chq", "prediction"} & set(there)
-    if found := fields.named(name, there) or fields.named("id", there if ours else []):
+    if found := fields.named(name, there):
+        return found[0]
+    if found := fields.named("id", there):  # As our own files call it.
+        log.info(f"{table.label} has no field {name!r}, so its {found[0]!r} gives the ids.")
         return found[0]
     if reading.id_field:
         raise UserError(

@@ -13,7 +13,7 @@ from summarize.runtime.logging import log
 SIGNATURE = "|marks:removed"
 _IN_ANY_TEXT = r"</?[tsS]>|</?sent>|<[nq]>|NEWLINE_CHAR"
 # In a source these part its fields, as in "question [SEP] context", and a model may know them.
-_IN_A_SUMMARY = r"<(?:sep|SEP|eos|EOS)>|\[(?:X_)?SEP\]"
+_IN_A_SUMMARY = r"<(?:sep|SEP|eos|EOS|pad)>|\[(?:X_)?SEP\]"
 SOURCE_MARK = regex.compile(_IN_ANY_TEXT)
 SUMMARY_MARK = regex.compile(f"{_IN_ANY_TEXT}|{_IN_A_SUMMARY}")
 _SENTENCE_END = regex.compile(r"""\p{Sentence_Terminal}["'”’»)\] ]*\s*\Z""")
@@ -59,9 +59,14 @@ class Marks:
             total += 1
             if not may_have_marks(text):
                 continue
-            found = [(_kind(m[0]), m.start()) for m in mark.finditer(text)]
-            anywhere.update({kind for kind, _ in found})
-            between.update({kind for kind, at in found if not at or _ends_sentence(text, at)})
+            found, after = list(mark.finditer(text)), {0}
+            anywhere.update({_kind(m[0]) for m in found})
+            ending = set()
+            for m in found:
+                if m.start() in after or _ends_sentence(text, m.start()):
+                    ending.add(_kind(m[0]))
+                    after.add(m.end())
+            between.update(ending)
         kinds = {
             kind
             for kind, count in anywhere.items()

@@ -10,6 +10,7 @@ from summarize.data import fields, sentences
 from summarize.data.inputs import sparing_inputs
 from summarize.data.predictions import (
     Texts,
+    ascend,
     check_together,
     first_difference,
     order_by_id,
@@ -101,7 +102,7 @@ def _entries(
         if run and not order:
             order = _order_in_run(file, base, run, name in own)
         if order:
-            files[name] = file.take(order)
+            files[name] = replace(file.take(order), is_joined=True)
             own |= {name: own[name].take(order)} if name in own else {}
 
     known = [*given_references, *(e.references for e in saved.values() if e), *own.values()]
@@ -146,7 +147,7 @@ def _order_in_run(file: Texts, base: Texts, run: Entry, has_references: bool) ->
     if has_references or file.usual("sources") or file.ids == base.with_likely_ids().ids:
         return None  # `check_together` compares those.
     fault = f"{file.name} has ids in {file.id_field!r}, and {run.name} has none to join them on"
-    if file.ids not in (sorted(file.ids), sorted(file.ids, key=lambda id_: (len(id_), id_))):
+    if not ascend(file.ids):
         raise UserError(
             f"{fault}. Pass --references FILE with --id-field, or evaluate the model with "
             "--id-field. If the rows are in the run's order already, remove that field."

@@ -207,6 +207,36 @@ def test_earlier_turns_are_counted_and_a_chat_with_no_answer_is_unusable(capsys)
         read(jsonl("c.jsonl", [*rows, {"messages": picture}]))
 
 
+def test_beside_a_summary_a_chat_is_the_text_to_summarize():
+    chat = [turn("user", "My cat coughs."), turn("assistant", "See a vet.")]
+    file = jsonl("a.jsonl", [{"messages": chat, "summary": "Cough"}] * 2)
+    with pytest.raises(UserError, match="--source-field"):
+        read(file)
+    expected = ("user: My cat coughs.\nassistant: See a vet.", "Cough")
+    assert read(file, source_field="messages")[0] == expected
+    talk = [{"speaker": "Ann", "text": "Hi"}, {"speaker": "Bo", "text": "Bye"}]
+    assert read(jsonl("b.jsonl", [{"dialogue": talk, "summary": "s"}]))[0].chq == "Ann: Hi\nBo: Bye"
+    for row, options in (
+        ({"messages": chat}, {"source_field": "messages"}),  # Its answer would be in the source.
+        ({"prompt": "Summarize:", "text": "a", "response": "b"}, {}),
+    ):
+        with pytest.raises(UserError, match="--target-field"):
+            read(jsonl("c.jsonl", [row] * 2), **options)
+
+
+def test_what_may_mislead_gets_a_warning(capsys):
+    rows = [{"kind": "k", "text": "t" * n, "summary": "s", "Split": "test"} for n in range(20)]
+    summarize.load_dataset(jsonl("a.jsonl", rows), source_template="{kind}: {text}")
+    err = capsys.readouterr().err
+    assert "line 1: the field 'text' is blank. The template" in err
+    assert "has a field 'Split', but its rows are split by hash" in err
+
+
+def test_a_models_control_tokens_in_its_predictions_cost_no_score():
+    written = ["</s><s>One two.</s><pad><pad>", "</s><s>Three.</s><pad>", "</s><s>Four.</s>"]
+    assert summarize.score(written, ["One two.", "Three.", "Four."])["rouge1"]["f1"] == 100
+
+
 def test_a_template_only_fills_in_fields():
     row = {"Title": "T {text}", "abstract": ["A.", "B."], "n": 1.5, "no": None, "summary": "s"}
     file = jsonl("a.jsonl", [row] * 2)
@@ -240,7 +270,7 @@ def folder_of(names):
     ],
 )
 def test_a_splits_word_may_be_anywhere_in_a_name(names, capsys):
-    folder_of([*names, "latest.csv", "intervals.csv", "constraints.txt"])
+    folder_of([*names, "latest.csv", "intervals.csv", "test_predictions.csv", "constraints.txt"])
     assert [pairs[0].chq for pairs in summarize.load_dataset("d")] == names
     unread = [line for line in capsys.readouterr().err.splitlines() if "Not reading" in line]
     assert not any(name in line for name in names for line in unread)
@@ -249,7 +279,7 @@ def test_a_splits_word_may_be_anywhere_in_a_name(names, capsys):
 def test_several_candidates_are_listed_until_one_is_named(cli):
     folder_of(["A-Train.csv", "A-Dev.csv", "A-Test-1.csv", "A-Test-2.csv"])
     status, _, err = cli("inspect", "--pairs", "--data", "d")
-    assert (status, "could be any of A-Test-1.csv, A-Test-2.csv" in err) == (2, True)
+    assert (status, "candidates: A-Test-1.csv, A-Test-2.csv" in err) == (2, True)
     status, out, err = cli("inspect", "--pairs", "--data", "d", "--test-data", "d/A-Test-2.csv")
     assert (status, "A-Test-2.csv" in out, "Not reading A-Test-1.csv in" in err) == (0, True, True)
 

@@ -162,12 +162,25 @@ def test_score_joins_on_ids_and_names_those_that_do_not_match(cli):
     assert "p.csv: no field 'ID'" in score(cli, "--id-field", "ID")[2]
 
 
+@pytest.mark.parametrize("orient", ["index", "columns"])
+def test_the_keys_of_a_json_object_are_ids(cli, orient):
+    frame = pandas.DataFrame({"summary": ["a", "b", "c"]}, index=["x1", "x2", "x3"])
+    frame.to_json("r.json", orient=orient)
+    frame[::-1].rename(columns={"summary": "prediction"}).to_json("p.json", orient=orient)
+    files = ["score", "--json", "--predictions", "p.json", "--references", "r.json"]
+    assert "in different orders" in cli(*files)[2]
+    assert json.loads(cli(*files, "--id-field", "id")[1])["rouge1"]["f1"] == 100
+    Path("r.json").write_text('["a", "b", "c"]')
+    assert "rows are matched by their place" in cli(*files)[2]
+
+
 @pytest.mark.parametrize("run", ["run", "without"])
 @pytest.mark.parametrize("flags", [[], ["--id-field", "visit_id"]])
 def test_compare_joins_a_shuffled_file_to_a_run(cli, clinic, run, flags):
     right = TEST.rename(columns={"note": "prediction"})[["visit_id", "prediction"]]
     right.sample(frac=1, random_state=0).to_csv("p.csv", index=False)
-    out = cli("compare", clinic / run, "p.csv", "--json", *flags)[1]
+    _, out, err = cli("compare", clinic / run, "p.csv", "--json", *flags)
+    assert "by their place" not in err
     assert json.loads(out)["systems"][1]["rouge1"]["f1"] == 100
     right[1:].to_csv("p.csv", index=False)
     assert "p.csv lacks 1: D2-0" in cli("compare", clinic / run, "p.csv", *flags)[2]

@@ -185,13 +185,14 @@ class _Document:
         tables = [
             key for key, (kind, first) in members.items() if kind == "[" and type(first) is dict
         ]
-        if len(tables) > 1 and not is_turn(members[tables[0]][1]):
+        has_pair = self.wants[1:] and all(one.candidates(list(members)) for one in self.wants)
+        if tables and (has_pair or is_turn(members[tables[0]][1])):  # One record, with a chat.
+            return _records(self.source, "line", self._one_after_another)
+        if len(tables) > 1:
             raise UserError(
                 f"{self.source.name} holds several lists of records ({fields.listed(tables)}). "
                 "Save each as a file of its own, such as train.json."
             )
-        if tables and is_turn(members[tables[0]][1]):
-            return _records(self.source, "line", self._one_after_another)
         if tables:
             return self.array(tables[0])
         # One line of JSON Lines whose texts are lists of sentences would pass for columns.
@@ -202,10 +203,17 @@ class _Document:
         if set(kinds.values()) == {"{"} and not self._names_a_field(list(members)):
             inner = [str(key) for _, key, _ in islice(self._children(first), _MEMBERS_SEARCHED)]
             if self._names_a_field(inner) or first.isdecimal():
-                return _records(self.source, self.unit, self._values)
-        return Table(
-            self.source.name, "record", list(members), partial(self._columns, list(members))
-        )
+                return _records(
+                    self.source, self.unit, partial(self._keyed, _are_ids(first, inner))
+                )
+        _, key, _ = next(self._children(first), (0, None, None))
+        keyed = _are_ids(key, list(members))
+        rows = partial(self._columns, list(members), keyed)
+        return Table(self.source.name, "record", [*members, *["id"] * keyed], rows)
+
+    def _keyed(self, keys_are_ids: bool) -> Iterator[tuple[int, Any]]:
+        for number, key, row in self._children():
+            yield number, {"id": key} | row if keys_are_ids and isinstance(row, dict) else row
 
     def _names_a_field(self, names: list[str]) -> bool:
         return any(one.candidates(names) for one in self.wants)
@@ -227,13 +235,19 @@ class _Document:
                 members[str(key)] = kind, first
         return members
 
-    def _columns(self, every: list[str], names: Sequence[str] | None) -> Iterator[Row]:
+    def _columns(self, every: list[str], keyed: bool, names: Sequence[str] | None) -> Iterator[Row]:
         """The rows of an object of columns, each of which is streamed by a reader of its own."""
-        names = list(names or every)
+        names = [name for name in names or every if name in every]
         for number, cells in enumerate(zip_longest(*map(self._children, names)), 1):
             if None in cells or len({key for _, key, _ in cells}) > 1:
                 raise UserError(
                     f"{self.source.name}, record {number}: the columns {fields.listed(names)} "
                     "differ in their length or their keys. Save the file as JSON Lines."
                 )
-            yield number, {name: cell[2] for name, cell in zip(names, cells, strict=True)}
+            row = {name: cell[2] for name, cell in zip(names, cells, strict=True)}
+            yield number, {"id": cells[0][1]} | row if keyed else row
+
+
+def _are_ids(first_key: str | None, names: Sequence[str]) -> bool:
+    """Whether the keys of an object's rows give it a field `id`. A count from 0 says nothing."""
+    return first_key not in (None, "0") and not fields.named("id", names)

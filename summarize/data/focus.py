@@ -14,7 +14,7 @@ from typing import NamedTuple
 from summarize.data.pairs import Pair
 
 _WORD = re.compile(r"[^\W_]+")
-_JOINED = re.compile(r"[ \t]*[-/'’]?[ \t]*|\.")
+_JOINED = re.compile(r"[ \t]*+[-/'’]?[ \t]*+|\.")
 FUNCTION_WORDS = frozenset(
     """
     a an the this that these those some any all each both either other another such no not more most

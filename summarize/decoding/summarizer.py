@@ -1,7 +1,9 @@
 """Texts in, summaries out, in order."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,6 +20,10 @@ from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
 from summarize.runtime.logging import progress
 from summarize.runtime.processes import Processes
+
+# transformers patches torch while it loads a model, and decoding borrows torch's random state and
+# transformers' log level. All of those are the whole process's, so threads take turns.
+_USING_TORCH = threading.RLock()
 
 
 class Engine(Protocol):
@@ -108,7 +114,8 @@ class Summarizer:
     @classmethod
     def load(cls, model: str | os.PathLike[str], **settings: Any) -> "Summarizer":
         """Open a run, a model folder, an export or a Hub name. `settings` replace its own."""
-        return cls(open_engine(os.fspath(model), parse(Inference, settings), Processes()))
+        with _USING_TORCH:
+            return cls(open_engine(os.fspath(model), parse(Inference, settings), Processes()))
 
     def __call__(self, texts: Iterable[str | Mapping[str, Any]]) -> list[str]:
         """One summary for each text, in order.
@@ -120,7 +127,8 @@ class Summarizer:
             sources = filled(sources, Template(template))
         if not all(isinstance(text, str) for text in sources):
             raise TypeError("texts must be a list of strings; for one text, pass [text]")
-        stream = Stream(self._engine, Processes())
-        predictions = stream(sources)
+        with nullcontext() if isinstance(self._engine, ExportedEngine) else _USING_TORCH:
+            stream = Stream(self._engine, Processes())
+            predictions = stream(sources)
         stream.warn()
         return [prediction.text for prediction in predictions]

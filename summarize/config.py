@@ -161,6 +161,8 @@ class Decoding(Settings):
     heading = "tokens and decoding"
 
     prefix: str | None = _setting(None, "Text put before every source")
+    source_language: Name | None = _setting(None, "For mBART and its kin: a code such as de_DE")
+    target_language: Name | None = _setting(None, "The same for summaries, if it is another")
     max_source_length: Count | None = _setting(None, "Tokens kept of a source")
     max_target_length: Count | None = _setting(None, "Tokens kept of a summary, and generated")
     beams: Count | None = _setting(None, "Beams of the search; 1 is greedy")

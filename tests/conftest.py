@@ -25,6 +25,7 @@ settings.load_profile("quick")
 
 # These start first, so that no worker is left with one of them when the others have finished.
 LONG_FILES = [
+    "models/test_every_family.py",
     "training/test_processes.py",
     "training/test_methods.py",
     "training/test_resume.py",

@@ -8,7 +8,7 @@ from summarize.config import Decoding, Inference
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.standalone import StandaloneVocabulary
-from summarize.decoding.limits import Ranked, beams_for, check_search
+from summarize.decoding.limits import Ranked, beams_for, check_length_penalty, check_search
 from summarize.models.extras import import_ctranslate2
 from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
@@ -39,6 +39,8 @@ class ExportedEngine:
             raise UserError(
                 "An exported model does not rerank. Name its run, or leave --rerank out."
             )
+        if asked.source_language or asked.target_language:
+            raise UserError("An exported model has no languages to choose from. Leave them out.")
         given = asked.model_dump(include=set(Decoding.model_fields), exclude_none=True)
         chosen = export["decoding"] | given
         chosen["beams"], self._candidates = (
@@ -51,6 +53,7 @@ class ExportedEngine:
                     f"This model has {positions:,} positions. Lower --max-{side}-length."
                 )
         check_search(asked, chosen["beams"], chosen["min_length"], chosen["max_target_length"])
+        check_length_penalty(chosen["length_penalty"], chosen["max_target_length"])
 
         self._vocabulary = StandaloneVocabulary(folder / "tokenizer.json", export["vocabulary"])
         limits = (chosen["max_source_length"], chosen["max_target_length"])

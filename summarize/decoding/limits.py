@@ -1,10 +1,14 @@
 """Checks of the decoding settings, which every engine shares."""
 
+import math
+
 from summarize.config import Decoding
 from summarize.runtime.errors import UserError
 
 # A source's candidates, best first, each as its generated ids with the end token.
 Ranked = list[list[int]]
+# float32 ends at 3e38, and a beam's log-probability needs some of that range.
+_LARGEST_DIVISOR = 1e35
 
 
 def check_search(asked: Decoding, beams: int, min_length: int, max_target_length: int) -> None:
@@ -15,6 +19,16 @@ def check_search(asked: Decoding, beams: int, min_length: int, max_target_length
         raise UserError(
             f"--min-length is {min_length}, above --max-target-length {max_target_length}. "
             "Lower the one, or raise the other."
+        )
+
+
+def check_length_penalty(penalty: float, max_target_length: int) -> None:
+    """Refuse a penalty whose power of a length would overflow, so that beams would tie."""
+    most = math.floor(math.log(_LARGEST_DIVISOR, max(2, max_target_length)))
+    if abs(penalty) > most:
+        raise UserError(
+            f"--length-penalty is {penalty:g}, and with summaries of up to {max_target_length:,} "
+            f"tokens it overflows beyond {most} either way. Usual values are from 0 to 2."
         )
 
 

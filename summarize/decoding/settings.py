@@ -7,7 +7,7 @@ from transformers import GenerationConfig
 
 from summarize.config import Decoding
 from summarize.data.tokens.codec import Codec
-from summarize.decoding.limits import check_search
+from summarize.decoding.limits import check_length_penalty, check_search
 from summarize.models.loading import start_id
 from summarize.runtime.logging import log
 
@@ -43,10 +43,12 @@ def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
     from that.
     """
     vocabulary: Any = codec.vocabulary
-    head = vocabulary.target_frame.head
+    head, tail = vocabulary.target_frame
+    end = vocabulary.tokenizer.eos_token_id or model.generation_config.eos_token_id
     config = GenerationConfig(
-        decoder_start_token_id=start_id(model),
-        eos_token_id=vocabulary.tokenizer.eos_token_id or model.generation_config.eos_token_id,
+        decoder_start_token_id=_start(model, vocabulary),
+        # BERT's tokenizer names no end token, but ends every text with one.
+        eos_token_id=tail[0] if tail and vocabulary.rules > 1 else end,
         pad_token_id=vocabulary.pad_id,
         # Every training target starts with it, so every summary does.
         forced_bos_token_id=head[0] if head else None,
@@ -67,12 +69,22 @@ def for_saved_model(model: Any, codec: Codec, asked: Decoding) -> GenerationConf
     if config.do_sample:
         log.warning("The model's settings ask for sampling. Searching instead, so results repeat.")
         config.temperature = config.top_k = config.top_p = None
-    config.decoder_start_token_id = next(
-        token for token in (config.decoder_start_token_id, start_id(model)) if token is not None
-    )
+    vocabulary: Any = codec.vocabulary
+    if asked.target_language or asked.source_language:
+        # Its own first tokens may name another language.
+        head, barred = vocabulary.target_frame.head, bars_second_start(config)
+        config.decoder_start_token_id = None
+        config.forced_bos_token_id = head[0] if head else None
+        config.begin_suppress_tokens = head if barred else config.begin_suppress_tokens
+    if config.decoder_start_token_id is None:
+        config.decoder_start_token_id = _start(model, vocabulary)
     if config.min_new_tokens:
         config.min_length, config.min_new_tokens = config.min_new_tokens + 1, None
     return _complete(config, codec, asked)
+
+
+def _start(model: Any, vocabulary: Any) -> int:
+    return start_id(model) if vocabulary.start_id is None else vocabulary.start_id
 
 
 def saved_limit(model: Any) -> int:
@@ -95,12 +107,15 @@ def _complete(config: GenerationConfig, codec: Codec, asked: Decoding) -> Genera
         config.length_penalty, config.early_stopping = 1.0, False
     config.early_stopping = config.early_stopping or False
     check_search(asked, config.num_beams, config.min_length, codec.max_target_length)
+    check_length_penalty(config.length_penalty, codec.max_target_length)
     return config
 
 
 def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
     """The settings in force, under our names, then any others that the model brought."""
+    languages = getattr(codec.vocabulary, "languages", None) or ()
     ours = {
+        **dict(zip(("source_language", "target_language"), languages, strict=False)),
         "prefix": codec.prefix,
         "max_source_length": codec.max_source_length,
         "max_target_length": codec.max_target_length,

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from summarize.batching.batch import Batch
 from summarize.data.tokens.ragged import Ragged
+from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device, within_pairs
 from summarize.models.fast.blocks import Blocks
 
@@ -60,9 +61,8 @@ def padded_logits(model: Any, batch: Batch, device: torch.device) -> Tensor:
 
 def padded_outputs(model: Any, batch: Batch, device: torch.device) -> Outputs:
     """The outputs of the model's own padded forward pass."""
-    # A model's result leaves out the decoder's last states, so they are taken from the decoder.
     seen: list[Tensor] = []
-    with model.get_decoder().register_forward_hook(lambda _, __, result: seen.append(result[0])):
+    with family_of(model.config).watch_decoder(model, seen.append):
         found = _own_pass(model, batch, device)
     memory = found.encoder_last_hidden_state
     logits, states = (_unpad(tensor, batch.targets) for tensor in (found.logits, seen[-1]))

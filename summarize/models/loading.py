@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from summarize.config import RULES, Config, Decoding
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models import extras, hub, lora
+from summarize.models.adapters import Adapter, find_adapter
 from summarize.models.families import Family, family_of
 from summarize.models.memory import recompute_activations
 from summarize.runs.folders import model_location
@@ -83,6 +84,8 @@ class Pretrained:
     extras: dict[str, Any]
     # The options of `from_pretrained` that say where its files come from.
     origin: dict[str, Any]
+    # If there is one, all else is of its base model, but for a tokenizer of its own.
+    adapter: Adapter | None = None
 
     @property
     def family(self) -> Family:
@@ -91,7 +94,7 @@ class Pretrained:
     @property
     def revision(self) -> str | None:
         """The Hub commit. A local model has none."""
-        if Path(self.location).exists():
+        if self.adapter or Path(self.location).exists():
             return None
         return hub.cached_revision(self.location, self.origin["revision"])
 
@@ -99,7 +102,7 @@ class Pretrained:
         """The prefix and limits: as asked, else as saved with the model, else its family's."""
         saved = self.extras.get("prefix", self.family.prefix)
         return Codec(
-            self._vocabulary_for(asked) if isinstance(asked, Config) else self.vocabulary,
+            self._vocabulary_for(asked),
             saved if asked.prefix is None else asked.prefix,
             self.family.length_limit("source", asked.max_source_length),
             self.family.length_limit("target", max_target_length),
@@ -109,10 +112,25 @@ class Pretrained:
             else self.extras.get("source_template"),
         )
 
-    def _vocabulary_for(self, run: Config) -> TransformersVocabulary:
-        """The vocabulary that a run trains with, under its own rules."""
-        size = self.family.vocabulary_size
-        vocabulary = TransformersVocabulary(self.vocabulary.tokenizer, size, run.rules)
+    def _vocabulary_for(self, asked: Decoding) -> TransformersVocabulary:
+        """The vocabulary in the languages that are asked for, and under a training run's rules."""
+        source, target = asked.source_language, asked.target_language
+        tokenizer, training = self.vocabulary.tokenizer, isinstance(asked, Config)
+        rules = asked.rules if isinstance(asked, Config) else self.vocabulary.rules
+        if rules == 1 and (source or target):
+            raise UserError(
+                "A model under --rules 1 takes no --source-language or --target-language. Leave "
+                "them out, or start a new run."
+            )
+        if not self.extras:  # A model that we trained has its languages. Else one stands for both.
+            source, target = source or target, target or source
+        self.family.set_languages(tokenizer, source, target)
+        vocabulary = self.family.vocabulary(tokenizer, rules)
+        if training and vocabulary.languages and not (source or self.extras):
+            log.warning(
+                "The sources are taken to be in {}, and the summaries in {}. If they are not, pass "
+                "--source-language and --target-language.".format(*vocabulary.languages)
+            )
         if lacking := vocabulary.without_embedding:
             log.warning(
                 f"{self.location} has no embedding for {', '.join(lacking[:_TOKENS_NAMED])}, so "
@@ -120,8 +138,11 @@ class Pretrained:
             )
         return vocabulary
 
-    def load_weights(self) -> Any:
-        """Load the model in float32, however it was saved: in half precision, updates vanish."""
+    def load_weights(self, rules: int | None = None) -> Any:
+        """Load the model in float32, however it was saved: in half precision, updates vanish.
+
+        `rules` are those of a run that is to train it.
+        """
         with _loading(self.location, "weights"):
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
                 self.location,
@@ -136,13 +157,18 @@ class Pretrained:
                 f"{self.location} lacks {len(missing)} weights, such as {missing[0]}: "
                 "they start at random."
             )
+        if self.adapter:
+            with _loading(str(self.adapter.folder), "adapter"):
+                model = self.adapter.merge_into(model)
+        self.family.prepare(model, rules or self.vocabulary.rules)
         return model
 
 
 def open_model(name: str, revision: str | None = None) -> Pretrained:
-    """Read the config and the tokenizer of a run, a model folder or a Hub name."""
+    """Read the config and the tokenizer of a run, a model folder, an adapter or a Hub name."""
     location = model_location(name)
-    path = Path(location)
+    if adapter := find_adapter(path := Path(location)):
+        return _open_adapter(adapter)
     if hub.is_mistyped_path(name):
         raise UserError(f"There is no folder {name}. Check --model.")
     if path.exists() and not (path / "config.json").is_file():
@@ -161,29 +187,55 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
             f"{name} is a {config.model_type} model, not a text encoder-decoder. "
             f"Use one such as {hub.EXAMPLES}."
         )
+    saved = _find_extras(location, origin)
+    # A model that we trained reads as it learnt to. The first release did not write its rules down.
+    rules = saved.get("rules", 1) if saved else RULES
+    vocabulary = _open_vocabulary(name, location, origin, family_of(config), rules)
+    return Pretrained(location, config, vocabulary, saved, origin)
+
+
+def _open_vocabulary(
+    name: str, location: str, origin: dict[str, Any], family: Family, rules: int
+) -> TransformersVocabulary:
     with _loading(name, "tokenizer"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(location, **origin)
     # With no tokenizer files, transformers makes one that knows only control tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
-    saved = _find_extras(location, origin)
-    # A model that we trained reads as it learnt to. The first release did not write its rules down.
-    rules = saved.get("rules", 1) if saved else RULES
-    vocabulary = TransformersVocabulary(tokenizer, family_of(config).vocabulary_size, rules)
+    family.set_languages(tokenizer, None, None)
+    vocabulary = family.vocabulary(tokenizer, rules)
     tokenizer.clean_up_tokenization_spaces = vocabulary.tidies  # For plain transformers too.
-    return Pretrained(location, config, vocabulary, saved, origin)
+    return vocabulary
+
+
+def _open_adapter(adapter: Adapter) -> Pretrained:
+    try:
+        if find_adapter(Path(adapter.base).expanduser()):
+            raise UserError(f"{adapter.base} is an adapter too, and not a whole model.")
+        base = open_model(adapter.base, adapter.revision)
+    except UserError as error:
+        raise UserError(
+            f"Cannot open the base model of the adapter {adapter.folder}. Check "
+            f"base_model_name_or_path in its adapter_config.json.\n{error}"
+        ) from error
+    if not adapter.has_tokenizer:
+        return replace(base, adapter=adapter)
+    folder, local = str(adapter.folder), {"trust_remote_code": False}
+    own = _open_vocabulary(folder, folder, local, base.family, base.vocabulary.rules)
+    return replace(base, vocabulary=own, adapter=adapter)
 
 
 def load_for_training(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
     """Load the weights, with the run's dropout, adapters and gradient checkpointing."""
     family = pretrained.family
+    family.check_trainable(machine.sharded)
     if config.dropout is not None:
         family.set_dropout(config.dropout, config.rules)
     if machine.sharded and family.drops_layers:
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
         family.keep_all_layers()
     machine.seed(config.seed)  # For adapters, and for any weights that the checkpoint lacks.
-    model = pretrained.load_weights()
+    model = pretrained.load_weights(config.rules)
     if config.lora_rank:
         lora.add_adapters(model, config.lora_rank)
     if config.gradient_checkpointing:
@@ -228,7 +280,7 @@ def save_model(model: Any, codec: Codec, folder: Path) -> None:
         config = json.loads((staging / "config.json").read_text(encoding="utf-8"))
         # The pretrained model's own lengths and prefix would mislead tools that read them here.
         config["task_specific_params"] = {"summarization": {"prefix": codec.prefix}}
-        family_of(model.config).correct_saved_config(config)
+        family_of(model.config).correct_saved_config(config, model)
         write_json(staging / "config.json", config)
 
 

@@ -8,14 +8,19 @@ from torch import Tensor, nn
 from summarize.runtime.errors import UserError
 
 
-def add_adapters(model: Any, rank: int) -> None:
-    """Add adapters to every linear layer but the output layer, and freeze all other weights."""
+def import_peft(needed_by: str) -> Any:
     try:
         import peft
     except ImportError as error:
         raise UserError(
-            "--lora-rank needs peft. Run `make setup EXTRAS=lora`, or `pip install peft`."
+            f"{needed_by} needs peft. Run `make setup EXTRAS=lora`, or `pip install peft`."
         ) from error
+    return peft
+
+
+def add_adapters(model: Any, rank: int) -> None:
+    """Add adapters to every linear layer but the output layer, and freeze all other weights."""
+    peft = import_peft("--lora-rank")
     output = model.get_output_embeddings()
     layers = [n for n, m in model.named_modules() if isinstance(m, nn.Linear) and m is not output]
     config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers)

@@ -6,6 +6,7 @@ tested there) and can re-tie flan-T5's separate output layer.
 
 import copy
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from accelerate import Accelerator
 from torch import Tensor, distributed, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 
+from summarize.models.families import family_of
 from summarize.runtime.machine import Machine
 from summarize.training.objectives.base import Objective
 
@@ -108,8 +110,21 @@ def _shard(objective: Objective, machine: Machine) -> None:
     from torch.distributed.fsdp import fully_shard
 
     mesh = init_device_mesh(machine.device.type, (machine.processes.count,))
-    blocks = objective._no_split_modules
-    for module in reversed(list(objective.modules())):
-        if type(module).__name__ in blocks:
-            fully_shard(module, mesh=mesh)
-    fully_shard(objective, mesh=mesh)
+    for module in reversed(_untied(objective, objective._no_split_modules)):
+        fully_shard(module, mesh=mesh)
+    root = fully_shard(objective, mesh=mesh)
+    if family_of(objective.model.config).has_experts:
+        root.set_reduce_scatter_unused_params(True)
+
+
+def _untied(objective: Objective, kinds: set[str]) -> list[nn.Module]:
+    """The modules of these classes that share no weight, as BERT's embeddings do with its head.
+
+    FSDP must find all users of a weight in one group.
+    """
+    uses = Counter(id(weight) for _, weight in objective.named_parameters(remove_duplicate=False))
+    return [
+        module
+        for module in objective.modules()
+        if type(module).__name__ in kinds and all(uses[id(w)] == 1 for w in module.parameters())
+    ]

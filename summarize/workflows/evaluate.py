@@ -220,7 +220,7 @@ def _decode_pretrained(
     from summarize.decoding.engine import load_engine  # It imports torch.
 
     log.info(f"Decoding with {model['name']}, as it was before fine-tuning.")
-    same = {name: like.settings[name] for name in Decoding.model_fields}
+    same = {name: like.settings.get(name) for name in Decoding.model_fields}
     asked = Inference.model_validate(same | {"device": device})
     with processes.together():
         engine = load_engine(model["name"], asked, processes, revision=model["revision"])

@@ -12,7 +12,7 @@ from summarize.models.families import FAMILIES, family_of
 from summarize.models.loading import quiet_transformers, save_model
 from summarize.runs.folders import check_unowned
 from summarize.runtime.errors import UserError
-from summarize.runtime.files import replacing_folder
+from summarize.runtime.files import replacing_folder, updating_folder
 from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes
 
@@ -29,6 +29,11 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
         raise UserError(
             f"Only {names} models are exported, and {name} is not one. Use it as it is."
         )
+    if not standalone.can_save(codec.vocabulary):
+        raise UserError(
+            f"An export needs a tokenizer.json, and {name}'s tokenizer is Python code, as ByT5's "
+            "is. Use the model as it is."
+        )
     if unusual := settings.unusual(generation):
         raise UserError(
             f"An export would not follow the model's {', '.join(unusual)}. Remove that from its "
@@ -42,13 +47,16 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
     family.prepare_export(quantization)
     facts = {
         "quantization": quantization,
-        "decoding": {name: engine.settings[name] for name in Decoding.model_fields},
+        "decoding": {k: v for k, v in engine.settings.items() if k in Decoding.model_fields},
         "early_stopping": generation.early_stopping is True,
         "forced_first_token": generation.forced_bos_token_id,
         "first_token_once": settings.bars_second_start(generation),
         "positions": {side: family.positions(side) for side in ("source", "target")},
     }
-    with replacing_folder(out) as staging, tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+    out = out.resolve()
+    # To replace the working directory would leave the user's shell in one that is gone.
+    writing = updating_folder(out, extras.FILE) if out == Path.cwd() else replacing_folder(out)
+    with writing as staging, tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         # From our own copy, so that the converter meets only safetensors and float32.
         save_model(model, codec, plain := Path(scratch) / "model")
         with quiet_transformers():

@@ -155,7 +155,7 @@ def run_training(
         # These import torch, which takes seconds. A bad file has been reported by now.
         from summarize.batching.batch import Batch
         from summarize.decoding.settings import for_training
-        from summarize.models.loading import load_for_training, open_model, start_id
+        from summarize.models.loading import load_for_training, open_model
         from summarize.reporting.writing import report_run
         from summarize.runtime.machine import find_machine
         from summarize.training.accelerator import accelerator_for
@@ -195,7 +195,7 @@ def run_training(
             model = load_for_training(pretrained, asked, machine)
             model.generation_config = for_training(model, codec, asked)
             objective = make_objective(model, asked, codec, splits, python.objective)
-            special = start_id(model), codec.vocabulary.pad_id
+            special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id
             tokens = {split: Batch(*sides, *special) for split, sides in ids.items()}
         config = resolve(asked, splits, codec, model, machine)
         check_processes_agree(config, splits, model, processes)

@@ -1,11 +1,18 @@
 import tomllib
+from pathlib import Path
 
 import pytest
+import torch
 import transformers
 
-from summarize import UserError
+from summarize import Pair, Summarizer, UserError
+from summarize.batching.batch import tokenize
+from summarize.config import Config
+from summarize.decoding.settings import for_training
 from summarize.models import families
 from summarize.models.families import Family, family_of
+from summarize.models.loading import open_model
+from tests.models import zoo
 from tests.support import read_json
 
 
@@ -48,3 +55,95 @@ def test_a_family_is_one_class_that_training_and_export_follow(train, cli, monke
     saved = tomllib.loads((run / "config.toml").read_text())
     assert (saved["lr"], saved["prefix"]) == (0.125, "word7 ")
     assert "Use it as it is" in cli("export", "--model", run, "--out", "x")[2]
+
+
+def source_and_decoder_tokens(folder, **asked):
+    """The tokens that training gives a model for the pair ("ab", "cd"), and its labels."""
+    pretrained, config = open_model(str(folder)), Config(**asked)
+    codec = pretrained.codec(config, 8)
+    start = for_training(pretrained.load_weights(), codec, config).decoder_start_token_id
+    padded = tokenize(codec, [Pair("ab", "cd")], start)[0].padded("cpu")
+    spell = codec.vocabulary.tokenizer.convert_ids_to_tokens
+    parts = (padded.input_ids, padded.decoder_input_ids, padded.labels)
+    return [" ".join(spell(ids[0].tolist())) for ids in parts]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("mbart", ["▁ab </s> de_DE", "fr_XX ▁cd", "▁cd </s>"]),
+        ("mbart-50", ["de_DE ▁ab </s>", "</s> fr_XX ▁cd", "fr_XX ▁cd </s>"]),
+        ("m2m-100", ["__de__ ▁ab </s>", "</s> __fr__ ▁cd", "__fr__ ▁cd </s>"]),
+        ("nllb-moe", ["deu_Latn ▁ab </s>", "</s> fra_Latn ▁cd", "fra_Latn ▁cd </s>"]),
+        ("plbart", ["▁ab </s> __python__", "__en_XX__ ▁cd", "▁cd </s>"]),
+        ("seamless-m4t", ["__deu__ ▁ab </s>", "</s> __eng__ ▁cd", "__eng__ ▁cd </s>"]),
+    ],
+)
+def test_a_multilingual_decoder_starts_as_it_was_pretrained(tmp_path, name, expected):
+    source, target = zoo.LANGUAGES[name]
+    asked = {"source_language": source, "target_language": target}
+    assert source_and_decoder_tokens(zoo.save(name, tmp_path), **asked) == expected
+
+
+def test_one_language_stands_for_both_and_none_gives_a_warning(tmp_path, tiny, capsys):
+    folder = zoo.save("mbart", tmp_path)
+    found = source_and_decoder_tokens(folder, source_language="de_DE")
+    assert (found[:2], "taken to be" in capsys.readouterr().err) == (
+        ["▁ab </s> de_DE", "de_DE ▁cd"],
+        False,
+    )
+    assert source_and_decoder_tokens(folder)[1] == "en_XX ▁cd"
+    assert "taken to be in en_XX" in capsys.readouterr().err
+    assert source_and_decoder_tokens(folder, rules=1)[1] == "<s> ▁cd </s>"
+    with pytest.raises(UserError, match=r"no --target-language de_XX\. Did you mean"):
+        Summarizer.load(folder, target_language="de_XX", source_language="en_XX")
+    with pytest.raises(UserError, match="no tokens for languages"):
+        Summarizer.load(tiny["bart"], source_language="de_DE")
+
+
+@pytest.mark.parametrize("name", ["mbart", "mbart-50"])
+def test_a_saved_model_keeps_its_languages_until_others_are_asked_for(train, tmp_path, name):
+    languages = {"source_language": "de_DE", "target_language": "fr_XX"}
+    run = train(model=zoo.save(name, tmp_path), max_steps=1, score_pretrained=True, **languages)
+    for asked in ({}, {"source_language": "it_IT"}, {"target_language": "it_IT"}):
+        engine, expected = Summarizer.load(run, **asked)._engine, languages | asked
+        assert expected.items() <= engine.settings.items()
+        config = engine.model.generation_config
+        first = config.forced_bos_token_id or config.decoder_start_token_id
+        tokenizer = engine.codec.vocabulary.tokenizer
+        assert tokenizer.convert_ids_to_tokens(first) == expected["target_language"]
+
+
+@pytest.mark.parametrize(("rules", "sees"), [(1, False), (2, True)])
+def test_leds_first_token_sees_the_whole_source_unless_it_learnt_without(
+    train, tmp_path, rules, sees
+):
+    run = train(model=zoo.save("led", tmp_path), max_steps=1, rules=rules)
+    encoder = Summarizer.load(run)._engine.model.get_encoder()
+    ids = torch.tensor([[0, 5, 5, 5, 5, 6], [0, 5, 5, 5, 5, 7]])
+    one, other = encoder(input_ids=ids).last_hidden_state[:, 0]
+    assert torch.allclose(one, other, atol=1e-6) != sees
+
+
+def test_longt5_reads_long_sources_by_default():
+    assert family_of(transformers.LongT5Config()).length_limit("source", None) == 16384
+
+
+def test_mt5s_own_output_layer_is_not_saved_as_tied(train, tmp_path):
+    run = train(model=zoo.save("mt5", tmp_path), max_steps=1)
+    assert read_json(run / "model/config.json")["tie_word_embeddings"] is False
+
+
+def test_an_fsmt_with_two_vocabularies_is_refused_before_anything_is_written(train, tmp_path):
+    config = transformers.AutoConfig.from_pretrained(folder := zoo.save("fsmt", tmp_path))
+    config.src_vocab_size += 1
+    config.save_pretrained(folder)
+    with pytest.raises(UserError, match="a vocabulary for each language"):
+        train(model=folder)
+    assert not Path("run").exists()
+
+
+def test_a_joined_roberta_has_two_positions_fewer_than_its_config_says():
+    stacks = (transformers.RobertaConfig(max_position_embeddings=514) for _ in range(2))
+    config = transformers.EncoderDecoderConfig.from_encoder_decoder_configs(*stacks)
+    assert family_of(config).length_limit("source", None) == 512

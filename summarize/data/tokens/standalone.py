@@ -8,6 +8,10 @@ from tokenizers import Tokenizer
 from summarize.data.tokens.vocabulary import AddedToken, Frame, Vocabulary
 
 
+def can_save(vocabulary: Any) -> bool:
+    return vocabulary.tokenizer.is_fast
+
+
 def save(vocabulary: Any, path: Path) -> dict[str, Any]:
     """Write a `TransformersVocabulary`'s tokenizer, and return what else opening it takes."""
     vocabulary.tokenizer.backend_tokenizer.save(str(path))

@@ -8,14 +8,18 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from summarize.config import RULES
+from summarize.runtime.errors import UserError
 
+LANGUAGE = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}|__\w+__")
 # Pretrained tokenizers' own control tokens, which may have no role such as `pad_token` to tell them
 # by: the usual ones, numbered sentinels, and language codes.
 _CONTROL = re.compile(
     r"</?s>|<(?:pad|unk|mask|cls|sep)>|\[(?:PAD|UNK|MASK|CLS|SEP)\]"
     r"|▁?<(?:extra_id|mask|unk|unused|sentinel)_?\d+>|<(?:start|end)_of_\w+>"
-    r"|[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}|__\w+__"
+    f"|{LANGUAGE.pattern}"
 )
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CHARACTERS_QUOTED = 20
 
 
 class AddedToken(NamedTuple):
@@ -69,6 +73,8 @@ class Vocabulary(ABC):
 
     def encode(self, texts: Sequence[str], *, target: bool = False) -> list[list[int]]:
         """Ids without control tokens. Text that looks like one is spelt out, and stays text."""
+        for text in texts:
+            _check_is_unicode(text)
         rows = (self._tokenize_around_added if self.added else self._tokenize)(list(texts), target)
         # `split_special_tokens` is not enough: T5's control tokens are also ordinary pieces.
         return [row if self.reserved.isdisjoint(row) else self._spell_out(row) for row in rows]
@@ -112,11 +118,25 @@ class Vocabulary(ABC):
         return [token for token in spelt if token is not None]
 
 
+def _check_is_unicode(text: str) -> None:
+    if not text.isascii() and (found := _SURROGATE.search(text)):
+        raise UserError(
+            "A text has half of a surrogate pair, which is no character, at the end of "
+            f"{text[: found.end()][-_CHARACTERS_QUOTED:]!r}. It was cut or decoded wrongly. Remove "
+            'it, as with text.encode(errors="ignore").decode().'
+        )
+
+
 class TransformersVocabulary(Vocabulary):
     """A transformers tokenizer. Ids from `size` on are outside the model's embedding table.
 
     `rules` are those that the model is trained under. The first spell out a user's special tokens.
     """
+
+    # The model's family sets these: the source's and the summary's language if it has languages,
+    # and the token that the decoder starts from if its config is no guide.
+    languages: tuple[str, str] | None = None
+    start_id: int | None = None
 
     def __init__(self, tokenizer: Any, size: int | None = None, rules: int = RULES) -> None:
         self.tokenizer, self.rules = tokenizer, rules

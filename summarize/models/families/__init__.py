@@ -4,9 +4,25 @@ from typing import Any
 
 from summarize.models.families.bart import Bart
 from summarize.models.families.base import Family
-from summarize.models.families.t5 import T5, T5Relative
+from summarize.models.families.composite import Composite
+from summarize.models.families.fsmt import Fsmt
+from summarize.models.families.led import Led
+from summarize.models.families.multilingual import Multilingual
+from summarize.models.families.prophetnet import ProphetNet
+from summarize.models.families.t5 import MT5, T5, LongT5, T5Relative
 
-FAMILIES: list[type[Family]] = [Bart, T5, T5Relative]
+FAMILIES: list[type[Family]] = [
+    Bart,
+    T5,
+    MT5,
+    LongT5,
+    T5Relative,
+    Multilingual,
+    Led,
+    Composite,
+    ProphetNet,
+    Fsmt,
+]
 
 
 def family_of(config: Any) -> Family:

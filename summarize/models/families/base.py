@@ -1,13 +1,18 @@
 """The rules that serve any text encoder-decoder, which a family overrides where it differs."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 from summarize.config import RULES
+from summarize.data.tokens.vocabulary import Frame, TransformersVocabulary
 from summarize.models.fast.blocks import Blocks
 from summarize.runtime.errors import UserError
 
-_LIMIT_WITHOUT_POSITIONS = 1024
+_STACKS = {"source": "encoder", "target": "decoder"}
 
 
 class Family:
@@ -17,6 +22,8 @@ class Family:
     model_types: tuple[str, ...] = ()
     usual_prefix = ""
     overflows_in_fp16 = False
+    # The default limits of a model whose positions set none.
+    usual_lengths: ClassVar[dict[str, int]] = {"source": 1024, "target": 1024}
     # Without these, the model's own padded pass trains it and `generate` decodes it.
     blocks: type[Blocks] | None = None
     # Whether every pass gives every parameter a gradient, so that DDP need not look for others.
@@ -35,22 +42,61 @@ class Family:
 
     @property
     def vocabulary_size(self) -> int:
-        return min(self._stack(name).vocab_size for name in ("encoder", "decoder"))
+        return min(self._stack(side).vocab_size for side in _STACKS)
+
+    def width(self, side: str) -> int:
+        """The size of the states of the "source" or the "target"."""
+        return self._stack(side).hidden_size
+
+    def set_languages(self, tokenizer: Any, source: str | None, target: str | None) -> None:
+        """Tell the tokenizer the languages. One that is None stays as it is."""
+        if source or target:
+            raise UserError(
+                "This model has no tokens for languages, as mBART has. Leave out "
+                "--source-language and --target-language."
+            )
+
+    def vocabulary(self, tokenizer: Any, rules: int) -> TransformersVocabulary:
+        vocabulary = TransformersVocabulary(tokenizer, self.vocabulary_size, rules)
+        if rules > 1:
+            self.frame(vocabulary)
+        return vocabulary
+
+    def frame(self, vocabulary: TransformersVocabulary) -> None:
+        """Mend the control tokens around a summary. Without an end, no model learns to stop."""
+        (head, tail), end = vocabulary.target_frame, vocabulary.tokenizer.eos_token_id
+        if not tail and end is not None:
+            vocabulary.target_frame = Frame(head, [end])
+
+    def prepare(self, model: Any, rules: int) -> None:
+        """Ready a model that has just been loaded, and that is trained under these `rules`."""
+        # Marian's fixed positions load as trainable but are not saved, so what they learnt is lost.
+        unsaved = (model._keys_to_ignore_on_save or ()) if rules > 1 else ()
+        for name, weight in model.named_parameters():
+            weight.requires_grad &= name not in unsaved
+        # With untied embeddings, nothing reads the shared table. DDP would wait for its gradient.
+        if (shared := getattr(model.base_model, "shared", None)) is not None:
+            weights = model.named_parameters(remove_duplicate=False)
+            if sum(weight is shared.weight for _, weight in weights) == 1:
+                shared.requires_grad_(False)
+
+    def watch_decoder(self, model: Any, take: Callable[[Tensor], None]) -> RemovableHandle:
+        """Have the decoder's last states passed to `take`. A model's result leaves them out."""
+        return model.get_decoder().register_forward_hook(lambda _, __, result: take(result[0]))
 
     def positions(self, side: str) -> int | None:
         """The most tokens that the model takes as "source" or "target"; None if it has no limit.
 
         The tokenizer's `model_max_length` is no guide: bart-base's is 1e30.
         """
-        stack = "encoder" if side == "source" else "decoder"
-        names = (f"max_{stack}_position_embeddings", "max_position_embeddings")
-        return next(filter(None, (getattr(self._stack(stack), n, None) for n in names)), None)
+        names = (f"max_{_STACKS[side]}_position_embeddings", "max_position_embeddings")
+        return next(filter(None, (getattr(self._stack(side), n, None) for n in names)), None)
 
     def length_limit(self, side: str, asked: int | None) -> int:
         """The limit that was asked for, if the model allows it, or else the model's own."""
         most = self.positions(side)
         if asked is None:
-            return most or _LIMIT_WITHOUT_POSITIONS
+            return most or self.usual_lengths[side]
         if most and asked > most:
             raise UserError(
                 f"--max-{side}-length is {asked:,}, but this model has {most:,} positions. "
@@ -71,6 +117,16 @@ class Family:
                 "bf16 or fp32."
             )
 
+    def check_trainable(self, sharded: bool) -> None:
+        if sharded and self.has_experts:
+            from torch.distributed.fsdp import FSDPModule
+
+            if not hasattr(FSDPModule, "set_reduce_scatter_unused_params"):
+                raise UserError(
+                    f"Under FSDP, torch {torch.__version__} cannot train a mixture of experts. "
+                    "Upgrade it, or launch without FSDP."
+                )
+
     def set_dropout(self, rate: float, rules: int = RULES) -> None:
         """Set every dropout rate in the config, and each layer-drop rate that is not 0.
 
@@ -84,23 +140,39 @@ class Family:
     def drops_layers(self) -> bool:
         return any(getattr(part, name) for part, name in self._rates("layerdrop"))
 
+    @property
+    def has_experts(self) -> bool:
+        """Whether tokens are routed, so that processes may use different weights in one pass."""
+        return bool(getattr(self.config, "num_experts", 0))
+
     def keep_all_layers(self) -> None:
         for part, name in self._rates("layerdrop"):
             setattr(part, name, 0.0)
 
-    def correct_saved_config(self, saved: dict[str, Any]) -> None:
+    def correct_saved_config(self, saved: dict[str, Any], model: Any) -> None:
         """Mend what transformers has just written to config.json, if other readers need that."""
 
     def prepare_export(self, quantization: str) -> None:
         """Ready the config for CTranslate2's converter, and warn of what the export will lose."""
 
-    def _stack(self, name: str) -> Any:
-        """The encoder's or decoder's own config, where a model is built from two."""
-        return getattr(self.config, name) if name in self.config.sub_configs else self.config
+    def _stack(self, side: str) -> Any:
+        """The encoder's or decoder's own config for text, where a model is built from two."""
+        if _STACKS[side] not in self.config.sub_configs:
+            return self.config
+        stack = getattr(self.config, _STACKS[side])
+        return getattr(stack, "text_config", stack)
 
     def _rates(self, *kinds: str) -> Iterator[tuple[Any, str]]:
         """The config and the name of each number whose name holds one of `kinds`."""
-        for part in (self.config, *(getattr(self.config, n) for n in self.config.sub_configs)):
+        for part in _parts(self.config):
             for name, value in list(vars(part).items()):
                 if any(kind in name for kind in kinds) and type(value) in (int, float):
                     yield part, name
+
+
+def _parts(config: Any) -> Iterator[Any]:
+    """A config, and all those within it."""
+    yield config
+    for name in config.sub_configs:
+        if (inner := getattr(config, name)) is not None:
+            yield from _parts(inner)

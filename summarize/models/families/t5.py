@@ -1,6 +1,6 @@
 """T5 and flan-T5, and the relatives that share their habits."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -41,7 +41,7 @@ class T5Blocks(Blocks):
 class T5Relative(Family):
     """Models with T5's relative positions and large activations, but blocks of their own."""
 
-    model_types: tuple[str, ...] = ("mt5", "umt5", "longt5", "switch_transformers")
+    model_types: tuple[str, ...] = ("umt5", "switch_transformers")
     overflows_in_fp16 = True
 
     def default_lr(self, adapters: bool) -> float:
@@ -50,11 +50,25 @@ class T5Relative(Family):
     def positions(self, side: str) -> int | None:
         return None
 
-    def correct_saved_config(self, saved: dict[str, Any]) -> None:
+    def correct_saved_config(self, saved: dict[str, Any], model: Any) -> None:
         # transformers 5 writes every T5 as tied. Other readers would then drop flan-T5's output
         # layer.
         if saved.get("scale_decoder_outputs") is False:
             saved["tie_word_embeddings"] = False
+
+
+class MT5(T5Relative):
+    model_types = ("mt5",)
+
+    def correct_saved_config(self, saved: dict[str, Any], model: Any) -> None:
+        # Its config keeps no trace of an output layer of its own, so the weights must tell.
+        saved["tie_word_embeddings"] = model.lm_head.weight is model.shared.weight
+
+
+class LongT5(T5Relative):
+    model_types = ("longt5",)
+    # The longest sources that its authors fine-tuned it on.
+    usual_lengths: ClassVar[dict[str, int]] = {"source": 16384, "target": 1024}
 
 
 class T5(T5Relative):

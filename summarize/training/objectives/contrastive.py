@@ -19,8 +19,10 @@ from summarize.batching.batch import Batch
 from summarize.config import Config
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
+from summarize.models.families import family_of
 from summarize.models.fast.attention import to_device
 from summarize.models.forward import encoder_states, pair_of_each_token
+from summarize.runtime.errors import UserError
 from summarize.runtime.machine import Machine
 from summarize.training.objectives.cross_entropy import CrossEntropy, summed_cross_entropy
 
@@ -47,7 +49,12 @@ class Contrastive(CrossEntropy):
         self._config, self._codec, self._negatives = config, codec, negatives
         weights = {"easy": config.contrast_easy_weight, "hard": config.contrast_hard_weight}
         self._weights = {name: weight for name, weight in weights.items() if weight}
-        width = model.get_encoder().get_input_embeddings().embedding_dim
+        family = family_of(model.config)
+        if (width := family.width("source")) != family.width("target"):
+            raise UserError(
+                "The contrastive losses compare the encoder's states with the decoder's, and this "
+                "model's differ in width. Use another recipe, or another model."
+            )
         self.register_buffer("queue", torch.zeros(config.contrast_queue, width))
         self.register_buffer("queued", torch.full([config.contrast_queue], _EMPTY))
         self._waiting: dict[int, tuple[Tensor, int]] = {}

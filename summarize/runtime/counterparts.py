@@ -14,6 +14,8 @@ RENAMED = _each(
         "model_name_or_path": "model",
         "dataset_name train_file": "data",
         "dataset_config_name": "data_config",
+        "lang": "source_language",
+        "forced_bos_token": "target_language",
         "validation_file": "val_data data",
         "test_file": "test_data data",
         "text_column": "source_field",
@@ -49,7 +51,6 @@ EXPLAINED = _each(
         "trust_remote_code": "Leave it out: no remote code runs.",
         "use_fast_tokenizer": "Leave it out: the model's own tokenizer is used.",
         "resize_position_embeddings": "Leave it out: a model keeps its positions.",
-        "lang forced_bos_token": "See docs/run_summarization.md on languages.",
         "pad_to_max_length group_by_length sortish_sampler ignore_pad_token_for_loss": (
             "Leave it out: padding needs no setting."
         ),

@@ -1,9 +1,11 @@
 """The Makefile's routes, the Slurm example, and installing outside the checkout."""
 
 import operator
+import re
 import shlex
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -82,6 +84,15 @@ def test_the_slurm_example_joins_two_nodes(checkout, tiny, data):
     succeed(["bash", "scripts/launch/slurm.sbatch", *settings], env)
     assert read_json(checkout / "my run/run.json")["processes"] == 2
     assert Path("asked").read_text() == "--cpus-per-task=16 110\n"
+
+
+@pytest.mark.install
+def test_the_wheel_holds_the_package_and_the_sample():
+    succeed([sys.executable, "-m", "build", "--wheel", "--outdir", "dist", ROOT])
+    tracked = succeed(["git", "ls-files", "summarize", "data/sample"], cwd=ROOT)[0].split()
+    expected = {re.sub("^data/", "summarize/data/", name) for name in tracked}
+    with zipfile.ZipFile(*Path("dist").glob("*.whl")) as wheel:
+        assert expected <= set(wheel.namelist())
 
 
 @pytest.mark.install

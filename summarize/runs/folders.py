@@ -58,7 +58,7 @@ def check_unowned(out: Path) -> None:
         shown = from_here(str(run.path))
         raise UserError(
             f"{out} belongs to the run {shown}, and is only for that run's own results. Choose "
-            f"another --out, such as {Path(shown, f'other-{out.name}')}."
+            f"another --out, such as {Path(shown, f'other-{out.resolve().name}')}."
         )
     if out.name in EVALUATION_FILES and EvaluationFolder(out.parent).exists():
         raise UserError(f"{out} belongs to the evaluation {out.parent}. Choose another --out.")

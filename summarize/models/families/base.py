@@ -52,7 +52,7 @@ class Family:
         """Tell the tokenizer the languages. One that is None stays as it is."""
         if source or target:
             raise UserError(
-                "This model has no tokens for languages, as mBART has. Leave out "
+                "This model's tokenizer has no tokens for languages. Leave out "
                 "--source-language and --target-language."
             )
 

@@ -78,12 +78,12 @@ def all_tables(figures: Figures) -> list[Table]:
 def verdicts(figures: Figures) -> Iterator[str]:
     """One sentence for each system, on how it stands against the first."""
     for found in figures["differences"]:
-        gain, p = found[HEADLINE.key]["difference"], found[HEADLINE.key]["p"]
+        gain, p = found[HEADLINE.key]["difference"], Probability(found[HEADLINE.key]["p"])
         if p < 0.05:
             how = f"is {abs(gain):.2f} points {'above' if gain > 0 else 'below'}"
         else:
             how = "cannot be told from"
-        yield f"In {HEADLINE.heading}, {found['name']} {how} {found['against']} (p = {p:.4f})."
+        yield f"In {HEADLINE.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
 
 
 def _changed(comparison: Comparison) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from summarize.evaluation.significance import FLIPS
 from summarize.runs.evaluation import LATEX, MARKDOWN
 from summarize.runtime.files import replacing_file, write_text
 from summarize.runtime.formatting import aligned
@@ -40,7 +41,14 @@ class Quoted(str):
 
 
 class Probability(float):
-    """A p-value."""
+    """A p-value. The least that the test can give is a bound: no swap went as far as the data."""
+
+    @property
+    def is_bound(self) -> bool:
+        return self <= 1 / (FLIPS + 1)
+
+    def equation(self) -> str:
+        return f"p {'<' if self.is_bound else '='} {self:.4f}"
 
 
 class Estimate(NamedTuple):
@@ -85,7 +93,7 @@ def shown(cell: Cell, dash: str = "-") -> str:
     if isinstance(cell, Estimate):
         return " ".join(cell.parts(dash)).rstrip()
     if isinstance(cell, Probability):
-        return f"{cell:.4f}"
+        return f"{'< ' if cell.is_bound else ''}{cell:.4f}"
     if isinstance(cell, float):
         return f"{cell:.2f}"
     if isinstance(cell, int):

@@ -35,8 +35,9 @@ def test_evaluations_and_files_are_set_against_the_first(cli):
     assert (found["settings"], read_json(Path("c/comparison.json"))) == ({}, found)
     assert [row["p"] for row in sheet("c/differences.csv")] == ["0.0001"] * 4 + ["1.0"] * 4
     out = cli("compare", "a", "right.txt", "a/predictions.jsonl")[1]
-    assert f"right.txt is {better['difference']:.2f} points above a" in out
-    assert "a/predictions.jsonl cannot be told from a" in out
+    assert f"right.txt is {better['difference']:.2f} points above a (p < 0.0001)." in out
+    assert "a/predictions.jsonl cannot be told from a (p = 1.0000)." in out
+    assert out.count("< 0.0001 |") == Path("c/report.md").read_text().count("< 0.0001 |") == 4
 
 
 def test_seeds_of_one_configuration_count_as_one_system(cli, train):

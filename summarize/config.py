@@ -264,6 +264,54 @@ class Methods(Settings):
         return bool(self.contrast_easy_weight or self.contrast_hard_weight)
 
 
+class Scoring(Settings):
+    """Which metrics are worked out, and how. In a run, they also decide which model is kept."""
+
+    heading = "scoring"
+
+    metrics: tuple[Name, ...] = _setting(
+        ("rouge",), "Any of rouge, chrf, bleu, bertscore, faithfulness", Trait.INCIDENTAL, "NAME"
+    )
+    no_stem: bool = _setting(False, "ROUGE compares whole words, and not their stems")
+    sentences: Literal["punctuation", "lines"] = _setting(
+        "punctuation", "Where a sentence ends, for ROUGE-Lsum"
+    )
+    references_rule: Literal["best", "mean", "best-rouge1"] = _setting(
+        "best", "Of several references: each score's best, the mean, or the one best in ROUGE-1"
+    )
+    rouge_tokenizer: Literal["auto", "porter", "unicode"] = _setting(
+        "auto", "porter keeps only a-z and digits; auto goes by the references"
+    )
+    bertscore_model: Name | None = _setting(None, "A Hub name or a folder", Trait.PATH)
+    faithfulness_model: Name | None = _setting(None, "A Hub name or a folder", Trait.PATH)
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _names_in_any_case(cls, value: Any) -> Any:
+        names = [value] if isinstance(value, str) else value
+        if not isinstance(names, list | tuple):
+            return value
+        return [name.lower() if isinstance(name, str) else name for name in names]
+
+    @field_validator("bertscore_model", "faithfulness_model")
+    @classmethod
+    def _from_any_folder(cls, name: str | None) -> str | None:
+        """A folder is saved by a name that means the same from any working directory."""
+        path = Path(os.path.expanduser(name or ""))  # noqa: PTH111 (Path's own can raise)
+        return str(path.resolve()) if name and os.path.isdir(path) else name  # noqa: PTH112
+
+    @property
+    def scoring_options(self) -> dict[str, Any]:
+        """The other settings, without those that only a metric which is not named would use."""
+        of_rouge = ("no_stem", "sentences", "rouge_tokenizer") if "rouge" in self.metrics else ()
+        models = (f"{name}_model" for name in self.metrics)
+        return self.model_dump(include={"references_rule", *of_rouge, *models})
+
+    def overridden(self, asked: "Scoring") -> "Scoring":
+        """These settings, but for those that were given in `asked`."""
+        return self.model_copy(update=asked.model_dump(exclude_unset=True))
+
+
 class Reporting(Settings):
     """What the report holds."""
 
@@ -322,7 +370,7 @@ class Output(Settings):
     )
 
 
-class Config(Output, Reporting, Hardware, Decoding, Methods, Learning, Reading, Data):
+class Config(Output, Reporting, Scoring, Hardware, Decoding, Methods, Learning, Reading, Data):
     """The settings of `train` as they were asked for. `None` leaves a choice to be fitted."""
 
     @property
@@ -376,7 +424,8 @@ def as_flags(settings: Mapping[str, Any]) -> str:
     words = []
     for name, value in settings.items():
         if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
+            opposite = name.removeprefix("no_") if name.startswith("no_") else f"no_{name}"
+            words.append(flag(name if value else opposite))
         elif isinstance(value, list | tuple):
             words += [flag(name), *map(str, value)]
         elif str(value).startswith("-"):

@@ -14,7 +14,7 @@ from scripts.trials.catalogue import TRIALS
 from scripts.trials.folds import IN_ORDER, SHUFFLED, Fold, halves
 from summarize import UserError
 from summarize.data.pairs import digest
-from summarize.evaluation.scoring import score_pairs
+from summarize.evaluation.scoring import Scorer
 from summarize.runtime.formatting import aligned
 
 
@@ -23,7 +23,7 @@ def _key(name: str, fold: int) -> str:
 
 
 def measure(name: str, fold: Fold) -> dict[str, Any]:
-    scores = score_pairs(TRIALS[name].summarize(fold), [pair.faq for pair in fold.held_out])
+    scores = Scorer()(TRIALS[name].summarize(fold), [pair.faq for pair in fold.held_out])
     return {
         "name": _key(name, fold.number),
         "data_sha256": digest(fold.held_out),

@@ -11,7 +11,7 @@ from summarize import Pair
 from summarize.config import Inference
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.engine import load_engine
-from summarize.evaluation.scoring import score_pairs
+from summarize.evaluation.scoring import Scorer
 from summarize.runtime.processes import Processes
 
 _SOURCES_AT_ONCE = 64
@@ -28,6 +28,6 @@ def scored_beams(run: Path, pairs: Sequence[Pair]) -> dict[str, list[Any]]:
         found += [[ids for _, ids in beams] for beams in engine.beams(sources)]
     texts = [engine.codec.vocabulary.decode(ids) for own in found for ids in own]
     references = [pair.faq for pair, own in zip(pairs, found, strict=True) for _ in own]
-    rouge = score_pairs(texts, references).by_pair("rougeL") / 100
+    rouge = Scorer()(texts, references).by_pair("rougeL") / 100
     ends = np.cumsum([len(own) for own in found])
     return {"candidates": [Ragged.of(own) for own in found], "rouge": np.split(rouge, ends[:-1])}

@@ -80,6 +80,7 @@ def evaluate(flags: Flags) -> None:
         _settings(config.Reading, flags),
         _settings(config.Inference, flags),
         _settings(config.Reporting, flags),
+        _settings(config.Scoring, flags),
     )
     folder, evaluation = run_evaluation(request, _path(flags, "out"), "overwrite" in flags)
     if is_first_process():
@@ -113,6 +114,8 @@ def score(flags: Flags) -> None:
         flags.get("prediction_field"),
         _settings(config.Reading, flags),
         flags.get("cut_references"),
+        _settings(config.Scoring, flags),
+        _settings(config.Hardware, flags).device,
     )
     if "json" in flags:
         _show(json.dumps(summary, indent=2))
@@ -144,6 +147,8 @@ def compare(flags: Flags) -> None:
         flags.get("references", []),
         flags.get("prediction_field"),
         _settings(config.Reading, flags),
+        _settings(config.Scoring, flags),
+        _settings(config.Hardware, flags).device,
         _path(flags, "out"),
         examples="no_examples" not in flags,
         overwrite="overwrite" in flags,

@@ -82,12 +82,14 @@ class _Parser(argparse.ArgumentParser):
                     action = "store" if name == "target_field" else "extend"
                     options |= {"nargs": "+", "action": action}
                 if field.default is not None and not config.is_switch(field):
-                    options["help"] += f" (default: {field.default})"
+                    options["help"] += f" (default: {_shown(field.default)})"
                 group.add_argument(config.flag(name), **options)
+                if name == "no_stem":  # A run's own choice is the default, so it must be undoable.
+                    group.add_argument("--stem", dest=name, action="store_false", help="Undo that")
 
 
-def _shown(value: str | list[str]) -> str:
-    return shlex.join([value] if isinstance(value, str) else value)
+def _shown(value: Any) -> str:
+    return shlex.join(value if isinstance(value, list | tuple) else [str(value)])
 
 
 def _is_tuple(annotation: Any) -> bool:
@@ -107,13 +109,15 @@ def _add_files_to_score(parser: _Parser, *, required: bool) -> None:
         action="extend",
         required=required,
         metavar="FILE",
-        help=f"{_TEXTS}. Of several, the best counts",
+        help=f"{_TEXTS}. Each file gives each source a reference",
     )
     parser.add_argument(
         "--prediction-field", metavar="FIELD", help="In a table (default: prediction)"
     )
     of_references = ["target_field", "target_list", "id_field", "keep_marks"]
     parser.add_settings(config.Reading, only=[*of_references, "encoding", "data_config"])
+    parser.add_settings(config.Scoring)
+    parser.add_settings(config.Hardware, only=["device"])
 
 
 def _add_report_folder(parser: _Parser, default: str) -> None:
@@ -141,6 +145,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         config.Methods,
         config.Decoding,
         config.Hardware,
+        config.Scoring,
         config.Reporting,
         config.Output,
     )
@@ -159,7 +164,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     evaluate.add_argument("--out", metavar="DIR", help="By default a new folder under runs/")
     evaluate.add_argument("--overwrite", action="store_true", help="Replace an evaluation there")
     evaluate.add_settings(config.Reading, config.Decoding, config.Reranking, config.Hardware)
-    evaluate.add_settings(config.Reporting)
+    evaluate.add_settings(config.Scoring, config.Reporting)
 
     predict = command("predict", "Summarize a text, a file or standard input, a line each", _SAVED)
     predict.add_argument("--model", required=True, help=_MODEL)
@@ -181,7 +186,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     predict.add_settings(config.Reading, only=[*of_sources, "encoding", "data_config"])
     predict.add_settings(config.Decoding, config.Reranking, config.Hardware)
 
-    score = command("score", "ROUGE for anyone's output")
+    score = command("score", "ROUGE and other metrics for anyone's output")
     score.add_argument("--predictions", required=True, metavar="FILE", help=_TEXTS)
     _add_files_to_score(score, required=True)
     score.add_argument(
@@ -256,13 +261,20 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return root, commands.choices
 
 
-def _with_target_field_closed(argv: Sequence[str]) -> list[str]:
-    """Keep `compare --target-field NAME SYSTEM...` from taking its systems for further fields."""
+def _with_lists_closed(argv: Sequence[str]) -> list[str]:
+    """Keep `compare --target-field NAME SYSTEM...` from taking its systems for further fields.
+
+    The same goes for --metrics.
+    """
     words = list(argv)
     if words[:1] in (["compare"], ["prepare"]):
         for at in reversed(range(len(words) - 2)):
             if words[at] == "--target-field" and _is_data(words[at + 2]):
                 words[at : at + 2] = [f"--target-field={words[at + 1]}"]
+            elif words[at] == "--metrics" and not _FLAG.match(words[at + 1]):
+                more = takewhile(lambda w: not (_FLAG.match(w) or _is_data(w)), words[at + 2 :])
+                names = [words[at + 1], *more]
+                words[at : at + 1 + len(names)] = [f"--metrics={name}" for name in names]
     return words
 
 
@@ -274,7 +286,7 @@ def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
     """Return the command's name and the flags that were given, without any defaults."""
     root, commands = _parsers()
     try:
-        arguments, unknown = root.parse_known_args(_with_target_field_closed(argv))
+        arguments, unknown = root.parse_known_args(_with_lists_closed(argv))
     except UserError as error:
         if argv and _FLAG.match(argv[0]):
             raise UserError(

@@ -13,8 +13,7 @@ from summarize.evaluation import words
 from summarize.evaluation.heuristics import common_phrasing
 from summarize.evaluation.languages import needs_unicode
 from summarize.evaluation.metrics.rouge import ROUGE_L, scorers
-from summarize.evaluation.scoring import Scores, score_pairs
-from summarize.evaluation.sharing import ALONE, Sharing
+from summarize.evaluation.scoring import Scorer, Scores
 
 _MOST_COUNTED = 50_000
 _MOST_CANDIDATES = 500
@@ -49,15 +48,13 @@ class TrainingPriors(NamedTuple):
         return cls(best_constant(train, val), common_phrasing(train))
 
 
-def baselines(
-    pairs: Sequence[Pair], constant: str | None, processes: Sharing = ALONE
-) -> list[Baseline]:
+def baselines(pairs: Sequence[Pair], constant: str | None, scorer: Scorer) -> list[Baseline]:
     """Score each source's opening and, if there is one, the constant summary."""
-    references = list(references_of(pairs))
+    references, sources = list(references_of(pairs)), [pair.chq for pair in pairs]
     name, openings = _openings(pairs)
-    found = [Baseline("lead", name, score_pairs(openings, references, processes))]
+    found = [Baseline("lead", name, scorer(openings, references, sources))]
     if constant is not None:
-        scores = score_pairs([constant] * len(pairs), references, processes)
+        scores = scorer([constant] * len(pairs), references, sources)
         found.append(Baseline("constant", "One constant summary", scores, constant))
     return found
 

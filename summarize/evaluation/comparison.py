@@ -12,27 +12,35 @@ from numpy.typing import NDArray
 
 from summarize.data.findings import Finding, worded
 from summarize.data.predictions import Texts
-from summarize.evaluation.intervals import bootstrap_intervals, spread
-from summarize.evaluation.metrics.base import Column
+from summarize.evaluation.intervals import central_95, spread
 from summarize.evaluation.result import size_findings
-from summarize.evaluation.significance import differences
+from summarize.evaluation.significance import mean_figures, mean_resampled, paired_differences
+from summarize.evaluation.table import Column, ScoreTable
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One set of predictions to compare, with its scores as [pair, column]."""
+    """One set of predictions to compare, with its scores."""
 
     name: str
     predictions: Sequence[str]
     references: Texts
-    columns: Sequence[Column]
-    table: NDArray[np.float64]
+    scores: ScoreTable
     signature: str
     split: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.scores.columns
+
+    @property
+    def table(self) -> NDArray[np.float64]:
+        """The scores as [pair, column]."""
+        return self.scores.values
 
     @property
     def seed(self) -> int | None:
@@ -45,7 +53,7 @@ class Entry:
             self,
             predictions=[self.predictions[at] for at in order],
             references=self.references.take(order),
-            table=self.table[list(order)],
+            scores=self.scores.take(list(order)),
         )
 
 
@@ -69,10 +77,9 @@ class System:
     def columns(self) -> Sequence[Column]:
         return self.entries[0].columns
 
-    @cached_property
-    def table(self) -> NDArray[np.float64]:
-        """Each pair's scores, as the mean over the seeds."""
-        return np.mean([entry.table for entry in self.entries], axis=0)
+    @property
+    def by_seed(self) -> list[ScoreTable]:
+        return [entry.scores for entry in self.entries]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -80,7 +87,7 @@ class System:
         return self.entries[0].settings | seeds
 
     def scores(self) -> dict[str, Any]:
-        means, intervals = self.table.mean(axis=0), bootstrap_intervals(self.table)
+        means, intervals = mean_figures(self.by_seed), central_95(mean_resampled(self.by_seed))
         figures = zip(self.columns, means.tolist(), intervals.tolist(), strict=True)
         return {
             "name": self.name,
@@ -88,7 +95,7 @@ class System:
         }
 
     def over_seeds(self) -> dict[str, Any]:
-        by_seed = np.array([entry.table.mean(axis=0) for entry in self.entries]).T.tolist()
+        by_seed = np.array([table.figures() for table in self.by_seed]).T.tolist()
         figures = zip(self.columns, by_seed, strict=True)
         return {
             "name": self.name,
@@ -97,7 +104,7 @@ class System:
         }
 
     def against(self, first: "System") -> dict[str, Any]:
-        figures = zip(self.columns, differences(self.table - first.table), strict=True)
+        figures = zip(self.columns, paired_differences(self.by_seed, first.by_seed), strict=True)
         return {
             "name": self.name,
             "against": first.name,
@@ -173,7 +180,7 @@ class Comparison:
         return {
             "format_version": FORMAT_VERSION,
             "split": next((entry.split for entry in self.entries if entry.split), None),
-            "count": len(first.table),
+            "count": len(self.entries[0].table),
             "signature": self.entries[0].signature,
             "systems": [system.scores() for system in self.systems],
             "differences": [system.against(first) for system in others],

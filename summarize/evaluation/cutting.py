@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from summarize.evaluation.scoring import score_pairs
-from summarize.evaluation.sharing import ALONE, Sharing
+from summarize.evaluation.scoring import Scorer, Scores
 
 KEY = "cut_references"
 
@@ -18,13 +17,15 @@ class Cut(NamedTuple):
 
     def scores(
         self,
+        scorer: Scorer,
         predictions: Sequence[str],
         references: Iterable[Sequence[str]],
-        processes: Sharing = ALONE,
+        sources: Sequence[str] | None,
+        uncut: Scores,
     ) -> dict[str, Any]:
         """The scores against the cut references, as scores.json has them under `KEY`."""
         short = [[self.opening(text, self.limit) for text in texts] for texts in references]
-        summary = score_pairs(predictions, short, processes).summary()
+        summary = scorer(predictions, short, sources, like=uncut).summary()
         summary["signature"] += f"|cut:{self.limit}-{self.unit}"
         return {"limit": self.limit, "unit": self.unit, **summary}
 

@@ -12,15 +12,23 @@ _SEED = 0
 SIGNATURE = f"ci:bootstrap{_RESAMPLES}-seed{_SEED}"
 
 
-def bootstrap_intervals(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The 95% interval of each column's mean, by the percentile bootstrap."""
+def resampled_sums(values: NDArray[Any]) -> NDArray[np.float64]:
+    """The sum of each column of `values[pair, column]` in each of the bootstrap's resamples."""
     # RandomState, because NumPy promises that its numbers never change between releases.
     random, count = np.random.RandomState(_SEED), len(values)
-    means = [
-        np.bincount(random.randint(count, size=count), minlength=count) @ values / count
-        for _ in range(_RESAMPLES)
-    ]
-    return np.percentile(means, [2.5, 97.5], axis=0).T
+    values = values.astype(np.float64, copy=False)
+    draws = (random.randint(count, size=count) for _ in range(_RESAMPLES))
+    return np.array([np.bincount(drawn, minlength=count) @ values for drawn in draws])
+
+
+def central_95(resampled: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The interval of each column of `resampled[resample, column]`."""
+    return np.percentile(resampled, [2.5, 97.5], axis=0).T
+
+
+def bootstrap_intervals(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The 95% interval of each column's mean, by the percentile bootstrap."""
+    return central_95(resampled_sums(values) / len(values))
 
 
 def spread(by_seed: Sequence[float], field: str) -> dict[str, Any]:

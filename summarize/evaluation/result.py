@@ -1,7 +1,7 @@
 """One model's summaries of one split, scored beside the baselines."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,8 +10,7 @@ from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
 from summarize.evaluation import cutting
 from summarize.evaluation.baselines import Baseline, TrainingPriors, baselines
-from summarize.evaluation.scoring import Scores, score_pairs
-from summarize.evaluation.sharing import ALONE, Sharing
+from summarize.evaluation.scoring import Scorer, Scores
 
 _FEW_PAIRS = 30
 
@@ -45,17 +44,19 @@ class Evaluation:
     cut: cutting.Cut | None = None
     command: str | None = None
     had_marks: bool = False
-    processes: Sharing = ALONE
+    scorer: Scorer = field(default_factory=Scorer)
 
     def scored(self) -> Self:
-        """Work out every score now. All of the `processes` must call this before any reads one."""
+        """Work out every score now. All processes must call this before any reads one."""
         _ = self.summary, self.baselines
         return self
 
     def _score(self, predictions: Sequence[Prediction]) -> Scores:
-        return score_pairs(
-            [p.text for p in predictions], list(self.pairs.references()), self.processes
-        )
+        return self.scorer([p.text for p in predictions], *self._given)
+
+    @property
+    def _given(self) -> tuple[list[tuple[str, ...]], list[str]]:
+        return list(self.pairs.references()), list(self.pairs.sources())
 
     @cached_property
     def scores(self) -> Scores:
@@ -72,15 +73,14 @@ class Evaluation:
         """The content of scores.json."""
         if self.cut is None:
             return self.scores.summary()
-        second = self.cut.scores(
-            [p.text for p in self.predictions], self.pairs.references(), self.processes
-        )
+        texts = [prediction.text for prediction in self.predictions]
+        second = self.cut.scores(self.scorer, texts, *self._given, self.scores)
         second["signature"] += self._signature_end
         return self.scores.summary() | {cutting.KEY: second}
 
     @cached_property
     def baselines(self) -> list[Baseline]:
-        found = baselines(self.pairs, self.priors.constant if self.priors else None, self.processes)
+        found = baselines(self.pairs, self.priors.constant if self.priors else None, self.scorer)
         if self.pretrained is None:
             return found
         return [Baseline("pretrained", "Before fine-tuning", self._score(self.pretrained)), *found]

@@ -1,20 +1,26 @@
-"""Scoring predictions by every metric."""
+"""Scoring predictions by the metrics that were asked for."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from summarize.config import Config, Hardware, Scoring, flag, parse
 from summarize.data import sentences
 from summarize.data.arguments import as_list
 from summarize.data.pairs import Pair
-from summarize.evaluation import intervals, metrics
-from summarize.evaluation.metrics.base import Column, Metric, PairScores
+from summarize.evaluation import intervals
+from summarize.evaluation.metrics import METRICS, all_columns, metric_of
+from summarize.evaluation.metrics.base import Metric, PairScores
+from summarize.evaluation.metrics.own import OwnMetric, name_of
 from summarize.evaluation.sharing import ALONE, Sharing
+from summarize.evaluation.table import Column, ScoreTable
 from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 # A source's one reference, or all of them.
 Reference = str | Sequence[str]
@@ -33,15 +39,20 @@ class Scores:
         return [column for metric in self.by_metric for column in metric.columns]
 
     @cached_property
-    def table(self) -> NDArray[np.float64]:
-        """The scores as [pair, column]."""
-        return np.hstack([scores.table for scores in self.by_metric.values()])
+    def table(self) -> ScoreTable:
+        each = self.by_metric.values()
+        statistics = {key: counts for one in each for key, counts in one.statistics.items()}
+        return ScoreTable(self.columns, np.hstack([one.table for one in each]), statistics)
 
     def by_pair(self, key: str) -> NDArray[np.float64]:
-        return self.table[:, [column.key for column in self.columns].index(key)]
+        return self.table.values[:, [column.key for column in self.columns].index(key)]
+
+    def figures(self) -> dict[str, float]:
+        """Each column's score for all the pairs, by its key."""
+        return dict(zip((c.key for c in self.columns), self.table.figures().tolist(), strict=True))
 
     def mean(self, key: str) -> float:
-        return float(self.by_pair(key).mean())
+        return self.figures()[key]
 
     def summary(self) -> dict[str, Any]:
         """The content of scores.json."""
@@ -50,40 +61,179 @@ class Scores:
             summary |= metric.summary(scores)
         return summary
 
+    def lines(self) -> Iterator[dict[str, Any]]:
+        """Each pair's part of its line in predictions.jsonl."""
+        keys, table = [column.key for column in self.columns], self.table
+        for row, values in enumerate(table.values.tolist()):
+            line: dict[str, Any] = dict(zip(keys, values, strict=True))
+            for _, column in table.corpus_level:
+                line[column.statistics_key] = table.statistics[column.key][row].tolist()
+            for scores in self.by_metric.values():
+                line |= scores.pair_details[row] if scores.pair_details else {}
+            yield line
 
-def score_pairs(
-    predictions: Sequence[str], references: Sequence[Reference], processes: Sharing = ALONE
-) -> Scores:
-    """Score by every metric. All of the `processes` must call this, and all get the scores."""
-    if len(predictions) != len(references):
+
+class Scorer:
+    """Does all the scoring of one command, so that every figure is made alike.
+
+    `own` are the user's functions and classes. All of the `processes` must make each call, and all
+    get the scores.
+    """
+
+    def __init__(
+        self,
+        settings: Scoring | None = None,
+        own: Sequence[Any] = (),
+        device: str = "auto",
+        processes: Sharing = ALONE,
+    ) -> None:
+        settings = settings or Scoring()
+        named = _in_order(settings.metrics)
+        self.settings = settings = settings.model_copy(update={"metrics": named})
+        self.metrics: list[Metric] = [METRICS[name](settings, device, processes) for name in named]
+        self.metrics += [OwnMetric(one, settings, device, processes) for one in own]
+        if not self.metrics:
+            raise UserError("There is no metric to score by. Name at least one, such as rouge.")
+        names = [metric.name for metric in self.metrics]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise UserError(f"Two metrics are named {twice}. Give one another `name`.")
+
+    def check(self) -> Self:
+        """Make sure that every metric can run. The processes do not talk to each other in this."""
+        used = {"metrics", *self.settings.scoring_options}
+        for name in self.settings.model_dump(exclude_defaults=True, exclude=used):
+            log.warning(f"{flag(name)} has no effect, since its metric is not among --metrics.")
+        for one in self.metrics:
+            one.check()
+        return self
+
+    def for_validation(self, criterion: str) -> Self:
+        """The same without the metrics that run a model, unless `criterion` is one's column."""
+        quick = copy(self)
+        quick.metrics = [
+            metric
+            for metric in self.metrics
+            if not metric.uses_model or criterion in (column.key for column in metric.columns)
+        ]
+        return quick
+
+    def __call__(
+        self,
+        predictions: Sequence[str],
+        references: Sequence[Reference] | None,
+        sources: Sequence[str] | None = None,
+        *,
+        like: Scores | None = None,
+    ) -> Scores:
+        """Score by every metric. `like` has the same predictions' scores on other references."""
+        self.check_given(references is not None, sources is not None)
+        for noun, texts in (("reference", references), ("source", sources)):
+            if texts is not None and len(texts) != len(predictions):
+                raise UserError(
+                    f"There are {len(predictions):,} predictions and {len(texts):,} {noun}s. "
+                    f"Give one prediction for each {noun}, in the same order."
+                )
+        if not predictions:
+            raise UserError(
+                "There is nothing to score. Give at least one prediction and reference."
+            )
+        several = [[given] if isinstance(given, str) else given for given in references or ()]
+        by_metric = {
+            metric: like.by_metric[metric]
+            if like and not metric.needs_references
+            else metric.score(predictions, several, sources or [])
+            for metric in self.metrics
+        }
+        parts = [*(scores.signature for scores in by_metric.values()), intervals.SIGNATURE]
+        if (most := max(map(len, several), default=0)) > 1:
+            parts.append(f"references:{self.settings.references_rule}-of-{most}")
+        return Scores(by_metric, "|".join(parts), sum(not text.strip() for text in predictions))
+
+    def check_given(self, references: bool, sources: bool) -> None:
+        """Refuse to go on without the texts that a metric needs."""
+        for metric in self.metrics:
+            for noun, lacking in (
+                ("references", metric.needs_references and not references),
+                ("sources", metric.needs_sources and not sources),
+            ):
+                if lacking:
+                    raise UserError(
+                        f"{metric.name} needs the {noun}. Pass {flag(noun)} ({noun}= in Python), "
+                        "or choose other --metrics."
+                    )
+
+
+def _in_order(names: Sequence[str]) -> tuple[str, ...]:
+    """Each metric once, in the order of `METRICS`, so that one set has one signature."""
+    if unknown := [name for name in names if name not in METRICS]:
         raise UserError(
-            f"There are {len(predictions):,} predictions and {len(references):,} references. "
-            "Give one prediction for each reference, in the same order."
+            f"There is no metric {unknown[0]!r}. After --metrics, name any of these with spaces "
+            f"between them: {' '.join(METRICS)}."
         )
-    if not references:
-        raise UserError("There is nothing to score. Give at least one prediction and reference.")
-    several = [[given] if isinstance(given, str) else given for given in references]
-    by_metric = {
-        metric: metric.score_shared(predictions, several, processes) for metric in metrics.METRICS
-    }
-    parts = [*(scores.signature for scores in by_metric.values()), intervals.SIGNATURE]
-    if (most := max(map(len, several))) > 1:
-        parts.append(f"references:best-of-{most}")
-    return Scores(by_metric, "|".join(parts), sum(not text.strip() for text in predictions))
+    return tuple(name for name in METRICS if name in names)
+
+
+def uses_model(settings: Scoring) -> bool:
+    return any(METRICS[name].uses_model for name in _in_order(settings.metrics))
+
+
+def scoring_of(config: Config) -> Scoring:
+    """How a run scores: always by ROUGE, and by the metric that chooses its model."""
+    named = ["rouge", *config.metrics, metric_of(config.select_by) or "rouge"]
+    own = config.model_dump(include=set(Scoring.model_fields))
+    return Scoring.model_validate(own | {"metrics": _in_order(named)})
+
+
+def check_select_by(name: str, own: Sequence[Any] = ()) -> None:
+    known = [*(column.key for column in all_columns()), *map(name_of, own), "loss", "last"]
+    if name not in known:
+        raise UserError(
+            f"--select-by should be one of {', '.join(map(repr, known))}, not {name!r}."
+        )
+
+
+def split_metrics(given: Any) -> tuple[list[str], list[Any]]:
+    """The names, and the user's own functions and classes, in Python's `metrics=`."""
+    items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    return [m for m in items if isinstance(m, str)], [m for m in items if not isinstance(m, str)]
 
 
 def score(
-    predictions: Iterable[str], references: Iterable[Reference], *, keep_marks: bool = False
+    predictions: Iterable[str],
+    references: Iterable[Reference] | None = None,
+    *,
+    sources: Iterable[str] | None = None,
+    metrics: Any = None,
+    keep_marks: bool = False,
+    device: str = "auto",
+    **settings: Any,
 ) -> dict[str, Any]:
-    """ROUGE-1, -2, -L and -Lsum from 0 to 100, in the form of scores.json.
+    """Scores from 0 to 100, in the form of scores.json: by default ROUGE-1, -2, -L and -Lsum.
 
-    A reference may be a list of texts, of which the best counts. Sentence marks that run through
-    the texts are sentence ends, unless `keep_marks`.
+    `metrics` has names as for --metrics, and functions or classes of your own. `settings` are the
+    other scoring flags with underscores, such as `no_stem=True`. A reference may be a list of
+    texts. Sentence marks that run through the texts are sentence ends, unless `keep_marks`.
     """
-    ours = as_list(predictions, "predictions")
-    if not all(isinstance(text, str) for text in ours):
-        raise TypeError("predictions must be a list of strings")
-    return _of_texts(ours, list(map(_texts, as_list(references, "references"))), keep_marks)
+    ours = _strings(predictions, "predictions")
+    theirs = None if references is None else list(map(_texts, as_list(references, "references")))
+    read = None if sources is None else _strings(sources, "sources")
+    names, own = (None, []) if metrics is None else split_metrics(metrics)
+    given = {k: v for k, v in (settings | {"metrics": names}).items() if v is not None}
+    scorer = Scorer(parse(Scoring, given), own, parse(Hardware, {"device": device}).device)
+    scorer.check_given(theirs is not None, read is not None)
+    scorer.check()
+    if keep_marks:
+        return scorer(ours, theirs, read).summary()
+    plain = sentences.without_marks(ours, "predictions"), theirs and _without_marks(theirs)
+    summary = scorer(*plain, read).summary()
+    return summary if plain == (ours, theirs) else sentences.signed(summary)
+
+
+def _strings(given: Iterable[str], name: str) -> list[str]:
+    texts = as_list(given, name)
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError(f"{name} must be a list of strings")
+    return texts
 
 
 def _texts(reference: object) -> list[str]:
@@ -98,13 +248,6 @@ def _texts(reference: object) -> list[str]:
     return texts
 
 
-def _of_texts(
-    predictions: list[str], references: Sequence[Sequence[str]], keep_marks: bool
-) -> dict[str, Any]:
-    if keep_marks:
-        return score_pairs(predictions, references).summary()
-    every = [text for row in references for text in row]
-    ours = sentences.without_marks(predictions, "predictions")
-    theirs = iter(plain := sentences.without_marks(every, "references"))
-    summary = score_pairs(ours, [[next(theirs) for _ in row] for row in references]).summary()
-    return summary if (ours, plain) == (predictions, every) else sentences.signed(summary)
+def _without_marks(references: list[list[str]]) -> list[list[str]]:
+    plain = iter(sentences.without_marks([t for row in references for t in row], "references"))
+    return [[next(plain) for _ in row] for row in references]

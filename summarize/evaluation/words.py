@@ -97,11 +97,12 @@ def stem(term: str) -> str:
 
 
 class EnglishWords:
-    """rouge-score's own tokenizer with stemming, remembering stems because they are slow."""
+    """rouge-score's own tokenizer, remembering stems because they are slow."""
 
-    def __init__(self) -> None:
+    def __init__(self, stemming: bool = True) -> None:
         self.stem = lru_cache(maxsize=1 << 17)(_PORTER.stem)
-        self.tokenize = lru_cache(maxsize=1 << 11)(lambda text: tokenize.tokenize(text, self))
+        stemmer = self if stemming else None
+        self.tokenize = lru_cache(maxsize=1 << 11)(lambda text: tokenize.tokenize(text, stemmer))
 
 
 class UnicodeWords:

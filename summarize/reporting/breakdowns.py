@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.evaluation.heuristics import CHECKS
-from summarize.evaluation.intervals import bootstrap_intervals
 from summarize.evaluation.metrics import columns_in, names_in
-from summarize.evaluation.metrics.base import Column
+from summarize.evaluation.table import Column, ScoreTable
 from summarize.evaluation.words import count_words
 from summarize.reporting.tables import Cell, Estimate, Quoted, Table
 from summarize.runs.evaluation import EvaluationFolder
@@ -21,7 +20,6 @@ _MOST_BANDS = 5
 MOST_GROUPS = 50
 # With fewer pairs, a bootstrap interval is far too narrow.
 _FEWEST_PAIRS = 10
-_FEW = f"F1 with its 95% interval, which is left out below {_FEWEST_PAIRS} pairs."
 BLANK = "(blank)"
 
 
@@ -52,11 +50,16 @@ def scores(saved: EvaluationFolder) -> Table:
     return Table("scores", title, score_header(saved.columns), rows, note)
 
 
-def _figures(table: NDArray[np.float64]) -> list[Cell]:
-    """Some pairs' count and mean scores, as the cells of a row."""
+def _figures(table: ScoreTable) -> list[Cell]:
+    """Some pairs' count and scores, as the cells of a row."""
     enough = len(table) >= _FEWEST_PAIRS
-    intervals = bootstrap_intervals(table).tolist() if enough else [None] * table.shape[1]
-    return [len(table), *map(Estimate, table.mean(axis=0).tolist(), intervals)]
+    intervals = table.intervals().tolist() if enough else [None] * len(table.columns)
+    return [len(table), *map(Estimate, table.figures().tolist(), intervals)]
+
+
+def _few(saved: EvaluationFolder) -> str:
+    word = score_word(saved.columns)
+    return f"{word} with its 95% interval, which is left out below {_FEWEST_PAIRS} pairs."
 
 
 def by_length(saved: EvaluationFolder) -> Table:
@@ -68,13 +71,13 @@ def by_length(saved: EvaluationFolder) -> Table:
     for above, upto in pairwise([-1, *np.unique(ends)]):
         inside = (above < words) & (words <= upto)
         span = " to ".join(dict.fromkeys([f"{words[inside].min():,}", f"{upto:,}"]))
-        rows.append([span, *_figures(saved.table[inside])])
+        rows.append([span, *_figures(saved.score_table.take(inside))])
     return Table(
         "by-length",
         "By source length",
         ["Source words", "Pairs", *(c.heading for c in saved.columns)],
         rows,
-        _FEW,
+        _few(saved),
     )
 
 
@@ -89,7 +92,7 @@ def largest_groups(values: Sequence[str]) -> list[str]:
 
 def by_group(saved: EvaluationFolder, examples: bool) -> Table | None:
     """Scores by the fields of --group-by. Without `examples`, the groups are only numbered."""
-    rows, note = list[list[Cell]](), _FEW
+    rows, note = list[list[Cell]](), _few(saved)
     for field, values in saved.groups.items():
         largest = largest_groups(values)
         listed = sorted(largest, key=_natural) if examples else largest
@@ -97,10 +100,10 @@ def by_group(saved: EvaluationFolder, examples: bool) -> Table | None:
         group = np.array([places.get(value, -1) for value in values])
         for value, at in places.items():
             name = (Quoted(value) if value else BLANK) if examples else f"Group {at + 1}"
-            rows.append([Quoted(field), name, *_figures(saved.table[group == at])])
+            rows.append([Quoted(field), name, *_figures(saved.score_table.take(group == at))])
         if rest := len(set(values)) - len(largest):
             name = f"{rest:,} smaller groups together"
-            rows.append([Quoted(field), name, *_figures(saved.table[group < 0])])
+            rows.append([Quoted(field), name, *_figures(saved.score_table.take(group < 0))])
     if not examples:
         note += " The groups' names are the data's text, so they are numbered by size instead."
     header = ["Field", "Value", "Pairs", *(c.heading for c in saved.columns)]

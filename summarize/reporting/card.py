@@ -7,7 +7,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 
 from summarize.config import Config
-from summarize.evaluation.metrics import metric_of
+from summarize.evaluation.metrics import title_of
 from summarize.reporting import breakdowns, tables
 from summarize.reporting.tables import Quoted, Table
 from summarize.runs.evaluation import EvaluationFolder
@@ -41,7 +41,7 @@ _RERANKED = (
 def _metadata(saved: EvaluationFolder, config: Config, base: str | None) -> str:
     """The card's YAML header, which the Hub reads."""
     details, results = saved.details, None
-    metrics = {column: metric_of(column).name.lower() for column in saved.columns}
+    metrics = {column: title_of(column).lower() for column in saved.columns}
     if not config.rerank:  # The Hub would show them as this folder's own.
         results = [
             EvalResult(

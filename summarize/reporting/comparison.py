@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from summarize.evaluation.comparison import Comparison
-from summarize.evaluation.metrics import HEADLINE, columns_in
+from summarize.evaluation.metrics import columns_in, headline_of
 from summarize.evaluation.significance import FLIPS
 from summarize.reporting import examples, page, tables
 from summarize.reporting.breakdowns import estimates, score_header, score_word
@@ -78,12 +78,13 @@ def all_tables(figures: Figures) -> list[Table]:
 def verdicts(figures: Figures) -> Iterator[str]:
     """One sentence for each system, on how it stands against the first."""
     for found in figures["differences"]:
-        gain, p = found[HEADLINE.key]["difference"], Probability(found[HEADLINE.key]["p"])
+        headline = headline_of(found)
+        gain, p = found[headline.key]["difference"], Probability(found[headline.key]["p"])
         if p < 0.05:
             how = f"is {abs(gain):.2f} points {'above' if gain > 0 else 'below'}"
         else:
             how = "cannot be told from"
-        yield f"In {HEADLINE.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
+        yield f"In {headline.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
 
 
 def _changed(comparison: Comparison) -> dict[str, Any]:
@@ -91,9 +92,9 @@ def _changed(comparison: Comparison) -> dict[str, Any]:
     first, *others = (system.entries[0] for system in comparison.systems)
     known = (entry.references.usual("sources") for entry in comparison.entries)
     sources, rows = next(filter(None, known), None), []
-    ids = first.references.ids
+    ids, headline = first.references.ids, headline_of(comparison.figures["systems"][0])
     for option, other in enumerate(others):
-        before, after = (e.table[:, e.columns.index(HEADLINE)] for e in (first, other))
+        before, after = (e.table[:, e.columns.index(headline)] for e in (first, other))
         order = np.argsort(-np.abs(after - before), kind="stable").tolist()
         differing = [at for at in order if first.predictions[at] != other.predictions[at]]
         for at in differing[:_MOST_EXAMPLES]:
@@ -114,7 +115,7 @@ def _changed(comparison: Comparison) -> dict[str, Any]:
         Order("Largest loss first", 2),
     ]
     filters = {"System": [other.name for other in others], "Change": ["Better", "Worse"]}
-    return examples.listing(rows, [f"{HEADLINE.heading} from", "to", "Change"], orders, filters)
+    return examples.listing(rows, [f"{headline.heading} from", "to", "Change"], orders, filters)
 
 
 def write_comparison(comparison: Comparison, folder: Path, *, with_examples: bool) -> Path:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from summarize.config import Trait, settings_with
 from summarize.data.findings import Finding, worded
-from summarize.evaluation.metrics import HEADLINE
+from summarize.evaluation.metrics import headline_of
 from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
 from summarize.reporting.tables import Table
@@ -50,17 +50,18 @@ class Content:
     def verdict(self) -> str:
         """One sentence on the model against the best baseline that uses no model."""
         ours, baselines = self.saved.scores, self.saved.details["baselines"]
+        headline = headline_of(ours)
         floors = [found["scores"] for key, found in baselines.items() if key != "pretrained"]
-        floor = max(floors, key=HEADLINE.mean)
+        floor = max(floors, key=headline.mean)
         gain, best = (
-            HEADLINE.mean(ours) - HEADLINE.mean(floor),
+            headline.mean(ours) - headline.mean(floor),
             "the best baseline that uses no model",
         )
         if gain <= 0:
-            return f"The model's {HEADLINE.heading} is no higher than that of {best}."
-        apart = HEADLINE.interval(ours)[0] > HEADLINE.interval(floor)[1]
+            return f"The model's {headline.heading} is no higher than that of {best}."
+        apart = headline.interval(ours)[0] > headline.interval(floor)[1]
         doubt = "" if apart else ", but their intervals overlap"
-        return f"The model's {HEADLINE.heading} is {gain:.1f} points above {best}{doubt}."
+        return f"The model's {headline.heading} is {gain:.1f} points above {best}{doubt}."
 
     @property
     def facts(self) -> dict[str, str]:

@@ -11,7 +11,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 import summarize
-from summarize.evaluation.metrics import HEADLINE
 from summarize.reporting import tables
 from summarize.runtime.files import json_line
 from summarize.runtime.logging import printable
@@ -34,7 +33,6 @@ def _environment() -> Environment:
         "style": Markup(style),
         "script": Markup(script),
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        "headline": HEADLINE,
         "version": summarize.__version__,
     }
     made.filters |= {"shown": tables.shown, "spelt": printable}

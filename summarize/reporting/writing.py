@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from summarize.evaluation.metrics import headline_of
 from summarize.reporting import charts, examples, page, tables
 from summarize.reporting.card import model_card
 from summarize.reporting.content import Content
@@ -43,6 +44,7 @@ def _page(content: Content) -> str:
         "report.html",
         examples.of_evaluation(saved) if content.examples else None,
         content=content,
+        headline=headline_of(saved.scores),
         record=record,
         scores=run.scores if run else {},
         curves=charts.curves(run.read_metrics(), record["best"]["step"]) if run else [],

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from summarize.config import Scoring, parse
 from summarize.data.findings import Finding, worded
 from summarize.data.pairs import digest, records
 from summarize.evaluation import heuristics
 from summarize.evaluation.cutting import with_cut
 from summarize.evaluation.metrics import columns_in
-from summarize.evaluation.metrics.base import Column
 from summarize.evaluation.result import Evaluation
+from summarize.evaluation.table import Column, ScoreTable
 from summarize.evaluation.words import count_words
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import (
@@ -56,6 +57,7 @@ class EvaluationFolder:
             "split": evaluation.split,
             "data_sha256": digest(evaluation.pairs),
             "decoding": dict(evaluation.decoding),
+            "scoring": evaluation.scorer.settings.model_dump(exclude_none=True),
             "hit_limit": evaluation.hit_limit,
             "warnings": worded(findings),
             "findings": list(map(asdict, findings)),
@@ -90,6 +92,7 @@ class EvaluationFolder:
     def rows(self) -> list[dict[str, Any]]:
         """The lines of predictions.jsonl."""
         keys = {"chq", "faq", "prediction", *(column.key for column in self.columns)}
+        keys |= {column.statistics_key for column in self.columns if column.of_statistics}
         rows, count = read_json_lines(self.path / _PREDICTIONS, keys), self.scores["count"]
         if len(rows) != count:
             raise UserError(
@@ -103,6 +106,11 @@ class EvaluationFolder:
         """The model as the command names it. What was typed may be a link, such as runs/latest."""
         words = shlex.split(self.details.get("command") or "")
         return words[3] if words[2:3] == ["--model"] else self.details["model"]
+
+    @property
+    def scoring(self) -> Scoring:
+        """The settings that it was scored with. The first release had only their defaults."""
+        return parse(Scoring, self.details.get("scoring", {}), str(self.path / _DETAILS))
 
     @property
     def findings(self) -> list[Finding]:
@@ -123,6 +131,13 @@ class EvaluationFolder:
     def table(self) -> NDArray[np.float64]:
         """The scores as [pair, column]."""
         return np.array([[row[c.key] for c in self.columns] for row in self.rows], np.float64)
+
+    @cached_property
+    def score_table(self) -> ScoreTable:
+        """`table`, with the statistics that the corpus-level scores are made of."""
+        counted = (column for column in self.columns if column.of_statistics)
+        statistics = {c.key: np.array(self.values(c.statistics_key), np.int64) for c in counted}
+        return ScoreTable(self.columns, self.table, statistics)
 
     def values(self, key: str, default: Any = None) -> list[Any]:
         """One key of every line of predictions.jsonl."""
@@ -159,10 +174,9 @@ class EvaluationFolder:
 
 def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     pairs, scores = evaluation.pairs, evaluation.scores
-    keys = [column.key for column in scores.columns]
     for record, groups, prediction, values in zip(
-        records(pairs), pairs.groups(), evaluation.predictions, scores.table.tolist(), strict=True
+        records(pairs), pairs.groups(), evaluation.predictions, scores.lines(), strict=True
     ):
-        record |= {"prediction": prediction.text, **dict(zip(keys, values, strict=True))}
+        record |= {"prediction": prediction.text, **values}
         record |= {"cut_off": True} if prediction.hit_limit else {}
         yield record | ({"groups": groups} if groups else {})

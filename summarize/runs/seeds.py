@@ -28,7 +28,7 @@ class Seeds:
 
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
-        """For each split and each ROUGE: the mean `f1`, its `sd`, and the values `by_seed`."""
+        """For each split and each score: its mean (`f1` or `score`), `sd` and `by_seed`."""
         return self.read_summary()["scores"]
 
     def run(self, seed: int) -> Run:
@@ -60,8 +60,9 @@ class Seeds:
                 )
             splits[split] = {"count": first["count"], "signature": first["signature"]}
             for column in columns_in(first):
-                by_seed = [column.mean(scores[split]) for scores in each]
-                splits[split][column.key] = spread(by_seed, column.field)
+                if all(column.key in scores[split] for scores in each):
+                    by_seed = [column.mean(scores[split]) for scores in each]
+                    splits[split][column.key] = spread(by_seed, column.field)
         return {"format_version": FORMAT_VERSION, "seeds": list(seeds), "scores": splits}
 
     def write_summary(self, summary: dict[str, Any], tables: str) -> None:

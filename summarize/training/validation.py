@@ -15,7 +15,7 @@ from summarize.decoding.reranking import Reranker
 from summarize.decoding.summarizer import predict
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.result import Prediction
-from summarize.evaluation.scoring import score_pairs
+from summarize.evaluation.scoring import Scorer
 from summarize.models.forward import padded_outputs
 from summarize.runtime.machine import Machine
 from summarize.runtime.signals import Interrupted, StopSignals
@@ -45,6 +45,7 @@ class Validator:
         reranker: Reranker | None,
         config: ResolvedConfig,
         machine: Machine,
+        scorer: Scorer,
     ) -> None:
         self._pairs, self._tokens, self._reranker = pairs, tokens, reranker
         # In float32, as `evaluate` and plain transformers will decode the saved model.
@@ -54,6 +55,7 @@ class Validator:
         self.criterion = {"loss": _LOSS, "last": HEADLINE.key}.get(
             config.select_by, config.select_by
         )
+        self._scorer = scorer.for_validation(self.criterion)
 
     def engine(self, model: Any) -> TorchEngine:
         """The engine that decodes `model`, which must be the same object at every call."""
@@ -78,8 +80,7 @@ class Validator:
         if None in predictions:
             return None
         texts, references = [p.text for p in predictions], list(self._pairs.references())
-        scores = score_pairs(texts, references, self._machine.processes)
-        figures = {column.key: scores.mean(column.key) for column in scores.columns}
+        figures = self._scorer(texts, references, list(self._pairs.sources())).figures()
         if self.criterion == _LOSS:
             figures[_LOSS] = self._loss(model)
         # The first process's figures serve all, so that they cannot part ways over rounding.

@@ -1,11 +1,12 @@
 """`compare`: find the systems, check that they can be compared, test their differences, report."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from summarize.config import Reading, Trait, settings_with
+from summarize.config import Reading, Scoring, Trait, as_flags, flag, settings_with
 from summarize.data import fields, sentences
 from summarize.data.inputs import sparing_inputs
 from summarize.data.predictions import (
@@ -18,8 +19,9 @@ from summarize.data.predictions import (
     read_references,
 )
 from summarize.evaluation.comparison import Comparison, Entry
+from summarize.evaluation.metrics import metric_of
 from summarize.evaluation.result import empty_findings
-from summarize.evaluation.scoring import score_pairs
+from summarize.evaluation.scoring import Scorer
 from summarize.reporting.comparison import FILES, write_comparison
 from summarize.runs import data as run_data
 from summarize.runs.evaluation import EvaluationFolder
@@ -31,6 +33,8 @@ from summarize.runtime.logging import log
 from summarize.runtime.spreadsheets import unguarded
 
 _HASH_SHOWN = 12
+# The parts of a signature that tell how the predictions were made, and not how they were scored.
+_OF_PREDICTIONS = re.compile(r"\|(?:engine|marks):[^|]*")
 
 
 def run_comparison(
@@ -39,6 +43,8 @@ def run_comparison(
     reference_files: Sequence[str],
     prediction_field: str | None,
     reading: Reading,
+    scoring: Scoring,
+    device: str,
     out: Path | None,
     *,
     examples: bool,
@@ -50,7 +56,9 @@ def run_comparison(
             raise UserError(f"{out} is an evaluation. Give --out a folder of its own.")
         check_free(out, FILES, overwrite)
     with sparing_inputs([out / name for name in FILES] if out else []):
-        entries = _entries(systems, split, reference_files, prediction_field, reading)
+        entries = _entries(
+            systems, split, reference_files, prediction_field, reading, scoring, device
+        )
     comparison = Comparison(entries)
     page = write_comparison(comparison, out or new_folder("comparison"), with_examples=examples)
     for warning in comparison.figures["warnings"]:
@@ -64,6 +72,8 @@ def _entries(
     reference_files: Sequence[str],
     prediction_field: str | None,
     reading: Reading,
+    asked: Scoring,
+    device: str,
 ) -> list[Entry]:
     """Read the systems, and check that they were scored alike on the same pairs.
 
@@ -72,7 +82,11 @@ def _entries(
     names = [one for name in given for one in _folders(name)]
     if len(names) < 2:
         raise UserError("There is only one system. Name at least two, or a folder of seeds.")
-    saved = {name: _saved(name, split, names) for name in names}
+    folders = {name: found for name in names if (found := _folder(name, split))}
+    saved = {
+        name: _saved(name, folders[name], names) if name in folders else None for name in names
+    }
+    scoring, stale = _scoring(folders, asked, has_files=len(folders) < len(saved))
     files = {
         name: read_predictions(name, prediction_field, reading, reference_files)
         for name, entry in saved.items()
@@ -108,7 +122,17 @@ def _entries(
     known = [*given_references, *(e.references for e in saved.values() if e), *own.values()]
     for other in known[1:]:
         _check_references(known[0], other)
-    entries = [saved[name] or _of_file(files[name], known[0]) for name in names]
+    sources = next(filter(None, (one.usual("sources") for one in (*known, *files.values()))), None)
+    for file in files.values():
+        check_together(file, known[0])
+    scored = {name: entry for name, entry in saved.items() if entry}
+    if files or stale:
+        scorer = Scorer(scoring, device=device)
+        scorer.check_given(True, sources is not None)
+        scorer.check()
+        scored |= {name: _rescored(scored[name], sources, scorer) for name in stale}
+        scored |= {name: _of_file(file, known[0], sources, scorer) for name, file in files.items()}
+    entries = [scored[name] for name in names]
     for entry in entries[1:]:
         first = entries[0]
         # One system may write sentence marks where another does not.
@@ -119,6 +143,52 @@ def _entries(
                 "predictions.jsonl files."
             )
     return entries
+
+
+def _scoring(
+    folders: Mapping[str, EvaluationFolder], asked: Scoring, has_files: bool
+) -> tuple[Scoring, list[str]]:
+    """How to score all the systems, and which saved ones must be scored again for that.
+
+    What was not asked for is as the saved ones have it, with the metrics that they all have.
+    """
+    if not folders:
+        return asked, []
+    first, *_ = folders.values()
+    has = {
+        name: list(dict.fromkeys(metric_of(column.key) or column.key for column in one.columns))
+        for name, one in folders.items()
+    }
+    every = dict.fromkeys(metric for metrics in has.values() for metric in metrics)
+    shared = [metric for metric in every if all(metric in metrics for metrics in has.values())]
+    named = tuple(metric for metric in shared if metric in first.scoring.metrics)
+    scoring = first.scoring.model_copy(update={"metrics": named or ("rouge",)}).overridden(asked)
+
+    options = scoring.scoring_options
+    for option in (name for name in options if name not in asked.model_fields_set):
+        values = {getattr(one.scoring, option): name for name, one in folders.items()}
+        if len(values) > 1:
+            lines = (f"  {name}: {folders[name].scores['signature']}\n" for name in values.values())
+            choices = (as_flags({option: value}) for value in values if value is not None)
+            raise UserError(
+                f"The scores have different signatures, since {flag(option)} differs:\n"
+                f"{''.join(lines)}To score them all alike, pass {' or '.join(choices)}."
+            )
+
+    changed = [
+        name
+        for name, one in folders.items()
+        if any(getattr(one.scoring, option) != value for option, value in options.items())
+    ]
+    is_named = "metrics" in asked.model_fields_set
+    if not (changed or has_files or is_named) and len(shared) == len(every):
+        return scoring, []  # Nothing is scored, so metrics from Python can stay too.
+    if not is_named and (lost := [metric for metric in every if metric not in scoring.metrics]):
+        log.warning(
+            f"Not every system has these scores, so they are left out: {', '.join(lost)}. "
+            "--metrics scores all systems by those that it names."
+        )
+    return scoring, [n for n in folders if n in changed or set(has[n]) != set(scoring.metrics)]
 
 
 def _order(ours: Texts, base: Texts) -> list[int] | None:
@@ -179,26 +249,29 @@ def _folders(name: str) -> list[str]:
     return [str(Path(name, run.path.name)) for run in runs] or [name]
 
 
-def _saved(name: str, split: str, names: Sequence[str]) -> Entry | None:
-    """The entry for a run or an evaluation, or None for a file of predictions."""
+def _folder(name: str, split: str) -> EvaluationFolder | None:
+    """The scores of a run or an evaluation, or None for a file of predictions."""
     path = Path(name).expanduser()
     if run := Run.at(path):
         run.last_evaluation()  # It refuses a run that has no scores yet.
         if not (saved := run.evaluation(split)).exists():
             raise UserError(f"The run {name} has no {split} scores. Pass another --split.")
-    elif (saved := EvaluationFolder(path)).exists():
-        run = Run.owning(saved)
-    elif path.exists() and not path.is_dir():
+        return saved
+    if (saved := EvaluationFolder(path)).exists():
+        return saved
+    if path.exists() and not path.is_dir():
         return None
-    else:
-        raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
+    raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
+
+
+def _saved(name: str, saved: EvaluationFolder, names: Sequence[str]) -> Entry:
+    run = Run.at(name) or Run.owning(saved)
     others = {"chq": saved.values("chq")} | ({"id": saved.ids} if saved.ids else {})
     return Entry(
         name,
         saved.values("prediction"),
         Texts(name, saved.references, others, id_field="id" if saved.ids else None),
-        saved.columns,
-        saved.table,
+        saved.score_table,
         saved.scores["signature"],
         saved.details["split"],
         _run_settings(run) if run else _evaluation_settings(saved, names),
@@ -206,13 +279,20 @@ def _saved(name: str, split: str, names: Sequence[str]) -> Entry | None:
     )
 
 
-def _of_file(predictions: Texts, references: Texts) -> Entry:
-    check_together(predictions, references)
-    scores = score_pairs(predictions.firsts, references.rows)
+def _rescored(entry: Entry, sources: Sequence[str] | None, scorer: Scorer) -> Entry:
+    scores = scorer(entry.predictions, entry.references.rows, sources)
+    kept = "".join(_OF_PREDICTIONS.findall(entry.signature))
+    return replace(entry, scores=scores.table, signature=scores.signature + kept)
+
+
+def _of_file(
+    predictions: Texts, references: Texts, sources: Sequence[str] | None, scorer: Scorer
+) -> Entry:
+    scores = scorer(predictions.firsts, references.rows, sources)
     others = {**predictions.others, **references.others}
     own = replace(references, name=predictions.name, others=others)
     marks = sentences.SIGNATURE if predictions.had_marks or references.had_marks else ""
-    scored = scores.columns, scores.table, scores.signature + marks
+    scored = scores.table, scores.signature + marks
     return Entry(
         predictions.name, predictions.firsts, own, *scored, findings=empty_findings(scores)
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from summarize.config import Decoding, Inference, Reading, Reporting, as_flags
+from summarize.config import Decoding, Inference, Reading, Reporting, Scoring, as_flags
 from summarize.data.audit import leakage
 from summarize.data.findings import Finding, warn
 from summarize.data.inputs import sparing_inputs
@@ -21,6 +21,7 @@ from summarize.decoding.summarizer import Engine, decode, open_engine
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.cutting import Cut
 from summarize.evaluation.result import Evaluation, Prediction
+from summarize.evaluation.scoring import Scorer, scoring_of
 from summarize.models.reading import own_reading
 from summarize.runs import base_model, lineage, reevaluating
 from summarize.runs import data as run_data
@@ -45,6 +46,7 @@ class Request:
     reading: Reading = field(default_factory=Reading)
     asked: Inference = field(default_factory=Inference)
     reporting: Reporting = field(default_factory=Reporting)
+    scoring: Scoring = field(default_factory=Scoring)
 
     @property
     def command(self) -> str:
@@ -57,6 +59,7 @@ class Request:
         }
         for group in (self.reading, self.asked, self.reporting):
             settings |= group.model_dump(exclude_defaults=True)
+        settings |= self.scoring.model_dump(exclude_unset=True)  # Its defaults are the run's.
         given = {name: value for name, value in settings.items() if value is not None}
         return f"summarize evaluate {as_flags(given)}"
 
@@ -83,6 +86,7 @@ def run_evaluation(
             "Evaluate that one by itself and use `compare`, or leave --score-pretrained out."
         )
     processes = join(request.asked.device)
+    scorer = Scorer(_scoring(request, run), device=request.asked.device, processes=processes)
     if out is not None:
         processes.on_main(reevaluating.check_destination, out, request.model, overwrite)
     if run and wanted.score_pretrained:
@@ -92,6 +96,7 @@ def run_evaluation(
             name, pairs, priors, findings, reading = _read_split(request, run)
         if out is not None:
             reevaluating.check_pairs(out, name, pairs)
+        scorer.check()
         engine = open_engine(request.model, request.asked, processes)
         sources = engine.codec.sources(pairs.sources())
     check_engines_agree(engine, processes)
@@ -106,6 +111,7 @@ def run_evaluation(
         EvaluationSet(name, pairs, sources.rows, priors, findings + losses),
         folder,
         processes,
+        scorer,
         model=request.model,
         cut_references=wanted.cut_references,
         pretrained=run.read_record()["model"] if run and wanted.score_pretrained else None,
@@ -125,6 +131,7 @@ def evaluate_split(
     split: EvaluationSet,
     folder: EvaluationFolder,
     processes: Processes,
+    scorer: Scorer,
     *,
     model: str,
     device: str,
@@ -159,10 +166,19 @@ def evaluate_split(
         Cut(cut_references, "tokens", engine.codec.opening) if cut_references else None,
         command,
         had_marks=split.pairs.had_marks or list(predictions) != list(written),
-        processes=processes,
+        scorer=scorer,
     ).scored()
     processes.on_main(folder.write, evaluation)
     return evaluation
+
+
+def _scoring(request: Request, run: Run | None) -> Scoring:
+    """How to score: as the run did, but for the settings that were given."""
+    if run is None:
+        return request.scoring
+    if own := run.read_record().get("own_metrics"):
+        log.warning(f"The run's metrics from Python are left out: {', '.join(own)}.")
+    return scoring_of(run.read_config()).overridden(request.scoring)
 
 
 def _without_marks(predictions: Sequence[Prediction], model: str) -> list[Prediction]:

@@ -1,7 +1,7 @@
 """`train`: read, audit, load, fit, evaluate and report. `run_training` tells it in that order."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,8 +23,10 @@ from summarize.data.splits import SETTINGS, Corpus, Splits
 from summarize.data.tokenizing import tokenize_splits
 from summarize.decoding.reranking import Reranker
 from summarize.evaluation.baselines import TrainingPriors, baselines
-from summarize.evaluation.metrics import HEADLINE, check_select_by
+from summarize.evaluation.metrics import HEADLINE
+from summarize.evaluation.metrics.own import name_of
 from summarize.evaluation.result import Evaluation
+from summarize.evaluation.scoring import Scorer, check_select_by, scoring_of, split_metrics
 from summarize.reporting.terminal import seed_tables, settings_table
 from summarize.runs import base_model
 from summarize.runs.claim import Claim, SeedsClaim
@@ -50,17 +52,20 @@ class PythonArguments:
     """What `summarize.train` was given that no flag or file can hold.
 
     `data` has those of `data`, `val_data` and `test_data` that are objects and not paths.
+    `metrics` has the user's own functions and classes.
     """
 
     data: Mapping[str, Any] = field(default_factory=dict)
     objective: Callable[[Any], "Objective"] | None = None
+    metrics: Sequence[Any] = ()
 
     @property
     def record(self) -> dict[str, Any]:
         """Their names, for run.json, so that a resumed run asks for them again."""
         maker = self.objective.func if isinstance(self.objective, partial) else self.objective
         name = None if maker is None else getattr(maker, "__name__", type(maker).__name__)
-        return {"data_objects": list(self.data), "objective": name}
+        metrics = list(map(name_of, self.metrics))
+        return {"data_objects": list(self.data), "objective": name, "own_metrics": metrics}
 
 
 class TrainResult(NamedTuple):
@@ -81,7 +86,8 @@ def train(
 
     `settings` are the flags of `summarize train` with underscores; `config` is a TOML file.
     `data`, `val_data` and `test_data` may also be lists of pairs, or `Dataset`s. `objective` is
-    called with the model, and gives the loss to minimise.
+    called with the model, and gives the loss to minimise. Beside names, `metrics` may hold
+    functions and classes of your own.
     """
     if objective is not None and (isinstance(objective, str) or not callable(objective)):
         raise TypeError(
@@ -93,8 +99,11 @@ def train(
         for name in SETTINGS.values()
         if not isinstance(settings.get(name), str | os.PathLike | None)
     }
+    own: list[Any] = []
+    if settings.get("metrics") is not None:
+        settings["metrics"], own = split_metrics(settings["metrics"])
     given = {k: v for k, v in given_settings(settings, config).items() if k not in objects}
-    python = PythonArguments(objects, objective)
+    python = PythonArguments(objects, objective, own)
     made = run_seeds(given, python) if "seeds" in given else run_training(given, python).run
     return replace(made, path=made.path.absolute())  # The caller may change its directory.
 
@@ -102,7 +111,7 @@ def train(
 def run_seeds(given: Mapping[str, Any], python: PythonArguments | None = None) -> Seeds:
     """Make one run for each seed, one after the other, and write their mean and spread."""
     config = load_config(given)
-    check_select_by(config.select_by)
+    check_select_by(config.select_by, python.metrics if python else ())
     numbers, processes = list(dict.fromkeys(config.seeds or ())), join(config.device)
     paths = config.model_dump(include=settings_with(Trait.PATH) & given.keys())
     shared = {name: value for name, value in given.items() if name != "seeds"}
@@ -128,7 +137,7 @@ def run_training(
     Every process of a launch runs all of this, and only the first touches the run directory.
     """
     stopwatch, asked, python = Stopwatch(), load_config(given), python or PythonArguments()
-    check_select_by(asked.select_by)
+    check_select_by(asked.select_by, python.metrics)
     processes = join(asked.device)
     with Claim(asked, seeds) as claim, ExitStack() as stack:
         # Read the data, and check it against the run that is being resumed, or another seed's.
@@ -141,6 +150,9 @@ def run_training(
                 _check_finished(previous, asked, given, python, processes)
                 processes.on_main(claim.tidy)
                 return TrainResult(previous.run)
+        if pattern:
+            _check_own_metrics(pattern, python)
+        scorer = Scorer(scoring_of(asked), python.metrics, asked.device, processes)
         replaced = claim.replaced_files()
         with processes.together(), sparing_inputs(replaced):
             splits = Corpus(asked, python.data).load()
@@ -172,6 +184,7 @@ def run_training(
             check_installed(asked)
             machine = find_machine(asked.device, asked.precision, processes, training=True)
             stack.enter_context(machine.isolated())
+            scorer.check()
             pretrained = open_model(asked.model)
             if pattern and pattern.revision not in (None, pretrained.revision):
                 pretrained = open_model(asked.model, pattern.revision)
@@ -215,12 +228,12 @@ def run_training(
         stop = stack.enter_context(StopSignals())
         stack.enter_context(_explaining_stops(run, config, splits, python, processes))
         table = settings_table(config, asked, given, resumed=pattern is not None)
-        _announce(run, splits, priors, machine, table)
+        _announce(run, splits, priors, scorer, machine, table)
         if reranker:
             processes.on_main(reranker.save, run)
 
         # Fit.
-        validator = Validator(splits.val, tokens["val"], codec, reranker, config, machine)
+        validator = Validator(splits.val, tokens["val"], codec, reranker, config, machine, scorer)
         if trained:
             log.info("Training had ended. Resuming with the evaluation.")
             load_best_weights(model, run, machine)
@@ -242,6 +255,7 @@ def run_training(
                 EvaluationSet(split, splits.named[split], tokens[split].sources, priors, findings),
                 run.evaluation(split),
                 processes,
+                scorer,
                 model=f"{config.model}, fine-tuned for {best.step:,} steps",
                 predictions=best.predictions if split == "val" else None,
                 cut_references=config.cut_references,
@@ -262,6 +276,16 @@ def _has_moved(previous: PreviousRun, given: Mapping[str, Any], processes: Proce
     then = previous.config.device
     now = given.get("device", "auto" if processes.launched else then)
     return now != then and device_type(now) != then
+
+
+def _check_own_metrics(previous: PreviousRun, python: PythonArguments) -> None:
+    then, now = previous.record.get("own_metrics", []), python.record["own_metrics"]
+    if then != now:
+        was, given = (", ".join(names) or "none" for names in (then, now))
+        raise UserError(
+            f"The metrics that {previous.path} was given in Python were {was}, and are now "
+            f"{given}. Call summarize.train with the same ones, or choose another `out`."
+        )
 
 
 def _pretrained(record: Mapping[str, Any]) -> Mapping[str, Any] | None:
@@ -292,11 +316,11 @@ def _check_finished(
 
 
 def _announce(
-    run: Run, splits: Splits, priors: TrainingPriors, machine: "Machine", table: str
+    run: Run, splits: Splits, priors: TrainingPriors, scorer: Scorer, machine: "Machine", table: str
 ) -> None:
     sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.named.items())
     log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine.describe()}\n\n{table}\n")
-    floors = baselines(splits.val, priors.constant, machine.processes)
+    floors = baselines(splits.val, priors.constant, scorer.for_validation(HEADLINE.key))
     shown = ", ".join(f"{b.scores.mean(HEADLINE.key):.2f} ({b.name.lower()})" for b in floors)
     log.info(f"Validation {HEADLINE.heading} with no model: {shown}")
 
@@ -310,7 +334,7 @@ def _explaining_stops(
     from summarize.training.step import NotFinite
 
     again = processes.command(["train", "--resume", "--out", str(run.path)], config.device)
-    if python.data or python.objective is not None:
+    if python.data or python.metrics or python.objective is not None:
         again = f"the same call of summarize.train, with out={str(run.path)!r} and resume=True"
     try:
         yield

@@ -147,7 +147,7 @@ def test_score_keeps_empty_lines_and_refuses_unequal_counts(cli):
     [
         ("train --data sample --epoch 3", "Did you mean --epochs?"),
         ("train --data sample --batch-size x", "--batch-size should be a valid integer"),
-        ("train --data sample --select-by bleu", "'rougeL'"),
+        ("train --data sample --select-by meteor", "'rougeL'"),
         ("train --data nowhere", "There is no file or folder nowhere"),
         ("train --data .", "has no train split"),
         ("train", "--data"),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from summarize import load_dataset, score
-from summarize.evaluation.scoring import score_pairs
+from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.words import sentences
 
 ENGLISH = "rouge-score:0.1.2|tokenizer:porter|sentences:punct1|ci:bootstrap1000-seed0"
@@ -52,7 +52,7 @@ def test_words_that_differ_in_their_accents_are_other_words(prediction, referenc
 def test_english_with_a_few_accents_equals_rouge_scores_own(references):
     prediction = "the treatment of Sj gren, a caf owner, causing proof"
     found, own = (
-        score_pairs([prediction] * len(references), references),
+        Scorer()([prediction] * len(references), references),
         RougeScorer(["rouge1"], use_stemmer=True),
     )
     expected = [100 * own.score(text, prediction)["rouge1"].fmeasure for text in references]
@@ -74,7 +74,7 @@ def test_the_language_is_that_of_all_the_references_in_any_order():
 @pytest.mark.parametrize("foreign", [VIETNAMESE, RUSSIAN])
 def test_each_of_a_pairs_references_is_read_in_its_own_language(foreign):
     for row in (["the cats", foreign], [foreign, "the cats"]):
-        found = score_pairs([foreign, "the cat", "dogs"], [row, row, "dog"])
+        found = Scorer()([foreign, "the cat", "dogs"], [row, row, "dog"])
         assert found.by_pair("rouge2").tolist() == [100, 100, 0]
         assert found.by_pair("rouge1")[2] == 100
         assert "|tokenizer:porter+unicode2|" in found.signature

@@ -6,7 +6,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from summarize import Pair, UserError, load_dataset, score
 from summarize.evaluation.baselines import baselines, best_constant
-from summarize.evaluation.scoring import score_pairs
+from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.words import sentences
 
 METRICS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
@@ -39,7 +39,7 @@ def test_splitting_sentences_loses_only_white_space(text):
 def test_english_scores_equal_rouge_scores_own():
     predictions, references = zip(*load_dataset("sample")[0], strict=True)
     scorer = RougeScorer(list(METRICS), use_stemmer=True)
-    (found,) = score_pairs(predictions, references).by_metric.values()
+    (found,) = Scorer()(predictions, references).by_metric.values()
     table = np.stack([found.details["precision"], found.details["recall"], found.table], axis=2)
     for row, *texts in zip(table, references, predictions, strict=True):
         split = scorer.score(*("\n".join(sentences(text)) for text in texts))
@@ -58,7 +58,7 @@ def test_identical_texts_in_another_script_score_100(text):
 
 
 def test_a_few_foreign_references_leave_english_scores_as_they_are():
-    found = score_pairs(["run 5 g", "cats", "боль"], ["running 5 µg", "cat", "боль"])
+    found = Scorer()(["run 5 g", "cats", "боль"], ["running 5 µg", "cat", "боль"])
     assert found.by_pair("rouge1").tolist() == [100] * 3
     assert "tokenizer:porter+unicode|" in found.signature
 
@@ -88,7 +88,7 @@ def test_unequal_counts_and_bare_strings_are_refused():
     ("summary", "name"), [("One two.", "First 2 words"), ("One two. Three.", "First 2 sentences")]
 )
 def test_the_opening_matches_the_references(summary, name):
-    (lead,) = baselines([Pair("One two. Three. Four five.", summary)], None)
+    (lead,) = baselines([Pair("One two. Three. Four five.", summary)], None, Scorer())
     assert (lead.name, lead.scores.mean("rouge1")) == (name, 100)
 
 

@@ -3,69 +3,72 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.evaluation.intervals import bootstrap_intervals
-from summarize.evaluation.sharing import Sharing
+from summarize.config import Scoring
+from summarize.evaluation.sharing import ALONE, Sharing
+from summarize.evaluation.table import Column, ScoreTable
 
-
-class Column(NamedTuple):
-    """One of a metric's scores, such as ROUGE-2."""
-
-    # Its name in scores.json, in predictions.jsonl and for --select-by.
-    key: str
-    heading: str
-    # The name of its mean within scores.json.
-    field: str = "score"
-    # Whether it is also shown where there is little room: in charts, and beside each example.
-    prominent: bool = True
-
-    def mean(self, summary: Mapping[str, Any]) -> float:
-        return summary[self.key][self.field]
-
-    def interval(self, summary: Mapping[str, Any]) -> list[float]:
-        return summary[self.key]["ci95"]
+__all__ = ["Column", "Metric", "PairScores"]
 
 
 @dataclass(frozen=True)
 class PairScores:
-    """One metric's scores as [pair, column], from 0 to 100, where higher is better.
-
-    `signature` names all that the scores depend on. `details` are further tables of the same
-    shape, such as precision, of which only the means are reported.
-    """
+    """One metric's scores as [pair, column], from 0 to 100, where higher is better."""
 
     table: NDArray[np.float64]
+    # All that the scores depend on. It goes into the model card, so it holds no path.
     signature: str
+    # Further tables of the same shape, such as precision, of which only the means are reported.
     details: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    # For each corpus-level column, by its key: the counts that it is made of, as [pair, count].
+    statistics: Mapping[str, NDArray[np.int64]] = field(default_factory=dict)
+    # For each pair, further keys for its line of predictions.jsonl.
+    pair_details: Sequence[Mapping[str, Any]] = ()
 
 
 class Metric(ABC):
-    """A way to score predictions against their references."""
+    """A way to score predictions against their references, their sources, or both.
+
+    One is made for a whole command, so it can keep a model. `device` is --device as it was given.
+    """
 
     name: str
     columns: Sequence[Column]
+    needs_references = True
+    needs_sources = False
+    # A metric that runs a model is slow, so validation leaves it out unless it chooses the model.
+    uses_model = False
+
+    def __init__(self, settings: Scoring, device: str = "auto", processes: Sharing = ALONE) -> None:
+        self.settings, self.device, self.processes = settings, device, processes
+
+    def check(self) -> None:  # noqa: B027 (most metrics need nothing)
+        """Fetch what `score` will need, so that a fault shows before any training or decoding."""
 
     @abstractmethod
-    def score(self, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> PairScores:
-        """Score each prediction against its one or more references."""
-
-    def score_shared(
-        self, predictions: Sequence[str], references: Sequence[Sequence[str]], processes: Sharing
+    def score(
+        self,
+        predictions: Sequence[str],
+        references: Sequence[Sequence[str]],
+        sources: Sequence[str],
     ) -> PairScores:
-        """The same on every process of a launch. A slow metric shares the pairs out among them."""
-        return self.score(predictions, references)
+        """Score each prediction. References or sources that it does not need may be empty lists.
+
+        Every process of a launch calls this with all the pairs, and must get all the scores.
+        """
 
     def summary(self, scores: PairScores) -> dict[str, Any]:
-        """The metric's part of scores.json: each column's mean and 95% interval."""
-        means, intervals = scores.table.mean(axis=0), bootstrap_intervals(scores.table)
-        details = {name: table.mean(axis=0) for name, table in scores.details.items()}
+        """The metric's part of scores.json: each column's score and 95% interval."""
+        table = ScoreTable(self.columns, scores.table, scores.statistics)
+        figures, intervals = table.figures(), table.intervals()
+        details = {name: found.mean(axis=0) for name, found in scores.details.items()}
         return {
             column.key: {
-                column.field: means[at].item(),
+                column.field: figures[at].item(),
                 **{name: found[at].item() for name, found in details.items()},
                 "ci95": intervals[at].tolist(),
             }

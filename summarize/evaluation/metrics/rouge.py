@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
-from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +10,12 @@ from rouge_score.rouge_scorer import RougeScorer
 from summarize.evaluation import words
 from summarize.evaluation.languages import in_another_script, needs_unicode
 from summarize.evaluation.metrics.base import Column, Metric, PairScores
-from summarize.evaluation.sharing import ALONE, Sharing
 
 ROUGE_L = Column("rougeL", "ROUGE-L", "f1")
 
 
 class Rouge(Metric):
-    """Of several references, the one with the best F1 counts, for each column by itself."""
+    """The F1 of shared words, pairs of words and longest common subsequences."""
 
     name = "ROUGE"
     columns = (
@@ -27,39 +25,55 @@ class Rouge(Metric):
         Column("rougeLsum", "ROUGE-Lsum", "f1", prominent=False),
     )
 
-    def score(self, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> PairScores:
-        return self.score_shared(predictions, references, ALONE)
-
-    def score_shared(
-        self, predictions: Sequence[str], references: Sequence[Sequence[str]], processes: Sharing
+    def score(
+        self,
+        predictions: Sequence[str],
+        references: Sequence[Sequence[str]],
+        sources: Sequence[str],
     ) -> PairScores:
-        keys = [column.key for column in self.columns]
+        keys, asked = [column.key for column in self.columns], self.settings
         # The language is told from all the references, so that no process's share changes it.
         every = [text for texts in references for text in texts]
-        other, rule = needs_unicode(every), words.sentence_rule(every)
-        in_order = iter(scorers(other, keys))
+        if asked.rouge_tokenizer == "auto":
+            other = needs_unicode(every)
+        else:
+            other = [asked.rouge_tokenizer == "unicode"] * len(every)
+        rule = "lines" if asked.sentences == "lines" else words.sentence_rule(every)
+        in_order = iter(scorers(other, keys, stemming=not asked.no_stem))
         chosen = [[next(in_order) for _ in texts] for texts in references]
 
+        def as_lines(text: str) -> str:
+            return text if rule == "lines" else "\n".join(words.sentences(text, rule))
+
         def score_pair(row: int) -> NDArray[np.float64]:
-            texts = predictions[row], *references[row]
-            ours, *theirs = ("\n".join(words.sentences(text, rule)) for text in texts)
+            ours, theirs = as_lines(predictions[row]), map(as_lines, references[row])
             found = [s.score(text, ours) for s, text in zip(chosen[row], theirs, strict=True)]
-            best = [max((one[key] for one in found), key=attrgetter("fmeasure")) for key in keys]
-            return np.array(best, np.float64)
+            each = np.array([[one[key] for key in keys] for one in found], np.float64)
+            return _of_several(each, asked.references_rule)
 
         order = range(len(references))
-        table = np.array(processes.share_out(order, lambda rows: list(map(score_pair, rows))))
+        table = np.array(self.processes.share_out(order, lambda rows: list(map(score_pair, rows))))
         precision, recall, f1 = np.moveaxis(100 * table, 2, 0)
         signature = (
             f"rouge-score:{version('rouge-score')}|tokenizer:{_tokenizers(other, references)}"
-            f"|sentences:{rule}"
+            f"{'|stem:no' if asked.no_stem else ''}|sentences:{rule}"
         )
         return PairScores(f1, signature, {"precision": precision, "recall": recall})
 
 
-def scorers(other: Sequence[bool], keys: Sequence[str]) -> list[RougeScorer]:
+def _of_several(each: NDArray[np.float64], rule: str) -> NDArray[np.float64]:
+    """A pair's precision, recall and F1 for each column, from those against each reference."""
+    if len(each) == 1:
+        return each[0]
+    if rule == "mean":
+        return each.mean(axis=0)
+    best = each[:, :, 2].argmax(axis=0)
+    return each[best[0]] if rule == "best-rouge1" else each[best, np.arange(len(best))]
+
+
+def scorers(other: Sequence[bool], keys: Sequence[str], stemming: bool = True) -> list[RougeScorer]:
     """The scorer for each reference, given whether it needs the Unicode tokenizer."""
-    english = RougeScorer(list(keys), tokenizer=words.EnglishWords())
+    english = RougeScorer(list(keys), tokenizer=words.EnglishWords(stemming))
     unicode = RougeScorer(list(keys), tokenizer=words.UnicodeWords())
     return [unicode if is_other else english for is_other in other]
 

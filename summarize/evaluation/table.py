@@ -1,0 +1,78 @@
+"""Each pair's scores, and the figures that they add up to."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize.evaluation.intervals import central_95, resampled_sums
+
+
+class Column(NamedTuple):
+    """One of a metric's scores, such as ROUGE-2."""
+
+    # Its name in scores.json, in predictions.jsonl and for --select-by.
+    key: str
+    heading: str
+    # The name of its figure within scores.json.
+    field: str = "score"
+    # Whether it is also shown where there is little room: in charts, and beside each example.
+    prominent: bool = True
+    # A corpus-level score is no mean of the pairs' scores, but this of their summed statistics.
+    of_statistics: Callable[[list[int]], float] | None = None
+
+    def mean(self, summary: Mapping[str, Any]) -> float:
+        return summary[self.key][self.field]
+
+    def interval(self, summary: Mapping[str, Any]) -> list[float]:
+        return summary[self.key]["ci95"]
+
+    @property
+    def statistics_key(self) -> str:
+        """The name of a corpus-level score's statistics in predictions.jsonl."""
+        return f"{self.key}_statistics"
+
+    def of_sums(self, sums: NDArray[Any]) -> NDArray[np.float64]:
+        """A corpus-level score for each row of summed statistics."""
+        assert self.of_statistics
+        return np.array(list(map(self.of_statistics, sums.astype(np.int64).tolist())))
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """One system's scores as [pair, column], with the statistics of its corpus-level columns."""
+
+    columns: Sequence[Column]
+    values: NDArray[np.float64]
+    statistics: Mapping[str, NDArray[np.int64]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Any) -> "ScoreTable":
+        """Some of the pairs, by a mask or by their numbers."""
+        statistics = {key: counts[rows] for key, counts in self.statistics.items()}
+        return ScoreTable(self.columns, self.values[rows], statistics)
+
+    @property
+    def corpus_level(self) -> list[tuple[int, Column]]:
+        return [(at, column) for at, column in enumerate(self.columns) if column.of_statistics]
+
+    def figures(self) -> NDArray[np.float64]:
+        """Each column's score for all the pairs."""
+        found = self.values.mean(axis=0)
+        for at, column in self.corpus_level:
+            (found[at],) = column.of_sums(self.statistics[column.key].sum(axis=0, keepdims=True))
+        return found
+
+    def resampled(self) -> NDArray[np.float64]:
+        """The figures as [resample, column]. Tables of equally many pairs draw the same ones."""
+        found = resampled_sums(self.values) / len(self)
+        for at, column in self.corpus_level:
+            found[:, at] = column.of_sums(resampled_sums(self.statistics[column.key]))
+        return found
+
+    def intervals(self) -> NDArray[np.float64]:
+        return central_95(self.resampled())

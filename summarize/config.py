@@ -283,6 +283,7 @@ class Scoring(Settings):
         "auto", "porter keeps only a-z and digits; auto goes by the references"
     )
     bertscore_model: Name | None = _setting(None, "A Hub name or a folder", Trait.PATH)
+    bertscore_layer: Count | None = _setting(None, "By default, the one that bert-score takes")
     faithfulness_model: Name | None = _setting(None, "A Hub name or a folder", Trait.PATH)
 
     @field_validator("metrics", mode="before")
@@ -304,8 +305,8 @@ class Scoring(Settings):
     def scoring_options(self) -> dict[str, Any]:
         """The other settings, without those that only a metric which is not named would use."""
         of_rouge = ("no_stem", "sentences", "rouge_tokenizer") if "rouge" in self.metrics else ()
-        models = (f"{name}_model" for name in self.metrics)
-        return self.model_dump(include={"references_rule", *of_rouge, *models})
+        named = (name for name in Scoring.model_fields if name.split("_")[0] in self.metrics)
+        return self.model_dump(include={"references_rule", *of_rouge, *named})
 
     def overridden(self, asked: "Scoring") -> "Scoring":
         """These settings, but for those that were given in `asked`."""

@@ -1,7 +1,7 @@
 """The figures of a comparison."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from summarize.data.findings import Finding, worded
 from summarize.data.predictions import Texts
 from summarize.evaluation.intervals import central_95, spread
+from summarize.evaluation.metrics import Saved
 from summarize.evaluation.result import size_findings
 from summarize.evaluation.significance import mean_figures, mean_resampled, paired_differences
 from summarize.evaluation.table import Column, ScoreTable
@@ -32,6 +33,9 @@ class Entry:
     split: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
+    # From the faithfulness metric: each pair's judged sentences, and how often its flag is right.
+    support: Sequence[Sequence[dict[str, Any]]] | None = None
+    flag_accuracy: str | None = None
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -47,6 +51,12 @@ class Entry:
         """Only a run has one."""
         return self.settings.get("seed")
 
+    def with_support(self, lines: Iterable[Mapping[str, Any]], summary: Saved) -> "Entry":
+        """The entry with what its predictions.jsonl and scores.json say of faithfulness."""
+        support = [line["support"] for line in lines if "support" in line]
+        accuracy = summary.get("faithfulness", {}).get("flag_accuracy")
+        return replace(self, support=support or None, flag_accuracy=accuracy)
+
     def take(self, order: Sequence[int]) -> "Entry":
         """The entry with its pairs in another order."""
         return replace(
@@ -54,6 +64,7 @@ class Entry:
             predictions=[self.predictions[at] for at in order],
             references=self.references.take(order),
             scores=self.scores.take(list(order)),
+            support=self.support and [self.support[at] for at in order],
         )
 
 

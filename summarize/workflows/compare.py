@@ -276,13 +276,14 @@ def _saved(name: str, saved: EvaluationFolder, names: Sequence[str]) -> Entry:
         saved.details["split"],
         _run_settings(run) if run else _evaluation_settings(saved, names),
         saved.findings,
-    )
+    ).with_support(saved.rows, saved.scores)
 
 
 def _rescored(entry: Entry, sources: Sequence[str] | None, scorer: Scorer) -> Entry:
     scores = scorer(entry.predictions, entry.references.rows, sources)
     kept = "".join(_OF_PREDICTIONS.findall(entry.signature))
-    return replace(entry, scores=scores.table, signature=scores.signature + kept)
+    entry = replace(entry, scores=scores.table, signature=scores.signature + kept)
+    return entry.with_support(scores.lines(), scores.summary())
 
 
 def _of_file(
@@ -295,7 +296,7 @@ def _of_file(
     scored = scores.table, scores.signature + marks
     return Entry(
         predictions.name, predictions.firsts, own, *scored, findings=empty_findings(scores)
-    )
+    ).with_support(scores.lines(), scores.summary())
 
 
 def _run_settings(run: Run) -> dict[str, Any]:

@@ -95,6 +95,7 @@ def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
     }
     unset |= {"group_by", "cut_references", "track", "id_field", "target_list", "source_template"}
     unset |= {"source_language", "target_language", "bertscore_model", "faithfulness_model"}
+    unset |= {"bertscore_layer"}
     assert set(Config.model_fields) - set(saved) == unset
     assert (saved["max_source_length"], saved["max_target_length"]) == (512, 32)
     second = summarize.train(config=first / "config.toml").path

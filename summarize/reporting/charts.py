@@ -1,9 +1,10 @@
-"""Charts as inline SVG. None is given any of the user's text."""
+"""Charts as inline SVG, in the colours of the page's theme. No SVG holds the user's text."""
 
 import io
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import cycle
+from typing import Any, NamedTuple, Self
 
 import matplotlib
 import numpy as np
@@ -13,55 +14,73 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from summarize.evaluation.metrics import names_in, prominent_columns
+from summarize.evaluation.metrics import Saved, names_in, prominent_columns
 
 _MOST_POINTS = 400
 _MOST_BARS = 30
-# Told apart by the colour-blind too.
-_COLOURS = ("#0b6aa2", "#d9730d", "#6b7280")
+# Each series' marker, and its sign in the legend, so that colour is not all that tells them apart.
+_MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼", "P": "✚", "*": "★"}
+# Matplotlib knows no CSS variables. It draws with these stand-ins, which are then replaced.
+_COLOURS = {f"#00001{at}": f"var(--series-{at})" for at in range(6)}
+_INK, _EDGE = "#000001", "#000002"
+_THEME = _COLOURS | {_INK: "currentColor", _EDGE: "var(--edge)"}
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "summarize",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "#9aa3ad",
+    "axes.edgecolor": _EDGE,
+    **{f"{axis}tick.color": _EDGE for axis in "xy"},
+    **{f"{axis}tick.labelcolor": _INK for axis in "xy"},
     "axes.formatter.limits": (-2, 6),
-    "axes.prop_cycle": cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=list(_COLOURS)),
     "lines.linewidth": 1.4,
 }
 Lines = Sequence[Mapping[str, Any]]
-# Lines of metrics.jsonl, the key to draw, and its label.
-Series = Sequence[tuple[Lines, str, str | None]]
+# Each entry's label, its sign, and its colour in CSS.
+Legend = Sequence[tuple[str, str, str]]
 
 
 class Chart(NamedTuple):
     title: str
     svg: str
+    legend: Legend
 
 
-def _chart(title: str, across: str, draw: Callable[[Axes], object], width: float = 3.6) -> Chart:
+class Scale(NamedTuple):
+    """The axis under the bars at the top of a report."""
+
+    ticks: Sequence[float]
+
+    @classmethod
+    def covering(cls, intervals: Sequence[Sequence[float]]) -> Self:
+        ends = np.append(intervals, 0)
+        low, high = (ends.min(), ends.max()) if ends.any() else (0, 100)
+        return cls(np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)).tolist())
+
+    def span(self, *ends: float) -> str:
+        """The CSS that lays an element between two values."""
+        left, right = np.interp(sorted(ends), (self.ticks[0], self.ticks[-1]), (0, 100))
+        return f"left: {left:.1f}%; width: {right - left:.1f}%"
+
+
+def _svg(across: str, draw: Callable[[Axes], object], width: float = 3.6) -> str:
     """Have `draw` fill a small figure, and return it as SVG that a page can hold."""
     with matplotlib.rc_context():
         matplotlib.rcdefaults()  # The user's own style might ask for LaTeX, or for white text.
         matplotlib.rcParams.update(_STYLE)
-        figure = Figure(figsize=(width, 2.5))
-        axes = figure.add_axes((0.45 / width, 0.17, 1 - 0.6 / width, 0.72))
+        figure = Figure(figsize=(width, 2.4))
+        axes = figure.add_axes((0.45 / width, 0.18, 1 - 0.6 / width, 0.74))
         axes.set_xlabel(across)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         draw(axes)
-        if axes.get_legend_handles_labels()[0]:
-            place: dict[str, Any] = {
-                "loc": "lower center",
-                "bbox_to_anchor": (0.5, 0.98),
-                "columnspacing": 1,
-            }
-            axes.legend(ncols=3, frameon=False, fontsize=8, handlelength=1.4, **place)
         figure.savefig(text := io.StringIO(), format="svg", transparent=True)
     svg = text.getvalue()
     unwanted = r'<metadata>.*?</metadata>| xmlns(:\w+)?="[^"]*"|<style.*?</style>| id="\w+[_.]\w+"'
-    return Chart(title, re.sub(unwanted, "", svg[svg.index("<svg") :], flags=re.DOTALL))
+    svg = re.sub(unwanted, "", svg[svg.index("<svg") :], flags=re.DOTALL)
+    return re.sub("|".join(_THEME), lambda found: _THEME[found[0]], svg)
 
 
 def _thinned(lines: Lines, key: str) -> tuple[list[float], list[float]]:
@@ -73,32 +92,41 @@ def _thinned(lines: Lines, key: str) -> tuple[list[float], list[float]]:
     return means[:, 0].tolist(), means[:, 1].tolist()
 
 
-def curves(metrics: Lines, kept: int) -> list[Chart]:
-    """Chart the lines of metrics.jsonl, and mark the step whose model was `kept`."""
-    steps = [line for line in metrics if "loss" in line]
-    checks = [line for line in metrics if "loss" not in line]
+def curves(metrics: Lines, kept: int, scores: Saved) -> list[Chart]:
+    """Chart the lines of metrics.jsonl, and mark the step whose model was `kept`.
 
-    def chart(title: str, series: Series) -> Chart:
+    A figure is drawn from the lines that have it, and a chart with no figure is left out.
+    The run's `scores` tell a metric of the user's own from a line's other keys.
+    """
+    known = {key: scores.get(key) for line in metrics for key in line}
+
+    def chart(title: str, labels: Mapping[str, str]) -> Chart:
         def draw(axes: Axes) -> None:
-            for lines, key, label in series:
-                marker = "o" if len(lines) <= _MOST_BARS else None
-                axes.plot(*_thinned(lines, key), label=label, marker=marker, markersize=3)
-            axes.axvline(kept, color="#1f2933", linestyle=(0, (3, 2)), linewidth=1, gid="kept")
+            for key, marker in zip(labels, cycle(_MARKERS)):
+                lines = [line for line in metrics if key in line]
+                is_dense = len(lines) > _MOST_BARS
+                axes.plot(
+                    *_thinned(lines, key),
+                    marker=None if is_dense and key in ("loss", "lr") else marker,
+                    markevery=0.1 if is_dense else None,
+                    markersize=3.5,
+                )
+            axes.axvline(kept, color=_INK, linestyle=(0, (3, 2)), linewidth=1, gid="kept")
             axes.set_xlim(left=0)
 
-        return _chart(title, "Step", draw)
+        legend = zip(labels.values(), cycle(_MARKERS.values()), cycle(_COLOURS.values()))
+        return Chart(title, _svg("Step", draw), [entry for entry in legend if entry[0]])
 
-    loss: Series = [(steps, "loss", None)]
-    if with_loss := [line for line in checks if "val_loss" in line]:
-        loss = [(steps, "loss", "Training"), (with_loss, "val_loss", "Validation")]
-    scored = checks[0] if checks else {}
-    scores = [(checks, column.key, column.heading) for column in prominent_columns(scored)]
-    wanted: dict[str, Series] = {
-        "Loss": loss,
-        f"Validation {names_in(scored)}": scores,
-        "Learning rate": [(steps, "lr", None)],
+    wanted = {
+        "Loss": {"loss": "Training", "val_loss": "Validation"},
+        f"Validation {names_in(known)}": {c.key: c.heading for c in prominent_columns(known)},
+        "Learning rate": {"lr": ""},
     }
-    return [chart(title, series) for title, series in wanted.items() if series and series[0][0]]
+    return [
+        chart(title, labels)
+        for title, series in wanted.items()
+        if (labels := {key: label for key, label in series.items() if key in known})
+    ]
 
 
 def lengths(counts: Mapping[str, NDArray[np.int64]]) -> Chart:
@@ -108,9 +136,10 @@ def lengths(counts: Mapping[str, NDArray[np.int64]]) -> Chart:
     edges = np.arange(0, most + width + 1, width) - 0.5
 
     def draw(axes: Axes) -> None:
-        for at, (name, words) in enumerate(counts.items()):
+        for at, (words, colour) in enumerate(zip(counts.values(), _COLOURS, strict=False)):
             shares = 100 * np.histogram(words, edges)[0] / len(words)
-            look: dict[str, Any] = {"linewidth": 1.6} if at else {"fill": True, "alpha": 0.45}
-            axes.stairs(shares, edges, label=name, color=_COLOURS[at], **look)
+            look: dict[str, Any] = {"linewidth": 1.6} if at else {"fill": True, "alpha": 0.6}
+            axes.stairs(shares, edges, color=colour, **look)
 
-    return _chart("Share of texts (%) by length", "Words", draw, width=4.8)
+    legend = list(zip(counts, "■□", _COLOURS.values(), strict=False))
+    return Chart("Share of texts (%) by length", _svg("Words", draw, width=4.8), legend)

@@ -1,17 +1,19 @@
 """A comparison as tables, and as a page with the examples that changed most."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from summarize.evaluation.comparison import Comparison
-from summarize.evaluation.metrics import columns_in, headline_of
+from summarize.evaluation.comparison import Comparison, Entry
+from summarize.evaluation.metrics import HEADLINE, columns_in, headline_of
 from summarize.evaluation.significance import FLIPS
+from summarize.evaluation.table import Column
 from summarize.reporting import examples, page, tables
 from summarize.reporting.breakdowns import estimates, score_header, score_word
-from summarize.reporting.examples import Order, Row
+from summarize.reporting.examples import Listing, Order, Row
 from summarize.reporting.tables import Cell, Estimate, Probability, Quoted, Table
 from summarize.runs.evaluation import LATEX, MARKDOWN, PAGE
 from summarize.runtime.files import make_folder, write_json, write_text
@@ -21,6 +23,8 @@ _SHEETS = ("scores.csv", "differences.csv", "seeds.csv", "settings.csv")
 FIGURES = "comparison.json"
 FILES = (FIGURES, PAGE, MARKDOWN, LATEX, *_SHEETS)
 _MOST_EXAMPLES = 500
+_KINDS = ("Better", "Worse", "Same score", "Same summary")
+_BETTER, _WORSE, _TIED, _SAME = range(len(_KINDS))
 Figures = Mapping[str, Any]
 
 
@@ -87,35 +91,92 @@ def verdicts(figures: Figures) -> Iterator[str]:
         yield f"In {headline.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
 
 
-def _changed(comparison: Comparison) -> dict[str, Any]:
+class _Changes(NamedTuple):
+    """How one system's pairs stand against the first's, and the ones that the page has room for."""
+
+    entry: Entry
+    # Each pair's place in `_KINDS`.
+    kinds: NDArray[np.int64]
+    kept: list[int]
+
+
+def _shown_columns(entry: Entry) -> list[Column]:
+    """The column that examples are chosen by, and then faithfulness if that is another."""
+    first = HEADLINE if HEADLINE in entry.columns else entry.columns[0]
+    return [first, *(c for c in entry.columns if c != first and c.key == examples.FAITHFULNESS)]
+
+
+def _scores_shown(entry: Entry) -> NDArray[np.float64]:
+    return entry.table[:, [entry.columns.index(column) for column in _shown_columns(entry)]]
+
+
+def _changes(first: Entry, other: Entry) -> _Changes:
+    """Gains, losses and the least faithful take turns, so that none crowds another out."""
+    after = _scores_shown(other)
+    gains = (after - _scores_shown(first))[:, 0].round(9)
+    same = np.array([a == b for a, b in zip(first.predictions, other.predictions, strict=True)])
+    kinds = np.select([same, gains > 0, gains < 0], [_SAME, _BETTER, _WORSE], _TIED)
+
+    def ranked(keys: NDArray[np.float64], among: NDArray[np.bool_]) -> list[int]:
+        return [at for at in np.argsort(keys, kind="stable").tolist() if among[at]]
+
+    rankings = [ranked(-gains, kinds == _BETTER), ranked(gains, kinds == _WORSE)]
+    if _shown_columns(other)[-1].key == examples.FAITHFULNESS:
+        rankings.append(ranked(after[:, -1], ~same))
+    chosen = dict.fromkeys([*examples.in_turns(rankings), *ranked(gains, kinds == _TIED)])
+    return _Changes(other, kinds, sorted(list(chosen)[:_MOST_EXAMPLES]))
+
+
+def _totals(changes: Sequence[_Changes]) -> Table:
+    """How many pairs changed in each way, and how many the page has if that is fewer."""
+    rows: list[list[Cell]] = []
+    for entry, kinds, kept in changes:
+        found, here = (np.bincount(k, minlength=len(_KINDS)).tolist() for k in (kinds, kinds[kept]))
+        rows.append([Quoted(entry.name), "All", *found])
+        if here[:_SAME] != found[:_SAME]:
+            rows.append([Quoted(entry.name), "On this page", *here])
+    columns = _shown_columns(changes[0].entry)
+    faithful = ", and the least faithful" if columns[1:] else ""
+    note = (
+        f"By {columns[0].heading}, against the first system. For each system, the page has up to "
+        f"{_MOST_EXAMPLES:,} pairs whose summaries differ: the largest gains and the largest "
+        f"losses{faithful}. A system of several seeds is counted and shown by its first."
+    )
+    return Table("changes", "Pairs that changed", ["System", "Pairs", *_KINDS], rows, note)
+
+
+def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
     """The list of the examples whose score changed most."""
-    first, *others = (system.entries[0] for system in comparison.systems)
+    first = comparison.systems[0].entries[0]
     known = (entry.references.usual("sources") for entry in comparison.entries)
-    sources, rows = next(filter(None, known), None), []
-    ids, headline = first.references.ids, headline_of(comparison.figures["systems"][0])
-    for option, other in enumerate(others):
-        before, after = (e.table[:, e.columns.index(headline)] for e in (first, other))
-        order = np.argsort(-np.abs(after - before), kind="stable").tolist()
-        differing = [at for at in order if first.predictions[at] != other.predictions[at]]
-        for at in differing[:_MOST_EXAMPLES]:
-            references, change = first.references.rows[at], after[at] - before[at]
+    sources, ids, rows = next(filter(None, known), None), first.references.ids, []
+    limit = examples.source_limit([sources[at] for c in changes for at in c.kept if sources])
+    for option, (other, kinds, kept) in enumerate(changes):
+        scores = np.stack([_scores_shown(first), _scores_shown(other)], axis=2)
+        for at in kept:
+            references = first.references.rows[at]
             shared = examples.stems_of(references)
             parts = [
                 *([examples.Part("Id", ids[at])] if ids else []),
-                *([examples.Part("Source", sources[at])] if sources else []),
+                *([examples.source_part(sources[at], limit)] if sources else []),
                 *(examples.Part("Reference", text) for text in references),
                 *(examples.marked(e.name, e.predictions[at], shared) for e in (first, other)),
             ]
-            values = np.round([before[at], after[at], change, abs(change)], 2).tolist()
-            direction = [] if change == 0 else [int(change < 0)]
-            rows.append(Row(at + 1, parts, values, [[option], direction]))
+            (before, after), *more = scores[at]
+            values = np.r_[before, after, after - before, *more, abs(after - before)].round(2)
+            rows.append(Row(at + 1, parts, values.tolist(), [[option], [int(kinds[at])]]))
+    headline, *faithfulness = shown = _shown_columns(first)
+    columns = [f"{headline.heading} from", "to", "Change"]
+    columns += [text for column in faithfulness for text in (f"{column.heading} from", "to")]
     orders = [
-        Order("Largest change first", 3, True),
+        Order("Largest change first", len(columns), True),
         Order("Largest gain first", 2, True),
         Order("Largest loss first", 2),
     ]
-    filters = {"System": [other.name for other in others], "Change": ["Better", "Worse"]}
-    return examples.listing(rows, [f"{headline.heading} from", "to", "Change"], orders, filters)
+    if shown[-1].key == examples.FAITHFULNESS:
+        orders.append(Order(examples.LEAST_FAITHFUL, len(columns) - 1 if faithfulness else 1))
+    filters = [("System", [c.entry.name for c in changes]), ("Change", _KINDS[:_SAME])]
+    return Listing(rows, columns, orders, filters, limit)
 
 
 def write_comparison(comparison: Comparison, folder: Path, *, with_examples: bool) -> Path:
@@ -127,14 +188,16 @@ def write_comparison(comparison: Comparison, folder: Path, *, with_examples: boo
     ]
     blocks += tables.warning_blocks(figures["warnings"])
     blocks.append(f"Signature: {tables.code(figures['signature'])}\n")
+    first, *others = (system.entries[0] for system in comparison.systems)
+    changes = [_changes(first, other) for other in others]
     html = page.render(
         "comparison.html",
-        _changed(comparison) if with_examples else None,
+        _listing(comparison, changes) if with_examples else None,
         tables=found,
         facts=facts,
         warnings=figures["warnings"],
         verdicts=list(verdicts(figures)),
-        most_examples=_MOST_EXAMPLES,
+        changes=_totals(changes),
     )
     make_folder(folder)
     write_json(folder / FIGURES, figures)

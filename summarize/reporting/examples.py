@@ -1,26 +1,34 @@
 """The data of a page's list of examples. templates/examples.js shows it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from summarize.evaluation import words
 from summarize.evaluation.heuristics import CHECKS, Span
 from summarize.evaluation.metrics import prominent_columns
+from summarize.evaluation.table import Column
 from summarize.reporting.breakdowns import BLANK, largest_groups
 from summarize.runs.evaluation import EvaluationFolder
 
-# A browser opens a page of this size in a few seconds.
-_SOURCE_CHARACTERS = 40_000_000
-_SHORTEST_SOURCE = 300
+# A browser opens a page with this much of the sources, and of all else, in a few seconds.
+_SOURCE_CHARACTERS, _OTHER_CHARACTERS = 40_000_000, 20_000_000
+# What an example takes beside its texts. It keeps the number of examples bounded too.
+_ROW_CHARACTERS = 300
 _SHARED, _NEW = 0, 1
+FAITHFULNESS, LEAST_FAITHFUL = "faithfulness", "Least faithful first"
+# The `support` of a line of predictions.jsonl.
+Sentences = Sequence[Mapping[str, Any]]
 
 
 class Part(NamedTuple):
-    """One text of an example. `marks` has a start, an end and a kind for each marked word."""
+    """One text of an example. `source_part`, `marked` and `supported` say what `more` can have."""
 
     label: str
     text: str
-    marks: Sequence[int] = ()
+    more: Mapping[str, Any] = {}
 
 
 class Row(NamedTuple):
@@ -40,85 +48,161 @@ class Order(NamedTuple):
     descending: bool = False
 
 
-def marked(label: str, text: str, shared: Collection[str], new: Collection[Span] = ()) -> Part:
-    """A text with its `new` words marked, and those whose stems are `shared`."""
-    marks: list[int] = []
-    for term in words.terms(text):
-        if term.span() in new:
-            marks += (*term.span(), _NEW)
-        elif words.stem(term[0]) in shared:
-            marks += (*term.span(), _SHARED)
-    return Part(label, text, marks)
+class Listing(NamedTuple):
+    """The data that the page is given. It opens sorted by the first of `orders`."""
+
+    rows: Sequence[Row]
+    columns: Sequence[str]
+    orders: Sequence[Order]
+    # Each filter's name and options.
+    filters: Sequence[tuple[str, Sequence[str]]]
+    source_limit: int | None
+
+
+class Support(NamedTuple):
+    """How many sentences are flagged, in how many summaries, and how often the flag is right."""
+
+    sentences: int
+    unsupported: int
+    summaries: int
+    accuracy: str | None
 
 
 def stems_of(texts: Iterable[str]) -> set[str]:
     return set().union(*map(words.stems, texts))
 
 
-def source_limit(sources: Sequence[str]) -> int | None:
-    """The most characters of a source that the page can hold, unless it holds them all."""
-    if sum(map(len, sources)) <= _SOURCE_CHARACTERS:
+def marked(label: str, text: str, shared: Collection[str], new: Collection[Span] = ()) -> Part:
+    """A text with a start, an end and a kind for each word that is `new` or has a `shared` stem."""
+    marks: list[int] = []
+    for term in words.terms(text):
+        if term.span() in new:
+            marks += (*term.span(), _NEW)
+        elif words.stem(term[0]) in shared:
+            marks += (*term.span(), _SHARED)
+    return Part(label, text, {"marks": marks})
+
+
+def supported(summary: Part, sentences: Sentences | None, source: str, limit: int | None) -> Part:
+    """A summary with each sentence's span, score, flag and passage.
+
+    A passage that ends beyond the page's `limit` on sources is quoted. The quotes have that same
+    limit together, and the least supported sentences come first.
+    """
+    if not sentences:
+        return summary
+    found, room = list[tuple[Any, ...]](), limit or 0
+    for one in sorted(sentences, key=lambda one: one["score"]):
+        passage, quote = one["passage"], None
+        if limit and passage and passage[1] > limit:
+            quote = source[slice(*passage)][:room]
+            room -= len(quote)
+        found.append((*one["span"], round(one["score"], 1), one["supported"], passage, quote))
+    found.sort(key=lambda one: one[0])
+    return summary._replace(more={**summary.more, "sentences": found})
+
+
+def source_limit(sources: Sequence[str], quotes: int = 0) -> int | None:
+    """The most characters of a source that the page can hold, unless it holds them all.
+
+    `quotes` is how many summaries of a source may quote as much of it again.
+    """
+    sizes = np.sort(list(map(len, sources)))
+    if sizes.sum() <= _SOURCE_CHARACTERS:
         return None
-    return max(_SHORTEST_SOURCE, _SOURCE_CHARACTERS // len(sources))
+    # What the short sources leave goes to the long ones.
+    shares = (_SOURCE_CHARACTERS - sizes.cumsum() + sizes) // np.arange(len(sizes), 0, -1)
+    return max(1, int(shares[np.argmax(sizes > shares)]) // (1 + quotes))
 
 
-def source_part(text: str, limit: int | None) -> Part:
-    if limit is None or len(text) <= limit:
-        return Part("Source", text)
-    return Part("Source", f"{text[:limit]} [… and {len(text) - limit:,} more characters]")
+def source_part(text: str, limit: int | None, cut_at: int | None = None) -> Part:
+    """A source with its whole length, how much of it the page holds, and the model read."""
+    more = {"length": len(text), "held": limit, "cutAt": cut_at}
+    return Part("Source", text[:limit], {k: v for k, v in more.items() if v is not None})
 
 
-def listing(
-    rows: Iterable[Row],
-    columns: Sequence[str],
-    orders: Sequence[Order],
-    filters: Mapping[str, Sequence[str]],
-) -> dict[str, Any]:
-    """The data that the page is given. It opens sorted by the first of `orders`."""
-    return {
-        "columns": columns,
-        "orders": orders,
-        "filters": list(filters.items()),
-        "rows": list(rows),
+def in_turns(rankings: Iterable[Iterable[int]]) -> list[int]:
+    """The first of each ranking, then the second of each, and so on, with none twice."""
+    return [at for at in dict.fromkeys(chain(*zip_longest(*rankings))) if at is not None]
+
+
+def _is_flagged(sentences: Sentences | None) -> bool:
+    return not all(one["supported"] for one in sentences or ())
+
+
+def support_of(saved: EvaluationFolder) -> Support | None:
+    """The counts for an evaluation, if its sentences were checked against their sources."""
+    if not (found := [one for one in saved.values("support") if one is not None]):
+        return None
+    flags = [not one["supported"] for sentences in found for one in sentences]
+    accuracy = saved.scores.get(FAITHFULNESS, {}).get("flag_accuracy")
+    return Support(len(flags), sum(flags), sum(map(_is_flagged, found)), accuracy)
+
+
+def _orders(scores: Sequence[Column], shown: Sequence[Column]) -> list[Order]:
+    """Both ways of sorting by each of `scores`, and by the lengths that follow those `shown`."""
+    labels = {
+        shown.index(column): (LEAST_FAITHFUL, "Most faithful first")
+        if column.key == FAITHFULNESS
+        else (f"{column.heading}, worst first", f"{column.heading}, best first")
+        for column in scores
     }
+    for at, text in enumerate(("source", "summary"), len(shown)):
+        labels[at] = (f"Shortest {text} first", f"Longest {text} first")
+    return [Order(label, at, label != both[0]) for at, both in labels.items() for label in both]
 
 
-def of_evaluation(saved: EvaluationFolder) -> dict[str, Any]:
+def _kept(saved: EvaluationFolder, values: Sequence[Any], orders: Sequence[Order]) -> list[int]:
+    """The lines that the page has room for: all, or those that come first in each order."""
+    texts = zip(saved.values("prediction"), saved.references, strict=True)
+    sizes = np.array([_ROW_CHARACTERS + len(one) + sum(map(len, others)) for one, others in texts])
+    if sizes.sum() <= _OTHER_CHARACTERS:
+        return list(range(len(sizes)))
+    table = np.array(values)
+    ranked = in_turns(
+        np.argsort(table[:, column] * (-1 if descending else 1), kind="stable").tolist()
+        for _, column, descending in orders
+    )
+    fitting = int((sizes[ranked].cumsum() <= _OTHER_CHARACTERS).sum())
+    return sorted(ranked[: max(1, fitting)])
+
+
+def of_evaluation(saved: EvaluationFolder) -> Listing:
     """The list of an evaluation's examples."""
-    limit, checks = source_limit(saved.values("chq")), list(CHECKS)
-    groups = {field: largest_groups(values) for field, values in saved.groups.items()}
     shown = [column for column in saved.columns if column.prominent]
-    scores = saved.table[:, [saved.columns.index(column) for column in shown]].round(2)
+    scores = saved.table[:, [saved.columns.index(column) for column in shown]].round(2).tolist()
+    lengths = saved.source_words.tolist(), map(words.count_words, saved.values("prediction"))
+    values = [[*figures, *sizes] for figures, *sizes in zip(scores, *lengths, strict=True)]
+    orders = _orders(prominent_columns(saved.scores), shown)
+    kept, has_support = _kept(saved, values, orders), any(saved.values("support"))
+    limit = source_limit([saved.rows[at]["chq"] for at in kept], quotes=int(has_support))
+
+    # Each filter's options, and the ones that each line meets.
+    filters: dict[str, tuple[Sequence[str], Sequence[Sequence[int]]]] = {}
+    failed = [[list(CHECKS).index(name) for name in found.failed] for found in saved.signs]
+    filters["Heuristic"] = list(CHECKS.values()), failed
+    if has_support:
+        flagged = [[0] if _is_flagged(one) else [] for one in saved.values("support")]
+        filters["Support"] = ["Has an unsupported sentence"], flagged
+    if any(cut := [[] if at is None else [0] for at in saved.values("source_cut_at")]):
+        filters["Source"] = ["Source cut for the model"], cut
+    for field, found in saved.groups.items():
+        listed = largest_groups(found)
+        places = [[listed.index(value)] if value in listed else [] for value in found]
+        filters[f"Field {field}"] = [value or BLANK for value in listed], places
 
     def row(at: int) -> Row:
-        line, references, found = saved.rows[at], saved.references[at], saved.signs[at]
-        written = words.stems(line["prediction"])
+        line, references = saved.rows[at], saved.references[at]
+        source, text, written = line["chq"], line["prediction"], words.stems(line["prediction"])
+        summary = marked("Summary", text, stems_of(references), set(saved.signs[at].new))
         parts = [
             *([Part("Id", saved.ids[at])] if saved.ids else []),
-            source_part(line["chq"], limit),
-            *(marked("Reference", text, written) for text in references),
-            marked("Summary", line["prediction"], stems_of(references), set(found.new)),
+            source_part(source, limit, line.get("source_cut_at")),
+            *(marked("Reference", reference, written) for reference in references),
+            supported(summary, line.get("support"), source, limit),
         ]
-        tags = [[checks.index(name) for name in found.failed]]
-        for field, listed in groups.items():
-            value = saved.groups[field][at]
-            tags.append([listed.index(value)] if value in listed else [])
-        sizes = int(saved.source_words[at]), words.count_words(line["prediction"])
-        return Row(at + 1, parts, [*scores[at].tolist(), *sizes], tags)
+        return Row(at + 1, parts, values[at], [met[at] for _, met in filters.values()])
 
     columns = [*(column.heading for column in shown), "Source words", "Summary words"]
-    orders = [
-        *(
-            Order(f"{column.heading}, {end} first", shown.index(column), end == "best")
-            for column in prominent_columns(saved.scores)
-            for end in ("worst", "best")
-        ),
-        *(
-            Order(f"{end} {text} first", column, end == "Longest")
-            for column, text in enumerate(("source", "summary"), len(shown))
-            for end in ("Longest", "Shortest")
-        ),
-    ]
-    filters = {"Heuristic": list(CHECKS.values())}
-    filters |= {f"Field {f}": [value or BLANK for value in listed] for f, listed in groups.items()}
-    return listing(map(row, range(len(saved.rows))), columns, orders, filters)
+    menus = [(name, options) for name, (options, _) in filters.items()]
+    return Listing(list(map(row, kept)), columns, orders, menus, limit)

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -12,8 +12,30 @@ from markupsafe import Markup
 
 import summarize
 from summarize.reporting import tables
+from summarize.reporting.examples import Listing
 from summarize.runtime.files import json_line
 from summarize.runtime.logging import printable
+
+# "ROUGE-Lsum" stays on one line.
+_LONGEST_UNWRAPPED = 12
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _sha256(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+def _breakable(name: str) -> Markup:
+    """A name that may wrap between the parts of a path, since it will not inside a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/\\_])", name))
+
+
+def _data(listing: Listing) -> Markup:
+    """A listing as JSON. With no "<" in it, no text can end the element that holds it."""
+    return Markup(json_line(listing._asdict()).replace("<", "\\u003c"))
 
 
 @cache
@@ -25,23 +47,26 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    style, script = (
-        (files(__package__) / "templates" / name).read_text(encoding="utf-8")
-        for name in ("page.css", "examples.js")
-    )
     made.globals |= {
-        "style": Markup(style),
-        "script": Markup(script),
-        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "theme": (theme := _asset("theme.css")),
+        # For browsers from before 2024.
+        "light_theme": Markup(re.sub(r"light-dark\((#\w+), #\w+\)", r"\1", theme)),
+        "style": _asset("page.css"),
+        "scripts": {name: _asset(f"{name}.js") for name in ("page", "examples")},
         "version": summarize.__version__,
     }
-    made.filters |= {"shown": tables.shown, "spelt": printable}
+    made.filters |= {
+        "shown": tables.shown,
+        "spelt": printable,
+        "breakable": _breakable,
+        "sha256": _sha256,
+        "data": _data,
+    }
     made.tests["estimate"] = lambda cell: isinstance(cell, tables.Estimate)
+    made.tests["short"] = lambda cell: len(tables.shown(cell)) <= _LONGEST_UNWRAPPED
     return made
 
 
-def render(template: str, listing: Mapping[str, Any] | None, **values: Any) -> str:
-    """Fill in a template. `listing` is the data of the page's examples, if it has any."""
-    # With no "<" in it, no text can end the element that holds it.
-    data = listing and Markup(json_line(listing).replace("<", "\\u003c"))
-    return _environment().get_template(template).render(listing=data, **values)
+def render(template: str, listing: Listing | None, **values: Any) -> str:
+    """Fill in a template. `listing` has the page's examples, if it has any."""
+    return _environment().get_template(template).render(listing=listing, **values)

@@ -40,14 +40,20 @@ def _write_tables(content: Content, folder: Path) -> None:
 def _page(content: Content) -> str:
     saved, run = content.saved, content.run
     record = run.read_record() if run else {}
+    headline = headline_of(saved.scores)
+    intervals = [headline.interval(s) for s in saved.systems.values() if headline.key in s]
     return page.render(
         "report.html",
         examples.of_evaluation(saved) if content.examples else None,
         content=content,
-        headline=headline_of(saved.scores),
+        headline=headline,
+        scale=charts.Scale.covering(intervals),
         record=record,
         scores=run.scores if run else {},
-        curves=charts.curves(run.read_metrics(), record["best"]["step"]) if run else [],
+        curves=charts.curves(run.read_metrics(), record["best"]["step"], saved.scores)
+        if run
+        else [],
         lengths=charts.lengths(content.word_counts),
-        source_limit=examples.source_limit(saved.values("chq")),
+        support=examples.support_of(saved),
+        least_faithful=examples.LEAST_FAITHFUL,
     )

@@ -11,7 +11,10 @@ from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.result import Evaluation, Prediction
 from summarize.reporting.writing import report_evaluation
 from summarize.runs.evaluation import EvaluationFolder
+from summarize.runtime.files import json_line, write_json, write_lines
+from tests.support import read_json, read_jsonl
 
+ADDED = ("source_cut_at", "faithfulness", "support")
 AWKWARD = [
     "</script><img src=x onerror=console.error(1)>",
     "<!--<script>",
@@ -23,8 +26,11 @@ AWKWARD = [
 ]
 
 
-def evaluation(name, rows, warnings=(), engine=None, report=True):
-    """Each row has `chq`, `faq` and `prediction`, and may have `ward` and `cut_off`."""
+def evaluation(name, rows, warnings=(), engine=None, report=True, faithfulness=None):
+    """Each row has `chq`, `faq` and `prediction`, and may have `ward` and `cut_off`.
+
+    Its keys in `ADDED` go into predictions.jsonl as they are, and `faithfulness` into scores.json.
+    """
     (file := Path(f"{name}.jsonl")).write_text("".join(json.dumps(row) + "\n" for row in rows))
     pairs = Reader(Reading(), group_by=["ward"]).pairs([file], scored=True)
     predictions = [Prediction(row["prediction"], "cut_off" in row) for row in rows]
@@ -40,6 +46,16 @@ def evaluation(name, rows, warnings=(), engine=None, report=True):
         engine,
     )
     EvaluationFolder(folder := Path(name)).write(made)
+    lines = read_jsonl(folder / "predictions.jsonl")
+    for line, row in zip(lines, rows, strict=True):
+        line |= {key: row[key] for key in ADDED if key in row}
+    write_lines(folder / "predictions.jsonl", map(json_line, lines))
+    if faithfulness:
+        scores, details = (read_json(folder / name) for name in ("scores.json", "evaluation.json"))
+        for found in (scores, *(baseline["scores"] for baseline in details["baselines"].values())):
+            found["faithfulness"] = faithfulness
+        write_json(folder / "scores.json", scores)
+        write_json(folder / "evaluation.json", details)
     if report:
         report_evaluation(EvaluationFolder(folder), examples=True)
     return folder

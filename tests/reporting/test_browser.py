@@ -1,12 +1,9 @@
-import os
-import shutil
+import re
 from pathlib import Path
-
-import pytest
-from playwright.sync_api import sync_playwright
 
 from summarize.reporting import examples
 from summarize.runtime.logging import printable
+from tests.reporting.browsing import numbers, texts
 from tests.reporting.made import AWKWARD, awkward, evaluation
 
 ROWS = [
@@ -19,37 +16,6 @@ ROWS = [
         "ward": "a",
     },
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        assert not os.environ.get("CI"), "chromium is not on PATH"
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
-
-
-@pytest.fixture
-def opened(browser):
-    """Opens a folder's report. Afterwards, it must have asked for nothing and reported no fault."""
-    page, faults, files = browser.new_page(), [], []
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("request", lambda request: request.url in files or faults.append(request.url))
-
-    def open_report(folder):
-        files.append((Path(folder) / "report.html").resolve().as_uri())
-        page.goto(files[-1])
-        return page
-
-    yield open_report
-    page.close()
-    assert faults == []
-
-
-def numbers(page):
-    return [int(text[1:]) for text in page.locator("article header > b").all_text_contents()]
 
 
 def test_examples_come_worst_first_and_can_be_searched_sorted_and_filtered(opened):
@@ -85,28 +51,33 @@ def test_users_text_stays_text(opened):
     assert page.locator("#warnings li").all_text_contents()[:-1] == shown
     assert set(shown) <= set(page.locator("#by-group td").all_text_contents())
     assert page.locator("#filter-1 option").all_text_contents()[1:] == shown
-    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 3)
 
 
-@pytest.mark.parametrize("width", [1280, 600, 360])
-def test_a_runs_page_has_its_curves_and_fits_the_window(opened, trained, width):
+def test_a_runs_page_has_its_curves_and_fits_the_window(opened, trained):
     page = opened(trained)
-    page.set_viewport_size({"width": width, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    for width in (1280, 600, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("#training svg #kept").count() == 3
+    assert not re.search(r"#[0-9a-f]{6}\b", page.inner_html("#training"))  # All is themed.
     assert page.locator("article").count() == 20
 
 
-def test_many_examples_are_shown_a_page_at_a_time(opened, monkeypatch):
+def test_a_page_with_no_room_for_all_keeps_the_ends_of_each_order_and_says_so(opened, monkeypatch):
     monkeypatch.setattr(examples, "_SOURCE_CHARACTERS", 1000)
-    rows = [{"chq": f"n{n}x " + "y" * 400, "faq": "a", "prediction": "a"} for n in range(1010)]
+    monkeypatch.setattr(examples, "_OTHER_CHARACTERS", 10 * 306)
+    rows = [{"chq": "y" * 400, "faq": "a b", "prediction": "a c"} for _ in range(40)]
+    rows[30]["prediction"], rows[35]["prediction"], rows[0]["chq"] = "c d", "a b", "y" * 10
     page = opened(evaluation("e", rows))
-    page.get_by_role("button", name="Next").first.click()
-    assert (numbers(page), page.text_content("#count")) == ([*range(26, 51)], "26 to 50 of 1,010")
-    assert "more characters]" in page.locator("article dd").first.text_content()
-    page.get_by_label("Search").fill("n1009x")
-    assert numbers(page) == [1010]
-    assert page.get_by_role("button", name="Next").first.is_disabled()
+    assert numbers(page) == [31, *range(1, 9), 36]
+    assert texts(page, "article:first-child .source :is(.text, .note)") == [
+        "y" * 110,
+        "This page holds the first 110 of 400 characters.",
+    ]
+    notes = " ".join(texts(page, "#examples > .note"))
+    assert "it has 10 of the 40 examples" in notes
+    assert "only the first 110 characters of a source" in notes
 
 
 def test_a_comparison_shows_what_changed_most(opened, cli):

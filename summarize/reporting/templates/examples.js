@@ -1,4 +1,3 @@
-"use strict";
 // Shows the listing that reporting/examples.py makes, a page at a time. Texts only ever become
 // text nodes.
 const PAGE = 25;
@@ -6,13 +5,47 @@ const byId = (id) => document.getElementById(id);
 const listing = JSON.parse(byId("listing").textContent);
 const rows = listing.rows.map(([number, parts, values, tags]) => ({ number, parts, values, tags }));
 const count = (number) => number.toLocaleString("en");
+const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+let terms = [];
 let shown = [];
-let start = 0;
+let page = 1;
+
+// Searching
+
+// A letter of a script that sets its words apart. In the others, a word can start anywhere.
+const JOINED = ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar"];
+const LETTER = `(?:(?![${JOINED.map((name) => `\\p{scx=${name}}`).join("")}])[\\p{L}\\p{M}])`;
+const ALIKE = ["'’‘ʼ`´", "-‐‑–—"];
+
+function characterPattern(character) {
+  const alike = ALIKE.find((group) => group.includes(character));
+  if (alike) return `[${alike}]`;
+  if (character === " ") return "\\s+";
+  if (character === "*") return `${LETTER}*`;
+  const apart = character.normalize("NFD");
+  return apart === character ? character.replace(/[\\^$.+?()[\]{}|/]/, "\\$&") : `(?:${character}|${apart})`;
+}
+
+// Matches a whole word or phrase. A number stands apart from letters: "50" is in "50mg", not in "2.50".
+function termPattern(term) {
+  const has = (pattern) => new RegExp(pattern, "u").test(term);
+  const before = has(`^(?:${LETTER}|\\*)`) ? `(?<!${LETTER})` : has("^\\d") ? "(?<!\\d[.,]?)" : "";
+  const after = has(`${LETTER}$`) ? `(?!${LETTER})` : has("\\d$") ? "(?![.,]?\\d)" : "";
+  const body = Array.from(term, characterPattern).join("");
+  return new RegExp(`(?=${body})${before}${body}${after}`, "giu"); // Looking ahead first is far quicker.
+}
+
+const searchTerms = (query) =>
+  Array.from(query.normalize().matchAll(/["“”„]([^"“”„]*)["“”]?|[^\s"“”„]+/g), ([word, phrase]) => phrase ?? word)
+    .map((term) => term.trim().replace(/\s+/g, " ").replace(/\*+/g, "*"))
+    .filter((term) => /[^* ]/.test(term))
+    .map(termPattern);
+
+// Marked text
 
 // Control characters, and those that override the direction of text, are spelt out.
 const spelt = (text) =>
-  text.replace(/[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]/g, (character, at) => {
-    if (character === "\r" && text[at + 1] === "\n") return "";
+  text.replace(/[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]/g, (character) => {
     const code = character.charCodeAt(0);
     return (code > 255 ? "\\u" : "\\x") + code.toString(16).padStart(2, "0");
   });
@@ -25,18 +58,141 @@ function element(name, children, properties = {}) {
   return made;
 }
 
-function withMarks(text, marks) {
-  if (!marks.length) return [text];
-  const characters = Array.from(text); // Python counts whole characters, and JavaScript halves.
-  const piece = (from, to) => characters.slice(from, to).join("");
-  const pieces = [];
-  let done = 0;
-  for (let at = 0; at < marks.length; at += 3) {
-    const [from, to, isNew] = marks.slice(at, at + 3);
-    pieces.push(piece(done, from), element("mark", [piece(from, to)], isNew ? { className: "new" } : {}));
-    done = to;
+const button = (label, className, onclick) => element("button", [label], { type: "button", className, onclick });
+const note = (text) => element("p", [text], { className: "note" });
+
+// Python counts whole characters, and JavaScript counts an emoji as two.
+function unitsIn(text) {
+  if (!/[\ud800-\udbff]/.test(text)) return (at) => Math.min(at, text.length);
+  const starts = [0];
+  for (const character of text) starts.push(starts.at(-1) + character.length);
+  return (at) => starts[at] ?? text.length;
+}
+
+// Each layer is a list of [start, end, tag, class] in order, and lies inside the layers before it.
+// The search's hits lie inside them all.
+function marked(text, layers = []) {
+  const units = unitsIn(text);
+  const hits = terms
+    .flatMap((term) => Array.from(text.matchAll(term), (hit) => [hit.index, hit.index + hit[0].length, "mark", "hit"]))
+    .sort((a, b) => a[0] - b[0]);
+
+  function pieces(from, to, [layer, ...inner]) {
+    if (!layer) return [text.slice(from, to).replace(text[to] === "\n" ? /\r(?=\n|$)/g : /\r(?=\n)/g, "")];
+    const made = [];
+    for (const [start, end, tag, className] of layer) {
+      const [first, last] = [Math.max(start, from), Math.min(end, to)];
+      if (first >= last) continue;
+      made.push(pieces(from, first, inner), element(tag, pieces(first, last, inner), { className }));
+      from = last;
+    }
+    return [...made, pieces(from, to, inner)].flat();
   }
-  return [...pieces, piece(done)];
+
+  const inUnits = layers.map((layer) => layer.map(([start, end, ...look]) => [units(start), units(end), ...look]));
+  return element("div", pieces(0, text.length, [...inUnits, hits]), { className: "text", dir: "auto" });
+}
+
+function slice(text, start, end) {
+  const units = unitsIn(text);
+  return text.slice(units(start), units(end));
+}
+
+// Long texts
+
+function folded(text) {
+  const toggle = button("", "unfold", () => {
+    fold.classList.toggle("open");
+    fitFolds([fold]);
+    toggle.scrollIntoView({ block: "nearest" });
+  });
+  const fold = element("div", [text, toggle], { className: "fold" });
+  return fold;
+}
+
+// Only the layout knows whether a text is too long. All are measured before any is changed.
+function fitFolds(folds = document.querySelectorAll(".fold")) {
+  const measured = Array.from(folds, (fold) => {
+    const text = fold.firstChild;
+    const isOpen = fold.classList.contains("open");
+    const hits = Array.from(text.querySelectorAll(".hit")).filter((hit) => hit.offsetTop >= text.clientHeight);
+    return { fold, isOpen, isLong: isOpen || text.scrollHeight > text.clientHeight + 2, below: hits.length };
+  });
+  for (const { fold, isOpen, isLong, below } of measured) {
+    const more = below ? `Show more (${counted(below, "match", "matches")} below)` : "Show more";
+    fold.classList.toggle("long", isLong);
+    Object.assign(fold.lastChild, { textContent: isOpen ? "Show less" : isLong ? more : "", ariaExpanded: isOpen });
+  }
+}
+
+// An example
+
+function sourceText([, text, { cutAt }], passage = []) {
+  const unread = cutAt === undefined ? [] : [[cutAt, Infinity, "span", "unread"]];
+  return marked(text, [unread, passage]);
+}
+
+function sourceCell(source) {
+  const { length, cutAt, held = length } = source[2];
+  return [
+    folded(sourceText(source)),
+    cutAt !== undefined && note(`The model read the first ${count(cutAt)} of ${count(length)} characters.`),
+    held < length && note(`This page holds the first ${count(held)} of ${count(length)} characters.`),
+  ];
+}
+
+function showInSource(article, source, [start, end]) {
+  const fold = article.querySelector(".source .fold");
+  fold.firstChild.replaceWith(sourceText(source, [[start, end, "mark", "passage"]]));
+  fold.classList.toggle("open", fold.classList.contains("long"));
+  fitFolds([fold]);
+  const passage = fold.querySelector(".passage");
+  passage.tabIndex = -1;
+  passage.focus({ preventScroll: true });
+  passage.scrollIntoView({ block: "center" });
+}
+
+function passageOf(source, passage, quote) {
+  if (!source || !passage || passage[0] === passage[1]) return [note("The source has no passage for it.")];
+  const [start, end] = passage;
+  const text = quote ?? slice(source[1], start, end);
+  const missing = end - start - Array.from(text).length;
+  const show = ({ target }) => showInSource(target.closest("article"), source, passage);
+  return [
+    text && element("blockquote", [folded(marked(text))]),
+    missing > 0 && note(`The passage is characters ${count(start + 1)} to ${count(end)}. This page leaves out ${count(missing)} of them.`),
+    start >= source[2].cutAt && note("The model that wrote the summary did not read this passage."),
+    quote === null && button("Show in the source", "locate", show),
+  ];
+}
+
+// Each sentence with its passage. Those that are supported wait until they are asked for.
+function supportOf(text, sentences, source) {
+  const item = ([start, end, score, supported, passage, quote]) =>
+    element("li", [
+      element("b", [`${supported ? "Supported" : "Unsupported"} (${count(score)}): `]),
+      element("bdi", [slice(text, start, end).replaceAll("\r\n", "\n")]),
+      note("The passage that supports it best:"),
+      ...passageOf(source, passage, quote),
+    ]);
+  const list = (chosen, className) => element("ul", chosen.map(item), { className });
+  const [flagged, others] = [false, true].map((wanted) => sentences.filter((sentence) => sentence[3] === wanted));
+  const rest = element("details", [element("summary", [counted(others.length, "supported sentence")])]);
+  rest.addEventListener("toggle", () => {
+    if (!rest.querySelector("ul")) rest.append(list(others, "support"));
+    fitFolds(rest.querySelectorAll(".fold"));
+  });
+  return [flagged.length && list(flagged, "support flagged"), others.length && rest];
+}
+
+function textCell([, text, { marks = [], sentences = [] }], source) {
+  const words = [];
+  for (let at = 0; at < marks.length; at += 3) {
+    words.push([marks[at], marks[at + 1], "mark", marks[at + 2] ? "new" : "shared"]);
+  }
+  const flagged = sentences.filter(([, , , supported]) => !supported);
+  const layers = [flagged.map(([start, end]) => [start, end, "span", "unsupported"]), words];
+  return [marked(text, layers), ...supportOf(text, sentences, source)];
 }
 
 function card(row) {
@@ -46,63 +202,103 @@ function card(row) {
   const tags = row.tags.flatMap((met, filter) =>
     met.map((option) => element("bdi", [listing.filters[filter][1][option]], { className: "tag" })),
   );
-  const texts = row.parts.flatMap(([label, text, marks]) => [
-    element("dt", [label]),
-    element("dd", withMarks(text, marks), { dir: "auto" }),
+  const source = row.parts.find(([, , more]) => "length" in more);
+  const texts = row.parts.flatMap((part) => [
+    element("dt", part[0].split(/(?<=[/\\_])/).flatMap((piece) => [piece, element("wbr", [])])),
+    part === source ? element("dd", sourceCell(part), { className: "source" }) : element("dd", textCell(part, source)),
   ]);
   const header = element("header", [element("b", [`#${row.number}`]), ...figures, ...tags]);
   return element("article", [header, element("dl", texts)]);
 }
 
-function draw() {
-  const end = Math.min(start + PAGE, shown.length);
+// The list
+
+const options = (labels) => labels.map((label) => element("option", [label], { value: label }));
+const [search, order] = [byId("search"), byId("order")];
+order.append(...options([...listing.orders.map(([label]) => label), "As in the file"]));
+const filters = listing.filters.map(([name, choices], at) => {
+  const select = element("select", options(["All", ...choices]), { id: `filter-${at}`, name });
+  select.options[0].value = "";
+  select.setAttribute("autocomplete", "off");
+  byId("clear").before(element("label", [`${name} `, select]));
+  return select;
+});
+const menus = [order, ...filters];
+const turners = document.querySelectorAll("[data-turn]");
+
+function choose() {
+  terms = searchTerms(search.value);
+  const wanted = filters.map((select) => select.selectedIndex - 1);
+  shown = rows.filter(
+    (row) =>
+      wanted.every((option, filter) => option < 0 || row.tags[filter].includes(option)) &&
+      terms.every((term) => row.parts.some(([, text]) => text.search(term) >= 0)),
+  );
+  const [, column, descending] = listing.orders[order.selectedIndex] ?? [];
+  const key = (row) => (column === undefined ? row.number : row.values[column]);
+  shown.sort((a, b) => (descending ? key(b) - key(a) : key(a) - key(b)));
+  byId("clear").disabled = !search.value && wanted.every((option) => option < 0);
+}
+
+function draw(wantedPage) {
+  page = Math.max(1, Math.min(wantedPage, Math.ceil(shown.length / PAGE)));
+  const [start, end] = [(page - 1) * PAGE, Math.min(page * PAGE, shown.length)];
   const ofAll = shown.length < rows.length ? `, out of ${count(rows.length)}` : "";
   byId("rows").replaceChildren(...shown.slice(start, end).map(card));
   byId("count").textContent = shown.length
     ? `${count(start + 1)} to ${count(end)} of ${count(shown.length)}${ofAll}`
     : "No example matches";
-  for (const button of document.querySelectorAll("[data-turn]")) {
-    button.disabled = button.dataset.turn < 0 ? start === 0 : end === shown.length;
+  for (const turner of turners) turner.disabled = turner.dataset.turn < 0 ? start === 0 : end === shown.length;
+  fitFolds();
+}
+
+// The view, which the URL holds after its "#"
+
+// Typing a search is one step for Back, however many keys it takes.
+function record(isTyping = false) {
+  const view = new URLSearchParams(search.value ? { search: search.value } : {});
+  for (const menu of menus) if (menu.selectedIndex) view.set(menu.name, menu.value);
+  if (page > 1) view.set("page", page);
+  history[isTyping && history.state?.isTyping ? "replaceState" : "pushState"]({ isTyping }, "", `#${view}`);
+}
+
+function restore() {
+  const view = new URLSearchParams(location.hash.slice(1));
+  search.value = view.get("search") ?? "";
+  for (const menu of menus) {
+    menu.selectedIndex = Math.max(0, Array.from(menu.options, (option) => option.value).indexOf(view.get(menu.name)));
+  }
+  choose();
+  draw(parseInt(view.get("page")) || 1);
+  // A link has led here. After Back, the browser knows where the reader was.
+  if (!history.state && location.hash.includes("=")) {
+    byId("examples").focus({ preventScroll: true });
+    byId("examples").scrollIntoView();
+    history.replaceState({}, "");
   }
 }
 
-function choose() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const wanted = filters.map((select) => select.selectedIndex - 1);
-  const searched = (row) => (row.text ??= row.parts.map((part) => part[1]).join("\n").toLowerCase());
-  shown = rows.filter(
-    (row) =>
-      wanted.every((option, filter) => option < 0 || row.tags[filter].includes(option)) &&
-      words.every((word) => searched(row).includes(word)),
-  );
-  const [, column, descending] = listing.orders[byId("order").selectedIndex] ?? [];
-  const key = (row) => (column === undefined ? row.number : row.values[column]);
-  shown.sort((a, b) => (descending ? key(b) - key(a) : key(a) - key(b)));
-  start = 0;
-  draw();
+function change(isTyping) {
+  choose();
+  draw(1);
+  record(isTyping);
 }
 
-const options = (labels) => labels.map((label) => element("option", [label]));
-byId("order").append(...options([...listing.orders.map(([label]) => label), "As in the file"]));
-const filters = listing.filters.map(([label, choices], at) => {
-  const select = element("select", options(["All", ...choices]), { id: `filter-${at}` });
-  byId("controls").append(element("label", [`${label} `, select]));
-  return select;
+byId("controls").addEventListener("input", ({ target }) => change(target === search));
+byId("clear").addEventListener("click", () => {
+  for (const control of [search, ...filters]) control.value = "";
+  change(false);
+  byId("count").focus(); // The button is disabled now. The search box would raise a phone's keyboard.
 });
-
-byId("controls").addEventListener("input", choose);
-for (const button of document.querySelectorAll("[data-turn]")) {
-  button.addEventListener("click", () => {
-    start += PAGE * button.dataset.turn;
-    draw();
-    byId("count").scrollIntoView({ block: "nearest" });
+for (const turner of turners) {
+  turner.addEventListener("click", () => {
+    draw(page + Number(turner.dataset.turn));
+    record();
+    const upper = document.querySelector(`[data-turn="${turner.dataset.turn}"]`);
+    (upper.disabled ? byId("count") : upper).focus({ preventScroll: true });
+    upper.parentElement.scrollIntoView({ block: "nearest" });
   });
 }
-for (const link of document.querySelectorAll("[data-option]")) {
-  link.addEventListener("click", () => {
-    byId("search").value = "";
-    filters.forEach((select, at) => (select.selectedIndex = at ? 0 : Number(link.dataset.option) + 1));
-    choose();
-  });
-}
-choose();
+addEventListener("resize", () => fitFolds());
+addEventListener("popstate", restore);
+restore();

@@ -9,6 +9,7 @@ GPUS =
 ARGS =
 RUN = runs/latest
 WORKBOOK =
+FROM = $(WORKBOOK)
 
 comma := ,
 ifeq ($(VENV),)
@@ -20,9 +21,11 @@ READY_FOR_DEV = $(VENV)/.ready-dev-fast
 endif
 LAUNCH = sh scripts/launch/local.sh "$(PY)" "$(GPUS)"
 
-ifeq ($(DATA),meqsum)
-FOLDER = data/meqsum
-PREPARED = data/meqsum/val.json
+# A file or folder of your own with such a name is used as it is, unless FROM is given.
+NAMES = meqsum $(filter-out $(if $(FROM),,$(wildcard $(DATA))),mts-dialog aci-bench scitldr)
+ifneq ($(and $(filter 1,$(words $(DATA))),$(filter $(NAMES),$(DATA))),)
+FOLDER = data/$(DATA)
+PREPARED = $(FOLDER)/val.json$(if $(filter meqsum,$(DATA)),,l)
 else
 FOLDER = $(DATA)
 endif
@@ -30,7 +33,7 @@ endif
 .PHONY: help setup train evaluate test test-install lint gpu-check bench
 
 help:
-	@echo 'make train         Fine-tune and print ROUGE.  DATA=meqsum|FILE|FOLDER MODEL=NAME GPUS=N ARGS="--epochs 5"'
+	@echo 'make train         Fine-tune and print ROUGE.  DATA=NAME|FILE|FOLDER MODEL=NAME GPUS=N ARGS="--epochs 5"'
 	@echo 'make evaluate      Score a run again.  RUN=runs/latest DATA=FOLDER|FILE GPUS=N ARGS="--beams 8"'
 	@echo 'make setup         Only build .venv.  PYTHON=python3.12 EXTRAS=fast'
 	@echo 'make test          Run the tests.'
@@ -39,7 +42,8 @@ help:
 	@echo 'make gpu-check     Check learning, precision and gradients on the GPUs here, offline.'
 	@echo 'make bench         Time us and the stock trainer side by side.  ARGS=--help'
 	@echo
-	@echo 'DATA=meqsum downloads MeQSum, or reads WORKBOOK=FILE. An empty VENV= uses PYTHON as it is.'
+	@echo 'DATA=meqsum, mts-dialog, aci-bench or scitldr downloads that data set, or reads FROM=FOLDER'
+	@echo '(WORKBOOK=FILE for MeQSum). An empty VENV= uses PYTHON as it is.'
 
 setup: $(READY)
 
@@ -68,8 +72,8 @@ gpu-check: $(READY)
 bench: $(READY_FOR_DEV) $(PREPARED)
 	$(PY) -m scripts.benchmarks $(if $(FOLDER),--data "$(FOLDER)") $(ARGS)
 
-data/meqsum/val.json: | $(READY)
-	$(PY) -m summarize prepare meqsum --out data/meqsum $(if $(WORKBOOK),--from "$(WORKBOOK)")
+data/meqsum/val.json data/mts-dialog/val.jsonl data/aci-bench/val.jsonl data/scitldr/val.jsonl: | $(READY)
+	$(PY) -m summarize prepare $(notdir $(@D)) --out $(@D) $(if $(FROM),--from "$(FROM)")
 
 ifneq ($(VENV),)
 $(PY):

@@ -178,17 +178,23 @@ def inspect(flags: Flags) -> None:
 
 
 def prepare(flags: Flags) -> None:
-    from summarize.workflows.prepare import prepare, prepare_meqsum
+    from summarize.data.catalogue import DATA_SETS
+    from summarize.workflows.prepare import prepare, prepare_public
 
-    out, overwrite = Path(flags["out"]).expanduser(), "overwrite" in flags
+    data, out, overwrite = flags["name"], Path(flags["out"]).expanduser(), "overwrite" in flags
+    # A file of the user's with such a name has always been split, unless the name is meqsum.
+    is_public = data in DATA_SETS and (
+        data == "meqsum" or "from" in flags or not Path(data).is_file()
+    )
     of_a_file = {"split_by", *config.Reading.model_fields}
-    if unused := sorted(flags.keys() & (of_a_file if flags["name"] == "meqsum" else {"from"})):
-        raise UserError(f"`prepare {flags['name']}` does not take {config.flag(unused[0])}.")
-    if flags["name"] == "meqsum":
-        counts = prepare_meqsum(out, _path(flags, "from"), overwrite=overwrite)
+    if unused := sorted(flags.keys() & (of_a_file if is_public else {"from"})):
+        known = "" if is_public else f" That is for {', '.join(DATA_SETS)}."
+        raise UserError(f"`prepare {data}` does not take {config.flag(unused[0])}.{known}")
+    if is_public:
+        counts = prepare_public(data, out, _path(flags, "from"), overwrite=overwrite)
     else:
         reading, by = _settings(config.Reading, flags), flags.get("split_by")
-        counts = prepare(flags["name"], out, reading, by, overwrite=overwrite)
+        counts = prepare(data, out, reading, by, overwrite=overwrite)
     for name, count in counts.items():
         _show(f"{out / name}: {count} pairs")
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 import summarize
 from summarize import config
+from summarize.data.catalogue import DATA_SETS
 from summarize.runtime.errors import UserError, suggestion
 from summarize.runtime.logging import log
 
@@ -226,10 +227,16 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     inspect.add_settings(config.Reading)
     inspect.add_settings(config.Decoding, only=["prefix", "max_source_length", "max_target_length"])
 
-    prepare = command("prepare", "Write three split files, of MeQSum or of a file of your own")
-    prepare.add_argument("name", metavar="meqsum|FILE", help="The data")
+    prepare = command(
+        "prepare", "Write three split files, of a public data set or of your own file"
+    )
     prepare.add_argument(
-        "--from", metavar="WORKBOOK", help="A local copy of MeQSum, in place of the download"
+        "name", metavar="NAME|FILE", help=f"One of {', '.join(DATA_SETS)}, or a file"
+    )
+    prepare.add_argument(
+        "--from",
+        metavar="PATH",
+        help="In place of the download: a folder of the published files, or MeQSum's workbook",
     )
     prepare.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     prepare.add_argument("--overwrite", action="store_true", help="Replace other data there")

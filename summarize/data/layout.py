@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from summarize.config import Reading
 from summarize.data import fields, formats
+from summarize.data.catalogue import DATA_SETS
 from summarize.data.formats import aligned, objects
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -146,9 +147,14 @@ def find(
         return _of_object(label, data)
     name = os.fspath(data)
     if (path := locate(data)) is None:
-        if Path(name).name == "meqsum":
-            remedy = "Run `summarize prepare meqsum --out DIR` first."
-        elif isinstance(data, str) and objects.may_be_on_hub(name, hub_config is not None):
+        last = Path(name).name
+        may_be_on_hub = isinstance(data, str) and objects.may_be_on_hub(
+            name, hub_config is not None
+        )
+        # A name such as allenai/scitldr is the Hub's, but data/scitldr is where `make` puts ours.
+        if last in DATA_SETS and (last == "meqsum" or name == f"data/{last}" or not may_be_on_hub):
+            remedy = f"Run `summarize prepare {last} --out DIR` first."
+        elif may_be_on_hub:
             return _of_object(name, objects.load_from_hub(name, hub_config))
         else:
             remedy = "Check the path."

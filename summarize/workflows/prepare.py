@@ -1,4 +1,4 @@
-"""`prepare FILE` and `negatives`: the splits that `train` would use, as files."""
+"""`prepare` and `negatives`: the splits that `train` would use, as files."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from summarize.config import Config, Reading
-from summarize.data import drawing, fields, meqsum
+from summarize.data import drawing, fields
+from summarize.data.catalogue import DATA_SETS
+from summarize.data.fetching import read_splits
 from summarize.data.inputs import note_input, sparing_inputs
 from summarize.data.layout import check_nothing_hidden, find, locate
 from summarize.data.negatives import FILES, write_negatives
@@ -17,7 +19,7 @@ from summarize.data.splits import Corpus
 from summarize.data.values import as_text, for_json
 from summarize.runs.folders import check_unowned
 from summarize.runtime.errors import UserError
-from summarize.runtime.files import json_line, make_folder, write_lines
+from summarize.runtime.files import json_line, json_lines, make_folder, write_lines, write_text
 from summarize.runtime.logging import log
 
 
@@ -63,15 +65,26 @@ def prepare(
     return {paths[name].name: len(pairs) for name, pairs in splits.items() if pairs}
 
 
-def prepare_meqsum(out: Path, workbook: Path | None, *, overwrite: bool) -> dict[str, int]:
-    """Write MeQSum's three splits. Return the pairs in each."""
+def prepare_public(name: str, out: Path, local: Path | None, *, overwrite: bool) -> dict[str, int]:
+    """Write the three splits of a data set in the catalogue. Return the pairs in each."""
     check_unowned(out)
-    with sparing_inputs(out / name for name in meqsum.FILES):
-        if workbook:
-            note_input(workbook)
-    counts = meqsum.prepare(out, workbook, overwrite=overwrite)
-    log.info(meqsum.CREDIT)
-    return counts
+    data = DATA_SETS[name]
+    paths = [out / file for file in data.splits]
+    with sparing_inputs(paths):  # Said first, since such a file is seldom the data set.
+        if local:
+            note_input(local)
+    with sparing_inputs(paths):
+        splits = read_splits(data, local)
+    texts = {out / file: json_lines(rows) for file, rows in splits.items()}
+    for path, text in texts.items():
+        if path.exists() and path.read_bytes() != text.encode() and not overwrite:
+            raise UserError(f"{path} holds other data. Choose another --out, or pass --overwrite.")
+    check_nothing_hidden(out, paths)
+    make_folder(out)
+    for path, text in texts.items():
+        write_text(path, text)
+    log.info(f"{data.title}: {data.credit}")
+    return {file: len(rows) for file, rows in splits.items()}
 
 
 def _rows(pairs: Pairs, others: Sequence[bytes], *, apart: bool) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,10 @@
 """chrF and BLEU against sacreBLEU's public interface, on whole resampled corpora."""
 
+import csv
+import json
+import os
 from itertools import product, zip_longest
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -69,3 +73,19 @@ def test_p_is_that_of_trying_every_swap_and_seeds_are_averaged_as_corpora(seeds)
         gains = [fmean(gain(key, s, one) for one in seeds) for s in product((0, 1), repeat=6)]
         assert found.mean == pytest.approx(gains[0])
         assert found.p == pytest.approx(np.mean(np.abs(gains) > abs(gains[0]) - 1e-9), abs=0.015)
+
+
+@pytest.mark.skipif("PUBLISHED" not in os.environ, reason="PUBLISHED names no folder of real data")
+def test_the_400_judged_summaries_get_sacrebleus_scores(cli):
+    (file,) = Path(os.environ["PUBLISHED"], "mts-judgements").glob("*Automatic-Summaries*")
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        rows = [
+            (row["Automatic Summary"], row["Reference Summary"]) for row in csv.DictReader(text)
+        ]
+    files = ("--predictions", file, "--references", file, "--prediction-field", "Automatic Summary")
+    found = json.loads(cli("score", *files, "--metrics", *BOTH, "--json")[1])
+    assert found["count"] == len(rows) == 400
+    for key in BOTH:
+        expected = corpus(key, *zip(*rows, strict=True))
+        assert found[key]["score"] == pytest.approx(expected, abs=1e-9)
+        print(key, found[key], expected)

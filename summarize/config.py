@@ -22,6 +22,7 @@ Count = Annotated[int, Field(gt=0)]
 CountOrZero = Annotated[int, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
@@ -163,14 +164,33 @@ class Decoding(Settings):
     prefix: str | None = _setting(None, "Text put before every source")
     source_language: Name | None = _setting(None, "For mBART and its kin: a code such as de_DE")
     target_language: Name | None = _setting(None, "The same for summaries, if it is another")
-    max_source_length: Count | None = _setting(None, "Tokens kept of a source")
+    max_source_length: Count | None = _setting(
+        None, "Tokens kept of a source; more than the model's positions are read in windows"
+    )
+    source_window: Count | None = _setting(
+        None, "Most tokens that the encoder reads at once", metavar="LENGTH"
+    )
     max_target_length: Count | None = _setting(None, "Tokens kept of a summary, and generated")
     beams: Count | None = _setting(None, "Beams of the search; 1 is greedy")
     min_length: CountOrZero | None = _setting(None, "Fewest tokens in a generated summary")
+    min_length_ratio: Weight | None = _setting(
+        None, "Fewest tokens in a summary for each token of its source"
+    )
     length_penalty: float | None = _setting(None, "Higher values favour longer summaries")
     no_repeat_ngram_size: CountOrZero | None = _setting(
         None, "Forbid repeating a run of this many tokens; 0 allows all"
     )
+    repetition_penalty: Positive | None = _setting(
+        None, "Above 1, makes the tokens that are written already less likely"
+    )
+    temperature: Weight | None = _setting(None, "Sample, at this temperature; 0 searches")
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = _setting(
+        None, "Sample, from the likeliest tokens that have this much probability"
+    )
+
+    @property
+    def samples(self) -> bool:
+        return bool(self.top_p if self.temperature is None else self.temperature)
 
 
 class Hardware(Settings):
@@ -191,7 +211,15 @@ class Reranking(Settings):
     rerank: bool | None = _setting(None, "Choose among the beams; on for a run trained with it")
 
 
-class Inference(Reranking, Hardware, Decoding):
+class Sampling(Settings):
+    """What a saved model's draws follow from. In `train`, that is the run's seed."""
+
+    heading = "sampling"
+
+    seed: Seed | None = _setting(None, "Seeds the draws of --temperature and --top-p")
+
+
+class Inference(Sampling, Reranking, Hardware, Decoding):
     """What `evaluate`, `predict` and `Summarizer.load` may change about a saved model."""
 
 
@@ -226,8 +254,17 @@ class Learning(Settings):
     epoch_factor: Count = _setting(1, "Multiplies the default number of epochs")
     max_steps: Count | None = _setting(None, "Stop after this many optimizer steps")
     batch_size: Count | None = _setting(None, "Pairs in one step, across all processes")
-    lr: Annotated[float, Field(gt=0)] | None = _setting(None, "Peak learning rate")
-    seed: Seed = _setting(42, "Seeds the order and dropout")
+    lr: Positive | None = _setting(None, "Peak learning rate")
+    optimizer: Literal["adamw", "adafactor"] = _setting("adamw", "Adafactor needs less memory")
+    weight_decay: Weight = _setting(0.01, "Of the matrices; biases and norms have none")
+    schedule: Literal["linear", "cosine", "constant", "inverse-sqrt"] = _setting(
+        "linear", "How the rate falls after the warm-up"
+    )
+    warmup: Weight | None = _setting(
+        None, "Steps in which the rate rises, or their share if below 1", metavar="STEPS|SHARE"
+    )
+    max_grad_norm: Weight = _setting(1.0, "Clip the gradient to this norm; 0 does not clip")
+    seed: Seed = _setting(42, "Seeds the order, dropout and any sampling")
     dropout: Share | None = _setting(None, "Sets every dropout rate, and layer drop unless it is 0")
     validate_every: Count | None = _setting(None, "Steps between validations", metavar="STEPS")
     select_by: Name = _setting(
@@ -239,6 +276,13 @@ class Learning(Settings):
     gradient_checkpointing: bool = _setting(
         False, "Recompute activations to save memory", Trait.FREE
     )
+
+    @field_validator("warmup")
+    @classmethod
+    def _is_steps_or_a_share(cls, value: float | None) -> float | None:
+        if value and value > 1 and not value.is_integer():
+            raise ValueError("Input should be a whole number of steps, or a share below 1")
+        return value
 
 
 class Methods(Settings):
@@ -257,7 +301,7 @@ class Methods(Settings):
     contrast_negatives: Count = _setting(16, "Hard negatives drawn for a pair at each step")
     contrast_queue: Count = _setting(4096, "Earlier summaries kept as easy negatives")
     contrast_momentum: Share = _setting(0.999, "How much of the key encoder a step keeps")
-    contrast_temperature: Annotated[float, Field(gt=0)] = _setting(0.07, "Divides similarities")
+    contrast_temperature: Positive = _setting(0.07, "Divides similarities")
 
     @property
     def contrasts(self) -> bool:
@@ -525,6 +569,8 @@ def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = 
     """Complete what the user chose with the recipe, and then with the defaults."""
     given = given_settings(flags, file)
     config = parse(Config, recipe_settings(parse(Config, given).recipe) | given)
+    if config.samples and "beams" not in given:  # A recipe's beams are for searching.
+        config = config.model_copy(update={"beams": 1})
     if config.patience and config.select_by == "last":
         why = "" if "select_by" in given else f", which --recipe {config.recipe} sets,"
         raise UserError(

@@ -1,7 +1,7 @@
 """Tokenized pairs, and their padded view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from summarize.data.findings import Finding
 from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
+from summarize.data.tokens.windows import Windowing, Windows, windows_of
 
 IGNORED = -100
 
@@ -29,13 +30,17 @@ class Padded(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Any number of tokenized pairs, without padding: a split, a step or a micro-batch."""
+    """Any number of tokenized pairs, without padding: a split, a step or a micro-batch.
+
+    `windowing` says how the encoder reads a source that is too long to read at once.
+    """
 
     sources: Ragged
     targets: Ragged
     start_id: int
     pad_id: int
     _rows: Ints | None = None
+    windowing: Windowing | None = None
 
     @property
     def rows(self) -> Ints:
@@ -56,10 +61,13 @@ class Batch:
 
     def take(self, rows: Ints | Sequence[int]) -> "Batch":
         index = np.asarray(rows, dtype=np.int64)
-        sides = self.sources.take(index), self.targets.take(index)
-        return Batch(
-            *sides, self.start_id, self.pad_id, index if self._rows is None else self._rows[index]
-        )
+        sources, targets = self.sources.take(index), self.targets.take(index)
+        places = index if self._rows is None else self._rows[index]
+        return replace(self, sources=sources, targets=targets, _rows=places)
+
+    @cached_property
+    def windows(self) -> Windows:
+        return windows_of(self.sources, self.windowing)
 
     def decoder_inputs(self) -> Ragged:
         """The token that decoding starts from, then the target without its last token."""

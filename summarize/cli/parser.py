@@ -164,8 +164,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     evaluate.add_argument("--out", metavar="DIR", help="By default a new folder under runs/")
     evaluate.add_argument("--overwrite", action="store_true", help="Replace an evaluation there")
-    evaluate.add_settings(config.Reading, config.Decoding, config.Reranking, config.Hardware)
-    evaluate.add_settings(config.Scoring, config.Reporting)
+    evaluate.add_settings(config.Reading, config.Decoding, config.Sampling, config.Reranking)
+    evaluate.add_settings(config.Hardware, config.Scoring, config.Reporting)
 
     predict = command("predict", "Summarize a text, a file or standard input, a line each", _SAVED)
     predict.add_argument("--model", required=True, help=_MODEL)
@@ -185,7 +185,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     of_sources = ["source_field", "source_template", "id_field", "keep_marks"]
     predict.add_settings(config.Reading, only=[*of_sources, "encoding", "data_config"])
-    predict.add_settings(config.Decoding, config.Reranking, config.Hardware)
+    predict.add_settings(config.Decoding, config.Sampling, config.Reranking, config.Hardware)
 
     score = command("score", "ROUGE and other metrics for anyone's output")
     score.add_argument("--predictions", required=True, metavar="FILE", help=_TEXTS)

@@ -42,6 +42,9 @@ _WORDING = {
     "empty": "{count:,} of {total:,} summaries are empty, and score 0.",
     "few_pairs": "With fewer than {limit} pairs, as here ({count}), intervals are too narrow.",
     "chose_model": "These pairs chose the model, so its score on them is too kind.",
+    "tuned": "Of {count} decoding settings that were tried, validation chose {flags}.",
+    "below_baseline": "The model's {score} is {ours:.2f}, below the {theirs:.2f} that takes no "
+    "model ({baseline}). {cause}",
     "sentence": "{before}{quoted}{after}",
 }
 # The one warning that quotes the data, as it stands in files that have only the wording.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from summarize.data.columns import Record
 from summarize.data.formats.plain import FILE
@@ -18,8 +18,15 @@ from summarize.runtime.spreadsheets import SheetWriter
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = {".json", ".xlsx", ".parquet", ".gz"}
-# Writes one record with its summaries, best first.
-Write = Callable[[Record, Sequence[str]], None]
+_CUT = "source_cut_at"
+
+
+class Row(NamedTuple):
+    """A record with its summaries, best first, and the characters that were read if it was cut."""
+
+    record: Record
+    summaries: Sequence[str]
+    cut_at: int | None = None
 
 
 def check_destination(out: Path) -> None:
@@ -37,7 +44,8 @@ class Output:
     """Where and how `predict` writes: to `path` in the format of its ending, or a summary a line.
 
     `fields` are the input's, and `source` is the one that is summarized as it stands, if any is.
-    `label` is the one that names each row: a document's file, or an id.
+    `label` is the one that names each row: a document's file, or an id. A table has a column for
+    cuts only if it `has_cuts`.
     """
 
     path: Path | None
@@ -45,10 +53,16 @@ class Output:
     source: str | None
     candidates: int | None
     label: str | None = None
+    has_cuts: bool = False
 
     @cached_property
     def _format(self) -> str:
         return self.path.suffix.lower() if self.path else ""
+
+    @property
+    def has_fields(self) -> bool:
+        """Whether it writes more than lines of text."""
+        return self._format in (".jsonl", *_DELIMITERS)
 
     @property
     def _adds_id(self) -> bool:
@@ -57,12 +71,18 @@ class Output:
     @cached_property
     def _added(self) -> list[str]:
         """The fields that are written after the input's own."""
-        source = [] if self.source == "chq" else ["chq"]
+        source, cut = [] if self.source == "chq" else ["chq"], [_CUT] * self.has_cuts
         if self._format == ".jsonl":
             named = ["id"] if self._adds_id else []
-            return [*named, *source, "prediction", *(["candidates"] if self.candidates else [])]
+            return [
+                *named,
+                *source,
+                "prediction",
+                *(["candidates"] if self.candidates else []),
+                *cut,
+            ]
         others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
-        return [*([] if self.source else source), "prediction", *others]
+        return [*([] if self.source else source), "prediction", *others, *cut]
 
     @cached_property
     def _kept(self) -> dict[str, str]:
@@ -78,37 +98,43 @@ class Output:
         return kept
 
     @contextmanager
-    def open(self, stdout: TextIO) -> Iterator[Write]:
+    def open(self, stdout: TextIO) -> Iterator[Callable[[Row], None]]:
         """Yield the function that writes a record. A file appears only once it is whole."""
         if self.path is None:
             show = printable if stdout.isatty() else str
-            yield lambda *both: print(show(self._line(*both)), file=stdout)
+            yield lambda row: print(show(self._line(row)), file=stdout)
             return
         with replacing_file(self.path) as file:
             if self._format == ".jsonl":
-                yield lambda *both: print(json_line(self._object(*both)), end="", file=file)
+                yield lambda row: print(json_line(self._object(row)), end="", file=file)
             elif self._format in _DELIMITERS:
                 sheet = SheetWriter(file, _DELIMITERS[self._format])
                 sheet.write(map(as_text, [*self._kept.values(), *self._added]))
-                yield lambda *both: sheet.write(self._cells(*both))
+                yield lambda row: sheet.write(self._cells(row))
                 sheet.warn(self.path)
             else:
-                yield lambda *both: print(self._line(*both), file=file)
+                yield lambda row: print(self._line(row), file=file)
 
-    def _line(self, record: Record, summaries: Sequence[str]) -> str:
+    def _line(self, written: Row) -> str:
+        record, summaries, _ = written
         if not (self.candidates or self.label):
             return one_line(summaries[0])
         cells = [*([as_text(record.row.get(self.label))] if self.label else []), *summaries]
         return "\t".join(one_line(cell).replace("\t", " ") for cell in cells)
 
-    def _object(self, record: Record, summaries: Sequence[str]) -> dict[str, Any]:
+    def _object(self, written: Row) -> dict[str, Any]:
+        record, summaries, cut_at = written
         row = {self._kept[k]: for_json(v) for k, v in record.row.items() if k in self._kept}
         if self.label and self._adds_id:
             row["id"] = for_json(record.row.get(self.label))
         row |= {"chq": record.texts[0], "prediction": summaries[0]}
-        return row | ({"candidates": list(summaries)} if self.candidates else {})
+        row |= {"candidates": list(summaries)} if self.candidates else {}
+        return row | ({} if cut_at is None else {_CUT: cut_at})
 
-    def _cells(self, record: Record, summaries: Sequence[str]) -> list[str]:
+    def _cells(self, written: Row) -> list[str]:
+        record, summaries, cut_at = written
         ours = [*([] if self.source else record.texts), *summaries]
         ours += [""] * (len(self._added) - len(ours))
+        if cut_at is not None:
+            ours[-1] = str(cut_at)
         return [*(as_text(record.row.get(field)) for field in self._kept), *ours]

@@ -1,4 +1,4 @@
-"""Tokenizing every split, under a target limit that fits the training pairs."""
+"""Tokenizing every split, under limits that fit the training pairs."""
 
 import math
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _SHORTEST_TARGET_LIMIT = 32
 def tokenize_splits(
     codec: Codec, asked: Decoding, splits: Mapping[str, Pairs], audit: Audit
 ) -> tuple[Codec, dict[str, tuple[Ragged, Ragged]]]:
-    """Return the codec with its final target limit, and each split's source and target ids.
+    """Return the codec with its final limits, and each split's source and target ids.
 
     Unless a limit was asked for, the first split sets it. What is cut or lost is added to `audit`.
     """
@@ -36,16 +36,23 @@ def tokenize_splits(
             else:
                 targets = codec.targets(pairs.targets())
         sources = codec.sources(pairs.sources())
+        if not found and asked.source_window and not asked.max_source_length:
+            limit = max(codec.max_source_length, _room_for(sources.uncut_lengths))
+            codec = replace(codec, max_source_length=limit)
+            sources = codec.sources(pairs.sources())
         audit.add_tokens(name, sources, targets)
         found[name] = sources.rows, targets.rows
     return codec, found
 
 
 def target_limit(lengths: Ints, min_length: int, most: int) -> int:
-    """Room for the longest training summary and a quarter more, in multiples of 8.
+    return min(most, max(_SHORTEST_TARGET_LIMIT, _room_for(lengths, min_length)))
 
-    Large data sets have a few freak summaries. Room for those would slow every search.
+
+def _room_for(lengths: Ints, at_least: int = 0) -> int:
+    """Room for the longest training text and a quarter more, in multiples of 8.
+
+    Large data sets have a few freak texts. Room for those would slow every search.
     """
     longest = min(int(lengths.max()), 2 * int(np.quantile(lengths, _USUAL, method="higher")))
-    wanted = 8 * math.ceil(_SPARE_ROOM * max(longest, min_length) / 8)
-    return min(most, max(_SHORTEST_TARGET_LIMIT, wanted))
+    return 8 * math.ceil(_SPARE_ROOM * max(longest, at_least) / 8)

@@ -1,26 +1,31 @@
 """Decoding with a torch model."""
 
+import copy
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
+from transformers import GenerationConfig
 
 from summarize.batching.plan import fill
 from summarize.config import Inference
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
+from summarize.data.tokens.windows import windows_of
 from summarize.decoding import settings
-from summarize.decoding.limits import Ranked, beams_for
+from summarize.decoding.limits import Ranked, beams_for, min_lengths, runs_of_equal
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
+from summarize.decoding.sampling import Sampler, seed_of
 from summarize.decoding.search import Beams, beam_search, end_ids
 from summarize.decoding.steps import Steps, stepwise_logits
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks
+from summarize.models.forward import source_arguments
 from summarize.models.loading import open_model, quiet_transformers
 from summarize.models.memory import (
     default_max_tokens,
@@ -63,6 +68,21 @@ class TorchEngine:
             return checked_blocks(self.model, self.machine, stepwise_logits, "fast search")
 
     @property
+    def _searches_itself(self) -> bool:
+        config = self.model.generation_config
+        draws_several = config.do_sample and max(config.num_beams, self.candidates) > 1
+        return self.blocks is not None and not draws_several
+
+    def with_settings(
+        self, codec: Codec, config: GenerationConfig, candidates: int = 1
+    ) -> "TorchEngine":
+        """An engine on the same weights that decodes in another way."""
+        (model := copy.copy(self.model)).generation_config = config
+        other = replace(self, model=model, codec=codec, candidates=candidates)
+        other.blocks = self.blocks
+        return other
+
+    @property
     def settings(self) -> dict[str, Any]:
         described = settings.describe(self.model.generation_config, self.codec)
         described |= {"rerank": True} if self.reranker else {}
@@ -87,10 +107,21 @@ class TorchEngine:
     def _groups(self, rows: list[int], sources: Ragged) -> list[list[int]]:
         """Cut the rows into batches that fit `max_tokens`."""
         config = self.model.generation_config
-        if self.blocks is None:
-            return fill(rows, [sources.lengths], self.max_tokens // config.num_beams)
-        written = np.full(len(sources), config.num_beams * config.max_length)
-        return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
+        if self._searches_itself:
+            written = np.full(len(sources), config.num_beams * config.max_length)
+            return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
+        if config.do_sample:  # `generate` has one random state for a whole batch.
+            return [[row] for row in rows]
+        return [
+            group
+            for alike in runs_of_equal(self._min_lengths(sources), rows)
+            for group in fill(alike, [sources.lengths], self.max_tokens // config.num_beams)
+        ]
+
+    def _min_lengths(self, sources: Ragged) -> Ints:
+        config = self.model.generation_config
+        ratio = getattr(config, "min_length_ratio", None)
+        return min_lengths(sources, config.min_length, ratio, config.max_length - 1)
 
     def _try(self, sources: Ragged) -> list[Ranked] | None:
         """Search one batch, or return None if memory ran out and fewer sources might fit."""
@@ -107,16 +138,19 @@ class TorchEngine:
 
     def beams(self, sources: Ragged) -> list[Beams]:
         """The finished beams of one batch. `generate` gives only those that are needed."""
-        if self.blocks is None:
+        config = self.model.generation_config
+        if self.blocks is None or not self._searches_itself:
             # Some families draw for layer drop even outside training.
             with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
                 return self._generate(sources)
-        steps = Steps(self.blocks, sources, self.machine.device, self.max_tokens)
-        return beam_search(steps, len(sources), self.model.generation_config)
+        device, windowing = self.machine.device, self.codec.windowing
+        steps = Steps(self.blocks, sources, device, self.max_tokens, windowing)
+        sampler = Sampler(sources, config) if config.do_sample else None
+        return beam_search(steps, self._min_lengths(sources), config, sampler)
 
     def _rank(self, source: Ints, beams: Beams) -> Ranked:
         """A source's candidates, best first: by the reranker if there is one."""
-        if self.reranker is None or len(beams) < 2:
+        if self.reranker is None or self.model.generation_config.num_beams == 1 or len(beams) < 2:
             return [ids for _, ids in beams[: self.candidates]] or [[]]
         text, penalty = self.codec.vocabulary.decode, self.model.generation_config.length_penalty
         candidates = [
@@ -130,23 +164,64 @@ class TorchEngine:
     def _generate(self, sources: Ragged) -> list[Beams]:
         device, config = self.machine.device, self.model.generation_config
         # Scores cost memory, since `generate` then keeps the logits of every step.
-        count, ends = config.num_beams if self.reranker else self.candidates, end_ids(config)
+        count = max(self.candidates, config.num_beams if self.reranker else 1)
+        scored, ends = min(count, config.num_beams) > 1, end_ids(config)
+        windows, pad_id = windows_of(sources, self.codec.windowing), self.codec.vocabulary.pad_id
+        if config.do_sample:
+            self.machine.seed(seed_of(sources[0], config))
         with quiet_transformers():
             outputs = self.model.generate(
-                input_ids=torch.as_tensor(
-                    sources.padded(self.codec.vocabulary.pad_id), device=device
-                ),
-                attention_mask=torch.as_tensor(sources.mask(), dtype=torch.long, device=device),
+                **source_arguments(self.model, sources, windows, pad_id, device),
+                min_length=int(self._min_lengths(sources)[0]),
                 use_cache=True,
                 num_return_sequences=count,
-                output_scores=count > 1,
+                output_scores=scored,
                 return_dict_in_generate=True,
             )
         rows = outputs.sequences[:, 1:].tolist()
         ids = [row[: next((i + 1 for i, t in enumerate(row) if t in ends), None)] for row in rows]
-        scores = outputs.sequences_scores.tolist() if count > 1 else [0.0] * len(ids)
+        scores = outputs.sequences_scores.tolist() if scored else [0.0] * len(ids)
         found = list(zip(scores, ids, strict=True))
         return [found[start : start + count] for start in range(0, len(found), count)]
+
+
+class SavedModel:
+    """A run, a model folder or a Hub name, loaded once for any decoding settings."""
+
+    def __init__(
+        self, name: str, asked: Inference, processes: Processes, revision: str | None = None
+    ) -> None:
+        self._machine = find_machine(asked.device, asked.precision, processes, training=False)
+        self._pretrained = open_model(name, revision)
+        self._reranker = load_reranker(name, asked.rerank)
+        self._pretrained.family.check_precision(self._machine.precision)
+        advice = "The model does not fit this device. Use --device cpu."
+        with self._machine.isolated(), out_of_memory_advice(advice):
+            self._model = self._pretrained.load_weights().to(self._machine.device)
+        self._first: TorchEngine | None = None
+
+    def engine(self, asked: Inference, candidates: int = 1) -> TorchEngine:
+        """An engine with the model's own settings, except where others are asked for."""
+        model, own = self._model, self._model.generation_config
+        saved = {n: self._pretrained.extras.get(n) for n in ("max_source_length", "source_window")}
+        changes = {name: getattr(asked, name) or value for name, value in saved.items()}
+        # Candidates that are drawn one by one need no beams.
+        if not settings.samples(own, asked) or (asked.beams or 1) > 1:
+            changes["beams"] = beams_for(candidates, asked, own.num_beams or 1)
+        asked = asked.model_copy(update=changes)
+        codec = self._pretrained.codec(
+            asked, asked.max_target_length or settings.saved_limit(model)
+        )
+        config = settings.for_saved_model(model, codec, asked)
+        if self._first:
+            return self._first.with_settings(codec, config, candidates)
+        # A copy that shares the weights, so that the saved settings stay as they are.
+        (model := copy.copy(model)).generation_config = config
+        max_tokens = asked.max_tokens or default_max_tokens(model, self._machine)
+        self._first = TorchEngine(
+            model, codec, self._machine, max_tokens, self._reranker, candidates
+        )
+        return self._first
 
 
 def load_engine(
@@ -157,18 +232,4 @@ def load_engine(
     revision: str | None = None,
 ) -> TorchEngine:
     """Load a saved model for decoding, with its own settings except where others are asked for."""
-    machine = find_machine(asked.device, asked.precision, processes, training=False)
-    pretrained, reranker = open_model(name, revision), load_reranker(name, asked.rerank)
-    pretrained.family.check_precision(machine.precision)
-    if asked.max_source_length is None:
-        saved = pretrained.extras.get("max_source_length")
-        asked = asked.model_copy(update={"max_source_length": saved})
-    advice = "The model does not fit this device. Use --device cpu."
-    with machine.isolated(), out_of_memory_advice(advice):
-        model = pretrained.load_weights().to(machine.device)
-    beams = beams_for(candidates, asked, model.generation_config.num_beams or 1)
-    asked = asked.model_copy(update={"beams": beams})
-    codec = pretrained.codec(asked, asked.max_target_length or settings.saved_limit(model))
-    model.generation_config = settings.for_saved_model(model, codec, asked)
-    max_tokens = asked.max_tokens or default_max_tokens(model, machine)
-    return TorchEngine(model, codec, machine, max_tokens, reranker, candidates)
+    return SavedModel(name, asked, processes, revision).engine(asked, candidates)

@@ -1,33 +1,45 @@
 """Decoding with a model that `summarize export` wrote for CTranslate2. No torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from summarize.config import Decoding, Inference
+from summarize.config import Decoding, Inference, flag
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.standalone import StandaloneVocabulary
-from summarize.decoding.limits import Ranked, beams_for, check_length_penalty, check_search
+from summarize.decoding.limits import (
+    Ranked,
+    beams_for,
+    check_length_penalty,
+    check_search,
+    min_lengths,
+    runs_of_equal,
+)
 from summarize.models.extras import import_ctranslate2
 from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
 
 _SOURCE_TOKENS_A_BATCH = 4096
+# What CTranslate2 cannot do, or does by other rules than transformers.
+_NOT_FOLLOWED = ("source_window", "repetition_penalty", "temperature", "top_p")
+_OFF = {"repetition_penalty": 1, "temperature": 0}
 
 
-class ExportedEngine:
-    """Decodes with CTranslate2, by the settings that were saved with the export."""
+def not_followed(settings: Mapping[str, Any]) -> list[str]:
+    """The flags, among these settings, that an export cannot follow."""
+    used = (name for name in _NOT_FOLLOWED if settings.get(name) not in (None, _OFF.get(name)))
+    return list(map(flag, used))
+
+
+class Export:
+    """An exported model, loaded once for any decoding settings."""
 
     def __init__(
-        self,
-        folder: Path,
-        extras: dict[str, Any],
-        asked: Inference,
-        processes: Processes,
-        candidates: int,
+        self, folder: Path, extras: dict[str, Any], asked: Inference, processes: Processes
     ) -> None:
-        ctranslate2, export = import_ctranslate2(), extras["export"]
+        ctranslate2, self.facts = import_ctranslate2(), extras["export"]
         if processes.count > 1:
             raise UserError("An exported model runs in one process. Start it without a launcher.")
         if asked.precision != "auto":
@@ -41,38 +53,13 @@ class ExportedEngine:
             )
         if asked.source_language or asked.target_language:
             raise UserError("An exported model has no languages to choose from. Leave them out.")
-        given = asked.model_dump(include=set(Decoding.model_fields), exclude_none=True)
-        chosen = export["decoding"] | given
-        chosen["beams"], self._candidates = (
-            beams_for(candidates, asked, chosen["beams"]),
-            candidates,
-        )
-        for side, positions in export["positions"].items():
-            if positions and chosen[f"max_{side}_length"] > positions:
-                raise UserError(
-                    f"This model has {positions:,} positions. Lower --max-{side}-length."
-                )
-        check_search(asked, chosen["beams"], chosen["min_length"], chosen["max_target_length"])
-        check_length_penalty(chosen["length_penalty"], chosen["max_target_length"])
-
-        self._vocabulary = StandaloneVocabulary(folder / "tokenizer.json", export["vocabulary"])
-        limits = (chosen["max_source_length"], chosen["max_target_length"])
-        self.codec = Codec(
-            self._vocabulary, chosen["prefix"], *limits, extras.get("source_template")
-        )
-        self.name = f"ctranslate2-{export['quantization']}"
-        self.settings = chosen | {"engine": self.name}
-        self._first_token: int | None = export["forced_first_token"]
-        self._first_token_once: bool = export.get("first_token_once", False)
-        # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and unlikely
-        # ones can fill the list while the best is still being written.
-        self._patience = 1 if export["early_stopping"] else 2
-        self._max_tokens = asked.max_tokens or _SOURCE_TOKENS_A_BATCH
+        self.vocabulary = StandaloneVocabulary(folder / "tokenizer.json", self.facts["vocabulary"])
+        self._template = extras.get("source_template")
         # A GPU only when asked: CTranslate2 finds one even where its CUDA libraries are missing.
         device = "cpu" if asked.device == "auto" else asked.device
         try:
-            self._translator = ctranslate2.Translator(
-                str(folder), device, compute_type=export["quantization"]
+            self.translator = ctranslate2.Translator(
+                str(folder), device, compute_type=self.facts["quantization"]
             )
         except (RuntimeError, ValueError) as error:
             raise UserError(
@@ -80,28 +67,69 @@ class ExportedEngine:
                 "Use --device cpu, or export it again."
             ) from error
 
-    def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
-        order = sources.longest_first()
-        while order:
-            count = max(1, self._max_tokens // int(sources.lengths[order[0]]))
-            rows, order = order[:count], order[count:]
-            outputs = self._translate([sources[row].tolist() for row in rows])
-            yield dict(zip(rows, outputs, strict=True))
+    def engine(self, asked: Inference, candidates: int = 1) -> "ExportedEngine":
+        """An engine with the export's own settings, except where others are asked for."""
+        given = asked.model_dump(include=set(Decoding.model_fields), exclude_none=True)
+        if flags := not_followed(given):
+            raise UserError(
+                f"An exported model does not follow {' or '.join(flags)}. Leave that out, or name "
+                "the run that it came from."
+            )
+        chosen = self.facts["decoding"] | given
+        chosen["beams"] = beams_for(candidates, asked, chosen["beams"])
+        for side, positions in self.facts["positions"].items():
+            if positions and chosen[f"max_{side}_length"] > positions:
+                raise UserError(
+                    f"This model has {positions:,} positions, and an export reads no more. Lower "
+                    f"--max-{side}-length."
+                )
+        check_search(asked, chosen["beams"], chosen["min_length"], chosen["max_target_length"])
+        check_length_penalty(chosen["length_penalty"], chosen["max_target_length"])
+        limits = (chosen["max_source_length"], chosen["max_target_length"])
+        codec = Codec(self.vocabulary, chosen["prefix"], *limits, self._template)
+        name = f"ctranslate2-{self.facts['quantization']}"
+        max_tokens = asked.max_tokens or _SOURCE_TOKENS_A_BATCH
+        return ExportedEngine(self, codec, name, chosen | {"engine": name}, max_tokens, candidates)
 
-    def _translate(self, sources: list[list[int]]) -> list[Ranked]:
-        settings, backend = self.settings, self._vocabulary.backend
-        start = None if self._first_token is None else [backend.id_to_token(self._first_token)]
-        results = self._translator.translate_batch(
+
+@dataclass(frozen=True)
+class ExportedEngine:
+    """Decodes with CTranslate2."""
+
+    export: Export
+    codec: Codec
+    name: str
+    settings: dict[str, Any]
+    max_tokens: int
+    candidates: int
+
+    def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
+        least, ratio = self.settings["min_length"], self.settings.get("min_length_ratio")
+        shortest = min_lengths(sources, least, ratio, self.codec.max_target_length)
+        for order in runs_of_equal(shortest, sources.longest_first()):
+            while order:
+                count = max(1, self.max_tokens // int(sources.lengths[order[0]]))
+                rows, order = order[:count], order[count:]
+                batch = [sources[row].tolist() for row in rows]
+                yield dict(zip(rows, self._translate(batch, int(shortest[rows[0]])), strict=True))
+
+    def _translate(self, sources: list[list[int]], min_length: int) -> list[Ranked]:
+        settings, facts, backend = self.settings, self.export.facts, self.export.vocabulary.backend
+        first = facts["forced_first_token"]
+        start = None if first is None else [backend.id_to_token(first)]
+        results = self.export.translator.translate_batch(
             [[backend.id_to_token(token) for token in source] for source in sources],
             [start] * len(sources) if start else None,
-            suppress_sequences=[start * 2] if start and self._first_token_once else None,
+            suppress_sequences=[start * 2] if start and facts.get("first_token_once") else None,
             beam_size=settings["beams"],
-            num_hypotheses=self._candidates,
-            patience=self._patience,
+            num_hypotheses=self.candidates,
+            # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and
+            # unlikely ones can fill the list while the best is still being written.
+            patience=1 if facts["early_stopping"] else 2,
             length_penalty=settings["length_penalty"],
             no_repeat_ngram_size=settings["no_repeat_ngram_size"],
             # transformers counts the start token in `min_length`.
-            min_decoding_length=max(0, settings["min_length"] - 1),
+            min_decoding_length=max(0, min_length - 1),
             max_decoding_length=settings["max_target_length"],
             max_input_length=0,
             return_end_token=True,

@@ -1,20 +1,27 @@
 """Checks of the decoding settings, which every engine shares."""
 
 import math
+from itertools import groupby
+
+import numpy as np
 
 from summarize.config import Decoding
+from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.runtime.errors import UserError
 
 # A source's candidates, best first, each as its generated ids with the end token.
 Ranked = list[list[int]]
 # float32 ends at 3e38, and a beam's log-probability needs some of that range.
 _LARGEST_DIVISOR = 1e35
+_MOST_OF_THE_LIMIT = 0.75
 
 
 def check_search(asked: Decoding, beams: int, min_length: int, max_target_length: int) -> None:
     """Refuse settings that contradict each other."""
     if beams == 1 and asked.length_penalty not in (None, 1.0):
         raise UserError("--length-penalty needs a beam search. Raise --beams, or leave it out.")
+    if asked.top_p and asked.temperature == 0:
+        raise UserError("--top-p samples, and --temperature 0 does not. Leave one of them out.")
     if min_length > max_target_length:
         raise UserError(
             f"--min-length is {min_length}, above --max-target-length {max_target_length}. "
@@ -30,6 +37,17 @@ def check_length_penalty(penalty: float, max_target_length: int) -> None:
             f"--length-penalty is {penalty:g}, and with summaries of up to {max_target_length:,} "
             f"tokens it overflows beyond {most} either way. Usual values are from 0 to 2."
         )
+
+
+def min_lengths(sources: Ragged, min_length: int, ratio: float | None, limit: int) -> Ints:
+    """Each source's `min_length`. A ratio leaves room for a summary to end before the limit."""
+    by_ratio = np.minimum((ratio or 0) * sources.lengths, _MOST_OF_THE_LIMIT * limit)
+    return np.maximum(min_length, by_ratio.astype(np.int64))
+
+
+def runs_of_equal(values: Ints, rows: list[int]) -> list[list[int]]:
+    """Cut `rows` wherever their value changes, for a search that takes one value for a batch."""
+    return [list(run) for _, run in groupby(rows, key=values.__getitem__)]
 
 
 def beams_for(candidates: int, asked: Decoding, saved: int) -> int:

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import NoRepeatNGramLogitsProcessor
+from transformers import (
+    LogitsProcessorList,
+    NoRepeatNGramLogitsProcessor,
+    RepetitionPenaltyLogitsProcessor,
+)
 
 from summarize.data.tokens.ragged import Ints
+from summarize.decoding.sampling import Sampler
 from summarize.decoding.steps import Steps
 from summarize.models.fast.attention import to_device
 
@@ -36,9 +41,11 @@ def end_ids(config: Any) -> list[int]:
     return np.ravel([] if config.eos_token_id is None else config.eos_token_id).tolist()
 
 
-def beam_search(steps: Steps, count: int, config: Any) -> list[Beams]:
-    """Search for each of `count` sources, and return its finished beams."""
-    beams, ends = config.num_beams, end_ids(config)
+def beam_search(
+    steps: Steps, min_lengths: Ints, config: Any, sample: Sampler | None = None
+) -> list[Beams]:
+    """Search for each source, given its `min_length`, and return its finished beams."""
+    count, beams, ends = len(min_lengths), config.num_beams, end_ids(config)
     finished = [_Finished(beams) for _ in range(count)]
     sources = np.arange(count)
     # All [source, beam]. There is one beam until there is a choice to make.
@@ -52,9 +59,10 @@ def beam_search(steps: Steps, count: int, config: Any) -> list[Beams]:
         if last and config.forced_eos_token_id is not None:
             forced = np.ravel(config.forced_eos_token_id)[0]
         if forced is None:
+            gains = _log_probabilities(steps.logits(states), ids, min_lengths[sources], config)
+            gains = sample(gains, sources) if sample else gains
             # Enough that a full set of beams remains even if every beam ends.
-            wanted = max(2, 1 + len(ends)) * beams
-            scores, parents, tokens = _candidates(steps.logits(states), ids, scores, wanted, config)
+            scores, parents, tokens = _candidates(gains, scores, max(2, 1 + len(ends)) * beams)
         else:
             parents, tokens = np.indices(scores.shape)[1], np.full(scores.shape, forced)
         ids = np.concatenate(
@@ -87,12 +95,9 @@ def _may_improve(best_running: Any, to_beat: Any, length: int, config: Any) -> A
     return best_running / length**config.length_penalty > to_beat
 
 
-def _candidates(
-    logits: Tensor, ids: Ints, scores: Any, wanted: int, config: Any
-) -> tuple[Any, Ints, Ints]:
+def _candidates(log_probabilities: Tensor, scores: Any, wanted: int) -> tuple[Any, Ints, Ints]:
     """Each source's best continuations, best first: their scores, parent beams and tokens."""
-    log_probabilities = _allowed(logits.float().log_softmax(-1), ids, config)
-    top = largest(log_probabilities, min(wanted, logits.shape[1]))
+    top = largest(log_probabilities, min(wanted, log_probabilities.shape[1]))
     gains, tokens = (part.cpu().numpy().reshape(*scores.shape, -1) for part in top)
     totals = (scores[:, :, None] + gains).reshape(len(scores), -1)
     best = np.argsort(-totals, axis=1, kind="stable")[:, :wanted]
@@ -100,21 +105,30 @@ def _candidates(
     return np.take_along_axis(totals, best, 1), best // gains.shape[2], tokens
 
 
-def _allowed(log_probabilities: Tensor, ids: Ints, config: Any) -> Tensor:
-    """Set the log-probability of each token that may not come next to minus infinity."""
-    length = ids.shape[2]
-    barred = end_ids(config) if length < config.min_length else []
-    if length == (1 if config.forced_bos_token_id is None else 2):
-        barred += config.begin_suppress_tokens or []
-    for token in barred:
-        log_probabilities[:, token] = -torch.inf
+def _log_probabilities(logits: Tensor, ids: Ints, min_lengths: Ints, config: Any) -> Tensor:
+    """Each beam's log-probabilities, at minus infinity for the tokens that may not come next."""
+    _, beams, length = ids.shape
+    rules = LogitsProcessorList()
+    if config.repetition_penalty not in (None, 1):
+        rules.append(RepetitionPenaltyLogitsProcessor(float(config.repetition_penalty)))
     if config.no_repeat_ngram_size:
-        written = to_device(ids.reshape(-1, length), log_probabilities.device)
-        forbid_repeats = NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size)
-        log_probabilities = forbid_repeats(written, log_probabilities)
-    if config.renormalize_logits and (barred or config.no_repeat_ngram_size):
-        return log_probabilities.log_softmax(-1)
-    return log_probabilities
+        rules.append(NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size))
+    written = to_device(ids.reshape(-1, length), logits.device) if rules else None
+    # `generate` penalizes the logits of a greedy search, and the log-probabilities of beams.
+    if config.num_beams == 1:
+        found = rules(written, logits.float()).log_softmax(-1)
+    else:
+        found = rules(written, logits.float().log_softmax(-1))
+
+    too_short = np.flatnonzero(np.repeat(length < min_lengths, beams))
+    for token in end_ids(config) if len(too_short) else ():
+        found[to_device(too_short, found.device), token] = -torch.inf
+    is_first = length == (1 if config.forced_bos_token_id is None else 2)
+    for token in (barred := config.begin_suppress_tokens if is_first else None) or ():
+        found[:, token] = -torch.inf
+    if config.renormalize_logits and (rules or len(too_short) or barred):
+        return found.log_softmax(-1)
+    return found
 
 
 def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:

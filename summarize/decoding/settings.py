@@ -5,19 +5,23 @@ from typing import Any
 
 from transformers import GenerationConfig
 
-from summarize.config import Decoding
+from summarize.config import Config, Decoding, Inference
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.limits import check_length_penalty, check_search
 from summarize.models.loading import start_id
 from summarize.runtime.logging import log
 
 _LIMIT_IF_NONE_IS_SAVED = 128
+_USUAL_SEED = Config().seed
 _NAMES = {
     "beams": "num_beams",
     "min_length": "min_length",
     "length_penalty": "length_penalty",
     "no_repeat_ngram_size": "no_repeat_ngram_size",
 }
+# The settings that are shown and saved only if they are in use, with the values that turn them off.
+_OPTIONAL = {"min_length_ratio": 0, "repetition_penalty": 1}
+_SAMPLING = ("temperature", "top_p", "sampling_seed")
 _NEUTRAL = {"num_beams": 1, "min_length": 0, "length_penalty": 1.0, "no_repeat_ngram_size": 0}
 # Older checkpoints spell out these values, at which a setting changes nothing. A setting that is
 # missing here only sends its model to `generate`.
@@ -25,8 +29,7 @@ _WITHOUT_EFFECT = {
     **dict.fromkeys(["do_sample", "return_dict_in_generate", "remove_invalid_values"], False),
     **dict.fromkeys(["encoder_no_repeat_ngram_size", "diversity_penalty"], 0),
     **dict.fromkeys(["epsilon_cutoff", "eta_cutoff"], 0),
-    **dict.fromkeys(["repetition_penalty", "encoder_repetition_penalty"], 1),
-    **dict.fromkeys(["temperature", "top_p", "typical_p"], 1),
+    **dict.fromkeys(["temperature", "top_p", "typical_p", "encoder_repetition_penalty"], 1),
     **dict.fromkeys(["num_return_sequences", "num_beam_groups"], 1),
     **dict.fromkeys(["assistant_lookbehind", "target_lookbehind"], 10),
     "top_k": 50,
@@ -36,7 +39,7 @@ _WITHOUT_EFFECT = {
 }
 
 
-def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
+def for_training(model: Any, codec: Codec, asked: Config) -> GenerationConfig:
     """The generation config for a model being fine-tuned, with none of the pretrained one's habits.
 
     It must replace `model.generation_config`: passed to `generate`, it would have its gaps filled
@@ -63,12 +66,15 @@ def for_training(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
     return _complete(config, codec, asked)
 
 
-def for_saved_model(model: Any, codec: Codec, asked: Decoding) -> GenerationConfig:
+def for_saved_model(model: Any, codec: Codec, asked: Inference) -> GenerationConfig:
     """The model's own settings, changed only where asked."""
     config = copy.deepcopy(model.generation_config)
-    if config.do_sample:
-        log.warning("The model's settings ask for sampling. Searching instead, so results repeat.")
-        config.temperature = config.top_k = config.top_p = None
+    if config.do_sample and not hasattr(config, "sampling_seed"):
+        if not asked.samples:
+            log.warning(
+                "The model's settings ask for sampling. Searching instead, so results repeat."
+            )
+        _stop_sampling(config)
     vocabulary: Any = codec.vocabulary
     if asked.target_language or asked.source_language:
         # Its own first tokens may name another language.
@@ -94,14 +100,45 @@ def saved_limit(model: Any) -> int:
     return config.max_new_tokens or (config.max_length or _LIMIT_IF_NONE_IS_SAVED + 1) - 1
 
 
-def _complete(config: GenerationConfig, codec: Codec, asked: Decoding) -> GenerationConfig:
+def _stop_sampling(config: GenerationConfig) -> None:
+    config.do_sample = False
+    config.temperature = config.top_k = config.top_p = None
+    vars(config).pop("sampling_seed", None)
+
+
+def samples(config: GenerationConfig, asked: Decoding) -> bool:
+    """Whether sampling is asked for, or is saved with a model that we trained and not refused."""
+    return asked.samples or (hasattr(config, "sampling_seed") and asked.temperature != 0)
+
+
+def _set_sampling(config: GenerationConfig, asked: Config | Inference) -> None:
+    if not samples(config, asked):
+        if config.do_sample:
+            _stop_sampling(config)
+        config.do_sample = False
+        return
+    if not config.do_sample:
+        # transformers would draw among beams, and from only the 50 likeliest tokens.
+        config.do_sample, config.num_beams, config.top_k = True, 1, 0
+        config.temperature, config.top_p, config.sampling_seed = 1.0, 1.0, _USUAL_SEED
+    for name, value in zip(_SAMPLING, (asked.temperature, asked.top_p, asked.seed), strict=True):
+        if value is not None:
+            setattr(config, name, value)
+
+
+def _complete(
+    config: GenerationConfig, codec: Codec, asked: Config | Inference
+) -> GenerationConfig:
     """Apply what was asked for, give every other setting a value, and check the result."""
+    _set_sampling(config, asked)
+    for name in _OPTIONAL:
+        if (value := getattr(asked, name)) is not None:
+            setattr(config, name, value)
     for ours, theirs in _NAMES.items():
         choices = (getattr(asked, ours), getattr(config, theirs), _NEUTRAL[theirs])
         setattr(config, theirs, next(value for value in choices if value is not None))
     config.max_length, config.max_new_tokens = codec.max_target_length + 1, None
-    config.do_sample, config.num_return_sequences = False, 1
-    config.return_dict_in_generate = False
+    config.num_return_sequences, config.return_dict_in_generate = 1, False
     if config.num_beams == 1:
         # They mean nothing to a greedy search, and transformers refuses to save them with one.
         config.length_penalty, config.early_stopping = 1.0, False
@@ -118,9 +155,15 @@ def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
         **dict(zip(("source_language", "target_language"), languages, strict=False)),
         "prefix": codec.prefix,
         "max_source_length": codec.max_source_length,
+        **({"source_window": codec.source_window} if codec.source_window else {}),
         "max_target_length": codec.max_target_length,
         **{name: getattr(config, theirs) for name, theirs in _NAMES.items()},
     }
+    for name, off in _OPTIONAL.items():
+        if (value := getattr(config, name, None)) not in (None, off):
+            ours[name] = value
+    if config.do_sample:
+        ours |= {name.removeprefix("sampling_"): getattr(config, name) for name in _SAMPLING}
     return (
         ours
         | ({"early_stopping": config.early_stopping} if config.early_stopping else {})
@@ -136,6 +179,7 @@ def bars_second_start(config: GenerationConfig) -> bool:
 def unusual(config: GenerationConfig) -> dict[str, Any]:
     """The settings that steer the search and have no flag of ours."""
     usual = {*_NEUTRAL, "max_length", "early_stopping", "use_cache", "transformers_version"}
+    usual |= {*_OPTIONAL, *(("do_sample", "top_k", *_SAMPLING) if config.do_sample else ())}
     if bars_second_start(config):
         usual |= {"begin_suppress_tokens", "renormalize_logits"}
     return {

@@ -15,8 +15,10 @@ from torch.nn.functional import pad
 from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
 from summarize.data.tokens.ragged import Ints, Ragged
+from summarize.data.tokens.windows import Windowing, windows_of
 from summarize.models.fast.attention import Spans, attend_rows, to_device, within_pairs
 from summarize.models.fast.blocks import Attention, Blocks, has_bias
+from summarize.models.forward import kept_states
 
 _STEPS_RESERVED = 12
 
@@ -103,11 +105,18 @@ class Steps:
     """Encodes the sources, in passes of at most `max_tokens`, and then decodes step by step."""
 
     def __init__(
-        self, blocks: Blocks, sources: Ragged, device: torch.device, max_tokens: int
+        self,
+        blocks: Blocks,
+        sources: Ragged,
+        device: torch.device,
+        max_tokens: int,
+        windowing: Windowing | None = None,
     ) -> None:
         self._blocks, self._device, self._step = blocks, device, 0
-        passes = fill(range(len(sources)), [sources.lengths], max_tokens, padded=False)
-        self._memory = torch.cat([self._encode(sources.take(rows)) for rows in passes], dim=1)
+        windows = windows_of(sources, windowing)
+        passes = fill(range(len(windows.rows)), [windows.rows.lengths], max_tokens, padded=False)
+        states = torch.cat([self._encode(windows.rows.take(rows)) for rows in passes], dim=1)
+        self._memory = kept_states(states, windows)
         self._source = _Source(Spans(sources.lengths, device))
         self._history = _History(len(sources), device)
 

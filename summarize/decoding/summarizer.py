@@ -7,23 +7,27 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
-from summarize.config import Inference, parse
+from summarize.config import Decoding, Inference, parse
 from summarize.data.arguments import as_list
 from summarize.data.findings import warn
 from summarize.data.rows import filled
 from summarize.data.template import Template
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
-from summarize.decoding.exported import ExportedEngine
+from summarize.decoding.exported import Export
 from summarize.decoding.limits import Ranked
 from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
-from summarize.runtime.logging import progress
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log, progress
 from summarize.runtime.processes import Processes
 
 # transformers patches torch while it loads a model, and decoding borrows torch's random state and
 # transformers' log level. All of those are the whole process's, so threads take turns.
 _USING_TORCH = threading.RLock()
+# The languages are a state of the tokenizer, and the other settings one of the loaded model.
+_FOR_ONE_CALL = {*Decoding.model_fields, "seed"} - {"source_language", "target_language"}
+_CUTS_NAMED = 10
 
 
 class Engine(Protocol):
@@ -44,14 +48,24 @@ class Engine(Protocol):
         """Yield, a batch at a time, each row's number with its candidates."""
 
 
-def open_engine(model: str, asked: Inference, processes: Processes, candidates: int = 1) -> Engine:
+class Model(Protocol):
+    """A saved model or an export, which is loaded once and makes engines."""
+
+    def engine(self, asked: Inference, candidates: int = 1) -> Engine: ...
+
+
+def open_saved(model: str, asked: Inference, processes: Processes) -> Model:
     """Open an export, or else a run, a model folder or a Hub name."""
     folder = Path(model).expanduser()
     if "export" in (extras := read_extras(folder)):
-        return ExportedEngine(folder, extras, asked, processes, candidates)
-    from summarize.decoding.engine import load_engine  # Only now, because it imports torch.
+        return Export(folder, extras, asked, processes)
+    from summarize.decoding.engine import SavedModel  # Only now, because it imports torch.
 
-    return load_engine(model, asked, processes, candidates)
+    return SavedModel(model, asked, processes)
+
+
+def open_engine(model: str, asked: Inference, processes: Processes, candidates: int = 1) -> Engine:
+    return open_saved(model, asked, processes).engine(asked, candidates)
 
 
 def _ranked(engine: Engine, sources: Ragged) -> list[Ranked]:
@@ -85,40 +99,60 @@ def decode(engine: Engine, sources: Ragged, processes: Processes) -> list[Predic
     )
 
 
+def with_cuts(
+    predictions: Sequence[Prediction], codec: Codec, texts: Iterable[str], sources: Ragged
+) -> list[Prediction]:
+    """Mark each prediction whose source was cut, given the sources as `texts` and as ids."""
+    return [
+        prediction._replace(source_cut_at=codec.cut_at(text, sources[row]))
+        for row, (prediction, text) in enumerate(zip(predictions, texts, strict=True))
+    ]
+
+
 class Stream:
     """Summarizes texts a chunk at a time, and keeps count of what was cut or lost."""
 
     def __init__(self, engine: Engine, processes: Processes) -> None:
         self._engine, self._processes = engine, processes
         self._losses, self._hit_limit = engine.codec.sources([]).losses, 0
+        self._count, self._first_cuts = 0, list[int]()
 
     def __call__(self, texts: Sequence[str]) -> list[Prediction]:
         """A blank text gets a blank summary."""
         rows = [row for row, text in enumerate(texts) if text.strip()]
-        sources = self._engine.codec.sources([texts[row].strip() for row in rows])
-        found = dict(zip(rows, decode(self._engine, sources.rows, self._processes), strict=True))
+        codec, stripped = self._engine.codec, [texts[row].strip() for row in rows]
+        sources = codec.sources(stripped)
+        decoded = decode(self._engine, sources.rows, self._processes)
+        found = dict(zip(rows, with_cuts(decoded, codec, stripped, sources.rows), strict=True))
         self._losses += sources.losses
-        self._hit_limit += sum(prediction.hit_limit for prediction in found.values())
+        self._hit_limit += sum(prediction.hit_limit for prediction in decoded)
+        cut = [self._count + row + 1 for row in rows if found[row].source_cut_at is not None]
+        self._first_cuts = (self._first_cuts + cut)[:_CUTS_NAMED]
+        self._count += len(texts)
         return [found.get(row, Prediction("")) for row in range(len(texts))]
 
     def warn(self) -> None:
         warn(self._losses.findings() + limit_findings(self._hit_limit, self._losses.count))
+        if 0 < self._losses.cut < self._count:
+            more = ", and others" if self._losses.cut > _CUTS_NAMED else ""
+            log.warning(f"Cut, counting from 1: {', '.join(map(str, self._first_cuts))}{more}.")
 
 
 class Summarizer:
     """A model with its prefix, limits and decoding settings. Make one with `Summarizer.load`."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, model: Model, asked: Inference) -> None:
+        self._model, self._asked, self._engine = model, asked, model.engine(asked)
 
     @classmethod
     def load(cls, model: str | os.PathLike[str], **settings: Any) -> "Summarizer":
         """Open a run, a model folder, an export or a Hub name. `settings` replace its own."""
+        asked = parse(Inference, settings)
         with _USING_TORCH:
-            return cls(open_engine(os.fspath(model), parse(Inference, settings), Processes()))
+            return cls(open_saved(os.fspath(model), asked, Processes()), asked)
 
-    def __call__(self, texts: Iterable[str | Mapping[str, Any]]) -> list[str]:
-        """One summary for each text, in order.
+    def __call__(self, texts: Iterable[str | Mapping[str, Any]], **settings: Any) -> list[str]:
+        """One summary for each text, in order. Any decoding `settings` hold for this call only.
 
         A model with a template also takes a dict of the template's fields for each.
         """
@@ -127,8 +161,17 @@ class Summarizer:
             sources = filled(sources, Template(template))
         if not all(isinstance(text, str) for text in sources):
             raise TypeError("texts must be a list of strings; for one text, pass [text]")
-        with nullcontext() if isinstance(self._engine, ExportedEngine) else _USING_TORCH:
-            stream = Stream(self._engine, Processes())
+        with nullcontext() if isinstance(self._model, Export) else _USING_TORCH:
+            stream = Stream(self._engine_for(settings), Processes())
             predictions = stream(sources)
         stream.warn()
         return [prediction.text for prediction in predictions]
+
+    def _engine_for(self, settings: Mapping[str, Any]) -> Engine:
+        if not (changes := parse(Inference, settings).model_dump(exclude_unset=True)):
+            return self._engine
+        if fixed := sorted(changes.keys() - _FOR_ONE_CALL):
+            raise UserError(
+                f"{', '.join(fixed)} cannot change for one call. Pass that to Summarizer.load."
+            )
+        return self._model.engine(self._asked.model_copy(update=changes))

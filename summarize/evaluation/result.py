@@ -10,17 +10,22 @@ from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
 from summarize.evaluation import cutting
 from summarize.evaluation.baselines import Baseline, TrainingPriors, baselines
+from summarize.evaluation.diagnosis import below_baseline
 from summarize.evaluation.scoring import Scorer, Scores
 
 _FEW_PAIRS = 30
 
 
 class Prediction(NamedTuple):
-    """A summary, whether the length limit ended it, and any further candidates."""
+    """A summary, whether the length limit ended it, and any further candidates.
+
+    `source_cut_at` is the number of its source's characters that were read, if not all were.
+    """
 
     text: str
     hit_limit: bool = False
     alternatives: tuple[str, ...] = ()
+    source_cut_at: int | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,14 @@ class Evaluation:
     @property
     def output_findings(self) -> list[Finding]:
         """What is amiss with the summaries themselves."""
-        return limit_findings(self.hit_limit, len(self.predictions)) + empty_findings(self.scores)
+        texts = [prediction.text for prediction in self.predictions]
+        cut = sum(prediction.source_cut_at is not None for prediction in self.predictions)
+        references = [text for texts in self.pairs.references() for text in texts]
+        return [
+            *limit_findings(self.hit_limit, len(texts)),
+            *empty_findings(self.scores),
+            *below_baseline(self.scores, self.baselines, texts, references, cut),
+        ]
 
 
 def limit_findings(count: int, total: int) -> list[Finding]:

@@ -26,6 +26,8 @@ def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
     }
     if codec.source_template:
         extras["source_template"] = codec.source_template
+    if codec.source_window:
+        extras["source_window"] = codec.source_window
     write_json(folder / FILE, extras | more)
 
 

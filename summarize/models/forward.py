@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from summarize.batching.batch import Batch
 from summarize.data.tokens.ragged import Ragged
+from summarize.data.tokens.windows import Windows
 from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device, within_pairs
 from summarize.models.fast.blocks import Blocks
@@ -44,12 +46,36 @@ def _unpad(padded: Tensor, rows: Ragged) -> Tensor:
     return padded[:, : mask.shape[1]].flatten(0, 1).index_select(0, real)
 
 
+def kept_states(states: Tensor, windows: Windows) -> Tensor:
+    """Of the windows' states, end to end, the one for each source token."""
+    if windows.kept is None:
+        return states
+    return states.index_select(-2, to_device(windows.kept, states.device))
+
+
+def source_arguments(
+    model: Any, sources: Ragged, windows: Windows, pad_id: int, device: torch.device
+) -> dict[str, Any]:
+    """The sources as a model's own pass and `generate` take them: if in windows, encoded."""
+    # The ids go with the states too. Without them, FSMT lets its decoder see the future.
+    arguments = _ids_and_mask(sources, pad_id, device)
+    if windows.kept is None:
+        return arguments
+    encoded = model.get_encoder()(**_ids_and_mask(windows.rows, pad_id, device))
+    states = kept_states(_unpad(encoded.last_hidden_state, windows.rows), windows)
+    encoded.last_hidden_state = pad_sequence(states.split(sources.lengths.tolist()), True)
+    return arguments | {"encoder_outputs": encoded}
+
+
+def _ids_and_mask(rows: Ragged, pad_id: int, device: torch.device) -> dict[str, Any]:
+    ids, mask = (to_device(table, device) for table in (rows.padded(pad_id), rows.mask()))
+    return {"input_ids": ids, "attention_mask": mask}
+
+
 def _own_pass(model: Any, batch: Batch, device: torch.device) -> Any:
-    padded = batch.padded(device)
     return model(
-        input_ids=padded.input_ids,
-        attention_mask=padded.attention_mask,
-        decoder_input_ids=padded.decoder_input_ids,
+        **source_arguments(model, batch.sources, batch.windows, batch.pad_id, device),
+        decoder_input_ids=batch.padded(device).decoder_input_ids,
         use_cache=False,
     )
 
@@ -70,11 +96,21 @@ def padded_outputs(model: Any, batch: Batch, device: torch.device) -> Outputs:
 
 
 def packed_states(
-    blocks: Blocks, source_ids: Tensor, decoder_ids: Tensor, sources: Spans, targets: Spans
+    blocks: Blocks,
+    source_ids: Tensor,
+    decoder_ids: Tensor,
+    sources: Spans,
+    targets: Spans,
+    windows: Windows | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The encoder's and the decoder's last states, from the padding-free pass."""
+    """The encoder's and the decoder's last states, from the padding-free pass.
+
+    With `windows`, the `source_ids` are theirs, and the encoder takes each for a source.
+    """
     source_states, target_states = blocks.embed(source_ids, decoder_ids)
-    memory = blocks.encode(source_states, sources.positions, within_pairs(sources, sources))
+    read = Spans(windows.rows.lengths, sources.device) if windows else sources
+    memory = blocks.encode(source_states, read.positions, within_pairs(read, read))
+    memory = kept_states(memory, windows) if windows else memory
     own, cross = within_pairs(targets, targets, causal=True), within_pairs(targets, sources)
     return memory.squeeze(0), blocks.decode(target_states, targets.positions, own, memory, cross)
 
@@ -82,9 +118,10 @@ def packed_states(
 def packed_outputs(blocks: Blocks, batch: Batch, device: torch.device) -> Outputs:
     """The outputs of the padding-free pass."""
     sources, targets = Spans(batch.sources.lengths, device), Spans(batch.targets.lengths, device)
-    source_ids = to_device(batch.sources.ids, device)
+    source_ids = to_device(batch.windows.rows.ids, device)
     decoder_ids = to_device(batch.decoder_inputs().ids, device)
-    memory, states = packed_states(blocks, source_ids, decoder_ids, sources, targets)
+    windows = None if batch.windows.kept is None else batch.windows
+    memory, states = packed_states(blocks, source_ids, decoder_ids, sources, targets, windows)
     return _outputs(batch, blocks.logits(states), memory, states)
 
 
@@ -97,8 +134,7 @@ def encoder_states(
 ) -> Tensor:
     """Run a copy of the model's encoder, without padding if there are `blocks`."""
     if blocks is None:
-        ids, mask = (to_device(table, device) for table in (rows.padded(0), rows.mask()))
-        return _unpad(encoder(input_ids=ids, attention_mask=mask)[0], rows)
+        return _unpad(encoder(**_ids_and_mask(rows, 0, device))[0], rows)
     (others := copy.copy(blocks)).encoder = encoder
     spans, embedded = Spans(rows.lengths, device), encoder.embed_tokens(to_device(rows.ids, device))
     return others.encode(embedded, spans.positions, within_pairs(spans, spans)).squeeze(0)

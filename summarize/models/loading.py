@@ -101,15 +101,18 @@ class Pretrained:
     def codec(self, asked: Decoding, max_target_length: int | None) -> Codec:
         """The prefix and limits: as asked, else as saved with the model, else its family's."""
         saved = self.extras.get("prefix", self.family.prefix)
+        limit = asked.max_source_length or self.family.length_limit("source", None)
+        may_learn_windows = isinstance(asked, Config) and asked.rules > 1
         return Codec(
             self._vocabulary_for(asked),
             saved if asked.prefix is None else asked.prefix,
-            self.family.length_limit("source", asked.max_source_length),
+            limit,
             self.family.length_limit("target", max_target_length),
             # A model that is being trained learns the sources as this run reads them.
             asked.source_template
             if isinstance(asked, Config)
             else self.extras.get("source_template"),
+            self.family.source_window(limit, asked.source_window, may_learn_windows),
         )
 
     def _vocabulary_for(self, asked: Decoding) -> TransformersVocabulary:

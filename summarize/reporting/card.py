@@ -1,6 +1,7 @@
 """The model card. It names none of the user's files, and quotes none of the data."""
 
 from collections.abc import Mapping
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,10 @@ summarize.Summarizer.load("THIS_FOLDER_OR_ITS_HUB_NAME")(["A text to summarize."
 It is also a plain transformers model, with its decoding settings in `generation_config.json`. \
 There, put the `prefix` from the settings below before each source, and cut it to \
 `max_source_length` tokens."""
+_LONG = (
+    "That is not enough for this model, which reads in windows or has a minimum length for each "
+    "source. `summarize` below does both:"
+)
 _LIMITS = """\
 - ROUGE counts shared words. It does not notice a wrong name, drug or dose, and nobody has \
 checked these summaries for them.
@@ -79,6 +84,11 @@ def _earlier(record: Mapping[str, Any]) -> str:
     return f" Before that, it was fine-tuned on {', then on '.join(sizes)}." if sizes else ""
 
 
+def _plain_code() -> str:
+    path = files("summarize.reporting") / "templates" / "plain_transformers.md"
+    return path.read_text(encoding="utf-8").strip()
+
+
 def model_card(run: Run) -> str:
     record, config, saved = run.read_record(), run.read_config(), run.last_evaluation()
     scores = breakdowns.scores(saved)
@@ -97,6 +107,7 @@ def model_card(run: Run) -> str:
         f"Fine-tuned from {origin} on {record['data']['train']['pairs']:,} pairs. These are the "
         f"weights of step {record['best']['step']:,}.{own_loss}{_earlier(record)}",
         *("## Use", _USE),
+        *([_LONG, _plain_code()] if config.source_window or config.min_length_ratio else []),
         f"## {scores.title}",
         *([_RERANKED] if config.rerank else []),
         tables.markdown(scores),

@@ -179,4 +179,6 @@ def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     ):
         record |= {"prediction": prediction.text, **values}
         record |= {"cut_off": True} if prediction.hit_limit else {}
+        if prediction.source_cut_at is not None:
+            record["source_cut_at"] = prediction.source_cut_at
         yield record | ({"groups": groups} if groups else {})

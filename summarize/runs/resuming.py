@@ -53,6 +53,11 @@ class PreviousRun:
                 f"{self.path} was given its {', '.join(sorted(lacking))} in Python. Call "
                 "summarize.train with the same pairs, and with resume=True."
             )
+        if self.record.get("model_object") and "model" not in given and self.state != "finished":
+            raise UserError(
+                f"{self.path} was given a loaded model in Python. Call summarize.train with the "
+                "same one, and with resume=True."
+            )
         if moved:
             own = {k: v for k, v in own.items() if k not in Hardware.model_fields}
         return parse(Config, own | dict(given))

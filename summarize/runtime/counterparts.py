@@ -25,6 +25,7 @@ RENAMED = _each(
         "max_predict_samples": "max_test_samples",
         "num_train_epochs": "epochs",
         "learning_rate": "lr",
+        "warmup_steps warmup_ratio": "warmup",
         "label_smoothing_factor": "label_smoothing",
         "activation_checkpointing": "gradient_checkpointing",
         "data_seed": "seed",
@@ -50,7 +51,9 @@ EXPLAINED = _each(
         "token use_auth_token": "Set HF_TOKEN in the environment.",
         "trust_remote_code": "Leave it out: no remote code runs.",
         "use_fast_tokenizer": "Leave it out: the model's own tokenizer is used.",
-        "resize_position_embeddings": "Leave it out: a model keeps its positions.",
+        "resize_position_embeddings": (
+            "Leave it out: a --max-source-length above the positions is read in windows."
+        ),
         "pad_to_max_length group_by_length sortish_sampler ignore_pad_token_for_loss": (
             "Leave it out: padding needs no setting."
         ),
@@ -67,9 +70,9 @@ EXPLAINED = _each(
         "per_device_eval_batch_size auto_find_batch_size": (
             "Use --max-tokens, which decides what fits in one pass."
         ),
-        "lr_scheduler_type warmup_steps warmup_ratio optim weight_decay max_grad_norm": (
-            "Leave it out: the optimizer and its schedule are fixed, apart from --lr."
-        ),
+        "optim adafactor": "Set --optimizer to adamw or adafactor.",
+        "lr_scheduler_type": "Set --schedule to linear, cosine, constant or inverse-sqrt.",
+        "do_sample top_k": "Sample with --temperature or --top-p. There is no top-k.",
         "bf16 bf16_full_eval": "Set --precision to bf16.",
         "fp16 fp16_full_eval": "Set --precision to fp16.",
         "use_cpu no_cuda": "Set --device to cpu.",

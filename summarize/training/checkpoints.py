@@ -26,7 +26,7 @@ from summarize.runtime.files import read_versioned, replacing_folder, sync, writ
 from summarize.runtime.machine import Machine
 from summarize.training.averaging import Average
 from summarize.training.objectives.base import Objective
-from summarize.training.optimizer import MOMENTS, Optimizer
+from summarize.training.optimizer import ALGORITHMS, Optimizer
 from summarize.training.parallel import Parallel
 from summarize.training.state import TrainState
 
@@ -83,7 +83,7 @@ class Checkpoints:
         """A checkpoint's tensor files, and the live tensors of each. No name may ever change."""
         objective = self._parallel.objective
         parts = {"weights": dict(objective.named_parameters()) | dict(objective.named_buffers())}
-        parts |= {kind: self._optimizer.moments(kind) for kind in MOMENTS}
+        parts |= self._optimizer.moments()
         parts |= {"average": self._average.tensors} if self._average.tensors else {}
         return {folder / f"{name}.safetensors": tensors for name, tensors in parts.items()}
 
@@ -139,8 +139,9 @@ def check_space(objective: Objective, config: Config, folder: Path) -> None:
     """Refuse a disk that the run would fill. What an earlier run left there counts as free."""
     size = sum(parameter.nbytes for parameter in objective.model.parameters())
     trained = sum(p.nbytes for p in objective.parameters() if p.requires_grad)
-    # The weights, two moments, any average, and for contrastive learning a second encoder.
-    checkpoint = size + trained * (2 + bool(config.average_last)) + size * config.contrasts
+    # The weights, the moments, any average, and for contrastive learning a second encoder.
+    copies = ALGORITHMS[config.optimizer].copies + bool(config.average_last)
+    checkpoint = size + trained * copies + size * config.contrasts
     periodic = bool(config.save_every or config.save_minutes)
     # A new best model stands beside the old one for a moment, and so does a new checkpoint.
     needed = 2 * (size + checkpoint * periodic)

@@ -1,8 +1,10 @@
 """Defaults that fit the data, the model and the machine."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
+from summarize.batching.batch import Batch
 from summarize.config import Config, ResolvedConfig
 from summarize.data.layout import lasting_name
 from summarize.data.splits import SETTINGS, Splits
@@ -12,6 +14,7 @@ from summarize.models.families import family_of
 from summarize.models.memory import default_max_tokens
 from summarize.runs.folders import lasting_model_name
 from summarize.runtime.machine import Machine
+from summarize.training.long_summaries import are_long
 
 # (fewer training pairs than this, epochs, batch size)
 _BY_SIZE = (
@@ -22,21 +25,53 @@ _BY_SIZE = (
     (200_000, 2, 32),
     (math.inf, 1, 32),
 )
+# Few long pairs would give few steps. Smaller batches give this many, while a batch still has
+# enough summary tokens for a steady gradient.
+_ENOUGH_STEPS, _ENOUGH_TOKENS, _FEWEST_EPOCHS = 300, 500, 3
+# A validation's time, for each token, against training's: to encode a source twice, for the loss
+# and the search, and for each beam to write a summary.
+_ENCODING_COST, _WRITING_COST = 2 / 3, 1
+_VALIDATION_SHARE = 0.2
 
 
-def epochs_and_batch_size(config: Config, pairs: int) -> tuple[int, int]:
+def epochs_and_batch_size(config: Config, pairs: int, target_tokens: float = 0) -> tuple[int, int]:
+    """The two for this many training pairs, whose summaries have `target_tokens` on average."""
     epochs, batch_size = next((e, b) for below, e, b in _BY_SIZE if pairs < below)
+    if config.rules > 1 and not config.batch_size:
+        while (
+            epochs * math.ceil(pairs / batch_size) < _ENOUGH_STEPS
+            and batch_size // 2 * target_tokens >= _ENOUGH_TOKENS
+        ):
+            batch_size //= 2
+            needed = math.ceil(_ENOUGH_STEPS / math.ceil(pairs / batch_size))
+            epochs = min(epochs, max(_FEWEST_EPOCHS, needed))
     epochs, batch_size = epochs * config.epoch_factor, config.batch_size or batch_size
     if config.max_steps:
         epochs = math.ceil(config.max_steps / math.ceil(pairs / batch_size))
     return config.epochs or epochs, batch_size
 
 
+def validation_interval(config: Config, train: Batch, val: Batch, batch_size: int) -> int | None:
+    """The steps between validations, if one for each epoch would take too much of the run."""
+    if config.validate_every or config.patience or config.rules == 1 or not are_long(train.targets):
+        return config.validate_every
+    writing = _WRITING_COST * (config.beams or 1) * val.target_tokens
+    share = (_ENCODING_COST * len(val.sources.ids) + writing) / train.tokens.sum()
+    epochs = math.ceil(share / _VALIDATION_SHARE)
+    return epochs * math.ceil(len(train) / batch_size) if epochs > 1 else None
+
+
 def resolve(
-    config: Config, splits: Splits, codec: Codec, model: Any, machine: Machine
+    config: Config,
+    splits: Splits,
+    tokens: Mapping[str, Batch],
+    codec: Codec,
+    model: Any,
+    machine: Machine,
 ) -> ResolvedConfig:
     """Fill in every setting that was left open. All processes must call this."""
-    epochs, batch_size = epochs_and_batch_size(config, len(splits.train))
+    train = tokens["train"]
+    epochs, batch_size = epochs_and_batch_size(config, len(train), train.targets.lengths.mean())
     copies = config.contrasts + bool(config.average_last)
     paths = config.model_dump(include=set(SETTINGS.values()), exclude_none=True)
     fitted = {
@@ -46,6 +81,7 @@ def resolve(
         "model": lasting_model_name(config.model),
         "epochs": epochs,
         "batch_size": batch_size,
+        "validate_every": validation_interval(config, train, tokens["val"], batch_size),
         "lr": config.lr or family_of(model.config).default_lr(adapters=bool(config.lora_rank)),
         "device": machine.device.type,
         "precision": machine.precision,

@@ -1,27 +1,80 @@
 """The optimizer, with gradient clipping."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-WEIGHT_DECAY = 0.01
-MAX_GRADIENT_NORM = 1.0
-MOMENTS = ("exp_avg", "exp_avg_sq")
+from summarize.config import Learning
+
+
+def _adamw(groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(groups, fused=True)
+
+
+def _adamw_state(weight: Tensor, step: int) -> dict[str, Any]:
+    moments = {kind: torch.zeros_like(weight) for kind in ("exp_avg", "exp_avg_sq")}
+    return {"step": torch.tensor(float(step), device=weight.device), **moments}
+
+
+def _adafactor(groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+    """Adafactor as `Seq2SeqTrainer` runs it: at the schedule's rate, and not at one of its own."""
+    from transformers.optimization import Adafactor
+
+    optimizer = Adafactor(groups, lr=0.0, scale_parameter=False, relative_step=False)
+    # The state that it would make itself cannot be mixed with FSDP's sharded gradients.
+    for weight in (weight for group in groups for weight in group["params"]):
+        optimizer.state[weight] = _adafactor_state(weight, 0)
+    return optimizer
+
+
+def _adafactor_state(weight: Tensor, step: int) -> dict[str, Any]:
+    if weight.ndim < 2:
+        return {"step": step, "exp_avg_sq": torch.zeros_like(weight)}
+    *others, rows, columns = weight.shape
+    return {
+        "step": step,
+        "exp_avg_sq_row": weight.new_zeros((*others, rows)),
+        "exp_avg_sq_col": weight.new_zeros((*others, columns)),
+    }
+
+
+class Algorithm(NamedTuple):
+    """An optimizer: how it is made, and the state that it keeps for a weight."""
+
+    make: Callable[[list[dict[str, Any]]], torch.optim.Optimizer]
+    zeroed_state: Callable[[Tensor, int], dict[str, Any]]
+    # The names of the state's tensors. Each is a file of a checkpoint.
+    moments: tuple[str, ...]
+    # How many times the size of the weights they have together, roughly.
+    copies: int
+
+
+ALGORITHMS = {
+    "adamw": Algorithm(_adamw, _adamw_state, ("exp_avg", "exp_avg_sq"), 2),
+    "adafactor": Algorithm(
+        _adafactor, _adafactor_state, ("exp_avg_sq", "exp_avg_sq_row", "exp_avg_sq_col"), 0
+    ),
+}
 
 
 class Optimizer:
-    """AdamW on a module's trainable parameters, whose state is saved by parameter name."""
+    """Updates a module's trainable parameters. Its state is saved by parameter name."""
 
-    def __init__(self, module: nn.Module, accelerator: Accelerator) -> None:
+    def __init__(self, module: nn.Module, accelerator: Accelerator, settings: Learning) -> None:
         self._named = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self._parameters = list(self._named.values())
+        matrices = [p for p in self._parameters if p.ndim > 1]
         groups = [
-            {"params": [p for p in self._parameters if p.ndim > 1], "weight_decay": WEIGHT_DECAY},
+            {"params": matrices, "weight_decay": settings.weight_decay},
             {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._adamw = accelerator.prepare_optimizer(torch.optim.AdamW(groups, fused=True))
+        self._algorithm = ALGORITHMS[settings.optimizer]
+        self._inner = accelerator.prepare_optimizer(self._algorithm.make(groups))
+        self._max_norm = settings.max_grad_norm or math.inf
         # There is a loss scaler only in fp16.
         self._accelerator, self._scaler = accelerator, accelerator.scaler
 
@@ -39,36 +92,41 @@ class Optimizer:
 
     def clip(self) -> Tensor:
         """Unscale and clip the gradient, and return the norm that it had."""
-        norm = self._accelerator.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
+        norm = self._accelerator.clip_grad_norm_(self._parameters, self._max_norm)
         return norm.full_tensor() if hasattr(norm, "full_tensor") else norm
 
     def step(self, lr: float) -> None:
-        for group in self._adamw.param_groups:
+        for group in self._inner.param_groups:
             group["lr"] = lr
-        self._adamw.step()
-        self._adamw.zero_grad()
+        self._inner.step()
+        self._inner.zero_grad()
 
     def zero_grad(self) -> None:
-        self._adamw.zero_grad()
+        self._inner.zero_grad()
 
     def discard(self) -> None:
         """Drop a gradient that has been clipped, without applying it."""
         if self._scaler:
             self._scaler.update()
-        self._adamw.zero_grad()
+        self._inner.zero_grad()
 
     def release(self) -> None:
         """Free the moments. No step can follow."""
-        self._adamw.state.clear()
+        self._inner.state.clear()
 
     def _states(self) -> dict[str, dict[str, Tensor]]:
         """The state of each parameter that has had a gradient. Layer drop can delay the first."""
         return {
-            name: state for name, p in self._named.items() if (state := self._adamw.state.get(p))
+            name: state for name, p in self._named.items() if (state := self._inner.state.get(p))
         }
 
-    def moments(self, kind: str) -> dict[str, Tensor]:
-        return {name: state[kind] for name, state in self._states().items()}
+    def moments(self) -> dict[str, dict[str, Tensor]]:
+        """Each kind of moment, by parameter name."""
+        states = self._states().items()
+        return {
+            kind: {name: state[kind] for name, state in states if kind in state}
+            for kind in self._algorithm.moments
+        }
 
     def counters(self) -> dict[str, Any]:
         """All of the state but the moments, in a form for JSON."""
@@ -79,8 +137,7 @@ class Optimizer:
         """Restore `counters`, and make zeroed moments for the caller to fill."""
         for name, parameter in self._named.items():
             if name in counters["steps"]:
-                step = torch.tensor(float(counters["steps"][name]), device=parameter.device)
-                moments = {kind: torch.zeros_like(parameter) for kind in MOMENTS}
-                self._adamw.state[parameter] = {"step": step, **moments}
+                step = counters["steps"][name]
+                self._inner.state[parameter] = self._algorithm.zeroed_state(parameter, step)
         if self._scaler and counters["scaler"]:
             self._scaler.load_state_dict(counters["scaler"])

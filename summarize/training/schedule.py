@@ -21,13 +21,25 @@ class Schedule:
     steps: int
     peak_lr: float
     validate_every: int
+    # Steps, or their share if below 1.
+    warmup: float | None = None
+    decay: str = "linear"
 
     @classmethod
     def of(cls, config: ResolvedConfig, pairs: int) -> "Schedule":
         order = Order(pairs, config.batch_size, shuffle=True, seed=config.seed)
         steps = config.epochs * len(order)
         steps = min(steps, config.max_steps or steps)
-        return cls(order, steps, config.lr, config.validate_every or len(order))
+        every = config.validate_every or len(order)
+        return cls(order, steps, config.lr, every, config.warmup, config.schedule)
+
+    @property
+    def peak_step(self) -> int:
+        """The step at which the warm-up ends. Without one, that is the first."""
+        if self.warmup is None:
+            return min(_LONGEST_WARM_UP, math.ceil(_WARM_UP_SHARE * self.steps))
+        steps = round(self.warmup * self.steps, 6) if self.warmup < 1 else self.warmup
+        return max(1, math.ceil(steps))
 
     def epoch(self, step: int) -> int:
         return (step - 1) // len(self.order) + 1
@@ -37,11 +49,17 @@ class Schedule:
         return self.order.rows(*divmod(step - 1, len(self.order)))
 
     def lr(self, step: int) -> float:
-        """A linear warm-up and a linear decay, in which no step is wasted at a rate of 0."""
-        warm_up = min(_LONGEST_WARM_UP, math.ceil(_WARM_UP_SHARE * self.steps))
-        return self.peak_lr * min(
-            step / warm_up, (self.steps - step + 1) / (self.steps - warm_up + 1)
-        )
+        """A linear warm-up and then the decay. No step is wasted at a rate of 0."""
+        if step <= self.peak_step:
+            return self.peak_lr * (step / self.peak_step)
+        left = (self.steps - step + 1) / (self.steps - self.peak_step + 1)
+        shares = {
+            "linear": left,
+            "cosine": (1 - math.cos(math.pi * left)) / 2,
+            "constant": 1,
+            "inverse-sqrt": math.sqrt(self.peak_step / step),
+        }
+        return self.peak_lr * shares[self.decay]
 
     def validates(self, step: int) -> bool:
         return step % self.validate_every == 0 or step == self.steps

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from summarize.batching.batch import Batch
 from summarize.batching.plan import MicroBatch, plan_step
+from summarize.config import Learning
 from summarize.data.pairs import Pairs
 from summarize.models.memory import is_out_of_memory, release_memory
 from summarize.runtime.errors import UserError
@@ -73,11 +74,16 @@ class TrainingStep:
     """
 
     def __init__(
-        self, parallel: Parallel, train: Batch, schedule: Schedule, max_tokens: int
+        self,
+        parallel: Parallel,
+        train: Batch,
+        schedule: Schedule,
+        max_tokens: int,
+        settings: Learning | None = None,
     ) -> None:
         self._parallel, self._train, self._schedule = parallel, train, schedule
         self._objective, self._machine = parallel.objective, parallel.machine
-        self.optimizer = Optimizer(parallel.objective, parallel.accelerator)
+        self.optimizer = Optimizer(parallel.objective, parallel.accelerator, settings or Learning())
         self.max_tokens = max_tokens
         parallel.module.train()
 

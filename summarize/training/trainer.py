@@ -51,7 +51,7 @@ class Trainer:
             stopwatch,
         )
         self._schedule = Schedule.of(config, len(train))
-        self._step = TrainingStep(parallel, train, self._schedule, config.max_tokens)
+        self._step = TrainingStep(parallel, train, self._schedule, config.max_tokens, config)
         self._average = Average(parallel.objective.model, config.average_last, self._schedule.steps)
         self._checkpoints = Checkpoints(run, parallel, self._step.optimizer, self._average)
         self._tracker = Tracker(parallel.accelerator, config, run)
@@ -154,9 +154,8 @@ class Trainer:
         line |= {"best": is_best, "seconds": time.perf_counter() - started}
         self._processes.on_main(self._run.append_metrics, line)
         self._tracker.record(line)
-        shown = "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
         kept = "  (saved)" if select_by == "last" else "  (best, saved)" if is_best else ""
-        log.info(f"validation at step {state.step}: {shown}{kept}")
+        log.info(f"validation at step {state.step}: {self._validator.shown(figures)}{kept}")
         if not math.isfinite(value := figures[self._validator.criterion]):
             log.warning(
                 f"{self._validator.criterion} is {value}, so any validation with a finite one "

@@ -1,25 +1,29 @@
 """Scoring the model on the validation pairs."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
 
 from summarize.batching.batch import Batch
-from summarize.batching.plan import plan_step
+from summarize.batching.plan import fill
 from summarize.config import ResolvedConfig
 from summarize.data.pairs import Pairs
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.engine import TorchEngine
 from summarize.decoding.reranking import Reranker
-from summarize.decoding.summarizer import predict
+from summarize.decoding.summarizer import decode, predict
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.result import Prediction
 from summarize.evaluation.scoring import Scorer
-from summarize.models.forward import padded_outputs
+from summarize.models.fast.attention import to_device
+from summarize.models.forward import packed_logits, padded_logits
 from summarize.runtime.machine import Machine
 from summarize.runtime.signals import Interrupted, StopSignals
-from summarize.training.objectives.cross_entropy import summed_cross_entropy
 
 _LOSS = "val_loss"
 
@@ -47,7 +51,7 @@ class Validator:
         machine: Machine,
         scorer: Scorer,
     ) -> None:
-        self._pairs, self._tokens, self._reranker = pairs, tokens, reranker
+        self.pairs, self._tokens, self._reranker = pairs, tokens, reranker
         # In float32, as `evaluate` and plain transformers will decode the saved model.
         self._machine = replace(machine, precision="fp32")
         self._engine: TorchEngine | None = None
@@ -67,31 +71,56 @@ class Validator:
 
     def __call__(self, model: Any, stop: StopSignals) -> Validation | None:
         """Validate, or return None if a signal comes: a launcher leaves no time to finish."""
-        engine, sources = self.engine(model), self._tokens.sources
+        engine, processes = self.engine(model), self._machine.processes
 
-        def decode_share(rows: list[int]) -> list[Any]:
-            try:
-                with stop.deferred(False):
-                    return predict(engine, sources.take(rows))
-            except Interrupted:
-                return [None] * len(rows)
+        def unless_stopped(work: Callable[[Batch], list[Any]]) -> list[Any]:
+            def share(rows: list[int]) -> list[Any]:
+                try:
+                    with stop.deferred(False):
+                        return work(self._tokens.take(rows))
+                except Interrupted:
+                    return [None] * len(rows)
 
-        predictions = self._machine.processes.share_out(sources.longest_first(), decode_share)
-        if None in predictions:
+            return processes.share_out(self._tokens.sources.longest_first(), share)
+
+        if None in (predictions := unless_stopped(lambda own: predict(engine, own.sources))):
             return None
-        texts, references = [p.text for p in predictions], list(self._pairs.references())
-        figures = self._scorer(texts, references, list(self._pairs.sources())).figures()
-        if self.criterion == _LOSS:
-            figures[_LOSS] = self._loss(model)
+        if None in (losses := unless_stopped(lambda own: self._losses(engine, own))):
+            return None
+        loss = sum(losses) / self._tokens.target_tokens
+        return Validation(self.score(predictions) | {_LOSS: loss}, predictions)
+
+    def decode(self, model: Any, count: int) -> list[Prediction]:
+        """Summarize the first `count` sources."""
+        sources = self._tokens.sources.take(range(min(count, len(self.pairs))))
+        return decode(self.engine(model), sources, self._machine.processes)
+
+    def score(self, predictions: Sequence[Prediction]) -> dict[str, float]:
+        """The figures of the summaries of the first sources, or of all."""
+        references = list(islice(self.pairs.references(), len(predictions)))
+        sources = list(islice(self.pairs.sources(), len(predictions)))
+        figures = self._scorer([p.text for p in predictions], references, sources).figures()
         # The first process's figures serve all, so that they cannot part ways over rounding.
-        return Validation(self._machine.processes.gather(figures)[0], predictions)
+        return self._machine.processes.gather(figures)[0]
+
+    @staticmethod
+    def shown(figures: Mapping[str, float]) -> str:
+        return "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
 
     @torch.no_grad()
-    def _loss(self, model: Any) -> float:
-        """The mean cross-entropy of a target token."""
-        own, device, processes = 0.0, self._machine.device, self._machine.processes
-        for batch, weight in plan_step(
-            self._tokens, self.max_tokens, processes.rank, processes.count
-        ):
-            own += weight * summed_cross_entropy(padded_outputs(model.eval(), batch, device)).item()
-        return sum(processes.gather(own)) / self._tokens.target_tokens
+    def _losses(self, engine: TorchEngine, pairs: Batch) -> list[float]:
+        """Each pair's cross-entropy, summed over its summary's tokens."""
+        device, found = self._machine.device, [0.0] * len(pairs)
+        sides = [pairs.sources.lengths, pairs.targets.lengths]
+        model, blocks = engine.model.eval(), engine.blocks
+        for rows in fill(range(len(pairs)), sides, self.max_tokens, padded=blocks is None):
+            batch = pairs.take(rows)
+            logits = (
+                packed_logits(blocks, batch, device)
+                if blocks
+                else padded_logits(model, batch, device)
+            )
+            each = cross_entropy(logits, to_device(batch.targets.ids, device), reduction="none")
+            sums = np.add.reduceat(each.cpu().double().numpy(), batch.targets.starts)
+            found[rows[0] : rows[-1] + 1] = sums.tolist()
+        return found

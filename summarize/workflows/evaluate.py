@@ -17,7 +17,7 @@ from summarize.data.sentences import without_marks
 from summarize.data.splits import first
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.agreement import check_engines_agree
-from summarize.decoding.summarizer import Engine, decode, open_engine
+from summarize.decoding.summarizer import Engine, decode, open_engine, with_cuts
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.cutting import Cut
 from summarize.evaluation.result import Evaluation, Prediction
@@ -149,7 +149,10 @@ def evaluate_split(
     before = None
     if pretrained:
         before = _decode_pretrained(pretrained, engine, device, split.pairs, processes)
-    predictions = written = predictions or decode(engine, split.sources, processes)
+    predictions = predictions or decode(engine, split.sources, processes)
+    predictions = written = with_cuts(
+        predictions, engine.codec, split.pairs.sources(), split.sources
+    )
     if reading.reads_marks:
         predictions = _without_marks(written, model)
         before = before and _without_marks(before, "Before fine-tuning")

@@ -7,6 +7,7 @@ from summarize.config import Decoding, Inference
 from summarize.data.tokens import standalone
 from summarize.decoding import settings
 from summarize.decoding.engine import load_engine
+from summarize.decoding.exported import not_followed
 from summarize.models import extras
 from summarize.models.families import FAMILIES, family_of
 from summarize.models.loading import quiet_transformers, save_model
@@ -38,6 +39,12 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
         raise UserError(
             f"An export would not follow the model's {', '.join(unusual)}. Remove that from its "
             "generation_config.json, or use the model as it is."
+        )
+    if flags := not_followed(engine.settings):
+        raise UserError(
+            f"{name} decodes with {' and '.join(flags)}, which an export cannot. Use the model as "
+            "it is, or train one without. With --max-source-length at most the model's positions, "
+            "there are no windows."
         )
     if engine.reranker:
         log.warning(

@@ -1,6 +1,6 @@
 """`predict`: summarize any number of texts, in constant memory.
 
-The input is read twice: once to check all of it, and then a chunk at a time to summarize it.
+All of the input is checked first, and then read again a chunk at a time to summarize it.
 """
 
 import io
@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
@@ -17,8 +17,10 @@ from summarize.data import fields
 from summarize.data.columns import Column, Record, find_column, find_documents
 from summarize.data.formats import plain
 from summarize.data.inputs import note_input, sparing_inputs
-from summarize.data.outputs import Output, check_destination
+from summarize.data.outputs import Output, Row, check_destination
 from summarize.data.source import Source
+from summarize.data.texts import in_chunks
+from summarize.data.tokens.codec import Codec
 from summarize.decoding.agreement import check_engines_agree
 from summarize.decoding.summarizer import Stream, open_engine
 from summarize.models.reading import own_reading
@@ -68,6 +70,15 @@ class _Input:
         source = used[0] if used and not self._column.is_filled else None
         kept = list(names) if used or label else []
         self.output = Output(request.out, kept, source, request.candidates, label)
+
+    def output_for(self, codec: Codec) -> Output:
+        """The output, with a place to mark the sources that `codec` cuts if there are any."""
+        if not self.output.has_fields:
+            return self.output
+        texts = (record.texts[0].strip() for record in self._column.records())
+        with quietly():
+            has_cuts = any(codec.sources(chunk).losses.cut for chunk in in_chunks(texts))
+        return replace(self.output, has_cuts=has_cuts)
 
     def chunks(self, processes: int) -> Iterator[list[Record]]:
         """Yield the records a chunk at a time, and then empty chunks for ever."""
@@ -122,7 +133,7 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
         with processes.together():
             if given:
                 write, chunks = (
-                    stack.enter_context(given.output.open(stdout)),
+                    stack.enter_context(given.output_for(engine.codec).open(stdout)),
                     given.chunks(processes.count),
                 )
                 chunk = next(chunks)
@@ -133,7 +144,7 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
             with processes.together():
                 if given:
                     for record, best in zip(chunk, predictions, strict=True):
-                        write(record, [best.text, *best.alternatives])
+                        write(Row(record, [best.text, *best.alternatives], best.source_cut_at))
                     stdout.flush()
                     if (done := done + len(chunk)) < given.count:
                         advance(done, "")

@@ -52,12 +52,13 @@ class PythonArguments:
     """What `summarize.train` was given that no flag or file can hold.
 
     `data` has those of `data`, `val_data` and `test_data` that are objects and not paths.
-    `metrics` has the user's own functions and classes.
+    `metrics` has the user's own functions and classes. `has_model` says that the model was loaded.
     """
 
     data: Mapping[str, Any] = field(default_factory=dict)
     objective: Callable[[Any], "Objective"] | None = None
     metrics: Sequence[Any] = ()
+    has_model: bool = False
 
     @property
     def record(self) -> dict[str, Any]:
@@ -65,7 +66,8 @@ class PythonArguments:
         maker = self.objective.func if isinstance(self.objective, partial) else self.objective
         name = None if maker is None else getattr(maker, "__name__", type(maker).__name__)
         metrics = list(map(name_of, self.metrics))
-        return {"data_objects": list(self.data), "objective": name, "own_metrics": metrics}
+        record = {"data_objects": list(self.data), "objective": name, "own_metrics": metrics}
+        return record | ({"model_object": True} if self.has_model else {})
 
 
 class TrainResult(NamedTuple):
@@ -80,6 +82,7 @@ def train(
     *,
     config: str | os.PathLike[str] | None = None,
     objective: Callable[[Any], "Objective"] | None = None,
+    tokenizer: Any = None,
     **settings: Any,
 ) -> Run | Seeds:
     """Fine-tune, keep the best model by validation, and evaluate it on the test split.
@@ -87,7 +90,8 @@ def train(
     `settings` are the flags of `summarize train` with underscores; `config` is a TOML file.
     `data`, `val_data` and `test_data` may also be lists of pairs, or `Dataset`s. `objective` is
     called with the model, and gives the loss to minimise. Beside names, `metrics` may hold
-    functions and classes of your own.
+    functions and classes of your own. `model` may be a loaded model, with its `tokenizer`; a copy
+    of it is trained.
     """
     if objective is not None and (isinstance(objective, str) or not callable(objective)):
         raise TypeError(
@@ -102,9 +106,19 @@ def train(
     own: list[Any] = []
     if settings.get("metrics") is not None:
         settings["metrics"], own = split_metrics(settings["metrics"])
-    given = {k: v for k, v in given_settings(settings, config).items() if k not in objects}
-    python = PythonArguments(objects, objective, own)
-    made = run_seeds(given, python) if "seeds" in given else run_training(given, python).run
+    if isinstance(settings.get("model"), tuple) and len(settings["model"]) == 2:
+        settings["model"], tokenizer = settings["model"]
+    has_model = not isinstance(settings.get("model"), str | os.PathLike | None)
+    if tokenizer is not None and not has_model:
+        raise TypeError("tokenizer goes with a loaded model. One that is named brings its own.")
+    python = PythonArguments(objects, objective, own, has_model)
+    with ExitStack() as stack:
+        if has_model:
+            from summarize.models.loaded import as_folder  # It imports torch.
+
+            settings["model"] = stack.enter_context(as_folder(settings["model"], tokenizer))
+        given = {k: v for k, v in given_settings(settings, config).items() if k not in objects}
+        made = run_seeds(given, python) if "seeds" in given else run_training(given, python).run
     return replace(made, path=made.path.absolute())  # The caller may change its directory.
 
 
@@ -173,11 +187,13 @@ def run_training(
         from summarize.training.accelerator import accelerator_for
         from summarize.training.checkpoints import check_space, load_best_weights
         from summarize.training.defaults import resolve
+        from summarize.training.long_summaries import ladders_for
         from summarize.training.objectives import make_objective
         from summarize.training.parallel import Parallel
         from summarize.training.provenance import check_processes_agree, provenance
         from summarize.training.tracking import check_installed
         from summarize.training.trainer import BestModel, Trainer
+        from summarize.training.tuning import Tuner
         from summarize.training.validation import Validator
 
         with processes.together():
@@ -206,11 +222,16 @@ def run_training(
 
             # Load the model.
             model = load_for_training(pretrained, asked, machine)
-            model.generation_config = for_training(model, codec, asked)
+            ladders = ladders_for(asked, *ids["train"])
+            first = {name: ladder.first for name, ladder in ladders.items()}
+            model.generation_config = for_training(model, codec, asked.model_copy(update=first))
             objective = make_objective(model, asked, codec, splits, python.objective)
             special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id
-            tokens = {split: Batch(*sides, *special) for split, sides in ids.items()}
-        config = resolve(asked, splits, codec, model, machine)
+            tokens = {
+                split: Batch(*sides, *special, windowing=codec.windowing)
+                for split, sides in ids.items()
+            }
+        config = resolve(asked, splits, tokens, codec, model, machine)
         check_processes_agree(config, splits, model, processes)
         reranker = Reranker.fit(splits.train, config.rules) if config.rerank else None
         priors = TrainingPriors.of(splits.train, splits.val)
@@ -218,6 +239,7 @@ def run_training(
         # Open the run directory. Nothing has been written before this.
         record = provenance(config, pretrained.revision, content, splits, machine) | lineage.record
         record |= {"warnings": worded(splits.findings + audit.all_findings), **python.record}
+        record |= Tuner.record(ladders, len(splits.val))
         trained = previous if previous and previous.state == "evaluating" else None
         if not trained:
             processes.on_main(check_space, objective, config, claim.folder)
@@ -244,12 +266,13 @@ def run_training(
                 best = Trainer(parallel, tokens["train"], validator, config, run, stopwatch).fit(
                     stop
                 )
+        best, tuned = Tuner(run, validator, best, processes).tune(config)
 
         # Evaluate the best model.
         scored = [split for split in splits.named if split != "train"]
         before = processes.on_main(_pretrained, record) if config.score_pretrained else None
         for split in scored:
-            findings = splits.findings + audit.findings["train"] + audit.findings[split]
+            findings = splits.findings + audit.findings["train"] + audit.findings[split] + tuned
             evaluation = evaluate_split(
                 validator.engine(best.model),
                 EvaluationSet(split, splits.named[split], tokens[split].sources, priors, findings),
@@ -334,7 +357,7 @@ def _explaining_stops(
     from summarize.training.step import NotFinite
 
     again = processes.command(["train", "--resume", "--out", str(run.path)], config.device)
-    if python.data or python.metrics or python.objective is not None:
+    if python != PythonArguments():
         again = f"the same call of summarize.train, with out={str(run.path)!r} and resume=True"
     try:
         yield

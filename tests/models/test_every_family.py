@@ -1,6 +1,7 @@
 """Every family of text encoder-decoder, from training to its summaries in plain transformers."""
 
 import json
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,11 +13,14 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_L
 import summarize
 from summarize import Pair, Summarizer
 from summarize.batching.batch import tokenize
-from summarize.config import Decoding
+from summarize.config import Decoding, Inference
+from summarize.decoding.engine import load_engine
+from summarize.decoding.summarizer import search_all
 from summarize.models.fast.checks import checked_blocks
 from summarize.models.forward import padded_logits
 from summarize.models.loading import open_model
 from summarize.runtime.machine import Machine
+from summarize.runtime.processes import Processes
 from summarize.training.step import TrainingStep
 from summarize.workflows.train import run_training
 from tests.models import zoo
@@ -136,6 +140,20 @@ def test_it_takes_texts_as_long_as_its_limits(settings, name):
         assert (len(logits), len(cuts)) == (codec.max_target_length, 2)
     else:
         assert "t5" in name or name == "switch"
+
+
+@every_family
+def test_it_reads_windows_in_training_as_in_decoding(settings, name):
+    asked = Inference(source_window=14, max_source_length=40, max_target_length=4, prefix="")
+    engine = load_engine(str(settings[name]["model"]), asked, Processes())
+    pairs = [Pair("ab cd " * 30, "ef"), Pair("ab", "gh")]
+    batch = replace(tokenize(engine.codec, pairs, 2)[0], windowing=engine.codec.windowing)
+    assert len(batch.windows.rows) > 3
+    both, short = (
+        padded_logits(engine.model, b, engine.machine.device) for b in (batch, batch.take([1]))
+    )
+    assert torch.allclose(both[-len(short) :], short, atol=1e-4)
+    assert search_all(engine, batch.sources)[1:] == search_all(engine, batch.sources.take([1]))
 
 
 @every_family

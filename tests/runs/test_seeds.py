@@ -88,7 +88,7 @@ def test_overwriting_replaces_all_seeds_at_once_and_only_when_the_new_ones_can_s
         Path(f"run/seed-{seed}/val/notes.txt").write_text("mine")
     before = held("run")
     with pytest.raises(UserError, match="positions"):
-        train(seeds=[1], overwrite=True, max_source_length=9999)
+        train(seeds=[1], overwrite=True, source_window=9999)
     with pytest.raises(UserError, match="would delete"):
         train(seeds=[1], overwrite=True, model="run/seed-3")
     assert held("run") == before
@@ -105,7 +105,7 @@ def test_runs_latest_means_the_same_for_every_seed(tiny, data):
     first = summarize.train(model=tiny["bart"], data=data, **QUICK | SHORT).path
     given = {"model": "runs/latest", "data": data, "val_data": "runs/latest/val/predictions.jsonl"}
     with pytest.raises(UserError, match="positions"):
-        summarize.train(seeds=[1, 2], max_source_length=9999, **given)
+        summarize.train(seeds=[1, 2], source_window=9999, **given)
     assert Path("runs/latest").samefile(first)
     seeds = summarize.train(seeds=[1, 2], **QUICK | SHORT | given)
     assert [setting(run, "model") for run in seeds.runs()] == [str(first)] * 2

@@ -34,13 +34,13 @@ def cases(tiny, data, early_best):
     base = QUICK | {"data": str(data), "dropout": 0, "validate_every": 100}
     one = {"max_train_samples": 1, "max_val_samples": 1, "max_test_samples": 1}
     changes = {
-        "bart": {"max_tokens": 25},
-        "t5": {"gradient_checkpointing": True},
-        "flan-t5": {"max_tokens": 1},
+        "bart": {"max_tokens": 25, "schedule": "cosine", "warmup": 2, "max_grad_norm": 0},
+        "t5": {"gradient_checkpointing": True, "source_window": 8, "weight_decay": 0.5},
+        "flan-t5": {"max_tokens": 1, "optimizer": "adafactor", "beams": 1, "temperature": 2},
         "one-pair": one,
         "early-best": early_best,
-        "qfcl": {"max_tokens": 25, **QFCL},
-        "qfcl-lora-t5": {"model": str(tiny["t5"]), "lora_rank": 2, **QFCL},
+        "qfcl": {"max_tokens": 25, "source_window": 8, **QFCL},
+        "qfcl-lora-t5": {"model": str(tiny["t5"]), "lora_rank": 2, "source_window": 8, **QFCL},
         "averaged": {"average_last": 0.5, "label_smoothing": 0.1, "validate_every": 6},
         "reranked": {"rerank": True, "beams": 4},
     }
@@ -138,9 +138,9 @@ def test_smoke_passes_under_the_launcher(ddp):
 
 def test_a_mistake_ends_all_processes_with_one_message(tiny, data):
     command = [*launcher(), "-m", "summarize", "train", "--data", data, "--model", tiny["bart"]]
-    status, _, err = finish(start([*command, "--max-source-length", 9999], CPU_PROCESSES))
+    status, _, err = finish(start([*command, "--source-window", 9999], CPU_PROCESSES))
     assert status != 0
-    assert err.count("error: --max-source-length") == 1
+    assert err.count("error: --source-window") == 1
 
 
 def test_a_file_missing_on_one_machine_ends_both(tiny, tmp_path):

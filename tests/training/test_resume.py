@@ -55,6 +55,15 @@ def test_a_resumed_run_ends_as_one_that_never_stopped(train, family, step):
     assert not (run / "checkpoints").exists()
 
 
+def test_adafactor_a_schedule_and_windows_resume_exactly(train):
+    settings = {"optimizer": "adafactor", "schedule": "cosine", "warmup": 0.3, "source_window": 8}
+    crashed(train, 5, save_every=3, **settings, **DROPOUT)
+    saved = sum(path.stat().st_size for path in Path("run/checkpoints").rglob("exp_avg*"))
+    assert saved < Path("run/checkpoints/step-00000003/weights.safetensors").stat().st_size / 4
+    run = summarize.train(out="run", resume=True).path
+    assert outcome(run) == outcome(train(out="whole", **settings, **DROPOUT))
+
+
 def test_a_checkpoint_by_time_holds_no_pickle_and_replaces_the_last(train):
     crashed(train, 6, save_minutes=1e-9)
     assert sorted(str(path) for path in Path("run/checkpoints").rglob("*.*")) == [

@@ -95,7 +95,8 @@ def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
     }
     unset |= {"group_by", "cut_references", "track", "id_field", "target_list", "source_template"}
     unset |= {"source_language", "target_language", "bertscore_model", "faithfulness_model"}
-    unset |= {"bertscore_layer"}
+    unset |= {"source_window", "warmup", "min_length_ratio", "repetition_penalty"}
+    unset |= {"temperature", "top_p", "bertscore_layer"}
     assert set(Config.model_fields) - set(saved) == unset
     assert (saved["max_source_length"], saved["max_target_length"]) == (512, 32)
     second = summarize.train(config=first / "config.toml").path
@@ -144,7 +145,7 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(train):
     with pytest.raises(UserError, match="would delete"):
         train(model=run, overwrite=True)
     with pytest.raises(UserError, match="positions"):
-        train(overwrite=True, max_source_length=9999)
+        train(overwrite=True, source_window=9999)
     assert steps(run, "step") == [1]
     train(overwrite=True, no_test=True, max_steps=2)
     assert (steps(run, "step"), (run / "test").exists()) == ([1, 2], False)

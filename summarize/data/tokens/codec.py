@@ -1,10 +1,12 @@
 """The prefix and the two limits, applied in one place for training and for decoding."""
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from summarize.data.findings import Finding
 from summarize.data.texts import in_chunks
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import Vocabulary
+from summarize.data.tokens.windows import Windowing
 from summarize.runtime.errors import UserError
 
 _CHARACTERS_NAMED = 12
@@ -65,6 +68,7 @@ class Codec:
     """Turns sources and summaries into token ids, with a model's prefix and length limits.
 
     `source_template` is kept to be saved with the model. Sources come with it filled in.
+    `source_window` is the most tokens that the encoder reads at once, if it reads in windows.
     """
 
     vocabulary: Vocabulary
@@ -72,11 +76,12 @@ class Codec:
     max_source_length: int
     max_target_length: int
     source_template: str | None = None
+    source_window: int | None = None
 
     def __post_init__(self) -> None:
-        prefix = self.vocabulary.encode([self.prefix.rstrip()])[0]
+        around_a_source = self.vocabulary.source_frame.size + self._prefix_tokens
         for side, limit, taken in (
-            ("source", self.max_source_length, self.vocabulary.source_frame.size + len(prefix)),
+            ("source", self.max_source_length, around_a_source),
             ("target", self.max_target_length, self.vocabulary.target_frame.size),
         ):
             if limit <= taken:
@@ -84,12 +89,39 @@ class Codec:
                     f"--max-{side}-length {limit} leaves no room for text: control tokens and "
                     f"any prefix take {taken}. Raise it."
                 )
+        if self.windowing and self.windowing.longest_part <= around_a_source:
+            raise UserError(
+                f"--source-window {self.source_window} leaves too little room for text: control "
+                f"tokens and any prefix take {around_a_source} of each. Raise it."
+            )
+
+    @cached_property
+    def _prefix_tokens(self) -> int:
+        return len(self.vocabulary.encode([self.prefix.rstrip()])[0])
+
+    @property
+    def windowing(self) -> Windowing | None:
+        if self.source_window is None:
+            return None
+        head, tail = self.vocabulary.source_frame
+        return Windowing(self.source_window, len(head) + self._prefix_tokens, len(tail))
 
     def sources(self, texts: Iterable[str]) -> Encoded:
         return self._encode(texts, "source", self.prefix, self.max_source_length)
 
     def targets(self, texts: Iterable[str]) -> Encoded:
         return self._encode(texts, "target", "", self.max_target_length)
+
+    def cut_at(self, source: str, ids: Ints) -> int | None:
+        """How many characters of a source its `ids` stand for, or None if they are all of it."""
+        vocabulary, limit = self.vocabulary, self.max_source_length
+        room = limit - vocabulary.source_frame.size
+        if len(ids) < limit or len(vocabulary.encode([self.prefix + source])[0]) <= room:
+            return None
+        # Some tokenizers change the spacing, so only the other characters are counted.
+        read = len(_visible(vocabulary.decode(ids.tolist()))) - len(_visible(self.prefix))
+        ends = [found.end() for found in islice(re.finditer(r"\S", source), max(0, read))]
+        return ends[-1] if ends else 0
 
     def opening(self, summary: str, tokens: int) -> str:
         """The summary's first `tokens` tokens as text, not counting control tokens."""
@@ -122,3 +154,7 @@ class Codec:
         cut = int((uncut > limit).sum())
         losses = Losses(side, limit, len(rows), cut, rows_with_unknown, unknown, losing_lines)
         return Encoded(rows, uncut, losses)
+
+
+def _visible(text: str) -> str:
+    return "".join(text.split())

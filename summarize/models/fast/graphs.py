@@ -135,7 +135,7 @@ class Graphs:
 
     def __call__(self, batch: Batch) -> Tensor | None:
         """The batch's loss, or None if it is for an ordinary pass."""
-        if not self._suits(shape := shape_of(batch)):
+        if batch.windows.kept is not None or not self._suits(shape := shape_of(batch)):
             return None
         try:
             self._compute(batch, shape)

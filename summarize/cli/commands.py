@@ -104,19 +104,32 @@ def predict(flags: Flags) -> None:
 
 
 def score(flags: Flags) -> None:
+    from summarize.data.findings import warn
     from summarize.evaluation.cutting import with_cut
     from summarize.reporting.terminal import score_table
-    from summarize.workflows.score import score_files
+    from summarize.runs.evaluation import PAGE
+    from summarize.workflows.score import Request, evaluate_files, score_files
 
-    summary = score_files(
+    request = Request(
         flags["predictions"],
-        flags["references"],
+        flags.get("references", []),
+        flags.get("sources"),
         flags.get("prediction_field"),
         _settings(config.Reading, flags),
-        flags.get("cut_references"),
         _settings(config.Scoring, flags),
+        _settings(config.Reporting, flags),
         _settings(config.Hardware, flags).device,
     )
+    if out := _path(flags, "out"):
+        folder, evaluation = evaluate_files(request, out, "overwrite" in flags)
+        if "json" in flags:
+            warn(evaluation.output_findings)
+            log.info(f"Report: {out / PAGE}")
+            _show(json.dumps(evaluation.summary, indent=2))
+        elif is_first_process():
+            _show_evaluation(folder, out / PAGE, evaluation)
+        return
+    summary = score_files(request)
     if "json" in flags:
         _show(json.dumps(summary, indent=2))
     else:
@@ -139,16 +152,20 @@ def report(flags: Flags) -> None:
 def compare(flags: Flags) -> None:
     from summarize.reporting.comparison import all_tables, verdicts
     from summarize.reporting.tables import plain
-    from summarize.workflows.compare import run_comparison
+    from summarize.workflows.compare import Request, run_comparison
 
-    figures, page = run_comparison(
+    request = Request(
         flags["systems"],
         flags["split"],
         flags.get("references", []),
+        flags.get("sources"),
         flags.get("prediction_field"),
         _settings(config.Reading, flags),
         _settings(config.Scoring, flags),
         _settings(config.Hardware, flags).device,
+    )
+    figures, page = run_comparison(
+        request,
         _path(flags, "out"),
         examples="no_examples" not in flags,
         overwrite="overwrite" in flags,

@@ -22,6 +22,7 @@ _FLAG = re.compile(r"--?[A-Za-z][\w-]*(=|$)")
 # The flags that say what is read: files, folders, and the fields in them.
 _INPUTS = config.settings_with(config.Trait.PATH | config.Trait.TEXT) - {"out"}
 _INPUTS |= {"config", "document", "from", "prediction_field", "predictions", "split", "text"}
+_INPUTS |= {"sources"}
 
 
 class _Store(argparse.Action):
@@ -103,28 +104,30 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _add_files_to_score(parser: _Parser, *, required: bool) -> None:
+def _add_files_to_score(parser: _Parser) -> None:
     parser.add_argument(
         "--references",
         nargs="+",
         action="extend",
-        required=required,
         metavar="FILE",
         help=f"{_TEXTS}. Each file gives each source a reference",
     )
     parser.add_argument(
+        "--sources", metavar="FILE", help="The same, if no other file has them beside its texts"
+    )
+    parser.add_argument(
         "--prediction-field", metavar="FIELD", help="In a table (default: prediction)"
     )
-    of_references = ["target_field", "target_list", "id_field", "keep_marks"]
-    parser.add_settings(config.Reading, only=[*of_references, "encoding", "data_config"])
+    of_texts = ["source_field", "source_template", "target_field", "target_list", "keep_marks"]
+    parser.add_settings(config.Reading, only=[*of_texts, "id_field", "encoding", "data_config"])
     parser.add_settings(config.Scoring)
     parser.add_settings(config.Hardware, only=["device"])
 
 
-def _add_report_folder(parser: _Parser, default: str) -> None:
+def _add_report_folder(parser: _Parser, default: str, *more: str) -> None:
     parser.add_argument("--out", metavar="DIR", help=default)
     parser.add_argument("--overwrite", action="store_true", help="Replace a report in --out")
-    parser.add_settings(config.Reporting, only=["no_examples"])
+    parser.add_settings(config.Reporting, only=["no_examples", *more])
 
 
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
@@ -189,7 +192,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
 
     score = command("score", "ROUGE and other metrics for anyone's output")
     score.add_argument("--predictions", required=True, metavar="FILE", help=_TEXTS)
-    _add_files_to_score(score, required=True)
+    _add_files_to_score(score)
     score.add_argument(
         "--cut-references",
         type=_count,
@@ -197,6 +200,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         help="Also score against references cut to N words, since there is no tokenizer here",
     )
     score.add_argument("--json", action="store_true", help="Print what scores.json holds")
+    _add_report_folder(score, "Write a whole evaluation there, with its page", "group_by")
 
     compare = command("compare", "Systems side by side, with paired intervals and p-values")
     compare.add_argument(
@@ -211,7 +215,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     compare.add_argument("--json", action="store_true", help="Print all figures as JSON")
     _add_report_folder(compare, "By default a new folder under runs/")
-    _add_files_to_score(compare, required=False)
+    _add_files_to_score(compare)
 
     report = command("report", "Write a report again, from what a run or an evaluation saved")
     report.add_argument("folder", metavar="FOLDER", help="A run or an evaluation")

@@ -1,17 +1,18 @@
-"""Reading predictions and references to score, and checking that their rows line up."""
+"""Reading predictions, references and sources, and checking that their rows line up."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from summarize.config import Reading
 from summarize.data import fields
 from summarize.data.columns import find_column
 from summarize.data.fields import Want
 from summarize.data.layout import locate
+from summarize.data.pairs import Pairs, Store
 from summarize.data.reader import SEVERAL_REFERENCES, repeated
 from summarize.data.rows import as_id
 from summarize.data.values import as_text
@@ -45,11 +46,11 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Texts:
-    """The predictions or the references in a file. A row of references may have several texts.
+    """A file's predictions, references or sources. A row may have several references, or none.
 
     From a table, `fields` are those that were read, `others` has the rest of those that every row
     has, and `id_field` is the one of them that --id-field names. `is_joined` says that ids have
-    put the rows in their order.
+    put the rows in their order. `groups` has those fields of --group-by that the file has.
     """
 
     name: str
@@ -59,10 +60,12 @@ class Texts:
     id_field: str | None = None
     had_marks: bool = False
     is_joined: bool = False
+    noun: str = "references"
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def firsts(self) -> list[str]:
-        return [row[0] for row in self.rows]
+        return [row[0] if row else "" for row in self.rows]
 
     @property
     def ids(self) -> list[str] | None:
@@ -80,39 +83,79 @@ class Texts:
         return replace(self, id_field=self.id_field or min(telling, key=len, default=None))
 
     def take(self, order: Sequence[int]) -> "Texts":
-        others = {name: [values[at] for at in order] for name, values in self.others.items()}
-        return replace(self, rows=[self.rows[at] for at in order], others=others)
+        others, groups = (
+            {name: [values[at] for at in order] for name, values in columns.items()}
+            for columns in (self.others, self.groups)
+        )
+        return replace(self, rows=[self.rows[at] for at in order], others=others, groups=groups)
 
 
-def _read(data: str, want: Want, reading: Reading) -> Texts:
+def _read(data: str, want: Want, reading: Reading, noun: str, group_by: Sequence[str]) -> Texts:
     column, rows = find_column(data, want, reading), list[tuple[str, ...]]()
     others = defaultdict[str, list[str]](list)
+    labels: dict[str, list[str | None]] = {name: [] for name in group_by}
     for texts, row in column.records():
         rows.append(tuple(texts))
         for name, value in row.items():
-            if name not in column.fields:
+            # Sources stay as they are written too, to be checked against the other files'.
+            if name not in column.fields or noun == "sources":
                 others[name].append(as_text(value))
+        for name, values in labels.items():
+            values.append(_label(row, name))
         if (name := column.id_field or "") and not as_id(as_text(row.get(name))):
             raise UserError(f"{data}, record {len(rows):,}: {name!r} is blank. Give each an id.")
     whole = {name: values for name, values in others.items() if len(values) == len(rows)}
     id_field = column.id_field if column.id_field in whole else None
-    return Texts(data, rows, whole, column.fields, id_field, column.had_marks)
+    groups = {
+        name: [value or "" for value in values]
+        for name, values in labels.items()
+        if any(value is not None for value in values)
+    }
+    return Texts(
+        data, rows, whole, column.fields, id_field, column.had_marks, noun=noun, groups=groups
+    )
+
+
+def _label(row: Mapping[str, Any], name: str) -> str | None:
+    """A row's value of a --group-by field, which our own files keep under `groups`."""
+    for record in (row, row.get("groups")):
+        if isinstance(record, Mapping) and (found := fields.named(name, list(record))):
+            return as_text(record[found[0]]).strip()
+    return None
+
+
+def read_sources(data: str, reading: Reading, group_by: Sequence[str] = ()) -> Texts:
+    """The sources in a file, as `train` would read them."""
+    found = _read(data, fields.source(reading), reading, "sources", group_by)
+    if blank := found.rows.count(("",)):
+        log.warning(f"{blank:,} of {len(found.rows):,} sources are blank, and support nothing.")
+    return found
+
+
+def file_with_sources(read: Sequence[Texts | None], reading: Reading) -> str | None:
+    """The first of the files that were read for other texts which has the sources too."""
+    want = fields.source(reading)
+    return next((one.name for one in read if one and want.candidates([*one.others])), None)
 
 
 def read_predictions(
-    data: str, field: str | None, reading: Reading, references: Sequence[str] = ()
+    data: str,
+    asked: str | None,
+    reading: Reading,
+    references: Sequence[str] = (),
+    group_by: Sequence[str] = (),
 ) -> Texts:
     """The predictions in a file, which may also be one of the files of `references`."""
     summaries = fields.target(reading)
     tiers = (["prediction"], fields.PREDICTIONS, *summaries.tiers)
-    want = fields.want("prediction", "--prediction-field", field, *tiers)
-    found = _read(data, want, reading)
+    want = fields.want("prediction", "--prediction-field", asked, *tiers)
+    found = _read(data, want, reading, "predictions", group_by)
     if longer := next((at for at, row in enumerate(found.rows, 1) if row[1:]), None):
         raise UserError(
             f"{data}, record {longer:,} has a list of predictions. Give each row one, or pass "
             "--target-list sentences if they are its sentences."
         )
-    if not found.fields or (field and reading.target_field):
+    if not found.fields or (asked and reading.target_field):
         return found
     every = [*found.fields, *found.others]
     are_references = found.fields[0] in (*summaries.candidates(every), *summaries.group(every))
@@ -121,7 +164,7 @@ def read_predictions(
             f"The field {found.fields[0]!r} of {data} would be scored against itself. Name the "
             f"predictions with --prediction-field (found: {fields.listed(every)})."
         )
-    if are_references and not field:
+    if are_references and not asked:
         log.warning(
             f"{data} has no field 'prediction', so its {found.fields[0]!r} is scored. If those "
             "are the references, name the right field with --prediction-field."
@@ -134,15 +177,15 @@ def _is_same_file(one: str, other: str) -> bool:
     return here.samefile(there) if here and there else one == other
 
 
-def read_references(files: Sequence[str], reading: Reading) -> Texts:
+def read_references(files: Sequence[str], reading: Reading, group_by: Sequence[str] = ()) -> Texts:
     """The references of all the files, row by row: each file adds one, or a list of them."""
-    found = [_read(file, fields.target(reading), reading) for file in files]
+    found = [_read(file, fields.target(reading), reading, "references", group_by) for file in files]
     found[1:] = [joined(one, found[0]) for one in found[1:]]
     for one in found:
         if several := sum(len(row) > 1 for row in one.rows):
             log.info(f"{one.name}: {several:,} {SEVERAL_REFERENCES}")
     for one in found[1:]:
-        check_together(found[0], one, "references")
+        check_together(found[0], one)
     # A blank line stands for a source that has no reference in that file.
     rows = [
         tuple(text for row in together for text in row if text) or ("",)
@@ -157,6 +200,34 @@ def joined(ours: Texts, theirs: Texts) -> Texts:
     """Our rows in the order of theirs, if both have ids."""
     order = order_by_id(ours, theirs)
     return ours if order is None else ours.take(order)
+
+
+def lined_up(ours: Texts, theirs: Texts) -> Texts:
+    """Our rows as they go with theirs: joined if both have ids, and checked."""
+    check_together(ours := joined(ours, theirs), theirs)
+    return ours
+
+
+def as_pairs(
+    predictions: Texts, references: Texts | None, sources: Texts, group_by: Sequence[str]
+) -> Pairs:
+    """The pairs that files in one order make, with the ids and groups that any of them has."""
+    files = [one for one in (sources, references, predictions) if one]
+    groups = {name: values for one in reversed(files) for name, values in one.groups.items()}
+    if lacking := [name for name in group_by if name not in groups]:
+        found = list(dict.fromkeys(name for one in files for name in one.others))
+        raise UserError(
+            f"None of the files has a field {lacking[0]!r} (found: {fields.listed(found)}). Name "
+            "another with --group-by."
+        )
+    (store := Store()).begin(f"{sources.name}, record")
+    store.ids = dict(enumerate(sources.ids or ()))
+    for at, source in enumerate(sources.firsts):
+        first, *more = references.rows[at] if references else [""]
+        store.add([source, first], at + 1)
+        store.more_references |= {at: tuple(more)} if more else {}
+        store.groups |= {at: {name: groups[name][at] for name in group_by}} if group_by else {}
+    return Pairs(store)
 
 
 def order_by_id(ours: Texts, theirs: Texts) -> list[int] | None:
@@ -178,12 +249,12 @@ def order_by_id(ours: Texts, theirs: Texts) -> list[int] | None:
     return [places[id_] for id_ in there]
 
 
-def check_together(ours: Texts, references: Texts, noun: str = "predictions") -> None:
+def check_together(ours: Texts, references: Texts) -> None:
     """Refuse files whose rows differ in number or order, and warn if their sources differ."""
     if len(ours.rows) != len(references.rows):
         raise UserError(
-            f"{ours.name} has {len(ours.rows):,} {noun} and {references.name} has "
-            f"{len(references.rows):,} references. Give one a line, in the same order."
+            f"{ours.name} has {len(ours.rows):,} {ours.noun} and {references.name} has "
+            f"{len(references.rows):,} {references.noun}. Give one a line, in the same order."
         )
     both = f"{ours.name} and {references.name}"
     if found := _out_of_order(ours, references):

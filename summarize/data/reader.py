@@ -27,7 +27,9 @@ from summarize.data.table import Row, Table, Unusable, is_blank, text_of, value_
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
-SEVERAL_REFERENCES = "rows have several summaries. Each is a reference, and the best counts."
+SEVERAL_REFERENCES = (
+    "rows have several summaries. Each is a reference, and by default the best counts."
+)
 _SEVERAL_PAIRS = "rows have several summaries. In training, each makes a pair."
 _LIST_AS_TEXT = re.compile(r"""\[["']{2}]""")
 _FAULTS_NAMED = 5

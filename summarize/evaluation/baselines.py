@@ -8,7 +8,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from summarize.config import Reading
+from summarize.data.layout import Layout
 from summarize.data.pairs import Pair, references_of
+from summarize.data.reader import Reader
 from summarize.evaluation import words
 from summarize.evaluation.heuristics import common_phrasing
 from summarize.evaluation.languages import needs_unicode
@@ -47,6 +50,16 @@ class TrainingPriors(NamedTuple):
     def of(cls, train: Sequence[Pair], val: Sequence[Pair]) -> "TrainingPriors":
         return cls(best_constant(train, val), common_phrasing(train))
 
+    @classmethod
+    def beside(
+        cls, layout: Layout, reading: Reading, own: Reading | None = None
+    ) -> "TrainingPriors | None":
+        """Those of a folder's training and validation splits, if it has both."""
+        if not {"train", "val"} <= layout.parts.keys():
+            return None
+        reader = Reader(reading.model_copy(update={"id_field": None}), own)
+        return cls.of(*(reader.pairs(layout.split(s), scored=True) for s in ("train", "val")))
+
 
 def baselines(pairs: Sequence[Pair], constant: str | None, scorer: Scorer) -> list[Baseline]:
     """Score each source's opening and, if there is one, the constant summary."""
@@ -57,6 +70,14 @@ def baselines(pairs: Sequence[Pair], constant: str | None, scorer: Scorer) -> li
         scores = scorer([constant] * len(pairs), references, sources)
         found.append(Baseline("constant", "One constant summary", scores, constant))
     return found
+
+
+def baselines_without_references(
+    sources: Sequence[str], summaries: Sequence[str], scorer: Scorer
+) -> list[Baseline]:
+    """Score each source's opening, as long as the average summary."""
+    name, openings = _openings(list(map(Pair, sources, summaries)))
+    return [Baseline("lead", name, scorer(openings, None, sources))]
 
 
 def _openings(pairs: Sequence[Pair]) -> tuple[str, list[str]]:

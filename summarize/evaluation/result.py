@@ -9,7 +9,12 @@ from summarize.data import sentences
 from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
 from summarize.evaluation import cutting
-from summarize.evaluation.baselines import Baseline, TrainingPriors, baselines
+from summarize.evaluation.baselines import (
+    Baseline,
+    TrainingPriors,
+    baselines,
+    baselines_without_references,
+)
 from summarize.evaluation.diagnosis import below_baseline
 from summarize.evaluation.scoring import Scorer, Scores
 
@@ -34,7 +39,7 @@ class Evaluation:
 
     `pretrained` has the predictions of the model before its fine-tuning, if they were asked for.
     `command` repeats the evaluation, unless it is a run's own. `had_marks` says that sentence marks
-    were taken out of the summaries.
+    were taken out of the summaries. Unless it `has_references`, the pairs' summaries are blank.
     """
 
     model: str
@@ -50,6 +55,7 @@ class Evaluation:
     command: str | None = None
     had_marks: bool = False
     scorer: Scorer = field(default_factory=Scorer)
+    has_references: bool = True
 
     def scored(self) -> Self:
         """Work out every score now. All processes must call this before any reads one."""
@@ -60,8 +66,9 @@ class Evaluation:
         return self.scorer([p.text for p in predictions], *self._given)
 
     @property
-    def _given(self) -> tuple[list[tuple[str, ...]], list[str]]:
-        return list(self.pairs.references()), list(self.pairs.sources())
+    def _given(self) -> tuple[list[tuple[str, ...]] | None, list[str]]:
+        references = list(self.pairs.references()) if self.has_references else None
+        return references, list(self.pairs.sources())
 
     @cached_property
     def scores(self) -> Scores:
@@ -79,12 +86,16 @@ class Evaluation:
         if self.cut is None:
             return self.scores.summary()
         texts = [prediction.text for prediction in self.predictions]
-        second = self.cut.scores(self.scorer, texts, *self._given, self.scores)
+        references, sources = self.pairs.references(), list(self.pairs.sources())
+        second = self.cut.scores(self.scorer, texts, references, sources, self.scores)
         second["signature"] += self._signature_end
         return self.scores.summary() | {cutting.KEY: second}
 
     @cached_property
     def baselines(self) -> list[Baseline]:
+        if not self.has_references:
+            texts = [prediction.text for prediction in self.predictions]
+            return baselines_without_references(list(self.pairs.sources()), texts, self.scorer)
         found = baselines(self.pairs, self.priors.constant if self.priors else None, self.scorer)
         if self.pretrained is None:
             return found

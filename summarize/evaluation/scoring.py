@@ -98,6 +98,10 @@ class Scorer:
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise UserError(f"Two metrics are named {twice}. Give one another `name`.")
 
+    @property
+    def needs_sources(self) -> bool:
+        return any(metric.needs_sources for metric in self.metrics)
+
     def check(self) -> Self:
         """Make sure that every metric can run. The processes do not talk to each other in this."""
         used = {"metrics", *self.settings.scoring_options}
@@ -145,7 +149,8 @@ class Scorer:
             for metric in self.metrics
         }
         parts = [*(scores.signature for scores in by_metric.values()), intervals.SIGNATURE]
-        if (most := max(map(len, several), default=0)) > 1:
+        most = max(map(len, several), default=0)
+        if most > 1 and any(metric.needs_references for metric in self.metrics):
             parts.append(f"references:{self.settings.references_rule}-of-{most}")
         return Scores(by_metric, "|".join(parts), sum(not text.strip() for text in predictions))
 
@@ -175,6 +180,16 @@ def _in_order(names: Sequence[str]) -> tuple[str, ...]:
 
 def uses_model(settings: Scoring) -> bool:
     return any(METRICS[name].uses_model for name in _in_order(settings.metrics))
+
+
+def without_references(asked: Scoring) -> Scoring:
+    """The settings for predictions that have no references, where ROUGE cannot be the default."""
+    if "metrics" not in asked.model_fields_set:
+        log.info(
+            "With no references, only the overlap with the source is scored. --metrics "
+            "faithfulness has a model judge each sentence."
+        )
+    return Scoring(metrics=("overlap",)).overridden(asked)
 
 
 def scoring_of(config: Config) -> Scoring:
@@ -219,7 +234,10 @@ def score(
     read = None if sources is None else _strings(sources, "sources")
     names, own = (None, []) if metrics is None else split_metrics(metrics)
     given = {k: v for k, v in (settings | {"metrics": names}).items() if v is not None}
-    scorer = Scorer(parse(Scoring, given), own, parse(Hardware, {"device": device}).device)
+    asked = parse(Scoring, given)
+    if theirs is None and read is not None:
+        asked = without_references(asked)
+    scorer = Scorer(asked, own, parse(Hardware, {"device": device}).device)
     scorer.check_given(theirs is not None, read is not None)
     scorer.check()
     if keep_marks:

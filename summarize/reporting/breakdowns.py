@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.evaluation.heuristics import CHECKS
-from summarize.evaluation.metrics import columns_in, names_in
+from summarize.evaluation.metrics import columns_in, is_reference_free, names_in
+from summarize.evaluation.metrics.rouge import ROUGE_L
 from summarize.evaluation.table import Column, ScoreTable
 from summarize.evaluation.words import count_words
 from summarize.reporting.tables import Cell, Estimate, Quoted, Table
@@ -47,6 +48,11 @@ def scores(saved: EvaluationFolder) -> Table:
     )
     if "constant" not in saved.details["baselines"]:
         note = "The source's opening uses no model. Read the model's score against it."
+    if copied := [column.heading for column in saved.columns if is_reference_free(column)]:
+        note += (
+            f" In {' and '.join(copied)}, copying scores high, so the opening is no floor there: "
+            "a summary can be true to its source and still miss its point."
+        )
     return Table("scores", title, score_header(saved.columns), rows, note)
 
 
@@ -115,7 +121,7 @@ def word_counts(saved: EvaluationFolder) -> dict[str, NDArray[np.int64]]:
         "Summaries": saved.values("prediction"),
         "References": [text for texts in saved.references for text in texts],
     }
-    return {name: np.array(list(map(count_words, found))) for name, found in texts.items()}
+    return {name: np.array(list(map(count_words, found))) for name, found in texts.items() if found}
 
 
 def lengths(counts: Mapping[str, NDArray[np.int64]]) -> Table:
@@ -144,4 +150,8 @@ def checks(saved: EvaluationFolder) -> Table:
         note += "The training summaries' common phrasing is not known here, so it counts as new."
     else:
         note += "The training summaries' common phrasing does not count as new words."
-    return Table("checks", "What ROUGE hides", ["Heuristic", "Summaries", "%"], rows, note)
+    if not saved.was_decoded:
+        rows[list(CHECKS).index("cut_off")][1:] = None, None
+        note += " A file of predictions does not tell which were cut off."
+    title = "What ROUGE hides" if ROUGE_L in saved.columns else "What the scores hide"
+    return Table("checks", title, ["Heuristic", "Summaries", "%"], rows, note)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from summarize.config import Trait, settings_with
 from summarize.data.findings import Finding, worded
-from summarize.evaluation.metrics import headline_of
+from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
 from summarize.reporting.tables import Table
@@ -51,6 +51,12 @@ class Content:
         """One sentence on the model against the best baseline that uses no model."""
         ours, baselines = self.saved.scores, self.saved.details["baselines"]
         headline = headline_of(ours)
+        if is_reference_free(headline):
+            return (
+                f"The summaries score {headline.mean(ours):.1f} in {headline.heading}, and the "
+                f"sources' openings, which are plain copies, "
+                f"{headline.mean(baselines['lead']['scores']):.1f}."
+            )
         floors = [found["scores"] for key, found in baselines.items() if key != "pretrained"]
         floor = max(floors, key=headline.mean)
         gain, best = (
@@ -71,7 +77,7 @@ class Content:
         if run and (objects := _given_in_python(run)):
             label += f", without the {' and '.join(objects)} given in Python"
         found = {
-            "Model": self.saved.model,
+            "Model" if self.saved.was_decoded else "Predictions": self.saved.model,
             "Signature": self.saved.scores["signature"],
             label: _command(run) if run else details.get("command"),
             "Decoding": describe(details["decoding"]),
@@ -113,4 +119,5 @@ def _command(run: Run) -> str:
 
 def _given_in_python(run: Run) -> list[str]:
     record = run.read_record()
-    return [*record.get("data_objects", []), *(["objective"] if record.get("objective") else [])]
+    own = {"objective": "objective", "own_metrics": "metrics"}
+    return [*record.get("data_objects", []), *(own[key] for key in own if record.get(key))]

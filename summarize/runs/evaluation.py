@@ -58,6 +58,7 @@ class EvaluationFolder:
             "data_sha256": digest(evaluation.pairs),
             "decoding": dict(evaluation.decoding),
             "scoring": evaluation.scorer.settings.model_dump(exclude_none=True),
+            "has_references": evaluation.has_references,
             "hit_limit": evaluation.hit_limit,
             "warnings": worded(findings),
             "findings": list(map(asdict, findings)),
@@ -91,7 +92,8 @@ class EvaluationFolder:
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
         """The lines of predictions.jsonl."""
-        keys = {"chq", "faq", "prediction", *(column.key for column in self.columns)}
+        keys = {"chq", "prediction", *(column.key for column in self.columns)}
+        keys |= {"faq"} if self.has_references else set()
         keys |= {column.statistics_key for column in self.columns if column.of_statistics}
         rows, count = read_json_lines(self.path / _PREDICTIONS, keys), self.scores["count"]
         if len(rows) != count:
@@ -106,6 +108,15 @@ class EvaluationFolder:
         """The model as the command names it. What was typed may be a link, such as runs/latest."""
         words = shlex.split(self.details.get("command") or "")
         return words[3] if words[2:3] == ["--model"] else self.details["model"]
+
+    @property
+    def has_references(self) -> bool:
+        return self.details.get("has_references", True)
+
+    @property
+    def was_decoded(self) -> bool:
+        """Whether a model made the predictions here, and they did not come in a file."""
+        return bool(self.details["decoding"])
 
     @property
     def scoring(self) -> Scoring:
@@ -145,7 +156,7 @@ class EvaluationFolder:
 
     @cached_property
     def references(self) -> list[tuple[str, ...]]:
-        return [(faq,) if isinstance(faq, str) else tuple(faq) for faq in self.values("faq")]
+        return [(faq,) if isinstance(faq, str) else tuple(faq) for faq in self.values("faq", ())]
 
     @cached_property
     def ids(self) -> list[str]:
@@ -177,6 +188,8 @@ def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     for record, groups, prediction, values in zip(
         records(pairs), pairs.groups(), evaluation.predictions, scores.lines(), strict=True
     ):
+        if not evaluation.has_references:
+            del record["faq"]
         record |= {"prediction": prediction.text, **values}
         record |= {"cut_off": True} if prediction.hit_limit else {}
         if prediction.source_cut_at is not None:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from summarize.config import Reading, Scoring, Trait, as_flags, flag, settings_with
 from summarize.data import fields, sentences
@@ -13,15 +13,17 @@ from summarize.data.predictions import (
     Texts,
     ascend,
     check_together,
+    file_with_sources,
     first_difference,
     order_by_id,
     read_predictions,
     read_references,
+    read_sources,
 )
 from summarize.evaluation.comparison import Comparison, Entry
 from summarize.evaluation.metrics import metric_of
 from summarize.evaluation.result import empty_findings
-from summarize.evaluation.scoring import Scorer
+from summarize.evaluation.scoring import Scorer, Scores, uses_model, without_references
 from summarize.reporting.comparison import FILES, write_comparison
 from summarize.runs import data as run_data
 from summarize.runs.evaluation import EvaluationFolder
@@ -30,6 +32,7 @@ from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
+from summarize.runtime.processes import Processes, join
 from summarize.runtime.spreadsheets import unguarded
 
 _HASH_SHOWN = 12
@@ -37,80 +40,117 @@ _HASH_SHOWN = 12
 _OF_PREDICTIONS = re.compile(r"\|(?:engine|marks):[^|]*")
 
 
+@dataclass(frozen=True)
+class Request:
+    """What `compare` was asked. `references` and `sources` are for systems that lack them."""
+
+    systems: Sequence[str]
+    split: str = "test"
+    references: Sequence[str] = ()
+    sources: str | None = None
+    prediction_field: str | None = None
+    reading: Reading = field(default_factory=Reading)
+    scoring: Scoring = field(default_factory=Scoring)
+    device: str = "auto"
+
+
+class Systems(NamedTuple):
+    """The saved systems and the files of predictions, with what they summarize, in one order."""
+
+    saved: dict[str, Entry]
+    files: dict[str, Texts]
+    references: Texts
+    sources: Sequence[str] | None
+
+
 def run_comparison(
-    systems: Sequence[str],
-    split: str,
-    reference_files: Sequence[str],
-    prediction_field: str | None,
-    reading: Reading,
-    scoring: Scoring,
-    device: str,
-    out: Path | None,
-    *,
-    examples: bool,
-    overwrite: bool,
+    request: Request, out: Path | None, *, examples: bool, overwrite: bool
 ) -> tuple[dict[str, Any], Path]:
     """Set each system against the first. Return the content of comparison.json, and the page."""
+    names = [one for name in request.systems for one in _folders(name)]
+    if len(names) < 2:
+        raise UserError("There is only one system. Name at least two, or a folder of seeds.")
+    folders = {name: found for name in names if (found := _folder(name, request.split))}
+    scoring, stale = _scoring(folders, request, has_files=bool({*names} - {*folders}))
+    processes = join(request.device) if uses_model(scoring) else Processes()
+    scorer = Scorer(scoring, device=request.device, processes=processes)
     if out is not None:
-        if EvaluationFolder(out).exists():
-            raise UserError(f"{out} is an evaluation. Give --out a folder of its own.")
-        check_free(out, FILES, overwrite)
-    with sparing_inputs([out / name for name in FILES] if out else []):
-        entries = _entries(
-            systems, split, reference_files, prediction_field, reading, scoring, device
-        )
-    comparison = Comparison(entries)
-    page = write_comparison(comparison, out or new_folder("comparison"), with_examples=examples)
+        processes.on_main(_check_destination, out, overwrite)
+    with processes.together():
+        with sparing_inputs([out / name for name in FILES] if out else []):
+            systems = _read(names, folders, request, scorer.needs_sources)
+        if not (folders or any(systems.references.rows)):
+            scorer = Scorer(without_references(scoring), device=request.device, processes=processes)
+        if systems.files or stale:
+            scorer.check_given(any(systems.references.rows), systems.sources is not None)
+            scorer.check()
+    entries = systems.saved | {name: _rescored(name, systems, scorer) for name in stale}
+    entries |= {name: _of_file(name, systems, scorer) for name in systems.files}
+    comparison = Comparison([entries[name] for name in names])
+    _check_signatures(comparison.entries)
+    folder = out or processes.on_main(new_folder, "comparison")
+    page = processes.on_main(write_comparison, comparison, folder, with_examples=examples)
     for warning in comparison.figures["warnings"]:
         log.warning(warning)
     return comparison.figures, page
 
 
-def _entries(
-    given: Sequence[str],
-    split: str,
-    reference_files: Sequence[str],
-    prediction_field: str | None,
-    reading: Reading,
-    asked: Scoring,
-    device: str,
-) -> list[Entry]:
-    """Read the systems, and check that they were scored alike on the same pairs.
+def _check_destination(out: Path, overwrite: bool) -> None:
+    if EvaluationFolder(out).exists():
+        raise UserError(f"{out} is an evaluation. Give --out a folder of its own.")
+    check_free(out, FILES, overwrite)
+
+
+def _read(
+    names: Sequence[str],
+    folders: Mapping[str, EvaluationFolder],
+    request: Request,
+    needs_sources: bool,
+) -> Systems:
+    """Read the systems, and check that they are of the same pairs.
 
     A file of predictions takes the references that are given, else its own, else another system's.
     """
-    names = [one for name in given for one in _folders(name)]
-    if len(names) < 2:
-        raise UserError("There is only one system. Name at least two, or a folder of seeds.")
-    folders = {name: found for name in names if (found := _folder(name, split))}
-    saved = {
-        name: _saved(name, folders[name], names) if name in folders else None for name in names
-    }
-    scoring, stale = _scoring(folders, asked, has_files=len(folders) < len(saved))
+    reading = request.reading
+    saved = {name: _saved(name, folder, names) for name, folder in folders.items()}
     files = {
-        name: read_predictions(name, prediction_field, reading, reference_files)
-        for name, entry in saved.items()
-        if not entry
+        name: read_predictions(name, request.prediction_field, reading, request.references)
+        for name in dict.fromkeys(names)
+        if name not in saved
     }
     own = {
         name: read_references([name], reading)
         for name, file in files.items()
-        if not reference_files and fields.target(reading).candidates([*file.others])
+        if not request.references and fields.target(reading).candidates([*file.others])
     }
-    if len(splits := {entry.split for entry in saved.values() if entry} - {"evaluated"}) > 1:
+    if len(splits := {entry.split for entry in saved.values()} - {"evaluated"}) > 1:
         log.warning(
             f"These are scores of different splits: {' and '.join(sorted(map(str, splits)))}."
         )
-    given_references = [read_references(reference_files, reading)] if reference_files else []
-    known = [*given_references, *(e.references for e in saved.values() if e), *own.values()]
-    if not known:
-        raise UserError(f"{names[0]} and the others hold no references. Pass --references FILE.")
+    given = [read_references(request.references, reading)] if request.references else []
+    source_file = request.sources
+    if source_file is None and needs_sources and not saved:
+        source_file = file_with_sources([*given, *files.values()], reading)
+    sources = [_without_references(read_sources(source_file, reading))] if source_file else []
+
+    def known() -> list[Texts]:
+        """All that tells of the pairs, with those that have references first."""
+        found = [*given, *(entry.references for entry in saved.values()), *own.values(), *sources]
+        return sorted(found, key=lambda texts: not any(texts.rows))
+
+    if not known():
+        raise UserError(
+            f"{names[0]} and the others hold no references. Pass --references FILE, or to score "
+            "without them, --sources FILE."
+        )
 
     # Put every system's rows in the order of the first references.
-    base, run = known[0], next((entry for entry in saved.values() if entry), None)
+    base, run = known()[0], next(iter(saved.values()), None)
     for name, entry in saved.items():
-        if entry and (order := _order(entry.references, base)):
+        if order := _order(entry.references, base):
             saved[name] = entry.take(order)
+    if sources and (order := _order(sources[0], base)):
+        sources = [replace(sources[0].take(order), is_joined=True)]
     for name, file in files.items():
         order = _order(file, base)
         if run and not order:
@@ -119,20 +159,38 @@ def _entries(
             files[name] = replace(file.take(order), is_joined=True)
             own |= {name: own[name].take(order)} if name in own else {}
 
-    known = [*given_references, *(e.references for e in saved.values() if e), *own.values()]
-    for other in known[1:]:
-        _check_references(known[0], other)
-    sources = next(filter(None, (one.usual("sources") for one in (*known, *files.values()))), None)
+    base, *others = known()
+    for other in others:
+        if any(other.rows):
+            _check_references(base, other)
+        else:
+            check_together(other, base)
+    with_sources = [*(entry.references for entry in saved.values()), *sources]
+    for other in with_sources[1:]:
+        if not (any(other.rows) and any(with_sources[0].rows)):
+            _check_sources(with_sources[0], other)
     for file in files.values():
-        check_together(file, known[0])
-    scored = {name: entry for name, entry in saved.items() if entry}
-    if files or stale:
-        scorer = Scorer(scoring, device=device)
-        scorer.check_given(True, sources is not None)
-        scorer.check()
-        scored |= {name: _rescored(scored[name], sources, scorer) for name in stale}
-        scored |= {name: _of_file(file, known[0], sources, scorer) for name, file in files.items()}
-    entries = [scored[name] for name in names]
+        check_together(file, base)
+    return Systems(saved, files, base, with_sources[0].others["chq"] if with_sources else None)
+
+
+def _without_references(sources: Texts) -> Texts:
+    """A file's sources in the form of an evaluation that has no references."""
+    others = {**sources.others, "chq": sources.firsts}
+    return replace(sources, rows=[()] * len(sources.rows), others=others, fields=())
+
+
+def _check_sources(ours: Texts, theirs: Texts) -> None:
+    """Without references, only the sources show that the pairs are the same."""
+    here, there = (list(map(unguarded, one.others["chq"])) for one in (ours, theirs))
+    if at := first_difference(here, there):
+        raise UserError(
+            f"The sources of {ours.name} and {theirs.name} differ, first in record {at:,}. Scores "
+            "on different pairs cannot be compared. Score all systems with one file of --sources."
+        )
+
+
+def _check_signatures(entries: Sequence[Entry]) -> None:
     for entry in entries[1:]:
         first = entries[0]
         # One system may write sentence marks where another does not.
@@ -142,16 +200,16 @@ def _entries(
                 f"{entry.name}: {entry.signature}\nTo score them all afresh and alike, name their "
                 "predictions.jsonl files."
             )
-    return entries
 
 
 def _scoring(
-    folders: Mapping[str, EvaluationFolder], asked: Scoring, has_files: bool
+    folders: Mapping[str, EvaluationFolder], request: Request, has_files: bool
 ) -> tuple[Scoring, list[str]]:
     """How to score all the systems, and which saved ones must be scored again for that.
 
     What was not asked for is as the saved ones have it, with the metrics that they all have.
     """
+    asked, had_references = request.scoring, any(f.has_references for f in folders.values())
     if not folders:
         return asked, []
     first, *_ = folders.values()
@@ -162,7 +220,9 @@ def _scoring(
     every = dict.fromkeys(metric for metrics in has.values() for metric in metrics)
     shared = [metric for metric in every if all(metric in metrics for metrics in has.values())]
     named = tuple(metric for metric in shared if metric in first.scoring.metrics)
-    scoring = first.scoring.model_copy(update={"metrics": named or ("rouge",)}).overridden(asked)
+    if (had_references and not named) or (request.references and not had_references):
+        named = ("rouge", *named)
+    scoring = first.scoring.model_copy(update={"metrics": named or ("overlap",)}).overridden(asked)
 
     options = scoring.scoring_options
     for option in (name for name in options if name not in asked.model_fields_set):
@@ -181,7 +241,7 @@ def _scoring(
         if any(getattr(one.scoring, option) != value for option, value in options.items())
     ]
     is_named = "metrics" in asked.model_fields_set
-    if not (changed or has_files or is_named) and len(shared) == len(every):
+    if not (changed or has_files or is_named) and {*every, *named} == {*shared}:
         return scoring, []  # Nothing is scored, so metrics from Python can stay too.
     if not is_named and (lost := [metric for metric in every if metric not in scoring.metrics]):
         log.warning(
@@ -270,7 +330,7 @@ def _saved(name: str, saved: EvaluationFolder, names: Sequence[str]) -> Entry:
     return Entry(
         name,
         saved.values("prediction"),
-        Texts(name, saved.references, others, id_field="id" if saved.ids else None),
+        Texts(name, saved.references, others, id_field="id" if saved.ids else None, noun="pairs"),
         saved.score_table,
         saved.scores["signature"],
         saved.details["split"],
@@ -279,23 +339,35 @@ def _saved(name: str, saved: EvaluationFolder, names: Sequence[str]) -> Entry:
     ).with_support(saved.rows, saved.scores)
 
 
-def _rescored(entry: Entry, sources: Sequence[str] | None, scorer: Scorer) -> Entry:
-    scores = scorer(entry.predictions, entry.references.rows, sources)
-    kept = "".join(_OF_PREDICTIONS.findall(entry.signature))
-    entry = replace(entry, scores=scores.table, signature=scores.signature + kept)
-    return entry.with_support(scores.lines(), scores.summary())
+def _score(predictions: Sequence[str], systems: Systems, scorer: Scorer) -> Scores:
+    references = systems.references.rows
+    return scorer(predictions, references if any(references) else None, systems.sources)
 
 
-def _of_file(
-    predictions: Texts, references: Texts, sources: Sequence[str] | None, scorer: Scorer
-) -> Entry:
-    scores = scorer(predictions.firsts, references.rows, sources)
+def _rescored(name: str, systems: Systems, scorer: Scorer) -> Entry:
+    entry = systems.saved[name]
+    scores = _score(entry.predictions, systems, scorer)
+    return replace(
+        entry,
+        references=replace(entry.references, rows=systems.references.rows),
+        scores=scores.table,
+        signature=scores.signature + "".join(_OF_PREDICTIONS.findall(entry.signature)),
+    ).with_support(scores.lines(), scores.summary())
+
+
+def _of_file(name: str, systems: Systems, scorer: Scorer) -> Entry:
+    predictions, references = systems.files[name], systems.references
+    scores = _score(predictions.firsts, systems, scorer)
     others = {**predictions.others, **references.others}
-    own = replace(references, name=predictions.name, others=others)
+    others |= {"chq": systems.sources} if systems.sources else {}
     marks = sentences.SIGNATURE if predictions.had_marks or references.had_marks else ""
-    scored = scores.table, scores.signature + marks
     return Entry(
-        predictions.name, predictions.firsts, own, *scored, findings=empty_findings(scores)
+        name,
+        predictions.firsts,
+        replace(references, name=name, others=others),
+        scores.table,
+        scores.signature + marks,
+        findings=empty_findings(scores),
     ).with_support(scores.lines(), scores.summary())
 
 
@@ -315,6 +387,8 @@ def _evaluation_settings(saved: EvaluationFolder, names: Sequence[str]) -> dict[
 
     A run's `model` is the one that it began with, so the result of a compared run reads otherwise.
     """
+    if not saved.was_decoded:
+        return {}
     path = Path(saved.model).resolve()
     own = (f"as trained in {name}" for name in names if Path(name).expanduser().resolve() == path)
     return {"model": next(own, saved.model), "rerank": False} | saved.details["decoding"]

@@ -206,11 +206,8 @@ def _read_split(
             reader.check_target_fields()
             if request.split:
                 log.warning(f"{layout.name} is one file, so all of it is used, and --split is not.")
-        elif {"train", "val"} <= layout.parts.keys():
-            other = Reader(reading.model_copy(update={"id_field": None}), own)
-            priors = TrainingPriors.of(
-                *(other.pairs(layout.split(s), scored=True) for s in ("train", "val"))
-            )
+        else:
+            priors = TrainingPriors.beside(layout, reading, own)
     elif run:
         pairs, reader = run_data.own_split(run, name, reading, group_by)
         found += run_data.changes(run, name, pairs) if limit is None else []

@@ -1,41 +1,179 @@
-"""`score`: anyone's predictions against their references."""
+"""`score`: anyone's predictions against their references, their sources, or both."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from summarize.config import Reading, Scoring
-from summarize.data import sentences
+from summarize.config import Reading, Reporting, Scoring, as_flags
+from summarize.data import fields, sentences
 from summarize.data.findings import warn
-from summarize.data.predictions import check_together, joined, read_predictions, read_references
+from summarize.data.inputs import sparing_inputs
+from summarize.data.layout import find, lasting_name
+from summarize.data.predictions import (
+    Texts,
+    as_pairs,
+    file_with_sources,
+    lined_up,
+    read_predictions,
+    read_references,
+    read_sources,
+)
 from summarize.evaluation import cutting
-from summarize.evaluation.result import empty_findings
-from summarize.evaluation.scoring import Scorer
+from summarize.evaluation.baselines import TrainingPriors
+from summarize.evaluation.result import Evaluation, Prediction, empty_findings
+from summarize.evaluation.scoring import Scorer, uses_model, without_references
 from summarize.evaluation.words import opening_words
+from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
+from summarize.runs.folders import check_free, from_here
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+from summarize.runtime.processes import Processes, join
 
 
-def score_files(
-    prediction_file: str,
-    reference_files: Sequence[str],
-    prediction_field: str | None,
-    reading: Reading,
-    cut_references: int | None,
-    scoring: Scoring,
-    device: str,
-) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Request:
+    """What `score` was asked."""
+
+    predictions: str
+    references: Sequence[str] = ()
+    sources: str | None = None
+    prediction_field: str | None = None
+    reading: Reading = field(default_factory=Reading)
+    scoring: Scoring = field(default_factory=Scoring)
+    reporting: Reporting = field(default_factory=Reporting)
+    device: str = "auto"
+
+    @property
+    def cut(self) -> cutting.Cut | None:
+        limit = self.reporting.cut_references
+        return cutting.Cut(limit, "words", opening_words) if limit else None
+
+    @property
+    def command(self) -> str:
+        """The command that repeats the scoring."""
+        settings: dict[str, Any] = {
+            "predictions": from_here(lasting_name(self.predictions)),
+            "references": [from_here(lasting_name(name)) for name in self.references],
+            "sources": self.sources and from_here(lasting_name(self.sources)),
+            "prediction_field": self.prediction_field,
+        }
+        settings = {name: value for name, value in settings.items() if value}
+        for group in (self.reading, self.scoring, self.reporting):
+            settings |= group.model_dump(exclude_defaults=True)
+        return f"summarize score {as_flags(settings)}"
+
+
+class Given(NamedTuple):
+    """The texts to score, all in one order."""
+
+    predictions: Texts
+    references: Texts | None
+    sources: Texts | None
+
+    @property
+    def had_marks(self) -> bool:
+        return any(texts.had_marks for texts in (self.predictions, self.references) if texts)
+
+
+def score_files(request: Request) -> dict[str, Any]:
     """Read, check and score the files. Return what scores.json would hold."""
-    scorer = Scorer(scoring, device=device)
-    predictions = read_predictions(prediction_file, prediction_field, reading, reference_files)
-    references = read_references(reference_files, reading)
-    predictions = joined(predictions, references)
-    check_together(predictions, references)
-    sources = references.usual("sources") or predictions.usual("sources")
-    scorer.check_given(True, sources is not None)
-    scores = scorer.check()(predictions.firsts, references.rows, sources)
+    if request.reporting.group_by:
+        raise UserError("--group-by is for the report. Pass --out DIR too.")
+    # Only a model is worth the seconds that joining a launch takes.
+    processes = join(request.device) if uses_model(request.scoring) else Processes()
+    scorer = _scorer(request, processes)
+    with processes.together():
+        given = _read(request, scorer, with_sources=scorer.needs_sources)
+        scorer.check()
+    predictions = given.predictions.firsts
+    references = given.references.rows if given.references else None
+    sources = given.sources.firsts if given.sources else None
+    scores = scorer(predictions, references, sources)
     warn(empty_findings(scores))
     summary = scores.summary()
-    if cut_references:
-        cut = cutting.Cut(cut_references, "words", opening_words)
-        summary[cutting.KEY] = cut.scores(
-            scorer, predictions.firsts, references.rows, sources, scores
+    if request.cut and references:
+        summary[cutting.KEY] = request.cut.scores(scorer, predictions, references, sources, scores)
+    return sentences.signed(summary) if given.had_marks else summary
+
+
+def evaluate_files(
+    request: Request, out: Path, overwrite: bool
+) -> tuple[EvaluationFolder, Evaluation]:
+    """Score the files, and write into `out` all that `evaluate` would."""
+    processes = join(request.device)
+    scorer = _scorer(request, processes)
+    processes.on_main(check_free, out, EVALUATION_FILES, overwrite)
+    with processes.together():
+        with sparing_inputs(out / name for name in EVALUATION_FILES):
+            given = _read(request, scorer, with_sources=True)
+            priors = _priors(request)
+        if given.sources is None:
+            raise UserError("The report in --out needs the sources. Pass --sources FILE.")
+        pairs = as_pairs(*given[:2], given.sources, request.reporting.group_by or ())
+        scorer.check()
+    evaluation = Evaluation(
+        request.predictions,
+        "evaluated",
+        pairs,
+        [Prediction(text) for text in given.predictions.firsts],
+        decoding={},
+        priors=priors,
+        cut=request.cut,
+        command=request.command,
+        had_marks=given.had_marks,
+        scorer=scorer,
+        has_references=given.references is not None,
+    ).scored()
+    processes.on_main((folder := EvaluationFolder(out)).write, evaluation)
+
+    from summarize.reporting.writing import report_evaluation  # Its charts are slow to import.
+
+    processes.on_main(report_evaluation, folder, examples=not request.reporting.no_examples)
+    return folder, evaluation
+
+
+def _scorer(request: Request, processes: Processes) -> Scorer:
+    if request.references:
+        return Scorer(request.scoring, device=request.device, processes=processes)
+    if not request.sources:
+        raise UserError(
+            "There is nothing to score the predictions against. Pass --references FILE, "
+            "--sources FILE, or both."
         )
-    return sentences.signed(summary) if predictions.had_marks or references.had_marks else summary
+    if request.cut:
+        raise UserError("--cut-references needs the references. Pass --references FILE.")
+    return Scorer(without_references(request.scoring), device=request.device, processes=processes)
+
+
+def _read(request: Request, scorer: Scorer, *, with_sources: bool) -> Given:
+    """Read the files, and put their rows in the order of the references, or else of the sources.
+
+    Without --sources, the sources are a field of another file, if they are wanted and one has it.
+    """
+    reading, groups = request.reading, request.reporting.group_by or ()
+    predictions = read_predictions(
+        request.predictions, request.prediction_field, reading, request.references, groups
+    )
+    references = (
+        read_references(request.references, reading, groups) if request.references else None
+    )
+    file = request.sources
+    if file is None and with_sources:
+        file = file_with_sources([references, predictions], reading)
+    sources = read_sources(file, reading, groups) if file else None
+    scorer.check_given(references is not None, sources is not None)
+    if references is None:
+        assert sources
+        if found := fields.target(reading).candidates([*sources.others]):
+            log.info(f"To score against its {found[0]!r}, pass {sources.name} as --references too.")
+        return Given(lined_up(predictions, sources), None, sources)
+    predictions = lined_up(predictions, references)
+    return Given(predictions, references, sources and lined_up(sources, references))
+
+
+def _priors(request: Request) -> TrainingPriors | None:
+    """What the training pairs tell, if the references are the test split of a folder."""
+    if not request.references:
+        return None
+    return TrainingPriors.beside(find(request.references[0], request.reading), request.reading)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from summarize.evaluation.metrics.base import Column, Metric
+from summarize.evaluation.metrics.overlap import Overlap
 from summarize.evaluation.metrics.rouge import ROUGE_L, Rouge
 from summarize.evaluation.metrics.sacre import Bleu, ChrF
 
@@ -12,6 +13,7 @@ METRICS: dict[str, type[Metric]] = {
     "rouge": Rouge,
     "chrf": ChrF,
     "bleu": Bleu,
+    "overlap": Overlap,
 }
 # The score that verdicts go by, and that examples are first sorted by, wherever there is one.
 HEADLINE = ROUGE_L
@@ -41,6 +43,11 @@ def columns_in(saved: Saved) -> list[Column]:
 def title_of(column: Column) -> str:
     """The name of a column's metric, as a title has it."""
     return METRICS[name].name if (name := metric_of(column.key)) else column.heading
+
+
+def is_reference_free(column: Column) -> bool:
+    name = metric_of(column.key)
+    return name is not None and not METRICS[name].needs_references
 
 
 def names_in(saved: Saved) -> str:

@@ -4,11 +4,11 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Flag, auto
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
@@ -83,6 +83,11 @@ def metavar_of(field: FieldInfo) -> str:
 def is_switch(field: FieldInfo) -> bool:
     """Whether the setting is on or off, so that its flag takes no value."""
     return field.annotation in (bool, bool | None)
+
+
+def is_tuple(annotation: Any) -> bool:
+    """Whether a setting of this type takes several values."""
+    return get_origin(annotation) is tuple or any(map(is_tuple, get_args(annotation)))
 
 
 class Settings(BaseModel):
@@ -235,12 +240,30 @@ class Data(Settings):
         None, "A validation file, in place of the folder's", _DATA_PATH
     )
     test_data: Name | None = _setting(None, "A test file, in place of the folder's", _DATA_PATH)
+    extra_data: tuple[Name, ...] | None = _setting(
+        None, "More training pairs, which are never validated or tested on", _DATA_PATH, "DATA"
+    )
+    extra_share: Annotated[float, Field(gt=0, lt=1)] | None = _setting(
+        None, "Their share of each epoch; by default an epoch has them all"
+    )
+    extra_epochs: Count | None = _setting(None, "Train on them alone first, for so many epochs")
+    train_on_val: bool = _setting(False, "Train on the validation pairs too, and validate nothing")
+    folds: Annotated[int, Field(ge=2)] | None = _setting(
+        None, "Deal the training and validation pairs into K folds", metavar="K"
+    )
+    fold: Count | None = _setting(None, "The one of them to validate on, from 1", metavar="N")
     split_by: Name | None = _setting(
         None, "When splitting, keep rows alike in this field together", Trait.TEXT, "FIELD"
     )
     max_train_samples: Count | None = _setting(None, "Use only the first N training pairs")
     max_val_samples: Count = _setting(1000, "Use only the first N validation pairs")
     max_test_samples: Count | None = _setting(None, "Use only the first N test pairs")
+
+    @field_validator("extra_data", mode="before")
+    @classmethod
+    def _any_number_of_paths(cls, value: Any) -> Any:
+        paths = value if isinstance(value, list | tuple | None) else [value]
+        return [os.fspath(p) if isinstance(p, os.PathLike) else p for p in paths or ()] or None
 
 
 class Learning(Settings):
@@ -429,6 +452,14 @@ class Config(Output, Reporting, Scoring, Hardware, Decoding, Methods, Learning, 
         private = settings_with(Trait.PATH | Trait.TEXT | Trait.INCIDENTAL)
         return self.model_dump(exclude_none=True, exclude=private)
 
+    def paths(self, change: Callable[[str], str] = str) -> dict[str, Any]:
+        """The settings that name files or folders, with each name put through `change`."""
+        named = self.model_dump(include=settings_with(Trait.PATH), exclude_none=True)
+        return {
+            name: change(value) if isinstance(value, str) else tuple(map(change, value))
+            for name, value in named.items()
+        }
+
     def to_toml(self) -> str:
         return tomli_w.dumps(self.saved)
 
@@ -514,12 +545,16 @@ def _from_toml(text: str, origin: str) -> dict[str, Any]:
     values = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):
         raise UserError(f"{origin} gives one setting twice, spelt in two ways. Remove one.")
-    parse(Config, values, origin)
     return values
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read and check a TOML file of settings."""
+    parse(Config, values := read_unchecked(path), str(path))
+    return values
+
+
+def read_unchecked(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         with Path(path).expanduser().open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
@@ -551,10 +586,12 @@ def _warn_if_recipe_is_undone(recipe: str, saved: Mapping[str, Any], file: objec
 
 
 def given_settings(
-    flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None
+    flags: Mapping[str, Any],
+    file: str | os.PathLike[str] | None = None,
+    read: Callable[[str | os.PathLike[str]], dict[str, Any]] = read_settings,
 ) -> dict[str, Any]:
     """Merge what the user chose. A flag beats the file."""
-    saved = read_settings(file) if file is not None else {}
+    saved = read(file) if file is not None else {}
     # A run's own file has every setting with a default, and the first release had no `rules`.
     if saved.keys() >= {"recipe", "max_val_samples", "gradient_checkpointing", "max_tokens"}:
         saved.setdefault("rules", 1)
@@ -563,6 +600,22 @@ def given_settings(
         left = {name: value for name, value in saved.items() if name not in flagged}
         _warn_if_recipe_is_undone(flagged["recipe"], left, file)
     return saved | flagged
+
+
+def check_data_settings(config: Config) -> None:
+    """Refuse settings of the data that lack each other, or that contradict each other."""
+    for name in ("extra_share", "extra_epochs"):
+        if getattr(config, name) and not config.extra_data:
+            raise UserError(f"{flag(name)} is for --extra-data. Pass that, or leave it out.")
+    if (config.fold or config.folds) and not 0 < (config.fold or 0) <= (config.folds or 0):
+        raise UserError(
+            "Pass --folds K with --fold N, from 1 to K. To run them all, use `summarize sweep`."
+        )
+    if config.train_on_val and (config.patience or config.folds):
+        raise UserError(
+            f"--train-on-val holds no pairs out, and {'--folds' if config.folds else '--patience'} "
+            "needs some. Leave one of them out."
+        )
 
 
 def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Config:

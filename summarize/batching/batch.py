@@ -65,6 +65,12 @@ class Batch:
         places = index if self._rows is None else self._rows[index]
         return replace(self, sources=sources, targets=targets, _rows=places)
 
+    def followed_by(self, other: "Batch | None") -> "Batch":
+        if other is None:
+            return self
+        sources, targets = (self.sources, other.sources), (self.targets, other.targets)
+        return replace(self, sources=Ragged.join(*sources), targets=Ragged.join(*targets))
+
     @cached_property
     def windows(self) -> Windows:
         return windows_of(self.sources, self.windowing)

@@ -66,6 +66,25 @@ class Order:
         return np.arange(start, stop, stride)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Mixture(Order):
+    """An order whose epochs have the first `own` rows, and the next few of the `extra` ones.
+
+    Those are taken in turn, so that none comes twice before all have come once.
+    """
+
+    own: int
+    extra: range
+
+    def rows(self, epoch: int, batch: int) -> Ints:
+        rows = super().rows(epoch, batch)
+        is_extra = rows >= self.own
+        turns = epoch * (self.size - self.own) + rows[is_extra] - self.own
+        shuffled = _permutation(len(self.extra), self.seed, 0)
+        rows[is_extra] = self.extra.start + shuffled[turns % len(self.extra)]
+        return rows
+
+
 class Batches(ABC, Generic[B]):
     """The base of the public loaders: iteration, length and indexing.
 

@@ -68,6 +68,18 @@ def train(flags: Flags) -> None:
         _show(f"Model: {run.model}")
 
 
+def sweep(flags: Flags) -> None:
+    file, out, keep = flags.pop("config"), flags.pop("out"), flags.pop("keep_weights", False)
+    given = config.given_settings(flags, file, config.read_unchecked)
+    from summarize.reporting.tables import plain
+    from summarize.workflows.sweep import Sweep
+
+    if result := (made := Sweep(given, Path(out).expanduser(), keep)).run():
+        table, folder = result.table, made.folder
+        _show(f"\n{table.title}\n\n{plain(table)}\n\n{result.verdict}\n{table.note}")
+        _show(f"\nReport: {folder.page}\nThe leader's settings: {folder.best}")
+
+
 def evaluate(flags: Flags) -> None:
     from summarize.runs.evaluation import PAGE
     from summarize.workflows.evaluate import Request, run_evaluation
@@ -99,6 +111,8 @@ def predict(flags: Flags) -> None:
         flags.get("candidates"),
         _settings(config.Reading, flags),
         _settings(config.Inference, flags),
+        "confidence" in flags,
+        flags.get("min_confidence"),
     )
     run_prediction(request, sys.stdout)
 
@@ -232,6 +246,13 @@ def export(flags: Flags) -> None:
     out = Path(flags["out"]).expanduser()
     export(flags["model"], out, flags["quantization"], "overwrite" in flags)
     _show(f"Exported model: {out}")
+
+
+def average(flags: Flags) -> None:
+    from summarize.workflows.average import average
+
+    runs = average(flags["runs"], out := Path(flags["out"]).expanduser(), "overwrite" in flags)
+    _show(f"The mean of {len(runs)} models: {out}")
 
 
 def smoke(flags: Flags) -> int:

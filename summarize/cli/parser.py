@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
@@ -18,6 +19,7 @@ _MODEL = "A run, a model folder, an export or a Hub name"
 _TEXTS = "A text a line, or a table in any format that `train` reads"
 _SAVED = "Unless given, these are the settings saved with the model."
 _FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
+_SWEEP = "A flag gives a setting one value for all trials. The test split is never read."
 _FLAG = re.compile(r"--?[A-Za-z][\w-]*(=|$)")
 # The flags that say what is read: files, folders, and the fields in them.
 _INPUTS = config.settings_with(config.Trait.PATH | config.Trait.TEXT) - {"out"}
@@ -79,7 +81,7 @@ class _Parser(argparse.ArgumentParser):
                     options["metavar"] = "|".join(get_args(field.annotation))
                 else:
                     options["metavar"] = config.metavar_of(field) or name.split("_")[-1].upper()
-                if _is_tuple(field.annotation):
+                if config.is_tuple(field.annotation):
                     # --target-field once took one name, so of two such flags the last still wins.
                     action = "store" if name == "target_field" else "extend"
                     options |= {"nargs": "+", "action": action}
@@ -94,14 +96,17 @@ def _shown(value: Any) -> str:
     return shlex.join(value if isinstance(value, list | tuple) else [str(value)])
 
 
-def _is_tuple(annotation: Any) -> bool:
-    return get_origin(annotation) is tuple or any(map(_is_tuple, get_args(annotation)))
-
-
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"should be a whole number above 0, not {text!r}")
     return int(text)
+
+
+def _log_probability(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) < 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"should be a log-probability such as -0.3, not {text!r}")
 
 
 def _add_files_to_score(parser: _Parser) -> None:
@@ -141,18 +146,20 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     train = command(
         "train", "Fine-tune, keep the best model, and score it on the test split", _FITTED
     )
-    train.add_argument("--config", metavar="FILE", help="A TOML file of settings; flags beat it")
-    train.add_settings(
-        config.Data,
-        config.Reading,
-        config.Learning,
-        config.Methods,
-        config.Decoding,
-        config.Hardware,
-        config.Scoring,
-        config.Reporting,
-        config.Output,
+    sweep = command(
+        "sweep", "Try every combination of settings, and rank them on validation", _SWEEP
     )
+    train.add_argument("--config", metavar="FILE", help="A TOML file of settings; flags beat it")
+    sweep.add_argument(
+        "--config", metavar="FILE", required=True, help="As for `train`, with a list for each axis"
+    )
+    sweep.add_argument("--out", metavar="DIR", required=True, help="The folder to write or resume")
+    sweep.add_argument("--keep-weights", action="store_true", help="Not only the leader's")
+    for parser in (train, sweep):
+        parser.add_settings(config.Data, config.Reading, config.Learning, config.Methods)
+        parser.add_settings(config.Decoding, config.Hardware, config.Scoring, config.Reporting)
+    train.add_settings(config.Output)
+    sweep.add_settings(config.Output, only=["seeds", "resume", "save_every", "save_minutes"])
 
     evaluate = command("evaluate", "Decode a split and score it", _SAVED)
     evaluate.add_argument("--model", required=True, help=_MODEL)
@@ -185,6 +192,12 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     predict.add_argument(
         "--candidates", type=_count, metavar="N", help="The N best summaries of each text"
+    )
+    predict.add_argument(
+        "--confidence", action="store_true", help="Also write each one's mean log-probability"
+    )
+    predict.add_argument(
+        "--min-confidence", type=_log_probability, metavar="X", help="Write only those from X up"
     )
     of_sources = ["source_field", "source_template", "id_field", "keep_marks"]
     predict.add_settings(config.Reading, only=[*of_sources, "encoding", "data_config"])
@@ -266,6 +279,11 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         help="The weights' type (default: float32)",
     )
     export.add_argument("--overwrite", action="store_true", help="Replace an export there")
+
+    average = command("average", "Write one model with the mean weights of several runs")
+    average.add_argument("runs", nargs="+", metavar="RUN", help="A folder of seeds, or runs")
+    average.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
+    average.add_argument("--overwrite", action="store_true", help="Replace such a model there")
 
     smoke = command("smoke", "Check this machine and launch on synthetic data, with no download")
     smoke.add_settings(config.Hardware)

@@ -28,7 +28,7 @@ class Audit:
         self.splits[split] |= {"source": _lengths(sources), "target": _lengths(targets)}
         self.splits[split]["target"]["rows_losing_line_breaks"] = targets.losses.rows_losing_lines
         self.findings[split] += sources.losses.findings(_adjective(split))
-        if split in ("train", WHOLE):  # References are scored as they stand in the file.
+        if split in ("train", "extra", WHOLE):  # References are scored as they stand in the file.
             self.findings[split] += targets.losses.findings(_adjective(split))
 
     @property
@@ -52,6 +52,8 @@ def audit_pairs(splits: Mapping[str, Pairs]) -> Audit:
             places = list(map(pairs.place, example))
             audit.findings[name].append(Finding("duplicates", repeats, facts, places))
     for earlier, name in combinations(splits, 2):
+        if name == "extra":  # It is not scored, so it may share sources with the training pairs.
+            continue
         found, findings = leakage(name, prints[name], earlier, prints[earlier])
         audit.leakage.append(found)
         audit.findings[name] += findings
@@ -68,7 +70,10 @@ def leakage(
         return [[ours.pairs.place(here), theirs.pairs.place(there)] for here, there in first]
 
     found: dict[str, Any] = {"split": name, "in": other}
-    findings, noun = [], {"train": "training", "val": "validation"}[other]
+    findings, noun = (
+        [],
+        {"train": "training", "extra": "extra training", "val": "validation"}[other],
+    )
     facts = {"total": len(ours.pairs), "subject": f"{name} sources", "other": noun}
     for kind, matches in zip(("exact", "near"), ours.shared_with(theirs), strict=True):
         found |= {kind: len(matches), f"{kind}_examples": places(matches)}

@@ -28,6 +28,18 @@ def carve(data: Grouped, name: str) -> dict[str, Pairs]:
     return {key: pairs for key, pairs in _take(data, split, lot, name).items() if key != "test"}
 
 
+def one_fold(data: Grouped, fold: int, folds: int, name: str) -> dict[str, Pairs]:
+    """Deal the groups into folds in the order of their hashes, and validate on one of those."""
+    groups, places = np.unique(data.groups, return_inverse=True)
+    if len(groups) < folds:
+        raise UserError(
+            f"{name} has only {len(groups)} sources, or values of --split-by, to deal into {folds} "
+            "folds. Lower --folds."
+        )
+    held_out = places % folds == fold - 1
+    return {"train": data.pairs[~held_out], "val": data.pairs[held_out]}
+
+
 def _take(
     data: Grouped, split: NDArray[np.integer], lot: NDArray[np.floating], name: str
 ) -> dict[str, Pairs]:

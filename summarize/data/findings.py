@@ -42,6 +42,8 @@ _WORDING = {
     "empty": "{count:,} of {total:,} summaries are empty, and score 0.",
     "few_pairs": "With fewer than {limit} pairs, as here ({count}), intervals are too narrow.",
     "chose_model": "These pairs chose the model, so its score on them is too kind.",
+    "trained_on_val": "The model was trained on these pairs (--train-on-val), so this is no "
+    "held-out score. For one, add test data.",
     "tuned": "Of {count} decoding settings that were tried, validation chose {flags}.",
     "below_baseline": "The model's {score} is {ours:.2f}, below the {theirs:.2f} that takes no "
     "model ({baseline}). {cause}",

@@ -27,6 +27,7 @@ class Row(NamedTuple):
     record: Record
     summaries: Sequence[str]
     cut_at: int | None = None
+    confidence: float | None = None
 
 
 def check_destination(out: Path) -> None:
@@ -53,6 +54,7 @@ class Output:
     source: str | None
     candidates: int | None
     label: str | None = None
+    has_confidence: bool = False
     has_cuts: bool = False
 
     @cached_property
@@ -71,7 +73,8 @@ class Output:
     @cached_property
     def _added(self) -> list[str]:
         """The fields that are written after the input's own."""
-        source, cut = [] if self.source == "chq" else ["chq"], [_CUT] * self.has_cuts
+        source = [] if self.source == "chq" else ["chq"]
+        figures = ["confidence"] * self.has_confidence + [_CUT] * self.has_cuts
         if self._format == ".jsonl":
             named = ["id"] if self._adds_id else []
             return [
@@ -79,10 +82,10 @@ class Output:
                 *source,
                 "prediction",
                 *(["candidates"] if self.candidates else []),
-                *cut,
+                *figures,
             ]
         others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
-        return [*([] if self.source else source), "prediction", *others, *cut]
+        return [*([] if self.source else source), "prediction", *others, *figures]
 
     @cached_property
     def _kept(self) -> dict[str, str]:
@@ -116,25 +119,30 @@ class Output:
                 yield lambda row: print(self._line(row), file=file)
 
     def _line(self, written: Row) -> str:
-        record, summaries, _ = written
-        if not (self.candidates or self.label):
+        record, summaries = written[:2]
+        if not (self.candidates or self.label or self.has_confidence):
             return one_line(summaries[0])
         cells = [*([as_text(record.row.get(self.label))] if self.label else []), *summaries]
+        cells += [_shown(written.confidence)] * self.has_confidence
         return "\t".join(one_line(cell).replace("\t", " ") for cell in cells)
 
     def _object(self, written: Row) -> dict[str, Any]:
-        record, summaries, cut_at = written
+        record, summaries, cut_at, confidence = written
         row = {self._kept[k]: for_json(v) for k, v in record.row.items() if k in self._kept}
         if self.label and self._adds_id:
             row["id"] = for_json(record.row.get(self.label))
         row |= {"chq": record.texts[0], "prediction": summaries[0]}
         row |= {"candidates": list(summaries)} if self.candidates else {}
+        row |= {"confidence": confidence} if self.has_confidence else {}
         return row | ({} if cut_at is None else {_CUT: cut_at})
 
     def _cells(self, written: Row) -> list[str]:
-        record, summaries, cut_at = written
+        record, summaries, cut_at, confidence = written
         ours = [*([] if self.source else record.texts), *summaries]
-        ours += [""] * (len(self._added) - len(ours))
-        if cut_at is not None:
-            ours[-1] = str(cut_at)
+        figures = [_shown(confidence)] * self.has_confidence + [_shown(cut_at)] * self.has_cuts
+        ours += [""] * (len(self._added) - len(ours) - len(figures)) + figures
         return [*(as_text(record.row.get(field)) for field in self._kept), *ours]
+
+
+def _shown(figure: float | None) -> str:
+    return "" if figure is None else str(round(figure, 6))

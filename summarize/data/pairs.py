@@ -79,6 +79,16 @@ class Store:
     def _origin(self, row: int) -> str:
         return self._origins[bisect_right(self._first_rows, row) - 1]
 
+    def copy_row(self, other: "Store", row: int) -> None:
+        """Add one of another store's pairs, with all that is known of it."""
+        if self._origins[-1:] != [origin := other._origin(row)]:
+            self.begin(origin)
+        for name in ("more_references", "groups", "ids"):
+            if row in getattr(other, name):
+                getattr(self, name)[len(self)] = getattr(other, name)[row]
+        self.add([other.text(row, 0), other.text(row, 1)], other._numbers[row])
+        self.had_marks |= other.had_marks
+
     def one_for_each_reference(self, rows: Iterable[int]) -> "Store":
         """A new store in which each reference of these rows makes a pair."""
         new = Store()
@@ -99,6 +109,16 @@ class Pairs(Sequence[Pair]):
     def __init__(self, store: Store | None = None, rows: NDArray[np.integer] | None = None) -> None:
         self._store = Store() if store is None else store
         self.rows = np.arange(len(self._store)) if rows is None else rows
+
+    @classmethod
+    def join(cls, *parts: "Pairs") -> "Pairs":
+        if len(filled := [part for part in parts if part]) == 1:
+            return filled[0]
+        store = Store()
+        for part in filled:
+            for row in part.rows.tolist():
+                store.copy_row(part._store, row)
+        return cls(store)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -7,6 +7,7 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,6 +115,16 @@ class Reader:
         self._one_summary = True
         self.findings: list[Finding] = []
 
+    def for_extra_data(self) -> "Reader":
+        """A reader of files that may have this one's fields, usual ones, or those of `predict`."""
+        own = self.reading.model_copy(update=self.field_names)
+        kept = own.model_dump(include={"encoding", "skip_invalid", "rules"})
+        other = Reader(Reading(**kept), own)
+        summary = other._wants[1]
+        other._wants[1] = replace(summary, tiers=(*summary.tiers, ("prediction",)))
+        other.findings = self.findings
+        return other
+
     @property
     def field_names(self) -> dict[str, Any]:
         """The settings that name the fields that were read, if all tables agree on them."""
@@ -136,12 +147,14 @@ class Reader:
         """Read pairs. In those that are only `scored`, a list of summaries needs no flag."""
         return self._read(parts, None, None, None, scored).pairs
 
-    def grouped(self, parts: Sequence[Part], by: str | None, keep: Keep | None = None) -> Grouped:
+    def grouped(
+        self, parts: Sequence[Part], by: str | None, keep: Keep | None = None, scored: bool = False
+    ) -> Grouped:
         """Read pairs for splitting, each with the hash of its source or of the field `by`.
 
         `keep` is given each usable row whole, and the names of the fields that its pair replaces.
         """
-        return self._read(parts, by, array("Q"), keep, False)
+        return self._read(parts, by, array("Q"), keep, scored)
 
     def _read(
         self,

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from summarize.config import Config, TargetList, flag, parse
+import numpy as np
+
+from summarize.config import Config, TargetList, check_data_settings, flag, parse
 from summarize.data import drawing
 from summarize.data.findings import Finding
 from summarize.data.layout import SPLITS, Layout, find
 from summarize.data.negatives import GivenNegatives, read_negatives
 from summarize.data.pairs import Pair, Pairs, digest, pair_with
-from summarize.data.reader import Reader
+from summarize.data.reader import Grouped, Reader
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -22,7 +24,8 @@ SETTINGS = {"train": "data", "val": "val_data", "test": "test_data"}
 class Splits:
     """The pairs of a run, and what reading them found.
 
-    `drawn` says which pairs were held out, if a split was drawn by hash.
+    `drawn` says which pairs were held out, if a split was drawn by hash. If the run
+    `trains_on_val`, those pairs are at the end of `train` too.
     """
 
     train: Pairs
@@ -32,10 +35,24 @@ class Splits:
     field_names: dict[str, Any] = field(default_factory=dict)
     drawn: dict[str, Any] | None = None
     negatives: GivenNegatives | None = None
+    extra: Pairs = field(default_factory=Pairs)
+    trains_on_val: bool = False
 
     @property
     def named(self) -> dict[str, Pairs]:
-        return {name: pairs for name in SPLITS if (pairs := getattr(self, name))}
+        names = ("train", "extra", "val", "test")
+        return {name: pairs for name in names if (pairs := getattr(self, name))}
+
+    @property
+    def scored(self) -> dict[str, Pairs]:
+        """The splits to evaluate. One that was trained on is scored only if there is no other."""
+        names = ["test"] if self.trains_on_val and self.test else ["val", "test"]
+        return {name: pairs for name, pairs in self.named.items() if name in names}
+
+    @cached_property
+    def learnt(self) -> Pairs:
+        """The training pairs and then the extra ones, as the steps number them."""
+        return Pairs.join(self.train, self.extra)
 
     @cached_property
     def hashes(self) -> dict[str, dict[str, Any]]:
@@ -85,12 +102,34 @@ class Corpus:
                 f"pairs are set aside as one, {rule}."
             )
             return found
-        if by:
+        if by and not self._config.folds:
             log.warning("--split-by is not used: the data is split already.")
         return {}
 
+    @cached_property
+    def _fold(self) -> dict[str, Pairs]:
+        """The training and validation pairs, dealt anew into folds. No test pair is among them."""
+        main, config, by = self._main, self._config, self._config.split_by
+        pool = self.reader.grouped(main.split("train"), by)
+        if main.is_whole and len(self._named) == 1:
+            is_open = ~np.isin(pool.pairs.rows, drawing.three_ways(pool, main.name)["test"].rows)
+            pool = Grouped(pool.pairs[is_open], pool.groups[is_open])
+        elif "val" in self._named or main.has("val"):
+            layout = self._find("val") if "val" in self._named else main
+            val = self.reader.grouped(layout.split("val"), by, scored=True)
+            pool = Grouped(Pairs.join(pool.pairs, val.pairs), np.append(pool.groups, val.groups))
+        return drawing.one_fold(pool, config.fold or 1, config.folds or 1, main.name)
+
+    def _extra(self) -> Pairs:
+        """Each file of --extra-data, or the training split of each folder."""
+        reader = self.reader.for_extra_data()
+        layouts = (find(name, reader.reading) for name in self._config.extra_data or ())
+        return Pairs.join(*(reader.pairs(one.split("train")).for_training() for one in layouts))
+
     def split(self, name: str) -> Pairs:
         """Read all of one split. Only the test split can be empty."""
+        if self._config.folds and name != "test":
+            return self._fold[name].for_training() if name == "train" else self._fold[name]
         if name != "train" and name in self._named:
             return self.reader.pairs(self._find(name).split(name), scored=True)
         if name == "test" and not self._main.is_whole:
@@ -107,17 +146,21 @@ class Corpus:
     def load(self) -> Splits:
         """Read the pairs that a training run uses."""
         config = self._config
-        train, val = (
-            first(self.split(name), getattr(config, f"max_{name}_samples"), name)
-            for name in ("train", "val")
-        )
+        check_data_settings(config)
+        train = first(self.split("train"), config.max_train_samples, "train")
+        val = first(all_val := self.split("val"), config.max_val_samples, "val")
+        if config.train_on_val:
+            train = Pairs.join(train, all_val.for_training())
+        extra = self._extra()
         test = Pairs() if config.no_test else self.split("test")
         if not (test or config.no_test):
+            why = "its pairs are trained on" if config.train_on_val else "it chooses the model"
             log.warning(
                 f"{self._main.name} gives no test split, so there will be no test score. The "
-                "validation score is too kind, since it chooses the model. Add --test-data FILE."
+                f"validation score is too kind, since {why}. Add --test-data FILE."
             )
-        numbers = {k: (pairs.rows + 1).tolist() for k, pairs in self.drawn.items() if k != "train"}
+        held_out = {} if config.folds else self.drawn
+        numbers = {k: (pairs.rows + 1).tolist() for k, pairs in held_out.items() if k != "train"}
         drawn = {"format_version": 1, "by": config.split_by, **numbers} if numbers else None
         test = first(test, config.max_test_samples, "test")
         negatives, reader = None, self.reader
@@ -126,8 +169,9 @@ class Corpus:
         reader.labels.check({"val": val, "test": test} if test else {"val": val})
         if config.contrast_hard_weight:
             parts = self._main.parts.get("train") or self._main.split("train")
-            negatives = read_negatives(parts, train, config)
-        return Splits(train, val, test, reader.findings, reader.field_names, drawn, negatives)
+            negatives = read_negatives(parts, Pairs.join(train, extra), config)
+        found = reader.findings, reader.field_names, drawn, negatives
+        return Splits(train, val, test, *found, extra, config.train_on_val)
 
 
 def first(pairs: Pairs, limit: int | None, split: str) -> Pairs:

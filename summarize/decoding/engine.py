@@ -4,14 +4,16 @@ import copy
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
 from transformers import GenerationConfig
 
+from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
 from summarize.config import Inference
 from summarize.data.tokens.codec import Codec
@@ -23,9 +25,10 @@ from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.sampling import Sampler, seed_of
 from summarize.decoding.search import Beams, beam_search, end_ids
 from summarize.decoding.steps import Steps, stepwise_logits
+from summarize.models.fast.attention import to_device
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks
-from summarize.models.forward import source_arguments
+from summarize.models.forward import packed_logits, padded_logits, source_arguments
 from summarize.models.loading import open_model, quiet_transformers
 from summarize.models.memory import (
     default_max_tokens,
@@ -103,6 +106,23 @@ class TorchEngine:
                     self.max_tokens = max(1, self.max_tokens // 2)
                     groups = deque(self._groups(rows, sources))
                 log.warning(f"Out of memory. Decoding goes on with --max-tokens {self.max_tokens}.")
+
+    def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
+        """Each summary's, by the model alone: no decoding setting plays a part."""
+        model, blocks, device = self.model.eval(), self.blocks, self.machine.device
+        special = model.generation_config.decoder_start_token_id, self.codec.vocabulary.pad_id
+        pairs, found = Batch(sources, summaries, *special, windowing=self.codec.windowing), []
+        sides = [sources.lengths, summaries.lengths]
+        for rows in fill(range(len(pairs)), sides, self.max_tokens, padded=blocks is None):
+            batch = pairs.take(rows)
+            with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
+                forward = (
+                    partial(packed_logits, blocks) if blocks else partial(padded_logits, model)
+                )
+                logits = forward(batch, device).float()
+            each = cross_entropy(logits, to_device(batch.targets.ids, device), reduction="none")
+            found += np.add.reduceat(-each.cpu().double().numpy(), batch.targets.starts).tolist()
+        return found
 
     def _groups(self, rows: list[int], sources: Ragged) -> list[list[int]]:
         """Cut the rows into batches that fit `max_tokens`."""

@@ -113,6 +113,18 @@ class ExportedEngine:
                 batch = [sources[row].tolist() for row in rows]
                 yield dict(zip(rows, self._translate(batch, int(shortest[rows[0]])), strict=True))
 
+    def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
+        token = self.export.vocabulary.backend.id_to_token
+        sides = (
+            [list(map(token, side[row])) for row in range(len(side))]
+            for side in (sources, summaries)
+        )
+        results = self.export.translator.score_batch(
+            *sides, max_batch_size=self.max_tokens, batch_type="tokens", max_input_length=0
+        )
+        # CTranslate2 adds an end token of its own.
+        return [sum(one.log_probs[:n]) for one, n in zip(results, summaries.lengths, strict=True)]
+
     def _translate(self, sources: list[list[int]], min_length: int) -> list[Ranked]:
         settings, facts, backend = self.settings, self.export.facts, self.export.vocabulary.backend
         first = facts["forced_first_token"]

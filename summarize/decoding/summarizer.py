@@ -7,6 +7,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from summarize.config import Decoding, Inference, parse
 from summarize.data.arguments import as_list
 from summarize.data.findings import warn
@@ -47,6 +49,9 @@ class Engine(Protocol):
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
         """Yield, a batch at a time, each row's number with its candidates."""
 
+    def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
+        """The sum over each summary's tokens, given its source."""
+
 
 class Model(Protocol):
     """A saved model or an export, which is loaded once and makes engines."""
@@ -82,20 +87,28 @@ def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
     return [ranked[0] for ranked in _ranked(engine, sources)]
 
 
-def predict(engine: Engine, sources: Ragged) -> list[Prediction]:
+def predict(engine: Engine, sources: Ragged, confidence: bool = False) -> list[Prediction]:
     """One prediction for each source, in order, on this process alone."""
     text, limit = engine.codec.vocabulary.decode, engine.codec.max_target_length
-    return [
+    ranked = _ranked(engine, sources)
+    found = [
         Prediction(text(best), len(best) >= limit, tuple(map(text, others)))
-        for best, *others in _ranked(engine, sources)
+        for best, *others in ranked
     ]
+    if not (confidence and found):
+        return found
+    summaries = Ragged.of([best for best, *_ in ranked])
+    means = np.divide(engine.log_probabilities(sources, summaries), summaries.lengths).tolist()
+    return [one._replace(confidence=mean) for one, mean in zip(found, means, strict=True)]
 
 
-def decode(engine: Engine, sources: Ragged, processes: Processes) -> list[Prediction]:
+def decode(
+    engine: Engine, sources: Ragged, processes: Processes, confidence: bool = False
+) -> list[Prediction]:
     """One prediction for each source, in order, on every process."""
     # Dealt out in this order, each process gets about the same number of tokens.
     return processes.share_out(
-        sources.longest_first(), lambda rows: predict(engine, sources.take(rows))
+        sources.longest_first(), lambda rows: predict(engine, sources.take(rows), confidence)
     )
 
 
@@ -112,8 +125,8 @@ def with_cuts(
 class Stream:
     """Summarizes texts a chunk at a time, and keeps count of what was cut or lost."""
 
-    def __init__(self, engine: Engine, processes: Processes) -> None:
-        self._engine, self._processes = engine, processes
+    def __init__(self, engine: Engine, processes: Processes, confidence: bool = False) -> None:
+        self._engine, self._processes, self._confidence = engine, processes, confidence
         self._losses, self._hit_limit = engine.codec.sources([]).losses, 0
         self._count, self._first_cuts = 0, list[int]()
 
@@ -122,7 +135,7 @@ class Stream:
         rows = [row for row, text in enumerate(texts) if text.strip()]
         codec, stripped = self._engine.codec, [texts[row].strip() for row in rows]
         sources = codec.sources(stripped)
-        decoded = decode(self._engine, sources.rows, self._processes)
+        decoded = decode(self._engine, sources.rows, self._processes, self._confidence)
         found = dict(zip(rows, with_cuts(decoded, codec, stripped, sources.rows), strict=True))
         self._losses += sources.losses
         self._hit_limit += sum(prediction.hit_limit for prediction in decoded)

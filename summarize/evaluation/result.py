@@ -25,12 +25,14 @@ class Prediction(NamedTuple):
     """A summary, whether the length limit ended it, and any further candidates.
 
     `source_cut_at` is the number of its source's characters that were read, if not all were.
+    `confidence` is the mean log-probability of its tokens, if that was asked for.
     """
 
     text: str
     hit_limit: bool = False
     alternatives: tuple[str, ...] = ()
     source_cut_at: int | None = None
+    confidence: float | None = None
 
 
 @dataclass(frozen=True)

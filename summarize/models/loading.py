@@ -267,11 +267,11 @@ def start_id(model: Any) -> int:
     )
 
 
-def save_model(model: Any, codec: Codec, folder: Path) -> None:
+def save_model(model: Any, codec: Codec, folder: Path, **more: Any) -> None:
     """Write a plain transformers folder, with the tokenizer, prefix, limits and decoding settings.
 
     Between two saves of a run only the weights differ, and they are one file. So the folder holds a
-    whole model at every instant.
+    whole model at every instant. `more` goes into summarize.json.
     """
     assert isinstance(codec.vocabulary, TransformersVocabulary)
     with saving(folder), updating_folder(folder, "config.json") as staging, quiet_transformers():
@@ -279,7 +279,7 @@ def save_model(model: Any, codec: Codec, folder: Path) -> None:
             staging, state_dict=lora.merged_weights(model), max_shard_size=1 << 60
         )
         codec.vocabulary.tokenizer.save_pretrained(staging)
-        extras.write_extras(staging, codec, rules=codec.vocabulary.rules)
+        extras.write_extras(staging, codec, rules=codec.vocabulary.rules, **more)
         config = json.loads((staging / "config.json").read_text(encoding="utf-8"))
         # The pretrained model's own lengths and prefix would mislead tools that read them here.
         config["task_specific_params"] = {"summarization": {"prefix": codec.prefix}}

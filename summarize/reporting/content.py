@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.config import Trait, settings_with
 from summarize.data.findings import Finding, worded
 from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
@@ -112,8 +111,7 @@ def _command(run: Run) -> str:
     if count > 1:
         words = ["torchrun", "--standalone", f"--nproc-per-node={count}", "-m", "summarize"]
     sharded = ["ACCELERATE_USE_FSDP=true"] if record["parallelism"] == "fsdp" else []
-    paths = config.model_dump(include=settings_with(Trait.PATH), exclude_none=True)
-    config = config.model_copy(update={name: from_here(path) for name, path in paths.items()})
+    config = config.model_copy(update=config.paths(from_here))
     return " ".join([*sharded, *words, "train", config.to_flags()])
 
 

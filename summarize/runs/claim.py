@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from filelock import BaseFileLock
 
-from summarize.config import Config, Trait, settings_with
+from summarize.config import Config
 from summarize.runs import folders
 from summarize.runs.resuming import OtherSeed, PreviousRun
 from summarize.runs.run import Run
@@ -212,9 +213,8 @@ def _check_flags(config: Config) -> None:
 
 def _check_inputs_survive(run: Run, config: Config) -> None:
     """Refuse to overwrite a run that holds the new one's model or data."""
-    inputs = config.model_dump(include=settings_with(Trait.PATH), exclude={"out"})
-    inputs["model"] = folders.model_location(config.model)
-    for used in filter(None, inputs.values()):
+    inputs = config.paths() | {"model": folders.model_location(config.model), "out": ()}
+    for used in chain.from_iterable([v] if isinstance(v, str) else v for v in inputs.values()):
         path = Path(used).expanduser().resolve()
         if any(path.is_relative_to(written.resolve()) for written in run.written_by(config)):
             raise UserError(

@@ -23,6 +23,11 @@ def model_location(model: str) -> str:
     if (run := Run.at(path)) is None:
         return str(path) if path.exists() else model
     run.read_record()  # It refuses a later release's run.
+    if run.is_finished() and not run.has_model():
+        raise UserError(
+            f"The run {model} no longer has its model. A sweep keeps only its leader's, unless it "
+            f"is given --keep-weights. To train it again, pass --config {path / 'config.toml'}."
+        )
     if not run.has_model():
         raise UserError(
             f"The run {model} has saved no model yet. It saves one at its first validation. "

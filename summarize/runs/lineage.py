@@ -17,8 +17,8 @@ from summarize.runs.run import Run, is_our_model
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import quietly
 
-# The splits that shape a model: one by training it, and one by choosing it.
-_SEEN = ("train", "val")
+# The splits that shape a model: by training it, or by choosing it.
+_SEEN = ("train", "extra", "val")
 # Each split's size and sha256, as run.json has them.
 Hashes = Mapping[str, Mapping[str, Any]]
 
@@ -40,7 +40,7 @@ class Stage:
         record, names = run.read_record(), {*Data.model_fields, *Reading.model_fields}
         return cls(
             str(run.path.resolve()),
-            {split: record["data"][split] for split in _SEEN},
+            {split: record["data"][split] for split in _SEEN if split in record["data"]},
             run.read_config().model_dump(include=names, exclude_none=True),
             record.get("data_objects", []),
         )
@@ -59,16 +59,17 @@ class Stage:
         """Those of its splits that are still as it saw them."""
         splits = self.read()
         return {
-            s: splits.named[s] for s in self.data if splits and splits.hashes[s] == self.data[s]
+            s: splits.named[s] for s in self.data if splits and splits.hashes.get(s) == self.data[s]
         }
 
     def why_unread(self, split: str) -> str:
-        noun = "training data" if split == "train" else "validation data"
+        noun = "validation data" if split == "val" else "training data"
         if not self.data:
             return f"{noun} is not known"
         if lost := [name for name in ("data", "val_data") if name in self.data_objects]:
             return f"{'training' if 'data' in lost else 'validation'} data was given in Python"
         names = dict.fromkeys(self.settings.get(name) for name in ("data", "val_data"))
+        names |= dict.fromkeys(self.settings.get("extra_data", ()))
         return f"{noun} ({', '.join(filter(None, names))}) is gone or changed"
 
 
@@ -86,8 +87,7 @@ class Lineage:
     def trace(cls, model: str, splits: Splits) -> Self:
         """Find where a model comes from, and check a new run's pairs against every stage."""
         stages = _stages_of(model)
-        scored = {name: pairs for name, pairs in splits.named.items() if name != "train"}
-        return cls(stages, _check(stages, scored, splits.hashes))
+        return cls(stages, _check(stages, splits.scored, splits.hashes))
 
     @classmethod
     def recorded(cls, record: Mapping[str, Any]) -> Self | None:
@@ -144,6 +144,7 @@ def _check(
     for stage in stages:
         # Validation pairs that chose an earlier model may choose this one too.
         inflated = {"train": list(scored), "val": [name for name in scored if name not in _SEEN]}
+        inflated["extra"] = inflated["train"] if "extra" in stage.data else []
         due = [s for s in _SEEN if inflated[s] and (s, stage.data.get(s)) not in done]
         seen, run = stage.unchanged() if due else {}, from_here(stage.run)
         if unread := [split for split in due if split not in seen]:

@@ -85,7 +85,7 @@ class PreviousRun:
             found.append(
                 f"the objective, given in Python, was {_shown(was)}, and is now {_shown(objective)}"
             )
-        for split in ("train", "val", "test", "negatives") if data is not None else ():
+        for split in ("train", "extra", "val", "test", "negatives") if data is not None else ():
             old, new = (d.get(split, {"pairs": 0}) for d in (self.record["data"], data or {}))
             if old["pairs"] != new["pairs"]:
                 found.append(

@@ -258,6 +258,9 @@ class Run:
     def has_model(self) -> bool:
         return (self.model / "config.json").is_file()
 
+    def remove_model(self) -> None:
+        self._clear(_MODEL)
+
     def checkpoint(self, step: int) -> Path:
         return self.path / _CHECKPOINTS / f"step-{step:08}"
 

@@ -11,12 +11,13 @@ from torch import nn
 class Average:
     """The running mean of the trained weights over the last `share` of `steps`.
 
-    With a share of 0 it does nothing, and takes no memory.
+    `steps_before` come first, and are never part of it. With a share of 0 it does nothing, and
+    takes no memory.
     """
 
-    def __init__(self, model: nn.Module, share: float, steps: int) -> None:
+    def __init__(self, model: nn.Module, share: float, steps: int, steps_before: int = 0) -> None:
         self._live = {n: p for n, p in model.named_parameters() if p.requires_grad and share}
-        self._unaveraged = steps - math.ceil(round(share * steps, 6))
+        self._unaveraged = steps_before + steps - math.ceil(round(share * steps, 6))
         self.tensors = {name: torch.zeros_like(p) for name, p in self._live.items()}
 
     @torch.no_grad()

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from summarize.batching.batch import Batch
-from summarize.config import Config, ResolvedConfig
+from summarize.config import Config, Data, ResolvedConfig
 from summarize.data.layout import lasting_name
-from summarize.data.splits import SETTINGS, Splits
+from summarize.data.splits import Splits
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.settings import describe
 from summarize.models.families import family_of
@@ -15,6 +15,7 @@ from summarize.models.memory import default_max_tokens
 from summarize.runs.folders import lasting_model_name
 from summarize.runtime.machine import Machine
 from summarize.training.long_summaries import are_long
+from summarize.training.schedule import extra_in_an_epoch
 
 # (fewer training pairs than this, epochs, batch size)
 _BY_SIZE = (
@@ -51,14 +52,17 @@ def epochs_and_batch_size(config: Config, pairs: int, target_tokens: float = 0) 
     return config.epochs or epochs, batch_size
 
 
-def validation_interval(config: Config, train: Batch, val: Batch, batch_size: int) -> int | None:
+def validation_interval(
+    config: Config, train: Batch, val: Batch, batch_size: int, extra: int = 0
+) -> int | None:
     """The steps between validations, if one for each epoch would take too much of the run."""
     if config.validate_every or config.patience or config.rules == 1 or not are_long(train.targets):
         return config.validate_every
+    pairs = len(train) + extra
     writing = _WRITING_COST * (config.beams or 1) * val.target_tokens
-    share = (_ENCODING_COST * len(val.sources.ids) + writing) / train.tokens.sum()
+    share = (_ENCODING_COST * len(val.sources.ids) + writing) / (pairs * train.tokens.mean())
     epochs = math.ceil(share / _VALIDATION_SHARE)
-    return epochs * math.ceil(len(train) / batch_size) if epochs > 1 else None
+    return epochs * math.ceil(pairs / batch_size) if epochs > 1 else None
 
 
 def resolve(
@@ -72,16 +76,20 @@ def resolve(
     """Fill in every setting that was left open. All processes must call this."""
     train = tokens["train"]
     epochs, batch_size = epochs_and_batch_size(config, len(train), train.targets.lengths.mean())
+    extra = extra_in_an_epoch(config, len(train), len(splits.extra))
     copies = config.contrasts + bool(config.average_last)
-    paths = config.model_dump(include=set(SETTINGS.values()), exclude_none=True)
     fitted = {
         **describe(model.generation_config, codec),
         **splits.field_names,
-        **{name: lasting_name(path) for name, path in paths.items()},
+        **{
+            name: paths
+            for name, paths in config.paths(lasting_name).items()
+            if name in Data.model_fields
+        },
         "model": lasting_model_name(config.model),
         "epochs": epochs,
         "batch_size": batch_size,
-        "validate_every": validation_interval(config, train, tokens["val"], batch_size),
+        "validate_every": validation_interval(config, train, tokens["val"], batch_size, extra),
         "lr": config.lr or family_of(model.config).default_lr(adapters=bool(config.lora_rank)),
         "device": machine.device.type,
         "precision": machine.precision,

@@ -50,5 +50,7 @@ def check_processes_agree(
     if processes.count == 1:
         return
     own = config.model_dump(exclude=settings_with(Trait.PATH))
-    own |= {f"the {name} pairs": splits.hashes.get(name) for name in (*SETTINGS, "negatives")}
+    own |= {
+        f"the {name} pairs": splits.hashes.get(name) for name in (*SETTINGS, "extra", "negatives")
+    }
     processes.check_same(own | {"the model's weights": weights_digest(model)})

@@ -1,12 +1,13 @@
 """Everything about a step that follows from its number, so that none of it needs saving."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 
-from summarize.batching.order import Order
-from summarize.config import ResolvedConfig
+from summarize.batching.order import Mixture, Order
+from summarize.config import Config, ResolvedConfig
 from summarize.data.tokens.ragged import Ints
 
 _WARM_UP_SHARE = 0.1
@@ -15,7 +16,10 @@ _LONGEST_WARM_UP = 1000
 
 @dataclass(frozen=True)
 class Schedule:
-    """Each step's pairs, learning rate and random seeds. Steps and epochs count from 1."""
+    """Each step's pairs, learning rate and random seeds. Steps and epochs count from 1.
+
+    A `lead_in` comes before the `steps`, as epoch 0, with a warm-up and a decay of its own.
+    """
 
     order: Order
     steps: int
@@ -24,14 +28,34 @@ class Schedule:
     # Steps, or their share if below 1.
     warmup: float | None = None
     decay: str = "linear"
+    lead_in: "Schedule | None" = None
 
     @classmethod
-    def of(cls, config: ResolvedConfig, pairs: int) -> "Schedule":
-        order = Order(pairs, config.batch_size, shuffle=True, seed=config.seed)
-        steps = config.epochs * len(order)
-        steps = min(steps, config.max_steps or steps)
-        every = config.validate_every or len(order)
-        return cls(order, steps, config.lr, every, config.warmup, config.schedule)
+    def of(cls, config: ResolvedConfig, own: int, extra: int = 0) -> "Schedule":
+        """The schedule for `own` training pairs, which are followed by so many `extra` ones."""
+
+        def order(own_rows: int, extra_rows: int) -> Order:
+            usual = own_rows + extra_rows, config.batch_size, True, False, config.seed
+            if not extra_rows:
+                return Order(*usual)
+            return Mixture(*usual, own=own_rows, extra=range(own, own + extra))
+
+        rates, lead_in = (config.warmup, config.schedule), None
+        if config.extra_epochs:
+            alone = order(0, extra)
+            lead_in = cls(alone, config.extra_epochs * len(alone), config.lr, 0, *rates)
+        epoch = order(own, extra_in_an_epoch(config, own, extra))
+        steps = min(config.epochs * len(epoch), config.max_steps or sys.maxsize)
+        every = steps if config.train_on_val else config.validate_every or len(epoch)
+        return cls(epoch, steps, config.lr, every, *rates, lead_in)
+
+    @property
+    def steps_before(self) -> int:
+        return self.lead_in.steps if self.lead_in else 0
+
+    @property
+    def last_step(self) -> int:
+        return self.steps_before + self.steps
 
     @property
     def peak_step(self) -> int:
@@ -42,15 +66,19 @@ class Schedule:
         return max(1, math.ceil(steps))
 
     def epoch(self, step: int) -> int:
-        return (step - 1) // len(self.order) + 1
+        return max(0, (step - self.steps_before - 1) // len(self.order) + 1)
 
     def rows(self, step: int) -> Ints:
         """The training pairs of a step, across all processes."""
-        return self.order.rows(*divmod(step - 1, len(self.order)))
+        if self.lead_in and step <= self.steps_before:
+            return self.lead_in.rows(step)
+        return self.order.rows(*divmod(step - self.steps_before - 1, len(self.order)))
 
     def lr(self, step: int) -> float:
         """A linear warm-up and then the decay. No step is wasted at a rate of 0."""
-        if step <= self.peak_step:
+        if self.lead_in and step <= self.steps_before:
+            return self.lead_in.lr(step)
+        if (step := step - self.steps_before) <= self.peak_step:
             return self.peak_lr * (step / self.peak_step)
         left = (self.steps - step + 1) / (self.steps - self.peak_step + 1)
         shares = {
@@ -62,9 +90,17 @@ class Schedule:
         return self.peak_lr * shares[self.decay]
 
     def validates(self, step: int) -> bool:
-        return step % self.validate_every == 0 or step == self.steps
+        step -= self.steps_before
+        return step > 0 and (step % self.validate_every == 0 or step == self.steps)
 
     def dropout_seed(self, step: int, rank: int, index: int) -> int:
         """The seed for one micro-batch of one process."""
         entropy = np.random.SeedSequence([self.order.seed, step, rank, index])
         return int(entropy.generate_state(1)[0])
+
+
+def extra_in_an_epoch(config: Config, own: int, extra: int) -> int:
+    """How many extra pairs join the `own` ones. After a lead-in, only a share that is given."""
+    if share := config.extra_share:
+        return max(1, round(own * share / (1 - share)))
+    return 0 if config.extra_epochs else extra

@@ -38,6 +38,7 @@ class Trainer:
         self,
         parallel: Parallel,
         train: Batch,
+        schedule: Schedule,
         validator: Validator,
         config: ResolvedConfig,
         run: Run,
@@ -50,9 +51,11 @@ class Trainer:
             run,
             stopwatch,
         )
-        self._schedule = Schedule.of(config, len(train))
+        self._schedule = schedule
         self._step = TrainingStep(parallel, train, self._schedule, config.max_tokens, config)
-        self._average = Average(parallel.objective.model, config.average_last, self._schedule.steps)
+        self._average = Average(
+            parallel.objective.model, config.average_last, schedule.steps, schedule.steps_before
+        )
         self._checkpoints = Checkpoints(run, parallel, self._step.optimizer, self._average)
         self._tracker = Tracker(parallel.accelerator, config, run)
         self._best_predictions: list[Prediction] | None = None
@@ -61,7 +64,7 @@ class Trainer:
 
     def fit(self, stop: StopSignals) -> BestModel:
         """Train to the end, and return the best model. A signal saves, and raises `Interrupted`."""
-        state, steps = self._resume(), self._schedule.steps
+        state, steps = self._resume(), self._schedule.last_step
         saved_step = state.step
         with (
             self._tracker.opened(state.step),
@@ -80,7 +83,10 @@ class Trainer:
 
                 signal, overdue = self._poll(stop)
                 if self._validation_is_due(state) and not signal:
-                    self._validate(state, stop)
+                    if self._config.train_on_val:
+                        self._keep_unvalidated(state)
+                    else:
+                        self._validate(state, stop)
                     if state.validated == steps or self._is_out_of_patience(state):
                         break
                     signal, overdue = self._poll(stop)
@@ -101,7 +107,7 @@ class Trainer:
         """Restore the last checkpoint, and take back what the run recorded after it."""
         state = self._checkpoints.load()
         if state.step:
-            log.info(f"Resuming after step {state.step:,} of {self._schedule.steps:,}.")
+            log.info(f"Resuming after step {state.step:,} of {self._schedule.last_step:,}.")
         if state.best.step:
             self._record_best(state)
         self._processes.on_main(self._run.rewind_metrics, state.step, state.validated)
@@ -161,6 +167,13 @@ class Trainer:
                 f"{self._validator.criterion} is {value}, so any validation with a finite one "
                 "beats this. If it stays so, lower --lr, or check the validation pairs."
             )
+
+    def _keep_unvalidated(self, state: TrainState) -> None:
+        """Save the last model. No pairs are held out that could score it."""
+        with self._average.in_place(state.step), self._parallel.whole_model() as model:
+            self._processes.on_main(save_model, model, self._validator.codec, self._run.model)
+        state.validated = state.best.step = state.step
+        self._processes.on_main(self._run.update_record, best={"step": state.step})
 
     def _record_best(self, state: TrainState) -> None:
         best = {"step": state.best.step, self._validator.criterion: state.best.value}

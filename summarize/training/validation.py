@@ -5,12 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-from torch.nn.functional import cross_entropy
-
 from summarize.batching.batch import Batch
-from summarize.batching.plan import fill
 from summarize.config import ResolvedConfig
 from summarize.data.pairs import Pairs
 from summarize.data.tokens.codec import Codec
@@ -20,8 +15,6 @@ from summarize.decoding.summarizer import decode, predict
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.result import Prediction
 from summarize.evaluation.scoring import Scorer
-from summarize.models.fast.attention import to_device
-from summarize.models.forward import packed_logits, padded_logits
 from summarize.runtime.machine import Machine
 from summarize.runtime.signals import Interrupted, StopSignals
 
@@ -85,9 +78,11 @@ class Validator:
 
         if None in (predictions := unless_stopped(lambda own: predict(engine, own.sources))):
             return None
-        if None in (losses := unless_stopped(lambda own: self._losses(engine, own))):
+        if None in (
+            sums := unless_stopped(lambda own: engine.log_probabilities(own.sources, own.targets))
+        ):
             return None
-        loss = sum(losses) / self._tokens.target_tokens
+        loss = -sum(sums) / self._tokens.target_tokens
         return Validation(self.score(predictions) | {_LOSS: loss}, predictions)
 
     def decode(self, model: Any, count: int) -> list[Prediction]:
@@ -106,21 +101,3 @@ class Validator:
     @staticmethod
     def shown(figures: Mapping[str, float]) -> str:
         return "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
-
-    @torch.no_grad()
-    def _losses(self, engine: TorchEngine, pairs: Batch) -> list[float]:
-        """Each pair's cross-entropy, summed over its summary's tokens."""
-        device, found = self._machine.device, [0.0] * len(pairs)
-        sides = [pairs.sources.lengths, pairs.targets.lengths]
-        model, blocks = engine.model.eval(), engine.blocks
-        for rows in fill(range(len(pairs)), sides, self.max_tokens, padded=blocks is None):
-            batch = pairs.take(rows)
-            logits = (
-                packed_logits(blocks, batch, device)
-                if blocks
-                else padded_logits(model, batch, device)
-            )
-            each = cross_entropy(logits, to_device(batch.targets.ids, device), reduction="none")
-            sums = np.add.reduceat(each.cpu().double().numpy(), batch.targets.starts)
-            found[rows[0] : rows[-1] + 1] = sums.tolist()
-        return found

@@ -222,6 +222,8 @@ def _read_split(
         priors = priors or TrainingPriors.of(seen.train, seen.val)
         _, leaks = leakage(name, Fingerprints(pairs), "train", Fingerprints(seen.train))
         found += leaks
+        if seen.extra:
+            found += leakage(name, Fingerprints(pairs), "extra", Fingerprints(seen.extra))[1]
         if leaks and name == "evaluated" and lasting_name(request.data or "") == config.data:
             found.append(Finding("training_file"))
     found += lineage.earlier_leaks(request.model, name, pairs)

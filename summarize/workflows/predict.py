@@ -23,6 +23,7 @@ from summarize.data.texts import in_chunks
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.agreement import check_engines_agree
 from summarize.decoding.summarizer import Stream, open_engine
+from summarize.evaluation.result import Prediction
 from summarize.models.reading import own_reading
 from summarize.runs.base_model import files_of
 from summarize.runs.folders import check_unowned
@@ -47,6 +48,18 @@ class Request:
     candidates: int | None
     reading: Reading
     asked: Inference
+    confidence: bool = False
+    min_confidence: float | None = None
+
+    @property
+    def has_confidence(self) -> bool:
+        return self.confidence or self.min_confidence is not None
+
+    def keeps(self, prediction: Prediction) -> bool:
+        """Whether it is confident enough. That of a blank source is not."""
+        if self.min_confidence is None:
+            return True
+        return prediction.confidence is not None and prediction.confidence >= self.min_confidence
 
 
 class _Input:
@@ -69,7 +82,9 @@ class _Input:
         label = label or (self._column.id_field if request.reading.id_field else None)
         source = used[0] if used and not self._column.is_filled else None
         kept = list(names) if used or label else []
-        self.output = Output(request.out, kept, source, request.candidates, label)
+        self.output = Output(
+            request.out, kept, source, request.candidates, label, request.has_confidence
+        )
 
     def output_for(self, codec: Codec) -> Output:
         """The output, with a place to mark the sources that `codec` cuts if there are any."""
@@ -128,7 +143,8 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
         engine = open_engine(request.model, request.asked, processes, request.candidates or 1)
     check_engines_agree(engine, processes)
     log.info(f"Decoding: {describe(engine.settings)}")
-    stream, chunk, done = Stream(engine, processes), list[Record](), 0
+    stream = Stream(engine, processes, request.has_confidence)
+    chunk, done, kept = list[Record](), 0, 0
     with ExitStack() as stack:
         with processes.together():
             if given:
@@ -144,11 +160,15 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
             with processes.together():
                 if given:
                     for record, best in zip(chunk, predictions, strict=True):
-                        write(Row(record, [best.text, *best.alternatives], best.source_cut_at))
+                        if request.keeps(best):
+                            summaries, kept = [best.text, *best.alternatives], kept + 1
+                            write(Row(record, summaries, best.source_cut_at, best.confidence))
                     stdout.flush()
                     if (done := done + len(chunk)) < given.count:
                         advance(done, "")
                     chunk = next(chunks)
     stream.warn()
+    if given and kept < given.count:
+        log.warning(f"Left out {given.count - kept:,} of {given.count:,} (--min-confidence).")
     if given and request.out:
-        log.info(f"Wrote the summaries of {given.count:,} text(s) to {request.out}.")
+        log.info(f"Wrote the summaries of {kept:,} text(s) to {request.out}.")

@@ -5,19 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from summarize.config import (
     Config,
     ResolvedConfig,
-    Trait,
     as_flags,
     given_settings,
     load_config,
-    settings_with,
 )
 from summarize.data.audit import audit_pairs
-from summarize.data.findings import warn, worded
+from summarize.data.findings import Finding, warn, worded
 from summarize.data.inputs import sparing_inputs
 from summarize.data.splits import SETTINGS, Corpus, Splits
 from summarize.data.tokenizing import tokenize_splits
@@ -127,9 +126,8 @@ def run_seeds(given: Mapping[str, Any], python: PythonArguments | None = None) -
     config = load_config(given)
     check_select_by(config.select_by, python.metrics if python else ())
     numbers, processes = list(dict.fromkeys(config.seeds or ())), join(config.device)
-    paths = config.model_dump(include=settings_with(Trait.PATH) & given.keys())
     shared = {name: value for name, value in given.items() if name != "seeds"}
-    shared |= {name: pinned(path) for name, path in paths.items()}
+    shared |= {name: paths for name, paths in config.paths(pinned).items() if name in given}
     seeds = processes.on_main((claim := SeedsClaim(config)).check)
     for seed in numbers:
         try:
@@ -191,6 +189,7 @@ def run_training(
         from summarize.training.objectives import make_objective
         from summarize.training.parallel import Parallel
         from summarize.training.provenance import check_processes_agree, provenance
+        from summarize.training.schedule import Schedule
         from summarize.training.tracking import check_installed
         from summarize.training.trainer import BestModel, Trainer
         from summarize.training.tuning import Tuner
@@ -214,6 +213,8 @@ def run_training(
 
             # Audit the pairs, and tokenize them.
             audit = audit_pairs(splits.named)
+            if splits.trains_on_val:
+                audit.findings["val"] = [Finding("trained_on_val")] * ("val" in splits.scored)
             for split, found in lineage.findings.items():
                 audit.findings[split] += found
             codec = pretrained.codec(asked, asked.max_target_length)
@@ -239,7 +240,7 @@ def run_training(
         # Open the run directory. Nothing has been written before this.
         record = provenance(config, pretrained.revision, content, splits, machine) | lineage.record
         record |= {"warnings": worded(splits.findings + audit.all_findings), **python.record}
-        record |= Tuner.record(ladders, len(splits.val))
+        record |= Tuner.record(ladders, 0 if splits.trains_on_val else len(splits.val))
         trained = previous if previous and previous.state == "evaluating" else None
         if not trained:
             processes.on_main(check_space, objective, config, claim.folder)
@@ -263,19 +264,22 @@ def run_training(
         else:
             with accelerator_for(objective, machine, config.track, run.path) as accelerator:
                 parallel = Parallel(objective, machine, accelerator)
-                best = Trainer(parallel, tokens["train"], validator, config, run, stopwatch).fit(
-                    stop
-                )
+                learnt = tokens["train"].followed_by(tokens.get("extra"))
+                schedule = Schedule.of(config, len(splits.train), len(splits.extra))
+                trainer = Trainer(parallel, learnt, schedule, validator, config, run, stopwatch)
+                best = trainer.fit(stop)
         best, tuned = Tuner(run, validator, best, processes).tune(config)
 
         # Evaluate the best model.
-        scored = [split for split in splits.named if split != "train"]
+        scored = list(splits.scored)
         before = processes.on_main(_pretrained, record) if config.score_pretrained else None
         for split in scored:
-            findings = splits.findings + audit.findings["train"] + audit.findings[split] + tuned
+            about = (audit.findings.get(name, []) for name in ("train", "extra", split))
+            findings = [*splits.findings, *chain(*about), *tuned]
+            name = "trained-on" if split == "val" and splits.trains_on_val else split
             evaluation = evaluate_split(
                 validator.engine(best.model),
-                EvaluationSet(split, splits.named[split], tokens[split].sources, priors, findings),
+                EvaluationSet(name, splits.named[split], tokens[split].sources, priors, findings),
                 run.evaluation(split),
                 processes,
                 scorer,
@@ -343,6 +347,9 @@ def _announce(
 ) -> None:
     sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.named.items())
     log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine.describe()}\n\n{table}\n")
+    if splits.trains_on_val:
+        log.info("Nothing is validated, and the last model is kept (--train-on-val).")
+        return
     floors = baselines(splits.val, priors.constant, scorer.for_validation(HEADLINE.key))
     shown = ", ".join(f"{b.scores.mean(HEADLINE.key):.2f} ({b.name.lower()})" for b in floors)
     log.info(f"Validation {HEADLINE.heading} with no model: {shown}")
@@ -365,7 +372,7 @@ def _explaining_stops(
         log.info(f"Stopped by {signal}. To go on, run:\n  {again}")
         raise
     except NotFinite as fault:
-        raise UserError(fault.explain(splits.train)) from None
+        raise UserError(fault.explain(splits.learnt)) from None
     except OSError as error:
         if error.errno is None:
             raise

@@ -41,7 +41,14 @@ def cases(tiny, data, early_best):
         "early-best": early_best,
         "qfcl": {"max_tokens": 25, "source_window": 8, **QFCL},
         "qfcl-lora-t5": {"model": str(tiny["t5"]), "lora_rank": 2, "source_window": 8, **QFCL},
-        "averaged": {"average_last": 0.5, "label_smoothing": 0.1, "validate_every": 6},
+        "averaged": {
+            "average_last": 0.5,
+            "label_smoothing": 0.1,
+            "validate_every": 6,
+            "extra_data": str(data / "test.json"),
+            "extra_epochs": 1,
+            "extra_share": 0.2,
+        },
         "reranked": {"rerank": True, "beams": 4},
     }
     return [

@@ -97,6 +97,7 @@ def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
     unset |= {"source_language", "target_language", "bertscore_model", "faithfulness_model"}
     unset |= {"source_window", "warmup", "min_length_ratio", "repetition_penalty"}
     unset |= {"temperature", "top_p", "bertscore_layer"}
+    unset |= {"extra_data", "extra_share", "extra_epochs", "folds", "fold"}
     assert set(Config.model_fields) - set(saved) == unset
     assert (saved["max_source_length"], saved["max_target_length"]) == (512, 32)
     second = summarize.train(config=first / "config.toml").path

@@ -30,9 +30,9 @@ def make_objective(
         return CrossEntropy(model, config.label_smoothing)
     negatives: Negatives | None = None
     if config.contrast_hard_weight:
-        negatives = splits.negatives or (made := MadeNegatives(splits.train))
+        negatives = splits.negatives or (made := MadeNegatives(splits.learnt))
         count = splits.negatives.digest["pairs"] if splits.negatives else made.with_focus
         how = "The data has hard negatives" if splits.negatives else "Found a focus to swap"
         say = log.info if count else log.warning
-        say(f"{how} for {count:,} of {len(splits.train):,} training pairs.")
+        say(f"{how} for {count:,} of {len(splits.learnt):,} training pairs.")
     return Contrastive(model, config, codec, negatives)

@@ -1,0 +1,87 @@
+"""The tables and the page of a sweep."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from summarize.evaluation.ranking import Place, ranking
+from summarize.evaluation.table import Column, ScoreTable
+from summarize.reporting import page
+from summarize.reporting.tables import Cell, Estimate, Probability, Table
+from summarize.runs.folders import from_here
+
+_AGAINST = ["Against the leader", "p", "Verdict"]
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """Each trial's values of the axes, and its scores for each seed, both by its number."""
+
+    values: Mapping[int, Mapping[str, Any]]
+    scores: Mapping[int, Sequence[ScoreTable]]
+    by: Column
+    folds: int | None
+
+    @cached_property
+    def places(self) -> list[Place]:
+        return ranking(self.scores, self.by)
+
+    @property
+    def leader(self) -> int:
+        return self.places[0].key
+
+    @cached_property
+    def table(self) -> Table:
+        seeds, columns = self.scores[self.leader], list(self.places[0].figures)
+        pairs = f"pairs in {self.folds} folds" if self.folds else "validation pairs"
+        over = f", the mean of {len(seeds)} seeds" if seeds[1:] else ""
+        header = ["Trial", *self.values[self.leader], *(c.heading for c in columns), *_AGAINST]
+        rows = [
+            [p.key, *map(_shown, self.values[p.key].values()), *p.figures.values(), *_against(p)]
+            for p in self.places
+        ]
+        note = (
+            f"Differences are in {self.by.heading}, with paired 95% intervals. These cover the "
+            "choice of pairs, and not that of seeds. The leader's score is too kind, since it was "
+            "chosen by it."
+        )
+        return Table("sweep", f"Trials on {len(seeds[0]):,} {pairs}{over}", header, rows, note)
+
+    @property
+    def verdict(self) -> str:
+        said = f"Trial {self.leader} leads in {self.by.heading}"
+        if close := [str(place.key) for place in self.places if place.is_within_noise]:
+            noun = "trials" if close[1:] else "trial"
+            return f"{said}, but its lead over {noun} {', '.join(close)} is within noise."
+        return f"{said}, by more than noise." if self.places[1:] else "There is only one trial."
+
+    def effect(self, axis: str) -> Table:
+        """Each value of an axis, as the mean of the trials that have it."""
+        by_value: dict[str, list[ScoreTable]] = {}
+        for number, values in self.values.items():
+            by_value.setdefault(_shown(values[axis]), []).extend(self.scores[number])
+        seeds = len(self.scores[self.leader])
+        rows = [
+            [p.key, len(by_value[p.key]) // seeds, p.figures[self.by], *_against(p)]
+            for p in ranking(by_value, self.by)
+        ]
+        header = [axis, "Trials", f"Mean {self.by.heading}", *_AGAINST]
+        return Table(f"axis-{axis}", f"The effect of {axis}", header, rows)
+
+    def html(self, facts: Mapping[str, str]) -> str:
+        effects = list(map(self.effect, self.values[self.leader]))
+        return page.render("sweep.html", None, result=self, effects=effects, facts=facts)
+
+
+def _against(place: Place) -> list[Cell]:
+    if (behind := place.behind) is None:
+        return [None, None, "leads"]
+    estimate = Estimate(behind.mean, (behind.low, behind.high), signed=True)
+    return [estimate, Probability(behind.p), "within noise" if place.is_within_noise else "behind"]
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_shown, value))
+    return from_here(value) if isinstance(value, str) else str(value).lower()

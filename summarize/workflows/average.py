@@ -1,0 +1,69 @@
+"""`average`: one model from the mean weights of several runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from summarize.config import Inference
+from summarize.decoding.engine import load_engine
+from summarize.models.extras import read_extras
+from summarize.models.loading import open_model, save_model
+from summarize.runs.folders import check_free
+from summarize.runs.run import Run
+from summarize.runs.seeds import Seeds
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+from summarize.runtime.processes import Processes
+
+
+def average(names: Sequence[str], out: Path, overwrite: bool) -> list[Run]:
+    """Write the mean of these runs' models, with the first's settings. Return the runs."""
+    runs = [run for name in names for run in _runs_at(Path(name).expanduser())]
+    _check_alike(runs)
+    check_free(out, ["config.json"], overwrite)
+    if out.is_dir() and any(out.iterdir()) and not _is_an_average(out):
+        raise UserError(f"{out} holds other files than an averaged model. Choose another --out.")
+
+    first = load_engine(str(runs[0].path), Inference(device="cpu"), Processes())
+    for count, run in enumerate(runs[1:], 2):
+        weights = open_model(str(run.path)).load_weights().state_dict()
+        with torch.no_grad():
+            for name, mean in first.model.named_parameters():
+                mean.lerp_(weights[name], 1 / count)
+    save_model(first.model, first.codec, out, averaged=len(runs))
+    if first.reranker:
+        log.warning("A model folder holds no training text, so it does not rerank as the runs do.")
+    return runs
+
+
+def _runs_at(path: Path) -> list[Run]:
+    runs = Seeds(path).runs() or [Run(path)]
+    for run in runs:
+        if not run.exists():
+            raise UserError(f"{path} is neither a run nor a folder of seeds. Check the path.")
+        if not run.is_finished():
+            raise UserError(f"{run.path} is not finished. Resume it, or name the others.")
+    return runs
+
+
+def _check_alike(runs: Sequence[Run]) -> None:
+    """Only weights that began alike lie near enough to each other for their mean to work."""
+
+    def start(run: Run) -> dict[str, object]:
+        model, config = run.read_record()["model"], run.read_config()
+        origin = model.get("sha256") or (model["name"], model["revision"])
+        return {"--model": origin, "--prefix": config.prefix, "--rules": config.rules}
+
+    if len(runs) < 2:
+        raise UserError("There is only one run. Name several, or a folder of --seeds.")
+    for run in runs[1:]:
+        if other := [flag for flag, value in start(run).items() if value != start(runs[0])[flag]]:
+            raise UserError(
+                f"{run.path} had another {other[0]} than {runs[0].path}, so their mean would be no "
+                "model. Name runs that began alike."
+            )
+
+
+def _is_an_average(folder: Path) -> bool:
+    return "averaged" in read_extras(folder)

@@ -1,0 +1,151 @@
+"""`sweep`: make every run of a grid that no other worker has, and rank the trials."""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from summarize.config import Hardware, Inference, as_flags, load_config
+from summarize.evaluation.metrics import HEADLINE
+from summarize.evaluation.ranking import in_order, pooled
+from summarize.evaluation.table import Column, ScoreTable
+from summarize.reporting.sweep import SweepResult
+from summarize.reporting.tables import write_csv
+from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.folders import from_here
+from summarize.runs.sweep import SweepFolder
+from summarize.runtime.errors import UserError
+from summarize.runtime.files import write_text
+from summarize.runtime.launcher import place
+from summarize.runtime.logging import log
+from summarize.runtime.signals import Interrupted
+from summarize.training.grid import SEARCH, Grid, Job, Trial
+from summarize.workflows.evaluate import Request, run_evaluation
+from summarize.workflows.train import run_training
+
+# Workers may differ in these, as a resumed run may.
+_OF_A_WORKER = {"device", "max_tokens", "gradient_checkpointing", "save_every", "save_minutes"}
+
+
+class Sweep:
+    """One worker's view of a sweep. All that is done is on the disk, so any number can join."""
+
+    def __init__(self, given: Mapping[str, Any], out: Path, keep_weights: bool) -> None:
+        if place("WORLD_SIZE") > 1:
+            raise UserError("A sweep takes no launcher. Start one `summarize sweep` for each GPU.")
+        self._grid, self.folder = Grid.of(given), SweepFolder(out)
+        self._jobs = [job for trials in self._grid.models for job in self._grid.jobs(trials)]
+        self._keep_weights = keep_weights
+        self._scores: dict[int, list[ScoreTable]] = {}
+        self._references: dict[int | None, list[tuple[str, ...]]] = {}
+
+    def run(self) -> SweepResult | None:
+        """Work until no run is left to take. The result is None while others still work."""
+        grid, started, made = self._grid, time.monotonic(), 0
+        fixed = {name: value for name, value in grid.fixed.items() if name not in _OF_A_WORKER}
+        plan = {"folds": grid.folds, "seeds": grid.seeds, "axes": list(grid.axes)}
+        self.folder.open(fixed | grid.axes | plan)
+        log.info(
+            f"{len(grid.trials):,} trial(s) of {len(grid.models):,} trained model(s), with "
+            f"{len(grid.seeds)} seed(s) on {grid.folds or 1} fold(s): {len(self._jobs):,} run(s), "
+            f"of which {len(self._left()):,} are left."
+        )
+        while any(map(self._take, self._left())):
+            self._drop_beaten_weights()
+            made, left = made + 1, len(self._left())
+            estimate = timedelta(seconds=round((time.monotonic() - started) / made * left))
+            log.info(f"{left:,} of {len(self._jobs):,} runs are left: {estimate} for one worker.")
+        if left := len(self._left()):
+            log.info(f"Other workers have the last {left:,} run(s). The last to end reports.")
+            return None
+        self._drop_beaten_weights()
+        return self._report()
+
+    def _evaluation(self, job: Job, trial: Trial) -> EvaluationFolder:
+        return self.folder.evaluation(job.name, None if trial == job.trials[0] else trial.number)
+
+    def _is_done(self, job: Job) -> bool:
+        scored = all(self._evaluation(job, trial).exists() for trial in job.trials)
+        return scored and self.folder.run(job.name).is_finished()
+
+    def _left(self) -> list[Job]:
+        return [job for job in self._jobs if not self._is_done(job)]
+
+    def _take(self, job: Job) -> bool:
+        """Make a run, unless another worker has it or has just made it."""
+        with self.folder.taking(job.name) as is_ours:
+            if not is_ours or self._is_done(job):
+                return False
+            log.info(f"\n{job.name}: {as_flags(job.trials[0].values)}")
+            try:
+                self._make(job)
+            except Interrupted:
+                log.info("For the whole sweep to go on, repeat its command.")
+                raise
+        return True
+
+    def _make(self, job: Job) -> None:
+        grid, (first, *others), out = self._grid, job.trials, self.folder.run(job.name).path
+        own = {"seed": job.seed, "out": out, "resume": True, "no_test": True}
+        own |= {"folds": grid.folds, "fold": job.fold} if job.fold else {}
+        run_training(grid.settings(first) | own)
+        for trial in others:
+            if not (folder := self._evaluation(job, trial)).exists():
+                config = load_config(grid.settings(trial) | own)
+                names = {*SEARCH, *Hardware.model_fields, "seed"} - {"precision"}
+                asked = Inference(**config.model_dump(include=names))
+                request = Request(str(out), None, "val", config.max_val_samples, asked=asked)
+                run_evaluation(request, folder.path, overwrite=True)
+
+    def _finished_scores(self) -> dict[int, list[ScoreTable]]:
+        """Each seed's pooled scores, by trial, for the models whose runs are all done."""
+        for trials in self._grid.models:
+            jobs = list(self._grid.jobs(trials))
+            if trials[0].number not in self._scores and all(map(self._is_done, jobs)):
+                self._scores |= {trial.number: self._read(trial, jobs) for trial in trials}
+        return dict(sorted(self._scores.items()))
+
+    def _read(self, trial: Trial, jobs: Sequence[Job]) -> list[ScoreTable]:
+        by_seed: dict[int, list[ScoreTable]] = {}
+        for job in jobs:
+            saved = self._evaluation(job, trial)
+            if self._references.setdefault(job.fold, saved.references) != saved.references:
+                raise UserError(
+                    f"{saved.path} was scored on other pairs than an earlier trial, so the data "
+                    "has changed during the sweep. Start it again with another --out."
+                )
+            by_seed.setdefault(job.seed, []).append(saved.score_table)
+        return list(map(pooled, by_seed.values()))
+
+    def _criterion(self, scores: Mapping[int, Sequence[ScoreTable]]) -> Column:
+        columns = next(iter(scores.values()))[0].columns
+        return next((c for c in columns if c.key == self._grid.fixed.get("select_by")), HEADLINE)
+
+    def _drop_beaten_weights(self) -> None:
+        if self._keep_weights or not (scores := self._finished_scores()):
+            return
+        leader = in_order(scores, self._criterion(scores))[0]
+        with self.folder.alone():
+            for job in self._jobs:
+                numbers = [trial.number for trial in job.trials]
+                if numbers[0] in scores and leader not in numbers:
+                    self.folder.run(job.name).remove_model()
+
+    def _report(self) -> SweepResult:
+        grid, folder, scores = self._grid, self.folder, self._finished_scores()
+        values = {trial.number: trial.values for trial in grid.trials}
+        result = SweepResult(values, scores, self._criterion(scores), grid.folds)
+        leader = grid.trials[result.leader - 1]
+        job = next(job for job in self._jobs if leader in job.trials)
+        facts = {
+            "Command": f"summarize train {as_flags({'config': from_here(str(folder.best))})}",
+            "Signature": self._evaluation(job, leader).scores["signature"],
+        }
+        with folder.alone():
+            write_csv(result.table, folder.sheet)
+            write_text(folder.best, tomli_w.dumps(grid.settings(leader)))
+            write_text(folder.page, result.html(facts))
+        return result

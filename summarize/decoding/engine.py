@@ -29,7 +29,7 @@ from summarize.models.fast.attention import to_device
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks
 from summarize.models.forward import packed_logits, padded_logits, source_arguments
-from summarize.models.loading import open_model, quiet_transformers
+from summarize.models.loading import open_model
 from summarize.models.memory import (
     default_max_tokens,
     is_out_of_memory,
@@ -39,6 +39,7 @@ from summarize.models.memory import (
 from summarize.runtime.allocator import keeping_memory
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine, find_machine
+from summarize.runtime.pretrained import quiet_transformers
 from summarize.runtime.processes import Processes
 
 # Cached keys and values take far less memory than a token in a forward pass, so a search holds

@@ -9,7 +9,8 @@ from typing import Any
 
 import transformers
 
-from summarize.models.loading import quiet_transformers, saving
+from summarize.models.loading import saving
+from summarize.runtime.pretrained import quiet_transformers
 
 _TOKENS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id")
 

@@ -11,55 +11,24 @@ from typing import Any
 
 import torch
 import transformers
-from accelerate.utils import patch_environment
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from summarize.config import RULES, Config, Decoding
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
-from summarize.models import extras, hub, lora
+from summarize.models import extras, lora
 from summarize.models.adapters import Adapter, find_adapter
 from summarize.models.families import Family, family_of
 from summarize.models.memory import recompute_activations
 from summarize.runs.folders import model_location
+from summarize.runtime import hub
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import updating_folder, write_json, writing
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
+from summarize.runtime.pretrained import loading, quiet_transformers
 
 _TOKENS_NAMED = 5
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hide transformers' bars and advice. What matters in them, we check and say ourselves."""
-    logging = transformers.utils.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    # Its own switch would also hide the Hub's download bars, which users do need.
-    logging._tqdm_active = False
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        logging._tqdm_active = bars
-
-
-@contextmanager
-def _loading(name: str, part: str) -> Iterator[None]:
-    """Turn any failure to load a part of a model into a message with a remedy."""
-    try:
-        # Otherwise a model with only .bin weights is reported to a conversion service on the Hub.
-        with patch_environment(DISABLE_SAFETENSORS_CONVERSION=1), quiet_transformers():
-            yield
-    except Exception as error:  # Each file format and each network layer has its own kinds.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        remedy = (
-            "Check that its files are whole."
-            if Path(name).exists()
-            else f"Check the network and the free space, and run `hf download {name}`."
-        )
-        raise UserError(f"Cannot load the {part} of {name}: {cause}\n{remedy}") from error
 
 
 @contextmanager
@@ -146,7 +115,7 @@ class Pretrained:
 
         `rules` are those of a run that is to train it.
         """
-        with _loading(self.location, "weights"):
+        with loading(self.location, "weights"):
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
                 self.location,
                 config=self.config,
@@ -161,7 +130,7 @@ class Pretrained:
                 "they start at random."
             )
         if self.adapter:
-            with _loading(str(self.adapter.folder), "adapter"):
+            with loading(str(self.adapter.folder), "adapter"):
                 model = self.adapter.merge_into(model)
         self.family.prepare(model, rules or self.vocabulary.rules)
         return model
@@ -182,7 +151,7 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
 
     online = not path.exists() and hub.is_online(name, revision)
     origin = {"revision": revision, "local_files_only": not online, "trust_remote_code": False}
-    with _loading(name, "configuration"):
+    with loading(name, "configuration"):
         config = transformers.AutoConfig.from_pretrained(location, **origin)
     known = config.model_type in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
     if not (known and config.is_encoder_decoder):
@@ -200,7 +169,7 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
 def _open_vocabulary(
     name: str, location: str, origin: dict[str, Any], family: Family, rules: int
 ) -> TransformersVocabulary:
-    with _loading(name, "tokenizer"):
+    with loading(name, "tokenizer"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(location, **origin)
     # With no tokenizer files, transformers makes one that knows only control tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:

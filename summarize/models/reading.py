@@ -24,7 +24,7 @@ def _from_hub(name: str) -> Path | None:
     """The folder with a Hub model's summarize.json. If there is no such model, loading says so."""
     import huggingface_hub
 
-    from summarize.models import hub
+    from summarize.runtime import hub
 
     with suppress(OSError, UserError), quietly():
         if not hub.is_mistyped_path(name):

@@ -10,11 +10,12 @@ from summarize.decoding.engine import load_engine
 from summarize.decoding.exported import not_followed
 from summarize.models import extras
 from summarize.models.families import FAMILIES, family_of
-from summarize.models.loading import quiet_transformers, save_model
+from summarize.models.loading import save_model
 from summarize.runs.folders import check_unowned
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import replacing_folder, updating_folder
 from summarize.runtime.logging import log
+from summarize.runtime.pretrained import quiet_transformers
 from summarize.runtime.processes import Processes
 
 

@@ -23,30 +23,33 @@ def cached_revision(name: str, revision: str | None = None) -> str | None:
     return Path(cached).parent.name if isinstance(cached, str) else None
 
 
-def is_online(name: str, revision: str | None = None) -> bool:
+def is_online(
+    name: str, revision: str | None = None, flag: str = "--model", examples: str = EXAMPLES
+) -> bool:
     """Whether the Hub has the model. False means that only the cache has it; neither is an error.
 
-    One request settles this, where transformers would retry file after file.
+    One request settles this, where transformers would retry file after file. `flag` named the
+    model, and `examples` would do in its place.
     """
     try:
         url = hub.hf_hub_url(name, "config.json", revision=revision)
     except errors.HFValidationError:
         raise UserError(
-            f"{name!r} is neither a folder nor a name that the Hub allows. --model takes a run, a "
-            f"model folder, or a Hub name such as {EXAMPLES}."
+            f"{name!r} is neither a folder nor a name that the Hub allows. Give {flag} a "
+            f"folder, or a Hub name such as {examples}."
         ) from None
     try:
         hub.get_hf_file_metadata(url)
     except Exception as error:  # The Hub's client has changed its network layer more than once.
         if cached_revision(name, revision) is None:
-            raise UserError(_explain(name, error)) from None
+            raise UserError(_explain(name, error, flag, examples)) from None
         if not isinstance(error, errors.OfflineModeIsEnabled):
             log.info(f"The Hub does not give {name} now, so the cached copy is used.")
         return False
     return True
 
 
-def _explain(name: str, error: Exception) -> str:
+def _explain(name: str, error: Exception, flag: str, examples: str) -> str:
     """The message for a model that cannot be had, with its remedy."""
     status = getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, errors.GatedRepoError):
@@ -55,11 +58,11 @@ def _explain(name: str, error: Exception) -> str:
             "`hf auth login`."
         )
     if isinstance(error, errors.EntryNotFoundError):
-        return f"{name} has no config.json, so it is not a transformers model. Try {EXAMPLES}."
+        return f"{name} has no config.json, so it is not a transformers model. Try {examples}."
     if status in (401, 403, 404):
         return (
             f"There is no folder {name}, and the Hub shows no such model. Check the spelling; a "
-            f"private model needs `hf auth login`. Names that work: {EXAMPLES}."
+            f"private model needs `hf auth login`. Names that work: {examples}."
         )
     if isinstance(error, errors.OfflineModeIsEnabled):
         cause, remedy = "HF_HUB_OFFLINE is set", "Unset it"
@@ -67,5 +70,5 @@ def _explain(name: str, error: Exception) -> str:
         cause, remedy = f"the Hub cannot be reached ({status or type(error).__name__})", "Connect"
     return (
         f"The model {name} is not a folder or in the cache, and {cause}. Check the spelling. "
-        f"{remedy} once to download it, or give --model a copy of its folder."
+        f"{remedy} once to download it, or give {flag} a copy of its folder."
     )

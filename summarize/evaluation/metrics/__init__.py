@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from summarize.evaluation.metrics.base import Column, Metric
+from summarize.evaluation.metrics.bertscore import BertScore
+from summarize.evaluation.metrics.faithfulness import Faithfulness
 from summarize.evaluation.metrics.overlap import Overlap
 from summarize.evaluation.metrics.rouge import ROUGE_L, Rouge
 from summarize.evaluation.metrics.sacre import Bleu, ChrF
@@ -13,6 +15,8 @@ METRICS: dict[str, type[Metric]] = {
     "rouge": Rouge,
     "chrf": ChrF,
     "bleu": Bleu,
+    "bertscore": BertScore,
+    "faithfulness": Faithfulness,
     "overlap": Overlap,
 }
 # The score that verdicts go by, and that examples are first sorted by, wherever there is one.

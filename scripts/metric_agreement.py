@@ -1,0 +1,156 @@
+"""How well each metric agrees with the judgements of MTS-Dialog's 400 machine summaries.
+
+python scripts/metric_agreement.py FOLDER [--metrics rouge faithfulness] [--keep DIR]
+
+FOLDER has the two CSV files of Correlation-Study in github.com/abachaa/MTS-Dialog.
+"""
+
+import argparse
+import csv
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from summarize.config import Scoring
+from summarize.evaluation.metrics import METRICS
+from summarize.evaluation.metrics.rouge import Rouge
+from summarize.evaluation.scoring import Scorer
+from summarize.evaluation.support import Source, claims
+from summarize.evaluation.words import count_words
+from summarize.runtime.formatting import aligned
+
+SUMMARIES = "MTS-Dialog-Automatic-Summaries-ValidationSet.csv"
+JUDGEMENTS = "MTS-Dialog-Manual-Scores4CorrelationStudy.csv"
+JUDGED = {
+    "FactualF1": "factual F1",
+    "OmissionRate": "omission",
+    "HallucinationRate": "hallucination",
+}
+RESAMPLES = 1000
+Floats = NDArray[np.float64]
+
+
+def read_columns(path: Path) -> dict[str, list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return {name: values for name, *values in zip(*csv.reader(file), strict=True)}
+
+
+def measure(settings: Scoring, texts: Sequence[list[str]], keep: Path | None) -> dict[str, Any]:
+    """Each pair's line, and the CPU seconds a pair with the model already loaded."""
+    asked = settings.model_dump(mode="json")
+    saved = keep and keep / f"{settings.metrics[0]}.json"
+    if saved and saved.exists() and (found := json.loads(saved.read_bytes()))["asked"] == asked:
+        return found
+    scorer, started = Scorer(settings).check(), time.process_time()
+    scores = scorer(*texts)
+    seconds = (time.process_time() - started) / len(texts[0])
+    found = {"asked": asked, "seconds": seconds, "lines": list(scores.lines())}
+    if saved:
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        saved.write_text(json.dumps(found))
+    return found
+
+
+def baselines(predictions: list[str], sources: list[str]) -> Iterator[tuple[str, Sequence[float]]]:
+    yield "No model: shortness", [-count_words(text) for text in predictions]
+    copied = Rouge(Scoring()).score(predictions, [[source] for source in sources], [])
+    for n in (1, 2):
+        yield f"No model: ROUGE-{n} source precision", copied.details["precision"][:, n - 1]
+
+
+def parts_of_faithfulness(
+    lines: list[dict[str, Any]], predictions: list[str], sources: list[str]
+) -> Iterator[tuple[str, Sequence[float]]]:
+    """The worst sentence by the model alone, and by the words alone."""
+    by_model, by_words = [], []
+    for line, prediction, source in zip(lines, predictions, map(Source, sources), strict=True):
+        overlaps = np.array([sum(source.overlap(claim.text)) for claim in claims(prediction)])
+        totals = np.array([3 * sentence["score"] / 100 for sentence in line["support"]])
+        by_model.append(min(totals - overlaps, default=0))
+        by_words.append(min(overlaps, default=0))
+    yield "Faithfulness, the model alone", by_model
+    yield "Faithfulness, the words alone", by_words
+
+
+def auc(scores: Floats, hallucination: Floats) -> float:
+    """How often, in 100, a summary with no hallucination outscores one that has one."""
+    leads = scores[hallucination == 0, None] - scores[hallucination > 0]
+    return 50 * (1 + np.sign(leads).mean())
+
+
+def pearson(scores: Floats, judged: Floats) -> float:
+    return np.corrcoef(scores, judged)[0, 1]
+
+
+def resamples(sources: list[str]) -> list[NDArray[np.int64]]:
+    """Bootstrap samples of rows. A source's summaries are alike, so they are drawn together."""
+    _, group = np.unique(sources, return_inverse=True)
+    rows = [np.flatnonzero(group == one) for one in range(group.max() + 1)]
+    drawn = np.random.RandomState(0).randint(len(rows), size=(RESAMPLES, len(rows)))
+    return [np.concatenate([rows[one] for one in sample]) for sample in drawn]
+
+
+def with_interval(
+    statistic: Callable[[Floats, Floats], float],
+    scores: Floats,
+    judged: Floats,
+    samples: list[NDArray[np.int64]],
+    digits: int,
+) -> str:
+    low, high = np.nanpercentile([statistic(scores[s], judged[s]) for s in samples], [2.5, 97.5])
+    return f"{statistic(scores, judged):.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
+
+
+def flag_accuracy(lines: list[dict[str, Any]], judged: dict[str, Floats]) -> Iterator[str]:
+    flagged = np.array([not all(one["supported"] for one in line["support"]) for line in lines])
+    yield f"{flagged.sum()} of {len(lines)} summaries have a sentence that is flagged."
+    invented = judged["HallucinationRate"] > 0
+    for fault, has in (
+        ("a hallucination", invented),
+        ("any wrong fact", invented | (judged["FactualPrecision"] < 1)),
+    ):
+        yield f"Of the {has.sum()} with {fault}, {(has & flagged).sum()} are flagged."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--metrics", nargs="+", choices=METRICS, default=list(METRICS))
+    parser.add_argument("--bertscore-model")
+    parser.add_argument("--faithfulness-model")
+    parser.add_argument("--keep", type=Path, help="Keep the scores here, and use those it has")
+    args = parser.parse_args()
+    table = read_columns(args.folder / SUMMARIES)
+    texts = [table[name] for name in ("Automatic Summary", "Reference Summary", "Dialogue")]
+    predictions, _, sources = texts
+    judged = {k: np.array(v, float) for k, v in read_columns(args.folder / JUDGEMENTS).items()}
+    samples = resamples(sources)
+
+    def row(heading: str, values: Sequence[float], seconds: str = "") -> list[str]:
+        scores = np.array(values, float)
+        correlations = (with_interval(pearson, scores, judged[name], samples, 2) for name in JUDGED)
+        telling = with_interval(auc, scores, judged["HallucinationRate"], samples, 1)
+        return [heading, *correlations, telling, seconds]
+
+    rows, notes = [["metric", *JUDGED.values(), "AUC", "CPU s a pair"]], []
+    for name in args.metrics:
+        model = {key: value for key, value in vars(args).items() if key == f"{name}_model"}
+        found = measure(Scoring(metrics=(name,), **model), texts, args.keep)
+        lines = found["lines"]
+        for column in METRICS[name].columns:
+            values = [line[column.key] for line in lines]
+            rows.append(row(column.heading, values, f"{found['seconds']:.2g}"))
+        if name == "faithfulness":
+            rows += [row(*part) for part in parts_of_faithfulness(lines, predictions, sources)]
+            notes += flag_accuracy(lines, judged)
+    rows += [row(*baseline) for baseline in baselines(predictions, sources)]
+    print(aligned(rows), *notes, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

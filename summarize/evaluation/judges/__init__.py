@@ -1,0 +1,1 @@
+"""The models that metrics run. Only these modules of `evaluation` import torch."""

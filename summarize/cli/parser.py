@@ -118,7 +118,9 @@ def _add_files_to_score(parser: _Parser) -> None:
         help=f"{_TEXTS}. Each file gives each source a reference",
     )
     parser.add_argument(
-        "--sources", metavar="FILE", help="The same, if no other file has them beside its texts"
+        "--sources",
+        metavar="FILE",
+        help=f"{_TEXTS}. By default, the source field of the other files",
     )
     parser.add_argument(
         "--prediction-field", metavar="FIELD", help="In a table (default: prediction)"

@@ -112,6 +112,8 @@ def _command(run: Run) -> str:
         words = ["torchrun", "--standalone", f"--nproc-per-node={count}", "-m", "summarize"]
     sharded = ["ACCELERATE_USE_FSDP=true"] if record["parallelism"] == "fsdp" else []
     config = config.model_copy(update=config.paths(from_here))
+    if not config.metrics:  # All that it was given were from Python.
+        config = config.model_copy(update={"metrics": ("rouge",)})
     return " ".join([*sharded, *words, "train", config.to_flags()])
 
 

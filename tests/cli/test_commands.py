@@ -170,6 +170,7 @@ def test_light_commands_and_bad_data_never_import_torch(tmp_path):
         "--help",
         "train --help",
         "score --predictions t.txt --references t.txt",
+        "score --predictions t.txt --references t.txt --sources t.txt --metrics chrf bleu --out s",
         "compare t.txt t.txt --references t.txt",
         f"report {ROOT}/tests/stored/version-1/finished --out r",
         "prepare meqsum --from b.xlsx --out d",
@@ -189,7 +190,7 @@ print("status", "torch" in sys.modules)
 """
     out, _ = succeed([sys.executable, "-c", program])
     assert [line[7:] for line in out.splitlines() if line.startswith("status")] == [
-        *"000000002",
+        *"0000000002",
         "False",
     ]
 

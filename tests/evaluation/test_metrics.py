@@ -95,7 +95,13 @@ def test_a_run_is_chosen_by_corpus_bleu_and_scored_again_as_it_was(cli, train, c
         train(resume=True, no_stem=False, lr=1e-2)
 
 
-def same(ours, theirs):
+def test_the_command_of_a_run_with_only_its_own_metrics_can_be_run(train):
+    report = (train(metrics=brevity, max_steps=1, no_test=True) / "val/report.md").read_text()
+    assert "Command, without the metrics given in Python" in report
+    assert "--metrics" not in report
+
+
+def same(ours, /, theirs):
     return 100 * (ours == theirs)
 
 

@@ -54,6 +54,7 @@ class OwnMetric(Metric):
         self.columns = (Column(self.name, self.name),)
         version = getattr(given, "signature", None)
         self._signature = f"own:{self.name}" + (f"-{version}" if version else "")
+        self._takes = inspect.signature(self._function).parameters
         self._parameters = self._read_parameters()
         wanted = set(self._parameters.values())
         self.needs_references = bool(wanted & {"reference", "references"})
@@ -62,7 +63,7 @@ class OwnMetric(Metric):
     def _read_parameters(self) -> dict[str, str]:
         """What to pass for each parameter. One with another name is known by its place."""
         found = {}
-        for at, one in enumerate(inspect.signature(self._function).parameters.values()):
+        for at, one in enumerate(self._takes.values()):
             if one.name in _OF_A_PAIR + _OF_ALL:
                 found[one.name] = one.name
             elif one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD):
@@ -88,7 +89,11 @@ class OwnMetric(Metric):
         combine = fmean if self.settings.references_rule == "mean" else max
 
         def call(**texts: Any) -> Any:
-            return self._function(**{name: texts[kind] for name, kind in self._parameters.items()})
+            named = {name: texts[kind] for name, kind in self._parameters.items()}
+            by_place = [
+                n for n in named if self._takes[n].kind is inspect.Parameter.POSITIONAL_ONLY
+            ]
+            return self._function(*[named.pop(name) for name in by_place], **named)
 
         def score_pair(row: int) -> float:
             texts = {

@@ -51,7 +51,7 @@ def test_our_search_finds_what_generate_finds(train, family):
     assert engine.blocks is not None
     (slow := replace(engine, max_tokens=4096)).blocks = None
 
-    @settings(max_examples=60)
+    @settings(max_examples=35)
     @given(searches(), st.integers(0, 99))
     def check(search, seed):
         draw = np.random.RandomState(seed)

@@ -1,6 +1,7 @@
 """Every family of text encoder-decoder, from training to its summaries in plain transformers."""
 
 import json
+import os
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,6 +34,10 @@ LAUNCHES = {"ddp": "multi_gpu", "fsdp": "fsdp"}
 SHORT = {"max_steps": 3, "lr": 1e-3, "max_target_length": 10, "min_length": 0}
 SHORT |= {"contrast_easy_weight": 1, "contrast_queue": 4}
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
+# These are much like another, or are launched elsewhere, and so need EVERY_FAMILY set.
+NEAR_COPIES = {"blenderbot", "blenderbot-small", "byt5", "m2m-100", "mbart-50", "mvp", "pegasus"}
+NEAR_COPIES |= {"bigbird-pegasus", "plbart", "seamless-m4t-v2", "t5gemma", "umt5", "bart", "t5"}
+LAUNCHED = [name for name in zoo.ZOO if name not in NEAR_COPIES or os.getenv("EVERY_FAMILY")]
 every_family = pytest.mark.parametrize("name", zoo.ZOO)
 
 
@@ -67,7 +72,7 @@ def settings(tmp_path_factory):
 def launched(request, settings, tmp_path_factory):
     """The folder in which one launch of two processes has trained every family."""
     folder = tmp_path_factory.mktemp(request.param)
-    jobs = [short(settings, name) for name in settings]
+    jobs = [short(settings, name) for name in LAUNCHED]
     command = [*launcher(LAUNCHES[request.param]), WORKER, json.dumps(jobs, default=str)]
     _, out, err = finish(start(command, CPU_PROCESSES, folder))
     return request.param, folder, (out + err)[-5000:]
@@ -156,7 +161,7 @@ def test_it_reads_windows_in_training_as_in_decoding(settings, name):
     assert search_all(engine, batch.sources)[1:] == search_all(engine, batch.sources.take([1]))
 
 
-@every_family
+@pytest.mark.parametrize("name", LAUNCHED)
 def test_two_processes_train_it_as_one_does_that_is_resumed(launched, resumed, name):
     parallelism, folder, output = launched
     assert (folder / name / "val/scores.json").is_file(), output

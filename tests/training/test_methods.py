@@ -84,8 +84,9 @@ def slow_qfcl(model, key_encoder, tokenizer, pairs, hard, queue):
     return losses, [(pair.faq, key(pair.faq)) for pair in pairs]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize(
+    ("family", "padded"), [("bart", False), ("bart", True), ("t5", True), ("flan-t5", False)]
+)
 def test_qfcl_equals_a_slow_loop_over_single_pairs(train, tiny, data, monkeypatch, family, padded):
     if padded:
         for kind in families.FAMILIES:

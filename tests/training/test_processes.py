@@ -77,8 +77,8 @@ def ddp(cases, trained, tmp_path_factory):
     return folder, succeed(command, CPU_PROCESSES | {"HF_HUB_OFFLINE": "1"})[0]
 
 
-def assert_same_as_alone(folder, alone, parallelism):
-    for expected in alone.iterdir():
+def assert_same_as_alone(folder, alone, parallelism, cases):
+    for expected in (alone / case["out"] for case in cases):
         run, record = folder / expected.name, read_json(folder / expected.name / "run.json")
         assert (record["processes"], record["parallelism"]) == (2, parallelism)
         assert [steps(run, k) for k in ("lr", "pairs")] == [
@@ -92,8 +92,8 @@ def assert_same_as_alone(folder, alone, parallelism):
             )
 
 
-def test_two_processes_train_and_decode_as_one_does(ddp, alone):
-    assert_same_as_alone(ddp[0], alone, "ddp")
+def test_two_processes_train_and_decode_as_one_does(ddp, alone, cases):
+    assert_same_as_alone(ddp[0], alone, "ddp", cases)
 
 
 def test_two_sharded_processes_train_and_decode_as_one_does(cases, alone, tmp_path):
@@ -101,7 +101,7 @@ def test_two_sharded_processes_train_and_decode_as_one_does(cases, alone, tmp_pa
     unused = ["--gradient_accumulation_steps=4", "--fsdp_sharding_strategy=HYBRID_SHARD"]
     at = command.index(WORKER)
     _, err = succeed([*command[:at], *unused, *command[at:]], CPU_PROCESSES)
-    assert_same_as_alone(tmp_path, alone, "fsdp")
+    assert_same_as_alone(tmp_path, alone, "fsdp", cases)
     for option in unused:
         assert f"The launcher's {option.split('=')[0]} " in err
 
@@ -115,13 +115,15 @@ def test_two_processes_predict_what_one_does(ddp, cli, trained, tmp_path):
 
 def test_two_machines_with_no_shared_disk_train_and_decode_as_one_does(cases, alone, tmp_path):
     port, machines = free_port(), []
+    # Those in which the second machine needs something that only the first has on its disk.
+    cases = [case for case in cases if case["out"] in ("early-best", "averaged", "reranked")]
     for rank in range(2):
         (disk := tmp_path / str(rank)).mkdir()
         command = [*launcher("multi_node", port), "--machine_rank", rank, WORKER, disk]
         machines.append(start([*command, json.dumps(cases)], CPU_PROCESSES))
     for status, _, err in [finish(machine) for machine in machines]:
         assert status == 0, err
-    assert_same_as_alone(tmp_path / "0", alone, "ddp")
+    assert_same_as_alone(tmp_path / "0", alone, "ddp", cases)
     assert list((tmp_path / "1").iterdir()) == []
 
 

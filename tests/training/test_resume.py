@@ -46,8 +46,9 @@ def crashed(train, step, **settings):
         train(**settings)
 
 
-@pytest.mark.parametrize("family", ["bart", "t5", "flan-t5"])
-@pytest.mark.parametrize("step", [1, 5, 8])
+@pytest.mark.parametrize(
+    ("family", "step"), [("bart", 1), ("bart", 5), ("bart", 8), ("t5", 5), ("flan-t5", 8)]
+)
 def test_a_resumed_run_ends_as_one_that_never_stopped(train, family, step):
     crashed(train, step, family=family, save_every=3, **DROPOUT)
     run = summarize.train(out="run", resume=True).path

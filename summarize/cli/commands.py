@@ -5,6 +5,7 @@ Each imports its own workflow, so that no command waits for the libraries of ano
 
 import json
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -115,6 +116,18 @@ def predict(flags: Flags) -> None:
         flags.get("min_confidence"),
     )
     run_prediction(request, sys.stdout)
+
+
+def serve(flags: Flags) -> None:
+    asked = _settings(config.Inference, flags)
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise UserError(
+            "Serving needs Starlette and uvicorn. Run `make setup EXTRAS=serve`, or "
+            "`pip install starlette uvicorn`."
+        )
+    from summarize.server.app import serve
+
+    serve(flags["model"], asked, flags["host"], flags["port"], flags["max_queue"])
 
 
 def score(flags: Flags) -> None:

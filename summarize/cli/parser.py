@@ -102,6 +102,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 1 << 16:
+        raise argparse.ArgumentTypeError(f"should be a number from 0 to 65535, not {text!r}")
+    return int(text)
+
+
 def _log_probability(text: str) -> float:
     with suppress(ValueError):
         if float(text) < 0:
@@ -204,6 +210,21 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     of_sources = ["source_field", "source_template", "id_field", "keep_marks"]
     predict.add_settings(config.Reading, only=[*of_sources, "encoding", "data_config"])
     predict.add_settings(config.Decoding, config.Sampling, config.Reranking, config.Hardware)
+
+    serve = command("serve", "Answer requests for summaries over HTTP", _SAVED)
+    serve.add_argument("--model", required=True, help=_MODEL)
+    serve.add_argument("--host", default="127.0.0.1", help="(default: 127.0.0.1)")
+    serve.add_argument(
+        "--port", type=_port, default=8000, help="0 takes a free one (default: 8000)"
+    )
+    serve.add_argument(
+        "--max-queue",
+        type=_count,
+        default=256,
+        metavar="N",
+        help="Most texts that may wait (default: 256)",
+    )
+    serve.add_settings(config.Decoding, config.Sampling, config.Reranking, config.Hardware)
 
     score = command("score", "ROUGE and other metrics for anyone's output")
     score.add_argument("--predictions", required=True, metavar="FILE", help=_TEXTS)

@@ -151,40 +151,54 @@ class Stream:
             log.warning(f"Cut, counting from 1: {', '.join(map(str, self._first_cuts))}{more}.")
 
 
+class Predictor:
+    """A loaded model that takes a caller's texts, and decoding settings for each call."""
+
+    def __init__(self, model: str, asked: Inference) -> None:
+        with _USING_TORCH:
+            self._model, self._asked = open_saved(model, asked, Processes()), asked
+            self.engine = self._model.engine(asked)
+
+    def sources(self, texts: list[Any]) -> list[str]:
+        """The texts as the model is to read them: with its template filled in, if it has one."""
+        if template := self.engine.codec.source_template:
+            texts = filled(texts, Template(template))
+        if not all(isinstance(text, str) for text in texts):
+            raise TypeError("texts must be a list of strings; for one text, pass [text]")
+        return texts
+
+    def __call__(self, sources: Sequence[str], settings: Mapping[str, Any]) -> list[Prediction]:
+        with nullcontext() if isinstance(self._model, Export) else _USING_TORCH:
+            stream = Stream(self._engine_for(settings), Processes())
+            predictions = stream(sources)
+        stream.warn()
+        return predictions
+
+    def _engine_for(self, settings: Mapping[str, Any]) -> Engine:
+        if not (changes := parse(Inference, settings).model_dump(exclude_unset=True)):
+            return self.engine
+        if fixed := sorted(changes.keys() - _FOR_ONE_CALL):
+            raise UserError(
+                f"{', '.join(fixed)} cannot change for one call. Pass that to Summarizer.load."
+            )
+        return self._model.engine(self._asked.model_copy(update=changes))
+
+
 class Summarizer:
     """A model with its prefix, limits and decoding settings. Make one with `Summarizer.load`."""
 
-    def __init__(self, model: Model, asked: Inference) -> None:
-        self._model, self._asked, self._engine = model, asked, model.engine(asked)
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
 
     @classmethod
     def load(cls, model: str | os.PathLike[str], **settings: Any) -> "Summarizer":
         """Open a run, a model folder, an export or a Hub name. `settings` replace its own."""
-        asked = parse(Inference, settings)
-        with _USING_TORCH:
-            return cls(open_saved(os.fspath(model), asked, Processes()), asked)
+        return cls(Predictor(os.fspath(model), parse(Inference, settings)))
 
     def __call__(self, texts: Iterable[str | Mapping[str, Any]], **settings: Any) -> list[str]:
         """One summary for each text, in order. Any decoding `settings` hold for this call only.
 
         A model with a template also takes a dict of the template's fields for each.
         """
-        sources = as_list(texts, "texts")
-        if template := self._engine.codec.source_template:
-            sources = filled(sources, Template(template))
-        if not all(isinstance(text, str) for text in sources):
-            raise TypeError("texts must be a list of strings; for one text, pass [text]")
-        with nullcontext() if isinstance(self._model, Export) else _USING_TORCH:
-            stream = Stream(self._engine_for(settings), Processes())
-            predictions = stream(sources)
-        stream.warn()
-        return [prediction.text for prediction in predictions]
-
-    def _engine_for(self, settings: Mapping[str, Any]) -> Engine:
-        if not (changes := parse(Inference, settings).model_dump(exclude_unset=True)):
-            return self._engine
-        if fixed := sorted(changes.keys() - _FOR_ONE_CALL):
-            raise UserError(
-                f"{', '.join(fixed)} cannot change for one call. Pass that to Summarizer.load."
-            )
-        return self._model.engine(self._asked.model_copy(update=changes))
+        sources = self._predictor.sources(as_list(texts, "texts"))
+        return [prediction.text for prediction in self._predictor(sources, settings)]

@@ -106,7 +106,7 @@ def test_a_saved_model_keeps_its_languages_until_others_are_asked_for(train, tmp
     languages = {"source_language": "de_DE", "target_language": "fr_XX"}
     run = train(model=zoo.save(name, tmp_path), max_steps=1, score_pretrained=True, **languages)
     for asked in ({}, {"source_language": "it_IT"}, {"target_language": "it_IT"}):
-        engine, expected = Summarizer.load(run, **asked)._engine, languages | asked
+        engine, expected = Summarizer.load(run, **asked)._predictor.engine, languages | asked
         assert expected.items() <= engine.settings.items()
         config = engine.model.generation_config
         first = config.forced_bos_token_id or config.decoder_start_token_id
@@ -119,7 +119,7 @@ def test_leds_first_token_sees_the_whole_source_unless_it_learnt_without(
     train, tmp_path, rules, sees
 ):
     run = train(model=zoo.save("led", tmp_path), max_steps=1, rules=rules)
-    encoder = Summarizer.load(run)._engine.model.get_encoder()
+    encoder = Summarizer.load(run)._predictor.engine.model.get_encoder()
     ids = torch.tensor([[0, 5, 5, 5, 5, 6], [0, 5, 5, 5, 5, 7]])
     one, other = encoder(input_ids=ids).last_hidden_state[:, 0]
     assert torch.allclose(one, other, atol=1e-6) != sees

@@ -56,7 +56,7 @@ def test_a_failed_run_and_decoding_by_generate_keep_it_too(train, trained, monke
     monkeypatch.setattr(families, "FAMILIES", [])
     summarizer = summarize.Summarizer.load(trained)
     # As some families draw for layer drop, even outside training.
-    summarizer._engine.model.lm_head.register_forward_hook(draw)
+    summarizer._predictor.engine.model.lm_head.register_forward_hook(draw)
     before = process_state()
     summarizer(["drug1"])
     with pytest.raises(summarize.UserError, match="not finite"):

@@ -94,7 +94,7 @@ def test_a_model_keeps_the_treatment_of_added_tokens_that_it_was_trained_with(tr
             assert saved.pop("rules") == 1
             file.write_text(json.dumps(saved))
         for model in (run, f"export{rules}"):
-            ids = Summarizer.load(model)._engine.codec.sources(["a <doc-sep> b"]).rows.ids
+            ids = Summarizer.load(model)._predictor.engine.codec.sources(["a <doc-sep> b"]).rows.ids
             assert (token in ids) == (rules == 2)
     assert token in open_model("run1").codec(Config(), 8).sources(["<doc-sep>"]).rows.ids
     assert token in open_model("base").codec(Decoding(), 8).sources(["<doc-sep>"]).rows.ids

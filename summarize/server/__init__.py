@@ -1,0 +1,1 @@
+"""Summaries over HTTP, by the Hugging Face summarization API."""

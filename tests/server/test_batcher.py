@@ -1,0 +1,33 @@
+import asyncio
+import threading
+
+import pytest
+
+from summarize.server.batcher import Batcher, QueueFull
+
+
+def test_requests_that_wait_together_are_decoded_together_and_a_fault_is_one_batchs():
+    batches, busy, free = [], threading.Event(), threading.Event()
+
+    def decode(sources, settings):
+        batches.append("".join(sources))
+        busy.set()
+        free.wait()
+        return [text.upper() for text in sources] if settings != {"bad": 1} else 1 / 0
+
+    async def clients():
+        batcher = Batcher(decode, most_waiting=5)
+        tasks = [asyncio.create_task(batcher("a", {}))]
+        await asyncio.to_thread(busy.wait)
+        asked = [("bc", {}), ("x", {"bad": 1}), ("d", {}), ("e", {"beams": 2})]
+        tasks += [asyncio.create_task(batcher(*one)) for one in asked]
+        await asyncio.sleep(0)
+        with pytest.raises(QueueFull):
+            await batcher("f", {})
+        free.set()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    first, second, failed, *rest = asyncio.run(clients())
+    assert [first, second, *rest] == [["A"], ["B", "C"], ["D"], ["E"]]
+    assert isinstance(failed, ZeroDivisionError)
+    assert batches == ["a", "bcd", "x", "e"]

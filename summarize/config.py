@@ -337,7 +337,7 @@ class Scoring(Settings):
     heading = "scoring"
 
     metrics: tuple[Name, ...] = _setting(
-        ("rouge",), "Any of rouge, chrf, bleu, bertscore, faithfulness", Trait.INCIDENTAL, "NAME"
+        ("rouge",), "rouge, chrf, bleu, bertscore, faithfulness, overlap", Trait.INCIDENTAL, "NAME"
     )
     no_stem: bool = _setting(False, "ROUGE compares whole words, and not their stems")
     sentences: Literal["punctuation", "lines"] = _setting(

@@ -47,7 +47,7 @@ def test_train_shows_which_settings_were_chosen_and_which_fitted(cli, tiny, data
     assert found["--max-steps"] == ("1", "you")
     assert found["--max-source-length"] == ("512", "fitted")
     assert found["--beams"] == ("4", "recipe")
-    assert not {"--seed", "--patience", "--min-length", "--out"} & found.keys()
+    assert not {"--seed", "--patience", "--temperature", "--out"} & found.keys()
 
 
 def test_on_a_terminal_progress_is_a_bar(tiny, data):

@@ -1,12 +1,8 @@
 import pytest
 
-from summarize.reporting.charts import Chart
-
 
 @pytest.fixture(autouse=True)
 def quick_reports(monkeypatch):
     """These tests make many tiny runs, and charts and intervals are the slowest part of each."""
     monkeypatch.setattr("summarize.evaluation.intervals._RESAMPLES", 10)
-    monkeypatch.setattr(
-        "summarize.reporting.charts._chart", lambda title, *_, **__: Chart(title, "")
-    )
+    monkeypatch.setattr("summarize.reporting.charts._svg", lambda *_, **__: "")

@@ -150,7 +150,16 @@ def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
     first = comparison.systems[0].entries[0]
     known = (entry.references.usual("sources") for entry in comparison.entries)
     sources, ids, rows = next(filter(None, known), None), first.references.ids, []
-    limit = examples.source_limit([sources[at] for c in changes for at in c.kept if sources])
+    limit = examples.source_limit(
+        [sources[at] for c in changes for at in c.kept if sources], 2 if first.support else 0
+    )
+
+    def summary(entry: Entry, at: int, shared: set[str]) -> examples.Part:
+        part = examples.marked(entry.name, entry.predictions[at], shared)
+        if not (entry.support and sources):
+            return part
+        return examples.supported(part, entry.support[at], sources[at], limit)
+
     for option, (other, kinds, kept) in enumerate(changes):
         scores = np.stack([_scores_shown(first), _scores_shown(other)], axis=2)
         for at in kept:
@@ -160,7 +169,7 @@ def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
                 *([examples.Part("Id", ids[at])] if ids else []),
                 *([examples.source_part(sources[at], limit)] if sources else []),
                 *(examples.Part("Reference", text) for text in references),
-                *(examples.marked(e.name, e.predictions[at], shared) for e in (first, other)),
+                *(summary(entry, at, shared) for entry in (first, other)),
             ]
             (before, after), *more = scores[at]
             values = np.r_[before, after, after - before, *more, abs(after - before)].round(2)
@@ -198,6 +207,7 @@ def write_comparison(comparison: Comparison, folder: Path, *, with_examples: boo
         warnings=figures["warnings"],
         verdicts=list(verdicts(figures)),
         changes=_totals(changes),
+        first=first,
     )
     make_folder(folder)
     write_json(folder / FIGURES, figures)

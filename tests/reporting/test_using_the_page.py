@@ -299,12 +299,15 @@ def test_a_comparison_keeps_the_least_faithful_though_their_rouge_stayed(opened,
     for name, last in (("a", 90.0), ("b", 5.0)):
         rows = [{"prediction": name, "faithfulness": 90.0} for _ in range(5)]
         rows.append({"prediction": f"x{name}", "faithfulness": last})
-        rows = [{"chq": "b", "faq": "b"} | row for row in rows]
+        rows = [{"chq": "b", "faq": "b", "support": []} | row for row in rows]
+        rows[-1]["support"] = [FINE | {"span": [0, 2], "passage": [0, 1], "supported": last > 50}]
         evaluation(name, rows, report=False, faithfulness=FAITHFULNESS)
     assert cli("compare", "a", "b", "--out", "c")[0] == 0
     page = opened("c", "order=Least+faithful+first")
     assert numbers(page) == [6, 1, 2]
     assert texts(page, "article:first-child header span b") == ["0", "0", "0", "90", "5"]
+    assert texts(page, "article .unsupported, .flagged .text") == ["xb", "b"]
+    assert "was not measured" in page.inner_text("#examples")
 
 
 @on_phone

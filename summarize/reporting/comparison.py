@@ -158,7 +158,9 @@ def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
         part = examples.marked(entry.name, entry.predictions[at], shared)
         if not (entry.support and sources):
             return part
-        return examples.supported(part, entry.support[at], sources[at], limit)
+        # Systems may have been given the same pair in other words, as by another template.
+        own = (entry.references.usual("sources") or sources)[at]
+        return examples.supported(part, entry.support[at], own, limit, own == sources[at])
 
     for option, (other, kinds, kept) in enumerate(changes):
         scores = np.stack([_scores_shown(first), _scores_shown(other)], axis=2)

@@ -83,18 +83,20 @@ def marked(label: str, text: str, shared: Collection[str], new: Collection[Span]
     return Part(label, text, {"marks": marks})
 
 
-def supported(summary: Part, sentences: Sentences | None, source: str, limit: int | None) -> Part:
+def supported(
+    summary: Part, sentences: Sentences | None, source: str, limit: int | None, shown: bool = True
+) -> Part:
     """A summary with each sentence's span, score, flag and passage.
 
-    A passage that ends beyond the page's `limit` on sources is quoted. The quotes have that same
-    limit together, and the least supported sentences come first.
+    A passage is quoted if it ends beyond the page's `limit` on sources, or its source is not
+    `shown`. The quotes have that same limit together, and the least supported come first.
     """
     if not sentences:
         return summary
-    found, room = list[tuple[Any, ...]](), limit or 0
+    found, room = list[tuple[Any, ...]](), limit or len(source) * len(sentences)
     for one in sorted(sentences, key=lambda one: one["score"]):
         passage, quote = one["passage"], None
-        if limit and passage and passage[1] > limit:
+        if passage and (not shown or (limit and passage[1] > limit)):
             quote = source[slice(*passage)][:room]
             room -= len(quote)
         found.append((*one["span"], round(one["score"], 1), one["supported"], passage, quote))

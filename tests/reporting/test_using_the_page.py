@@ -159,6 +159,7 @@ def test_search_finds_whole_words_and_marks_them(opened, saved):
     for query, found, hits in [
         ("men", [2, 3], ["Men", "men"]),
         ("men*", [1, 2, 3], ["mental", "Men", "men"]),
+        ("*men", [1, 2, 3], ["women", "Men", "men"]),
         ("crohn's", [2, 3], ["Crohn’s", "crohn's"]),
         ("“Crohn’s in”", [3], ["crohn's in"]),
         ("(a+b) 50", [2], ["(a+b)", "50"]),
@@ -299,7 +300,7 @@ def test_a_comparison_keeps_the_least_faithful_though_their_rouge_stayed(opened,
     for name, last in (("a", 90.0), ("b", 5.0)):
         rows = [{"prediction": name, "faithfulness": 90.0} for _ in range(5)]
         rows.append({"prediction": f"x{name}", "faithfulness": last})
-        rows = [{"chq": "b", "faq": "b", "support": []} | row for row in rows]
+        rows = [{"chq": name, "faq": "b", "support": []} | row for row in rows]
         rows[-1]["support"] = [FINE | {"span": [0, 2], "passage": [0, 1], "supported": last > 50}]
         evaluation(name, rows, report=False, faithfulness=FAITHFULNESS)
     assert cli("compare", "a", "b", "--out", "c")[0] == 0

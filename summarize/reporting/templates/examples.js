@@ -32,7 +32,8 @@ function termPattern(term) {
   const before = has(`^(?:${LETTER}|\\*)`) ? `(?<!${LETTER})` : has("^\\d") ? "(?<!\\d[.,]?)" : "";
   const after = has(`${LETTER}$`) ? `(?!${LETTER})` : has("\\d$") ? "(?![.,]?\\d)" : "";
   const body = Array.from(term, characterPattern).join("");
-  return new RegExp(`(?=${body})${before}${body}${after}`, "giu"); // Looking ahead first is far quicker.
+  const ahead = term.startsWith("*") ? "" : `(?=${body})`; // It finds a word's start far sooner.
+  return new RegExp(`${ahead}${before}${body}${after}`, "giu");
 }
 
 const searchTerms = (query) =>

@@ -20,8 +20,12 @@ def below_baseline(
     summaries: Sequence[str],
     references: Sequence[str],
     cut_sources: int,
+    is_ours: bool = True,
 ) -> list[Finding]:
-    """A finding for the ROUGE score that is furthest below a baseline's, if the mean of them is."""
+    """A finding for the ROUGE score that is furthest below a baseline's, if the mean of them is.
+
+    Only a model that `is_ours` to decode has flags that would help.
+    """
     ours = scores.figures()
     columns = [column for column in Rouge.columns if column.key in ours]
     floors = [(floor, floor.scores.figures()) for floor in baselines if floor.key != "pretrained"]
@@ -30,32 +34,36 @@ def below_baseline(
         return []
     _, floor, theirs = best
     column = max(columns, key=lambda c: theirs[c.key] - ours[c.key])
+    cause, remedy = _likely_cause(summaries, references, cut_sources)
     facts = {
         "score": column.heading,
         "ours": ours[column.key],
         "theirs": theirs[column.key],
         "baseline": floor.name.lower(),
-        "cause": _likely_cause(summaries, references, cut_sources),
+        "cause": f"{cause} {remedy}" if is_ours else cause,
     }
     return [Finding("below_baseline", facts=facts)]
 
 
-def _likely_cause(summaries: Sequence[str], references: Sequence[str], cut_sources: int) -> str:
+def _likely_cause(
+    summaries: Sequence[str], references: Sequence[str], cut_sources: int
+) -> tuple[str, str]:
+    """The cause and its remedy."""
     (written, repeats), (wanted, usual) = _measure(summaries), _measure(references)
     lengths = f"they average {written:,.0f} words, and the references {wanted:,.0f}"
     if repeats > usual + _MORE_REPEATS:
         return (
             f"The summaries repeat themselves: {repeats:.0%} of their runs of {_RUN} words are "
-            f"repeats, and {usual:.0%} of the references'. Try a lower --no-repeat-ngram-size, "
-            "such as 3, or train for longer."
+            f"repeats, and {usual:.0%} of the references'.",
+            "Try --no-repeat-ngram-size 3, or train for longer.",
         )
     if written < _TOO_SHORT * wanted:
-        return f"The summaries stop early: {lengths}. Raise --min-length or --min-length-ratio."
+        return f"The summaries stop early: {lengths}.", "Raise --min-length or --min-length-ratio."
     if written > _TOO_LONG * wanted:
-        return f"The summaries run on: {lengths}. Lower --length-penalty, or train for longer."
+        return f"The summaries run on: {lengths}.", "Lower --length-penalty, or train for longer."
     if cut_sources > _MOSTLY * len(summaries):
-        return "Most sources were cut. A higher --max-source-length reads them in windows."
-    return "It has probably learnt too little. Train for more steps, or on more pairs."
+        return "Most sources were cut.", "A higher --max-source-length reads them in windows."
+    return "It has probably learnt too little.", "Train for more steps, or on more pairs."
 
 
 def _measure(texts: Sequence[str]) -> tuple[float, float]:

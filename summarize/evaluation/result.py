@@ -116,7 +116,9 @@ class Evaluation:
         return [
             *limit_findings(self.hit_limit, len(texts)),
             *empty_findings(self.scores),
-            *below_baseline(self.scores, self.baselines, texts, references, cut),
+            *below_baseline(
+                self.scores, self.baselines, texts, references, cut, bool(self.decoding)
+            ),
         ]
 
 

@@ -7,9 +7,11 @@ from summarize.evaluation.scoring import Scorer
 NOTE = "the patient has a dry cough and a mild fever since last Monday night"
 
 
-def said(summary, cut=0, key="constant"):
+def said(summary, cut=0, key="constant", is_ours=True):
     scores, floor = (Scorer()([text], [NOTE]) for text in (summary, NOTE.rsplit(" ", 2)[0]))
-    found = below_baseline(scores, [Baseline(key, "One text", floor)], [summary], [NOTE], cut)
+    found = below_baseline(
+        scores, [Baseline(key, "One text", floor)], [summary], [NOTE], cut, is_ours
+    )
     return "".join(finding.text() for finding in found)
 
 
@@ -25,7 +27,8 @@ def said(summary, cut=0, key="constant"):
 )
 def test_a_model_below_a_baseline_is_told_the_likely_cause(summary, cut, cause):
     assert "that takes no model (one text)" in said(summary, cut)
-    assert cause in said(summary, cut)
+    assert cause in said(summary, cut, is_ours=False)
+    assert "--" not in said(summary, cut, is_ours=False) != said(summary, cut)
 
 
 def test_a_better_model_hears_nothing_and_the_pretrained_one_is_no_floor():

@@ -18,17 +18,17 @@ class _Strict(BaseModel):
 class Parameters(_Strict):
     """The decoding settings of one request. Those that it leaves out are the server's."""
 
-    beams: int | None = Field(None, ge=1, le=MOST_BEAMS, validation_alias="num_beams")
+    beams: int | None = Field(default=None, ge=1, le=MOST_BEAMS, validation_alias="num_beams")
     max_target_length: int | None = Field(
-        None, ge=1, validation_alias=AliasChoices("max_new_tokens", "max_length")
+        default=None, ge=1, validation_alias=AliasChoices("max_new_tokens", "max_length")
     )
-    min_length: int | None = Field(None, ge=0)
+    min_length: int | None = Field(default=None, ge=0)
     length_penalty: float | None = None
-    no_repeat_ngram_size: int | None = Field(None, ge=0, le=1000)
-    repetition_penalty: float | None = Field(None, ge=0.01, le=100)
-    temperature: float | None = Field(None, ge=0, le=100)
-    top_p: float | None = Field(None, gt=0, le=1)
-    seed: int | None = Field(None, ge=0, lt=2**32)
+    no_repeat_ngram_size: int | None = Field(default=None, ge=0, le=1000)
+    repetition_penalty: float | None = Field(default=None, ge=0.01, le=100)
+    temperature: float | None = Field(default=None, ge=0, le=100)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    seed: int | None = Field(default=None, ge=0, lt=2**32)
     do_sample: bool | None = None
     truncation: Literal[True, False, "do_not_truncate", "longest_first", "only_first"] | None = None
     # Decoding keeps the spaces that the model wrote.

@@ -364,7 +364,7 @@ def _explaining_stops(
     from summarize.training.step import NotFinite
 
     again = processes.command(["train", "--resume", "--out", str(run.path)], config.device)
-    if python != PythonArguments():
+    if python.data or python.metrics or python.objective is not None or python.has_model:
         again = f"the same call of summarize.train, with out={str(run.path)!r} and resume=True"
     try:
         yield

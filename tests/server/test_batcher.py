@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -27,7 +28,8 @@ def test_requests_that_wait_together_are_decoded_together_and_a_fault_is_one_bat
         free.set()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
-    first, second, failed, *rest = asyncio.run(clients())
+    with ThreadPoolExecutor() as pool:  # The browser's tests may have left this thread a loop.
+        first, second, failed, *rest = pool.submit(asyncio.run, clients()).result()
     assert [first, second, *rest] == [["A"], ["B", "C"], ["D"], ["E"]]
     assert isinstance(failed, ZeroDivisionError)
     assert batches == ["a", "bcd", "x", "e"]

@@ -117,4 +117,5 @@ def become(job, streams):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may be under nohup.
     become(*serve(socket.socket(fileno=int(sys.argv[1]))))

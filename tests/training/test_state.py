@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import summarize
+from summarize.decoding.engine import TorchEngine
 from summarize.training.state import Best
-from summarize.training.validation import Validator
 from tests.support import read_json, read_jsonl
 from tests.training.test_resume import crashed
 
@@ -34,7 +34,7 @@ def test_a_first_loss_of_nan_is_beaten_after_resuming_and_costs_no_patience(
     train, monkeypatch, capsys
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(Validator, "_loss", lambda *_: nan)
+        patch.setattr(TorchEngine, "log_probabilities", lambda _, rows, __: [nan] * len(rows))
         crashed(train, 2, select_by="loss", validate_every=1, save_every=1, patience=1, max_steps=3)
     assert "val_loss is nan" in capsys.readouterr().err
     run = summarize.train(out="run", resume=True).path

@@ -40,7 +40,7 @@ def clinic(tiny, tmp_path_factory):
 def echo(monkeypatch):
     """Makes each summary its source, as the model was given it."""
 
-    def repeat(engine, sources, _):
+    def repeat(engine, sources, *_):
         text = engine.codec.vocabulary.decode
         return [Prediction(text(sources[row].tolist())) for row in range(len(sources))]
 

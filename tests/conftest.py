@@ -8,9 +8,9 @@ import tempfile
 
 import pytest
 from hypothesis import settings
-from matplotlib.figure import Figure
 
 from summarize.cli import main
+from summarize.reporting import charts
 from tests.support import QUICK, ROOT, STARTUP, write_data, write_pairs
 
 # Tiny models gain nothing from threads, and crawl when threads wait for a busy core.
@@ -69,7 +69,7 @@ def warm_server():
 def charts_unrendered(request, monkeypatch):
     """Rendering charts takes a third of a tiny run, and only the report's tests look at them."""
     if request.path.parent.name != "reporting":
-        monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: file.write("<svg></svg>"))
+        monkeypatch.setattr(charts, "_svg", lambda *_, **__: "<svg></svg>")
 
 
 @pytest.fixture(autouse=True)

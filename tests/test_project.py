@@ -53,7 +53,7 @@ def test_make_prepares_meqsum_trains_on_two_processes_and_evaluates(checkout, ti
     record = read_json(checkout / "runs/latest/run.json")
     assert (record["processes"], record["data"]["train"]["pairs"]) == (2, 400)
     assert "ROUGE on 100 val pairs" in make(
-        "evaluate", "DATA=meqsum", "GPUS=2", "ARGS=--split val --out e"
+        "evaluate", "DATA=meqsum", "GPUS=2", "ARGS=--split val --out e", START_WARM="1"
     )
     assert read_json(checkout / "e/scores.json") == read_json(
         checkout / "runs/latest/val/scores.json"

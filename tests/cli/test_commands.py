@@ -63,7 +63,7 @@ def test_on_a_terminal_progress_is_a_bar(tiny, data):
         tiny["bart"],
         *flags(QUICK),
     ]
-    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120", "START_WARM": "1"}
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=env) as process:
         os.close(theirs)
         screen = b""

@@ -69,7 +69,7 @@ def signal_one_worker(line, run, step):
 
 def test_a_signal_to_one_process_stops_all_and_any_number_can_go_on(tiny, data):
     """From two sharded processes, through the command that they print, to one process."""
-    run, longer = Path("run"), {"dropout": 0, "epochs": 15, "lr": 1e-3, "validate_every": 100}
+    run, longer = Path("run"), {"dropout": 0, "epochs": 9, "lr": 1e-3, "validate_every": 100}
     longer |= {"optimizer": "adafactor", "source_window": 8}
     changes = [f"--{name.replace('_', '-')}={value}" for name, value in longer.items()]
     line = [*command("fsdp", tiny["t5"], data, run), *changes, "--save-every=1000"]

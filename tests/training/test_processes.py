@@ -36,7 +36,13 @@ def cases(tiny, data, early_best):
     changes = {
         "bart": {"max_tokens": 25, "schedule": "cosine", "warmup": 2, "max_grad_norm": 0},
         "t5": {"gradient_checkpointing": True, "source_window": 8, "weight_decay": 0.5},
-        "flan-t5": {"max_tokens": 1, "optimizer": "adafactor", "beams": 1, "temperature": 2},
+        "flan-t5": {
+            "max_tokens": 1,
+            "epochs": 1,
+            "optimizer": "adafactor",
+            "beams": 1,
+            "temperature": 2,
+        },
         "one-pair": one,
         "early-best": early_best,
         "qfcl": {"max_tokens": 25, "source_window": 8, **QFCL},

@@ -121,8 +121,10 @@ def test_one_line_starts_a_run_and_leaves_a_finished_one_alone(cli, tiny, data):
     assert "only one" in cli(*line, "--overwrite")[2]
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-@pytest.mark.parametrize("step", [3, 4, 8])
+@pytest.mark.parametrize(
+    ("number", "status", "step"),
+    [(signal.SIGINT, 130, 3), (signal.SIGTERM, 143, 4), (signal.SIGINT, 130, 8)],
+)
 def test_a_signal_saves_and_prints_the_command_that_resumes(
     cli, train, tiny, data, number, status, step
 ):

@@ -7,13 +7,12 @@ import json
 import os
 import sys
 
-from matplotlib.figure import Figure
-
 import summarize
 from summarize.cli import main
+from summarize.reporting import charts
 
 if __name__ == "__main__":
-    Figure.savefig = lambda _, file, **__: file.write("<svg></svg>")  # As conftest.py does.
+    charts._svg = lambda *_, **__: "<svg></svg>"  # As conftest.py does.
     os.chdir(sys.argv[1])
     for job in json.loads(sys.argv[2]):
         if isinstance(job, dict):

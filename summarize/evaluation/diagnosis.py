@@ -62,7 +62,7 @@ def _likely_cause(
     if written > _TOO_LONG * wanted:
         return f"The summaries run on: {lengths}.", "Lower --length-penalty, or train for longer."
     if cut_sources > _MOSTLY * len(summaries):
-        return "Most sources were cut.", "A higher --max-source-length reads them in windows."
+        return "Most sources were cut.", "Raise --max-source-length to read them whole."
     return "It has probably learnt too little.", "Train for more steps, or on more pairs."
 
 

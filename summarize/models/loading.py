@@ -71,7 +71,6 @@ class Pretrained:
         """The prefix and limits: as asked, else as saved with the model, else its family's."""
         saved = self.extras.get("prefix", self.family.prefix)
         limit = asked.max_source_length or self.family.length_limit("source", None)
-        may_learn_windows = isinstance(asked, Config) and asked.rules > 1
         return Codec(
             self._vocabulary_for(asked),
             saved if asked.prefix is None else asked.prefix,
@@ -81,7 +80,7 @@ class Pretrained:
             asked.source_template
             if isinstance(asked, Config)
             else self.extras.get("source_template"),
-            self.family.source_window(limit, asked.source_window, may_learn_windows),
+            self.family.source_window(limit, asked.source_window),
         )
 
     def _vocabulary_for(self, asked: Decoding) -> TransformersVocabulary:

@@ -17,7 +17,6 @@ from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.decoding.engine import load_engine
 from summarize.decoding.summarizer import search_all
-from summarize.models.families import family_of
 from summarize.models.forward import packed_logits, padded_logits
 from summarize.models.loading import open_model
 from summarize.models.tiny import save_tiny, word_tokenizer
@@ -139,12 +138,10 @@ def test_sources_that_fit_one_window_train_exactly_as_without(train):
     assert torch.equal(weights(windowed), weights(plain))
 
 
-def test_a_t5_gets_windows_only_from_a_new_run_or_the_flag(tiny):
+def test_a_t5_gets_windows_only_from_their_own_flag(tiny):
     t5, long = open_model(str(tiny["t5"])), {"max_source_length": 4000}
-    asked = [Config(**long), Config(**long, rules=1), Decoding(**long), Config()]
-    assert [t5.codec(one, 8).source_window for one in asked] == [1024, None, None, None]
-    assert t5.codec(Decoding(**long, source_window=512), 8).source_window == 512
-    assert family_of(t5.config).source_window(1024, None, training=True) is None
+    asked = [Config(**long), Decoding(**long), Decoding(**long, source_window=512)]
+    assert [t5.codec(one, 8).source_window for one in asked] == [None, None, 512]
 
 
 def test_windows_that_cannot_work_are_refused(runs, cli):

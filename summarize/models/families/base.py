@@ -104,18 +104,18 @@ class Family:
             )
         return asked
 
-    def source_window(self, limit: int, asked: int | None, training: bool) -> int | None:
+    def source_window(self, limit: int, asked: int | None) -> int | None:
         """The most tokens to encode at once, if sources of `limit` tokens are read in windows.
 
-        A model without positions can read any length at once, and does unless it learns otherwise.
+        A model without positions can read any length at once, and does unless it is asked not to.
         """
-        most, usual = self.positions("source"), self.length_limit("source", None)
+        most = self.positions("source")
         if asked and most and asked > most:
             raise UserError(
                 f"--source-window is {asked:,}, but this model has {most:,} positions. "
                 f"Use at most {most}."
             )
-        return asked or (usual if limit > usual and (most or training) else None)
+        return asked or (most if most and limit > most else None)
 
     def default_lr(self, adapters: bool) -> float:
         """The peak learning rate. Adapters start at zero and are few, so they need a higher one."""

@@ -73,7 +73,11 @@ def test_the_packed_loss_and_gradient_equal_the_padded_models(family, kind, monk
 
 
 @pytest.mark.parametrize("family", ["bart", "flan-t5"])
-def test_layers_wide_enough_for_onednn_give_the_same_gradient(family):
+@pytest.mark.parametrize("throughout", [False, True])
+def test_layers_wide_enough_for_onednn_give_the_same_gradient(family, throughout, monkeypatch):
+    for module in (linear, attention):
+        monkeypatch.setattr(module, "mkl_is_slow", lambda: throughout and linear._is_usable())
+    monkeypatch.setattr(attention, "_LARGE", 40)
     reference = build(family, width=256, layers=1)
     objective = placed(copy.deepcopy(reference))
     on_x86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -91,6 +95,30 @@ def test_linear_layers_see_real_tokens_only(family):
             )
     objective(batch_of(objective.model, [(40, 2), (3, 9)]))
     assert seen == {43, 11}
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_in_bf16_rounds_only_its_result(rate):
+    values = torch.randn(50, 50).bfloat16()
+    found = []
+    for typed in (values, values.float()):
+        torch.manual_seed(0)
+        found.append(dropout(typed, rate))
+    assert torch.equal(found[0], found[1].bfloat16())
+
+
+@pytest.mark.parametrize("bias_shape", [None, (9, 30), (3, 9, 30)])
+def test_attention_head_by_head_equals_that_of_all_heads(bias_shape):
+    if not linear._is_usable():
+        pytest.skip("oneDNN's products serve x86 only")
+    torch.manual_seed(0)
+    shapes = [(3, 9, 16), (3, 30, 16), (3, 30, 16), *filter(None, [bias_shape])]
+    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    found = []
+    for attend in (attention._all_heads, attention._head_by_head):
+        output = attend(*[*inputs, None][:4], 0.25, 0.0)
+        found.append([output, *torch.autograd.grad(output.square().sum(), inputs)])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])

@@ -12,6 +12,10 @@ from torch.nn.functional import scaled_dot_product_attention
 from summarize.data.tokens.ragged import Ints, positions
 from summarize.models.fast.blocks import Attention, has_bias
 from summarize.models.fast.dropout import dropout
+from summarize.models.fast.linear import in_float32, mkl_is_slow, product
+
+# A head with this many scores is worth calls of its own.
+_LARGE = 1 << 16
 
 
 def to_device(array: Any, device: torch.device, dtype: torch.dtype = torch.long) -> Tensor:
@@ -101,6 +105,7 @@ class PairByPair(_WithinPairs):
         parts = (_split(query, self.queries), _split(key, self.keys), _split(value, self.keys))
         for pair, (q, k, v) in enumerate(zip(*parts, strict=True)):
             bias = None if self.bias is None else self._biases[pair]
+            large = q.shape[1] * k.shape[1] >= _LARGE and mkl_is_slow() and in_float32(q)
             if bias is None and not rate:
                 output = scaled_dot_product_attention(
                     q[None], k[None], v[None], is_causal=self.causal, scale=scale
@@ -108,16 +113,30 @@ class PairByPair(_WithinPairs):
             else:
                 if future is not None:
                     bias = future[: q.shape[1], : q.shape[1]]
-                scores = torch.baddbmm(
-                    q.new_empty(()) if bias is None else bias,
-                    q,
-                    k.mT,
-                    beta=bias is not None,
-                    alpha=scale,
-                )
-                output = dropout(scores.softmax(-1), rate) @ v
+                output = (_head_by_head if large else _all_heads)(q, k, v, bias, scale, rate)
             outputs.append(output.transpose(0, 1))
         return torch.cat(outputs)
+
+
+def _all_heads(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, rate: float
+) -> Tensor:
+    added = q.new_empty(()) if bias is None else bias
+    scores = torch.baddbmm(added, q, k.mT, beta=bias is not None, alpha=scale)
+    return dropout(scores.softmax(-1), rate) @ v
+
+
+def _head_by_head(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, rate: float
+) -> Tensor:
+    """The same by oneDNN. One head's scores also stay in the processor's cache."""
+    biases = [bias] * len(q) if bias is None or bias.ndim == 2 else bias.unbind()
+    heads, outputs = (part.contiguous().unbind() for part in (q * scale, k, v)), []
+    for query, key, value, added in zip(*heads, biases, strict=True):
+        scores = product(query, key.T)
+        weights = (scores if added is None else scores.add_(added)).softmax(-1)
+        outputs.append(product(dropout(weights, rate), value))
+    return torch.stack(outputs)
 
 
 def _split(packed: Tensor, spans: Spans) -> list[Tensor]:

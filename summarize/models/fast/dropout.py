@@ -17,19 +17,19 @@ class _Drop(torch.autograd.Function):
     def forward(ctx: Any, values: Tensor, keep: Tensor, scale: float) -> Tensor:
         ctx.save_for_backward(keep)
         ctx.scale = scale
-        return keep.to(values.dtype).mul_(scale).mul_(values)
+        return keep.to(values.dtype).mul_(values).mul_(scale)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         (keep,) = ctx.saved_tensors
-        return keep.to(gradient.dtype).mul_(ctx.scale).mul_(gradient), None, None
+        return keep.to(gradient.dtype).mul_(gradient).mul_(ctx.scale), None, None
 
 
 @wrap_torch_function(lambda values, rate: (values,))  # So that the start-up check can replace it.
 def dropout(values: Tensor, rate: float) -> Tensor:
     """Dropout that draws 16 random bits an element, so the rate is rounded to 1/65,536."""
     dropped = round(rate * _LEVELS)
-    if values.device.type != "cpu" or values.dtype != torch.float32 or not 0 < dropped < _LEVELS:
+    if not values.is_cpu or not 0 < dropped < _LEVELS:
         return nn.functional.dropout(values, rate)
     # Seeded by torch's generator, which is the one that gradient checkpointing rewinds.
     generator, count = np.random.SFC64(int(torch.randint(1 << 62, ()))), values.numel()

@@ -1,38 +1,71 @@
-"""Linear layers for x86 CPUs.
+"""Matrix products for x86 CPUs, by oneDNN where that is quicker.
 
 torch multiplies with MKL, which is slow when few tokens meet a large weight: up to half of
 oneDNN's rate in the output layer. That is every step of decoding, and the decoder's in training.
+On AMD's processors with AVX-512, MKL has half of oneDNN's rate in large products too.
 """
 
 import platform
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor, nn
 
-# With more tokens than this, the two are level.
+# With more tokens than this, the two are level, unless MKL is slow throughout.
 _MOST_TOKENS = 1024
 _FEWEST_WEIGHTS = 1 << 16
+# Only a hint for the layout of a packed weight, which serves any number of rows.
+_USUAL_BEAMS = 16
 
 
-def _multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _USUAL_BEAMS)
+
+
+def _weight_gradient(gradient: Tensor, inputs: Tensor, weight: Tensor) -> Tensor:
+    both = gradient.to_mkldnn(), inputs.to_mkldnn()
+    return torch.ops.aten.mkldnn_linear_backward_weights(*both, weight, False)[0]
 
 
 @cache
 def _is_usable() -> bool:
-    """Whether oneDNN's operator works here. It is torch's own but not public, so it is tried."""
+    """Whether oneDNN's operators work here. They are torch's own but not public, so are tried."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return False
-    inputs, weight = torch.arange(6.0).view(1, 2, 3), torch.arange(12.0).view(4, 3)
+    inputs, weight = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(4, 3)
+    expected = inputs @ weight.T + 1
     try:
-        return torch.equal(_multiply(inputs, weight, torch.ones(4)), inputs @ weight.T + 1)
+        return (
+            torch.equal(_multiply(inputs[None], weight, torch.ones(4))[0], expected)
+            and torch.equal(_multiply(inputs, _pack(weight), torch.ones(4)), expected)
+            and torch.equal(_multiply(expected, weight.T), expected @ weight)
+            and torch.equal(_weight_gradient(expected, inputs, weight), expected.T @ inputs)
+        )
     except (AttributeError, RuntimeError, TypeError):
         return False
 
 
-class _Multiply(torch.autograd.Function):
+@cache
+def mkl_is_slow() -> bool:
+    """Whether oneDNN is quicker for products of every size and shape."""
+    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    return "AMD" in name and torch.backends.cpu.get_cpu_capability() == "AVX512" and _is_usable()
+
+
+def in_float32(inputs: Tensor) -> bool:
+    """Whether a product of these inputs is one of float32 on a CPU."""
+    return inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs, weight)
@@ -40,23 +73,49 @@ class _Multiply(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (inputs, weight), rows = ctx.saved_tensors, gradient.flatten(0, -2)
-        return (
-            gradient @ weight if ctx.needs_input_grad[0] else None,
-            rows.T @ inputs.flatten(0, -2) if ctx.needs_input_grad[1] else None,
-            rows.sum(0) if ctx.needs_input_grad[2] else None,
-        )
+        (inputs, weight), needed = ctx.saved_tensors, ctx.needs_input_grad
+        rows, tokens = gradient.flatten(0, -2), inputs.flatten(0, -2)
+        of_inputs = of_weight = None
+        if needed[0]:
+            of_inputs = _multiply(gradient, weight.T) if mkl_is_slow() else gradient @ weight
+        if needed[1]:
+            of_weight = _weight_gradient(rows, tokens, weight) if mkl_is_slow() else rows.T @ tokens
+        return of_inputs, of_weight, rows.sum(0) if needed[2] else None
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return _multiply(left, right.T)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        (left, right), gradient = ctx.saved_tensors, gradient.contiguous()
+        # oneDNN takes its second operand as it lies and copies its first, so that is the smaller.
+        if left.numel() <= gradient.numel():
+            return _multiply(gradient, right), _multiply(left.T, gradient.T)
+        return _multiply(gradient, right), _multiply(gradient.T, left.T).T
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` by oneDNN, for matrices that are contiguous or transposed."""
+    return _Product.apply(left, right)
 
 
 class Linear(nn.Linear):
-    """`nn.Linear`, by oneDNN where the input has few tokens."""
+    """`nn.Linear`, by oneDNN where that is quicker."""
+
+    packed: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        suits = input.is_cpu and input.dtype == torch.float32 and input.ndim > 1
-        few = 0 < input.numel() <= _MOST_TOKENS * self.in_features
-        if suits and few and not torch.is_autocast_enabled("cpu"):
-            return _Multiply.apply(input.contiguous(), self.weight, self.bias)
-        return super().forward(input)
+        gains = mkl_is_slow() or input.numel() <= _MOST_TOKENS * self.in_features
+        if not (gains and in_float32(input) and input.ndim > 1 and input.numel()):
+            return super().forward(input)
+        if torch.is_grad_enabled():
+            return _Linear.apply(input.contiguous(), self.weight, self.bias)
+        weight = self.weight if self.packed is None else self.packed
+        return _multiply(input.contiguous(), weight, self.bias)
 
 
 def use_quick_linear(model: nn.Module) -> None:
@@ -64,3 +123,22 @@ def use_quick_linear(model: nn.Module) -> None:
     for module in model.modules() if _is_usable() else ():
         if type(module) is nn.Linear and module.weight.numel() >= _FEWEST_WEIGHTS:
             module.__class__ = Linear
+
+
+@contextmanager
+def packed_weights(parts: Iterable[nn.Module], *, keep: bool) -> Iterator[None]:
+    """Give the parts' layers a copy of their weights in the layout that oneDNN reads quickest.
+
+    That halves a product of a few rows. Only weights that will never change may `keep` theirs.
+    """
+    found = (layer for part in parts for layer in part.modules() if isinstance(layer, Linear))
+    layers = [layer for layer in found if layer.packed is None and in_float32(layer.weight)]
+    if layers and 4 * sum(one.weight.nbytes for one in layers) > psutil.virtual_memory().available:
+        layers = []
+    try:
+        for layer in layers:
+            layer.packed = _pack(layer.weight)
+        yield
+    finally:
+        for layer in () if keep else layers:
+            layer.packed = None

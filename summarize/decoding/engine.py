@@ -28,6 +28,7 @@ from summarize.decoding.steps import Steps, stepwise_logits
 from summarize.models.fast.attention import to_device
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks
+from summarize.models.fast.linear import packed_weights
 from summarize.models.forward import packed_logits, padded_logits, source_arguments
 from summarize.models.loading import open_model
 from summarize.models.memory import (
@@ -52,7 +53,7 @@ _ADVICE = "Lower --beams or --max-source-length, or use a larger device."
 class TorchEngine:
     """Decodes with a torch model, as its `generation_config` says.
 
-    It lowers `max_tokens` if memory runs out.
+    It lowers `max_tokens` if memory runs out. A `frozen` model's weights never change.
     """
 
     model: Any
@@ -61,6 +62,7 @@ class TorchEngine:
     max_tokens: int
     reranker: Reranker | None = None
     candidates: int = 1
+    frozen: bool = False
     name = None
 
     @cached_property
@@ -96,7 +98,13 @@ class TorchEngine:
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
         self.model.eval()
         groups = deque(self._groups(sources.longest_first(), sources))
-        with keeping_memory(self.machine.device.type), out_of_memory_advice(_ADVICE):
+        in_float32 = self._searches_itself and self.machine.precision == "fp32"
+        stepping = (self.model.get_decoder(), self.model.lm_head) if in_float32 else ()
+        with (
+            packed_weights(stepping, keep=self.frozen),
+            keeping_memory(self.machine.device.type),
+            out_of_memory_advice(_ADVICE),
+        ):
             while groups:
                 if (outputs := self._try(sources.take(groups[0]))) is not None:
                     yield dict(zip(groups.popleft(), outputs, strict=True))
@@ -240,7 +248,7 @@ class SavedModel:
         (model := copy.copy(model)).generation_config = config
         max_tokens = asked.max_tokens or default_max_tokens(model, self._machine)
         self._first = TorchEngine(
-            model, codec, self._machine, max_tokens, self._reranker, candidates
+            model, codec, self._machine, max_tokens, self._reranker, candidates, frozen=True
         )
         return self._first
 

@@ -2,7 +2,7 @@
 
 Nothing is copied for a beam, and nothing is kept for a finished source. A source's beams share one
 copy of its keys and values. What the beams wrote stays where it was written, and a mask tells each
-beam which entries are its ancestors.
+beam which entries are its ancestors. Now and then, the entries that no beam descends from go.
 """
 
 from typing import Any
@@ -18,9 +18,36 @@ from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.windows import Windowing, windows_of
 from summarize.models.fast.attention import Spans, attend_rows, to_device, within_pairs
 from summarize.models.fast.blocks import Attention, Blocks, has_bias
+from summarize.models.fast.linear import in_float32
 from summarize.models.forward import kept_states
 
 _STEPS_RESERVED = 12
+# Fewer entries than this are not worth a search for the dead ones.
+_FEWEST_TO_PRUNE = 96
+# On a CPU, padding sources of this length costs more than a call for each.
+_LONG_SOURCE = 256
+
+
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, added: Tensor | None, scale: float
+) -> Tensor:
+    """Attention from a few queries, with a mask or a bias that is `added` to their scores."""
+    if not in_float32(query):
+        return attend_rows(query, key, value, added, scale=scale)
+    # With the many keys first, MKL is up to twice as quick as torch's attention.
+    scores = (key @ (query * scale).mT).mT.contiguous()
+    if added is not None and added.dtype == torch.bool:
+        return scores.where(added, -torch.inf).softmax(-1) @ value
+    return (scores if added is None else scores.add_(added)).softmax(-1) @ value
+
+
+def _by_source(packed: Tensor, sources: int) -> Tensor:
+    """[1, head, token, width] becomes [source, head, beam, width]."""
+    return packed[0].unflatten(1, (sources, -1)).transpose(0, 1)
+
+
+def _by_token(output: Tensor) -> Tensor:
+    return output.transpose(1, 2).flatten(0, 1)
 
 
 class _Cache(Attention):
@@ -30,26 +57,19 @@ class _Cache(Attention):
         self.mask = mask
         self.entries: dict[int, list[Tensor]] = {}
 
-    def _attend(
-        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float
-    ) -> Tensor:
-        output = attend_rows(self._by_source(query), key, value, mask, scale=scale)
-        return output.transpose(1, 2).flatten(0, 1)
-
-    def _by_source(self, packed: Tensor) -> Tensor:
-        return packed[0].unflatten(1, (len(self.mask), -1)).transpose(0, 1)
-
-    def keep(self, count: int, holes: Tensor, movers: Tensor) -> None:
-        """Keep `count` sources, by moving the `movers` from the end into the `holes`."""
+    def keep(self, places: Ints) -> None:
+        """Keep the sources at these places. Those that move come from the end, into holes."""
+        moved = np.flatnonzero(places != np.arange(len(places)))
+        holes, movers = (to_device(at, self.mask.device) for at in (moved, places[moved]))
 
         def shrink(tensor: Tensor) -> Tensor:
-            return tensor.index_copy_(0, holes, tensor.index_select(0, movers))[:count]
+            return tensor.index_copy_(0, holes, tensor.index_select(0, movers))[: len(places)]
 
         self.mask = shrink(self.mask)
         self.entries = {block: [*map(shrink, both)] for block, both in self.entries.items()}
 
 
-class _Source(_Cache):
+class _Sources(_Cache):
     """Attention from the beams to their source."""
 
     def __init__(self, spans: Spans) -> None:
@@ -62,7 +82,28 @@ class _Source(_Cache):
         if module.layer_idx not in self.entries:
             self.entries[module.layer_idx] = [self._spans.pad(t).contiguous() for t in (key, value)]
         keys, values = self.entries[module.layer_idx]
-        return self._attend(query, keys, values, self.mask, scale)
+        return _by_token(_attend(_by_source(query, len(keys)), keys, values, self.mask, scale))
+
+
+class _SourceBySource(Attention):
+    """The same for one source at a time, with no padding."""
+
+    def __init__(self, spans: Spans) -> None:
+        self._lengths = spans.lengths
+        self._entries: dict[int, list[tuple[Tensor, Tensor]]] = {}
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        if module.layer_idx not in self._entries:
+            both = zip(key.split(self._lengths, 2), value.split(self._lengths, 2), strict=True)
+            self._entries[module.layer_idx] = [(k.contiguous(), v.contiguous()) for k, v in both]
+        entries = self._entries[module.layer_idx]
+        each = zip(query.chunk(len(entries), 2), entries, strict=True)
+        return _by_token(torch.cat([_attend(q, k, v, None, scale) for q, (k, v) in each]))
+
+    def keep(self, places: Ints) -> None:
+        self._entries = {b: [entries[at] for at in places] for b, entries in self._entries.items()}
 
 
 class _History(_Cache):
@@ -70,35 +111,59 @@ class _History(_Cache):
 
     def __init__(self, sources: int, device: torch.device) -> None:
         super().__init__(torch.ones(sources, 1, 1, 0, dtype=torch.bool, device=device))
-        self._written_at: list[int] = []
+        self._room, self._step = 0, 0
         self._mask_with_bias: Tensor | None = None
 
     def branch(self, parents: Tensor, step: int) -> None:
         """Start a step: let each beam see its parent's entries, and the one that it will write."""
         sources, beams = parents.shape
-        inherited = self.mask.take_along_dim(parents[:, None, :, None], dim=2)
+        self.mask = self.mask.take_along_dim(parents[:, None, :, None], dim=2)
+        if self.mask.shape[3] + beams > self._room:
+            self._make_room(_STEPS_RESERVED * beams)
         own = torch.eye(beams, dtype=torch.bool, device=parents.device).expand(sources, 1, -1, -1)
-        self.mask = torch.cat([inherited, own], dim=3)
-        self._written_at += [step] * beams
+        self.mask, self._step = torch.cat([self.mask, own], dim=3), step
+
+    def _make_room(self, more: int) -> None:
+        """Move the entries to larger tensors, and leave behind those that no beam can see."""
+        used = self.mask.shape[3]
+        if used < _FEWEST_TO_PRUNE or self.mask.shape[2] == 1:
+            self._room = used + more
+            for both in self.entries.values():
+                both[:] = [pad(tensor[:, :, :used], (0, 0, 0, more)) for tensor in both]
+            return
+        alive = self.mask.any(2)[:, 0]
+        order = (~alive).argsort(dim=1, stable=True)[:, : int(alive.sum(1).max())]
+        self.mask = self.mask.take_along_dim(order[:, None, None], dim=3)
+        self._room, order = order.shape[1] + more, pad(order, (0, more))
+        for both in self.entries.values():
+            both[:] = [_entries_at(tensor, order) for tensor in both]
 
     def __call__(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
     ) -> Tensor:
-        beams, used = self.mask.shape[2:]
+        sources, _, beams, used = self.mask.shape
         if has_bias(module):
-            step = self._written_at[-1]
-            bias = module.compute_bias(1, step + 1, past_seen_tokens=step).to(query.dtype)
-            bias = bias.index_select(3, to_device(self._written_at, bias.device))
+            bias = module.compute_bias(1, self._step + 1, past_seen_tokens=self._step)
+            # A beam sees one entry of each step, in their order.
+            steps = (self.mask[:, 0].cumsum(2) - 1).clamp_(min=0)
+            bias = bias[0, :, 0].to(query.dtype)[:, steps].transpose(0, 1)
             self._mask_with_bias = bias.where(self.mask, -torch.inf).contiguous()
 
-        new = [self._by_source(key), self._by_source(value)]
-        both = self.entries.setdefault(module.layer_idx, [tensor[:, :, :0] for tensor in new])
-        for i, tensor in enumerate(new):
-            if both[i].shape[2] < used:
-                both[i] = pad(both[i], (0, 0, 0, _STEPS_RESERVED * beams))
-            both[i][:, :, used - beams : used] = tensor
+        new = [_by_source(key, sources), _by_source(value, sources)]
+        if module.layer_idx not in self.entries:
+            self.entries[module.layer_idx] = [pad(t, (0, 0, 0, self._room - beams)) for t in new]
+        keys, values = (tensor[:, :, :used] for tensor in self.entries[module.layer_idx])
+        keys[:, :, -beams:], values[:, :, -beams:] = new
         mask = self.mask if self._mask_with_bias is None else self._mask_with_bias
-        return self._attend(query, both[0][:, :, :used], both[1][:, :, :used], mask, scale)
+        return _by_token(_attend(_by_source(query, sources), keys, values, mask, scale))
+
+
+def _entries_at(tensor: Tensor, order: Tensor) -> Tensor:
+    """Of [source, head, entry, width], the entries that `order` lists for each source."""
+    sources, heads, entries, width = tensor.shape
+    firsts = entries * torch.arange(sources * heads, device=order.device).view(sources, heads, 1)
+    rows = tensor.reshape(-1, width).index_select(0, (firsts + order[:, None]).flatten())
+    return rows.view(sources, heads, -1, width)
 
 
 class Steps:
@@ -117,7 +182,10 @@ class Steps:
         passes = fill(range(len(windows.rows)), [windows.rows.lengths], max_tokens, padded=False)
         states = torch.cat([self._encode(windows.rows.take(rows)) for rows in passes], dim=1)
         self._memory = kept_states(states, windows)
-        self._source = _Source(Spans(sources.lengths, device))
+        apart = device.type == "cpu" and (
+            len(sources) == 1 or sources.lengths.mean() > _LONG_SOURCE
+        )
+        self._source = (_SourceBySource if apart else _Sources)(Spans(sources.lengths, device))
         self._history = _History(len(sources), device)
 
     def _encode(self, sources: Ragged) -> Tensor:
@@ -150,7 +218,7 @@ class Steps:
         places[holes] = movers
         if count < len(alive):
             for cache in (self._source, self._history):
-                cache.keep(count, to_device(holes, self._device), to_device(movers, self._device))
+                cache.keep(places)
         return places
 
 

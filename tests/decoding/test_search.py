@@ -15,6 +15,7 @@ from summarize.decoding.engine import load_engine
 from summarize.decoding.search import largest
 from summarize.decoding.steps import Steps
 from summarize.decoding.summarizer import search_all
+from summarize.models.fast import linear
 from summarize.models.tiny import FAMILIES
 from summarize.runtime.processes import Processes
 
@@ -62,6 +63,43 @@ def test_our_search_finds_what_generate_finds(train, family):
         assert search_all(engine, sources) == search_all(slow, sources)
 
     check()
+
+
+@pytest.mark.parametrize("family", ["bart", "flan-t5"])
+def test_long_searches_of_long_sources_forget_dead_entries_and_find_the_same(
+    train, family, monkeypatch
+):
+    run = train(family, max_steps=25, epochs=9, lr=5e-3, validate_every=99, no_test=True)
+    asked = {"beams": 4, "min_length_ratio": 2, "max_target_length": 60, "no_repeat_ngram_size": 3}
+    engine = load_engine(str(run), Inference(device="cpu", **asked), Processes())
+    (slow := replace(engine)).blocks = None
+    draw, held, advance = np.random.RandomState(0), [], Steps.advance
+    sources = Ragged.of([draw.randint(4, 46, length) for length in (24, 9, 20, 16)])
+
+    def watched(self, tokens, parents):
+        held.append(self._history.mask.shape[3])
+        return advance(self, tokens, parents)
+
+    monkeypatch.setattr(Steps, "advance", watched)
+    monkeypatch.setattr("summarize.decoding.steps._LONG_SOURCE", 10)
+    with torch.no_grad():
+        found = engine.beams(sources)
+        for row, beams in enumerate(found):
+            ((_, ids),) = slow.beams(sources.take([row]))[0]
+            assert beams[0][1] == ids
+    assert min(np.diff(held)) < 0
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_only_weights_that_never_change_stay_packed(trained, frozen, monkeypatch):
+    monkeypatch.setattr(linear, "_FEWEST_WEIGHTS", 1)
+    engine = replace(load_engine(str(trained), Inference(device="cpu"), Processes()), frozen=frozen)
+    (slow := replace(engine)).blocks = None
+    sources = engine.codec.sources(pair.chq for pair in rule_pairs(4, 5)).rows
+    expected = search_all(slow, sources)
+    assert search_all(engine, sources) == expected
+    if isinstance(head := engine.model.lm_head, linear.Linear):
+        assert (head.packed is not None) == frozen
 
 
 def test_generate_reranks_as_our_search_does(train):

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from summarize.config import Decoding, Inference
 from summarize.data.tokens import standalone
@@ -52,7 +53,6 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
             "An export holds no training text, so it gives the first beam where the run reranks. "
             "Evaluate the export before using it."
         )
-    family.prepare_export(quantization)
     facts = {
         "quantization": quantization,
         "decoding": {k: v for k, v in engine.settings.items() if k in Decoding.model_fields},
@@ -68,10 +68,20 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
         # From our own copy, so that the converter meets only safetensors and float32.
         save_model(model, codec, plain := Path(scratch) / "model")
         with quiet_transformers():
-            converter = ctranslate2.converters.TransformersConverter(str(plain))
+            converter = _converter(ctranslate2, plain, quantization)
             converter.convert(str(staging), quantization=quantization, force=True)
         facts["vocabulary"] = standalone.save(codec.vocabulary, staging / "tokenizer.json")
         extras.write_extras(staging, codec, export=facts)
+
+
+def _converter(ctranslate2: Any, folder: Path, quantization: str) -> Any:
+    class Converter(ctranslate2.converters.TransformersConverter):  # type: ignore[misc]
+        def load_model(self, *arguments: Any, **options: Any) -> Any:
+            model = super().load_model(*arguments, **options)
+            family_of(model.config).prepare_export(model, quantization)
+            return model
+
+    return Converter(str(folder))
 
 
 def _check_destination(out: Path, overwrite: bool) -> None:

@@ -22,6 +22,7 @@ from summarize.models.forward import padded_logits
 from summarize.models.loading import open_model
 from summarize.runtime.machine import Machine
 from summarize.runtime.processes import Processes
+from summarize.training.objectives.cross_entropy import CrossEntropy
 from summarize.training.step import TrainingStep
 from summarize.workflows.train import run_training
 from tests.models import zoo
@@ -38,6 +39,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremo
 NEAR_COPIES = {"blenderbot", "blenderbot-small", "byt5", "m2m-100", "mbart-50", "mvp", "pegasus"}
 NEAR_COPIES |= {"bigbird-pegasus", "plbart", "seamless-m4t-v2", "t5gemma", "umt5", "bart", "t5"}
 LAUNCHED = [name for name in zoo.ZOO if name not in NEAR_COPIES or os.getenv("EVERY_FAMILY")]
+FAST = ["bart", "bart-untied", "byt5", "marian", "mbart", "mbart-50", "mt5", "pegasus", "t5"]
 every_family = pytest.mark.parametrize("name", zoo.ZOO)
 
 
@@ -111,10 +113,10 @@ def test_it_memorises_pairs_and_returns_them_here_and_in_plain_transformers(sett
     )
     assert Summarizer.load(run, beams=2)(SOURCES) == SUMMARIES
     fast = checked_blocks(trained, Machine(torch.device("cpu"))) is not None
-    assert fast == (name in ("bart", "bart-untied", "t5", "byt5"))
+    assert fast == (name in FAST)
     if find_spec("ctranslate2"):
         status, _, err = cli("export", "--model", run.path, "--out", "x")
-        if fast and name != "byt5":
+        if name in ("bart", "bart-untied", "t5"):
             assert Summarizer.load("x")(SOURCES) == SUMMARIES
         else:
             assert (status, "as it is" in err) == (2, True)
@@ -133,6 +135,32 @@ def test_it_memorises_pairs_and_returns_them_here_and_in_plain_transformers(sett
     assert found == SUMMARIES
     inputs["decoder_input_ids"] = ids
     assert torch.allclose(model(**inputs).logits, trained(**inputs).logits, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["marian", "mbart", "mt5", "pegasus"])
+def test_its_fast_path_has_its_own_loss_gradient_dropout_and_summaries(settings, name, capsys):
+    pretrained = open_model(str(settings[name]["model"]))
+    pretrained.config.scale_embedding = True
+    reference, objective = pretrained.load_weights(), CrossEntropy(pretrained.load_weights())
+    objective._place(Machine(torch.device("cpu")))
+    assert "is off" not in capsys.readouterr().err
+    pairs = [Pair(*pair) for pair in zoo.PAIRS]
+    batch = tokenize(pretrained.codec(Decoding(), None), pairs, 2)[0]
+    logits = padded_logits(reference.eval(), batch, torch.device("cpu"))
+    labels = torch.tensor(batch.targets.ids).long()
+    torch.nn.functional.cross_entropy(logits, labels, reduction="sum").backward()
+    objective.eval()(batch)["cross_entropy"].backward()
+    ours, theirs = (
+        torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+        for model in (objective, reference)
+    )
+    assert (ours - theirs).norm() < 1e-5 * theirs.norm()
+
+    asked = Inference(beams=3, max_target_length=8)
+    engine = load_engine(str(settings[name]["model"]), asked, Processes())
+    (slow := replace(engine)).blocks = None
+    expected = search_all(slow, batch.sources)
+    assert (search_all(engine, batch.sources), engine.blocks is None) == (expected, False)
 
 
 @every_family

@@ -2,11 +2,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from summarize import Summarizer, UserError, load_dataset
+from summarize.batching.synthetic import WORDS
 from summarize.data.tokens import standalone
 from summarize.data.tokens.vocabulary import TransformersVocabulary
-from summarize.models.tiny import FAMILIES
+from summarize.models.families import family_of
+from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
 from tests.support import read_json, succeed, write_data
 
 pytest.importorskip("ctranslate2")
@@ -26,8 +29,7 @@ def test_an_export_keeps_the_prefix_limits_and_decoding_settings(cli, train, tmp
 
 
 def test_an_int8_export_is_used_without_torch_and_named_in_the_signature(cli, trained):
-    status, _, err = cli("export", "--model", trained, "--out", "x", "--quantization", "int8")
-    assert (status, "int8 can cost a T5" in err) == (0, True)
+    assert cli("export", "--model", trained, "--out", "x", "--quantization", "int8")[0] == 0
     program = f"""
 import sys, summarize
 from summarize.cli import main
@@ -43,6 +45,19 @@ assert "torch" not in sys.modules
     ours, original = read_json(Path("e/scores.json")), read_json(trained / "test/scores.json")
     assert ours["signature"] == original["signature"] + "|engine:ctranslate2-int8"
     assert ours["rougeL"]["f1"] == pytest.approx(original["rougeL"]["f1"], abs=10)
+
+
+@pytest.mark.parametrize("family", ["t5", "flan-t5"])
+def test_a_t5s_large_channels_are_evened_out_for_int8_and_its_logits_stay(family):
+    model = tiny_model(family, word_tokenizer(family, WORDS)).eval().requires_grad_(False)
+    gains = model.decoder.final_layer_norm.weight
+    gains[3] = 1024
+    ids = torch.arange(4, 24)[None]
+    expected, embeddings = model(ids, decoder_input_ids=ids).logits, model.shared.weight.clone()
+    family_of(model.config).prepare_export(model, "int8")
+    assert gains.max() <= 64 * gains.median()
+    assert torch.equal(model(ids, decoder_input_ids=ids).logits, expected)
+    assert torch.equal(model.shared.weight, embeddings)
 
 
 def test_export_replaces_only_an_export_and_only_when_asked(cli, trained):

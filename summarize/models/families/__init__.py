@@ -7,7 +7,9 @@ from summarize.models.families.base import Family
 from summarize.models.families.composite import Composite
 from summarize.models.families.fsmt import Fsmt
 from summarize.models.families.led import Led
-from summarize.models.families.multilingual import Multilingual
+from summarize.models.families.marian import Marian
+from summarize.models.families.multilingual import MBart, Multilingual
+from summarize.models.families.pegasus import Pegasus
 from summarize.models.families.prophetnet import ProphetNet
 from summarize.models.families.t5 import MT5, T5, LongT5, T5Relative
 
@@ -18,6 +20,9 @@ FAMILIES: list[type[Family]] = [
     LongT5,
     T5Relative,
     Multilingual,
+    MBart,
+    Marian,
+    Pegasus,
     Led,
     Composite,
     ProphetNet,

@@ -13,13 +13,16 @@ from summarize.models.fast.dropout import Dropout, DropOutput, dropout
 
 
 class BartBlocks(Blocks):
-    """BART's embeddings, layer drop and output bias, around its own blocks."""
+    """BART's embeddings, layer drop and output bias, around its own blocks.
+
+    Its descendants differ in how a stack begins and ends.
+    """
 
     def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
         states = self._enter(self.encoder, embedded, positions)
         for block in self._kept(self.encoder):
             states = block(states, attention)
-        return states
+        return self._end(self.encoder, states)
 
     def decode(
         self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
@@ -27,7 +30,7 @@ class BartBlocks(Blocks):
         states = self._enter(self.decoder, embedded, positions)
         for block in self._kept(self.decoder):
             states = block(states, own, memory, encoder_attention_mask=cross, use_cache=False)
-        return states[0]
+        return self._end(self.decoder, states)[0]
 
     def logits(self, states: Tensor) -> Tensor:
         return self.model.lm_head(states).add_(self.model.final_logits_bias)
@@ -47,9 +50,15 @@ class BartBlocks(Blocks):
                         undo.enter_context(part.register_forward_hook(DropOutput(block.dropout)))
                 replace_attribute(block, "dropout", 0, undo)
 
-    @staticmethod
-    def _enter(stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
-        states = stack.layernorm_embedding(embedded + stack.embed_positions(None, 0, positions))
+    def _begin(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
+        """The embeddings with their positions, as [1, token, width]."""
+        return stack.layernorm_embedding(embedded + stack.embed_positions(None, 0, positions))
+
+    def _end(self, stack: Any, states: Tensor) -> Tensor:
+        return states
+
+    def _enter(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
+        states = self._begin(stack, embedded, positions)
         return dropout(states, stack.dropout) if stack.training else states
 
     @staticmethod
@@ -64,6 +73,6 @@ class Bart(Family):
     uses_all_parameters = True
     exported_as = "BART"
 
-    def prepare_export(self, quantization: str) -> None:
+    def prepare_export(self, model: Any, quantization: str) -> None:
         # The converter reads an attribute that only BART's older checkpoints have.
-        self.config.normalize_before = False
+        model.config.normalize_before = False

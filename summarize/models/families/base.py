@@ -165,8 +165,8 @@ class Family:
     def correct_saved_config(self, saved: dict[str, Any], model: Any) -> None:
         """Mend what transformers has just written to config.json, if other readers need that."""
 
-    def prepare_export(self, quantization: str) -> None:
-        """Ready the config for CTranslate2's converter, and warn of what the export will lose."""
+    def prepare_export(self, model: Any, quantization: str) -> None:
+        """Ready the copy of the model that CTranslate2's converter has loaded."""
 
     def _stack(self, side: str) -> Any:
         """The encoder's or decoder's own config for text, where a model is built from two."""

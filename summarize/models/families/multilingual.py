@@ -2,13 +2,22 @@
 
 from typing import Any
 
+from torch import Tensor
+
 from summarize.data.tokens.vocabulary import LANGUAGE, Frame, TransformersVocabulary
+from summarize.models.families.bart import BartBlocks
 from summarize.models.families.base import Family
 from summarize.runtime.errors import UserError, suggestion
 
 
 class Multilingual(Family):
-    model_types = ("mbart", "plbart", "m2m_100", "nllb-moe", "seamless_m4t", "seamless_m4t_v2")
+    model_types: tuple[str, ...] = (
+        "plbart",
+        "m2m_100",
+        "nllb-moe",
+        "seamless_m4t",
+        "seamless_m4t_v2",
+    )
 
     def set_languages(self, tokenizer: Any, source: str | None, target: str | None) -> None:
         if not hasattr(tokenizer, "src_lang"):  # BARThez, for one, is an mBART of one language.
@@ -35,3 +44,15 @@ class Multilingual(Family):
         if getattr(tokenizer, "src_lang", None):
             vocabulary.languages = tokenizer.src_lang.strip("_"), tokenizer.tgt_lang.strip("_")
             vocabulary.target_frame = Frame(head[-1:], tail[:1])
+
+
+class MBartBlocks(BartBlocks):
+    """BART's embeddings. The blocks norm their inputs, so each stack ends in a norm."""
+
+    def _end(self, stack: Any, states: Tensor) -> Tensor:
+        return stack.layer_norm(states)
+
+
+class MBart(Multilingual):
+    model_types = ("mbart",)
+    blocks = MBartBlocks

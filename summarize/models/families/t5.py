@@ -7,7 +7,12 @@ from torch import Tensor
 
 from summarize.models.families.base import Family
 from summarize.models.fast.blocks import Attention, Blocks
-from summarize.runtime.logging import log
+from summarize.models.smoothing import smooth
+
+
+def _output_scale(config: Any) -> float:
+    """What the decoder's last states are multiplied by. mT5 has no such setting."""
+    return config.d_model**-0.5 if getattr(config, "scale_decoder_outputs", False) else 1
 
 
 class T5Blocks(Blocks):
@@ -26,9 +31,8 @@ class T5Blocks(Blocks):
         return self._run(self.decoder, embedded, *arguments)[0]
 
     def logits(self, states: Tensor) -> Tensor:
-        config = self.model.config
-        scaled = states * config.d_model**-0.5 if config.scale_decoder_outputs else states
-        return self.model.lm_head(scaled)
+        scale = _output_scale(self.model.config)
+        return self.model.lm_head(states if scale == 1 else states * scale)
 
     @staticmethod
     def _run(stack: Any, embedded: Tensor, *arguments: Any) -> Tensor:
@@ -59,6 +63,7 @@ class T5Relative(Family):
 
 class MT5(T5Relative):
     model_types = ("mt5",)
+    blocks = T5Blocks
 
     def correct_saved_config(self, saved: dict[str, Any], model: Any) -> None:
         # Its config keeps no trace of an output layer of its own, so the weights must tell.
@@ -78,9 +83,6 @@ class T5(T5Relative):
     uses_all_parameters = True
     exported_as = "T5"
 
-    def prepare_export(self, quantization: str) -> None:
+    def prepare_export(self, model: Any, quantization: str) -> None:
         if quantization == "int8":
-            log.warning(
-                "int8 can cost a T5 model two ROUGE points or more. Evaluate the export "
-                "before using it, or export in float32."
-            )
+            smooth(model, model.decoder.final_layer_norm, model.lm_head)

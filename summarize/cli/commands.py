@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from summarize import config
+from summarize.runtime.allocator import rare_collections
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line
 from summarize.runtime.logging import is_first_process, log, printable
@@ -100,6 +101,7 @@ def evaluate(flags: Flags) -> None:
         _show_evaluation(folder, folder.path / PAGE, evaluation)
 
 
+@rare_collections()
 def predict(flags: Flags) -> None:
     from summarize.workflows.predict import Request, run_prediction
 

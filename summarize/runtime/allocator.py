@@ -1,10 +1,8 @@
-"""Keeping freed memory for the next step.
+"""Spending less time on giving memory back."""
 
-glibc gives every large block back to the kernel when it is freed, so each step on a CPU pays
-again for the page faults of its gradients and activations.
-"""
-
+import atexit
 import ctypes
+import gc
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +12,17 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
 # glibc cannot be asked for its settings. These are where its own adjustment ends up.
 _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20}
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _active = ContextVar("keeping_memory", default=False)
 
 
 @contextmanager
 def keeping_memory(device_type: str) -> Iterator[None]:
-    """Have glibc keep freed memory while a model runs on a CPU, and return it afterwards."""
+    """Have glibc keep freed memory while a model runs on a CPU, and return it afterwards.
+
+    It would give every large block back to the kernel, so each step would pay again for the page
+    faults of its gradients and activations.
+    """
     if device_type != "cpu" or _active.get() or platform.libc_ver()[0] != "glibc":
         yield
         return
@@ -34,3 +37,19 @@ def keeping_memory(device_type: str) -> Iterator[None]:
         for setting, value in _USUAL.items():
             libc.mallopt(setting, value)
         libc.malloc_trim(0)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Have Python look for cycles seldom, and not at exit, in a job that may be short.
+
+    torch and transformers make a great many objects as they load, and a full collection
+    walks them all.
+    """
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

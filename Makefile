@@ -7,6 +7,7 @@ DATA =
 MODEL =
 GPUS =
 ARGS =
+PARTS = 0 1 2 3 4 5 6 7
 RUN = runs/latest
 WORKBOOK =
 FROM = $(WORKBOOK)
@@ -30,7 +31,7 @@ else
 FOLDER = $(DATA)
 endif
 
-.PHONY: help setup train evaluate test test-install lint gpu-check bench
+.PHONY: help setup train evaluate test test-install lint gpu-check gpu-bench bench
 
 help:
 	@echo 'make train         Fine-tune and print ROUGE.  DATA=NAME|FILE|FOLDER MODEL=NAME GPUS=N ARGS="--epochs 5"'
@@ -40,6 +41,7 @@ help:
 	@echo 'make test-install  Install a wheel and a git URL into a clean environment, and train there.'
 	@echo 'make lint          Run ruff, mypy and import-linter.'
 	@echo 'make gpu-check     Check learning, precision and gradients on the GPUs here, offline.'
+	@echo 'make gpu-bench     Run those checks (part 0) and the benchmarks for a GPU, offline.  PARTS="2 6"'
 	@echo 'make bench         Time us and the stock trainer side by side.  ARGS=--help'
 	@echo
 	@echo 'DATA=meqsum, mts-dialog, aci-bench or scitldr downloads that data set, or reads FROM=FOLDER'
@@ -68,6 +70,9 @@ lint: $(READY_FOR_DEV)
 gpu-check: $(READY)
 	@$(LAUNCH) -m summarize smoke --device cuda
 	$(PY) -m torch.distributed.run --standalone --nproc-per-node $(or $(GPUS),gpu) scripts/check_gradients.py --device cuda
+
+gpu-bench: $(READY) $(if $(filter 0,$(PARTS)),gpu-check)
+	sh scripts/benchmarks/gpu.sh "$(PY)" "$(filter-out 0,$(PARTS))" $(ARGS)
 
 bench: $(READY_FOR_DEV) $(PREPARED)
 	$(PY) -m scripts.benchmarks $(if $(FOLDER),--data "$(FOLDER)") $(ARGS)

@@ -4,17 +4,24 @@ import argparse
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 import transformers
 
 import summarize
-from scripts.benchmarks import decoding, loader, scoring, training, workloads
+from scripts.benchmarks import decoding, latency, loader, scoring, training, workloads
+from summarize import Pair
 from summarize.runtime.machine import Machine
 
 _PRETRAINED = ["facebook/bart-base", "google/flan-t5-small"]
 _RANDOM = ["random-bart-base", "random-bart-large", "random-flan-t5-base"]
-_LONG_DOCUMENTS, _LONG_BATCH, _LONG_SUMMARY, _SHORT_SUMMARY = 8, 4, 32, 16
+_LONG_DOCUMENTS, _LONG_BATCH = 8, 4
+# For random weights: a label, what makes the pairs, and the tokens of a decoded summary.
+_RANDOM_TEXTS = {
+    "data": ("MeQSum-like lengths", workloads.like_meqsum, 16),
+    "news": ("news-like lengths", workloads.like_news, 64),
+}
 
 
 def parse() -> argparse.Namespace:
@@ -29,9 +36,10 @@ def parse() -> argparse.Namespace:
         default=_RANDOM if gpu else _PRETRAINED,
         help=f"Hub names, or with no network or data: {', '.join(workloads.SHAPES)}",
     )
-    parts = ["training", "decoding", "loader", "scoring"]
+    parts = ["training", "decoding", "latency", "serving", "loader", "scoring"]
     add("--parts", nargs="+", choices=parts, default=parts)
-    add("--texts", nargs="+", choices=(texts := ["data", "long"]), default=texts)
+    texts = ["data", "long", "long-summaries"]
+    add("--texts", nargs="+", choices=[*texts, "news"], default=texts, help="news: random models")
     add("--batch-size", type=int, default=16)
     add("--rounds", type=int, default=5)
     add("--pairs", type=int, help="At most this many pairs of the data")
@@ -54,44 +62,76 @@ def fine_tuned(name: str, data: str, run: Path) -> str:
     return str(run / "model")
 
 
-def tables(
-    args: argparse.Namespace, name: str, texts: str, scratch: Path
-) -> Iterator[tuple[str, str]]:
-    model, batch_size, rounds, length = name, args.batch_size, args.rounds, None
-    if name in workloads.SHAPES:
-        model, length = workloads.random_model(name, scratch / "random"), _SHORT_SUMMARY
-        label, count = "MeQSum-like lengths", args.pairs or max(1000, 25 * batch_size)
-        train = workloads.like_meqsum(count, workloads.SHAPES[name][1])
-        test = train[:500]
-    elif texts == "long":
-        label, batch_size, rounds, length = "long documents", _LONG_BATCH, 2, _LONG_SUMMARY
-        train = workloads.long_documents(_LONG_DOCUMENTS)
-        test = train
-    else:
-        label = Path(args.data).name
-        train, _, test = (list(split[: args.pairs]) for split in summarize.load_dataset(args.data))
+class Texts(NamedTuple):
+    """Pairs to train on and to decode. With a `length`, every summary has that many tokens."""
 
-    if "training" in args.parts:
+    label: str
+    train: list[Pair]
+    test: list[Pair]
+    batch_size: int
+    rounds: int
+    length: int | None = None
+
+
+def texts_for(args: argparse.Namespace, name: str, kind: str) -> Texts | None:
+    """The texts of one kind, if this model reads them."""
+    size, rounds = args.batch_size, args.rounds
+    if name in workloads.SHAPES:
+        if kind not in _RANDOM_TEXTS:
+            return None
+        label, make, length = _RANDOM_TEXTS[kind]
+        pairs = make(args.pairs or max(1000, 25 * size), workloads.SHAPES[name][1])
+        return Texts(label, pairs, pairs[:500], size, rounds, length)
+    if kind == "data":
+        train, _, test = (list(split[: args.pairs]) for split in summarize.load_dataset(args.data))
+        return Texts(Path(args.data).name, train, test, size, rounds)
+    documents = workloads.long_documents(_LONG_DOCUMENTS)
+    return {
+        "long": Texts("long documents", documents, documents, _LONG_BATCH, 2, 32),
+        "long-summaries": Texts("long summaries", [], documents[:4], _LONG_BATCH, 2, 256),
+    }.get(kind)
+
+
+def tables(
+    args: argparse.Namespace, name: str, texts: Texts, scratch: Path
+) -> Iterator[tuple[str, str]]:
+    model = workloads.random_model(name, scratch / "random") if name in workloads.SHAPES else name
+    label, train, test, batch_size, rounds, length = texts
+    if "training" in args.parts and train:
         train = train[: len(train) // batch_size * batch_size]
         epoch = training.Epoch(workloads.load(model, train, args.device), batch_size, rounds)
         title = f"Training {name}, {label}, {len(train):,} pairs, batch {batch_size}"
         yield title, training.compare(epoch, args.compile_peer)
-    if "decoding" in args.parts:
-        if length:
-            model = workloads.with_fixed_length(model, length, scratch / "fixed")
-        else:
-            model = fine_tuned(name, args.data, args.runs / Path(name).name)
-        workload = workloads.load(model, test, args.device, scored=not length)
+
+    # Small jobs and serving are measured on the data alone.
+    parts = set(args.parts) & ({"decoding"} if length else {"decoding", "latency", "serving"})
+    if not parts:
+        return
+    if length:
+        model = workloads.with_fixed_length(model, length, scratch / "fixed")
+    else:
+        model = fine_tuned(name, args.data, args.runs / Path(name).name)
+    workload = workloads.load(model, test, args.device, scored=not length)
+    sources = [pair.chq for pair in test]
+    if "decoding" in parts:
         title = f"Decoding {name}, {label}, {len(test):,} sources, {workloads.BEAMS} beams"
         yield title, decoding.compare(workload, rounds, scratch)
+    if "latency" in parts:
+        yield f"One source at a time, {name}, {label}", latency.one_at_a_time(workload, rounds)
+        table = latency.whole_command(model, sources, rounds, scratch)
+        yield f"A whole command, {name}, {label}", table
+    if "serving" in parts:
+        from scripts.benchmarks import serving  # It needs the extra `serve`.
+
+        yield f"Serving {name}, {label}", serving.compare(model, sources, args.device)
 
 
 def main() -> None:
     args = parse()
     device = Machine(torch.device(args.device)).device_name()
     print(f"{device}, torch {torch.__version__}, transformers {transformers.__version__}")
-    for name in args.models if {"training", "decoding"} & set(args.parts) else ():
-        for texts in ["data"] if name in workloads.SHAPES else args.texts:
+    for name in args.models if set(args.parts) - {"loader", "scoring"} else ():
+        for texts in filter(None, (texts_for(args, name, kind) for kind in args.texts)):
             with tempfile.TemporaryDirectory() as scratch:
                 for title, table in tables(args, name, texts, Path(scratch)):
                     print(f"\n### {title}\n\n{table}", flush=True)

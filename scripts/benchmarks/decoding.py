@@ -10,24 +10,28 @@ import torch
 import transformers
 
 import summarize
-from scripts.benchmarks.turns import Clock, take_turns
+from scripts.benchmarks.turns import Clock, Result, take_turns
 from scripts.benchmarks.workloads import Workload
 from summarize.config import Inference
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.summarizer import open_engine, search_all
+from summarize.models.loading import open_model
 from summarize.runtime.processes import Processes
 from summarize.workflows.export import export
 
 Decoder = Callable[[Ragged], list[list[int]]]
 
 
-def ours(model: str, device: str) -> Decoder:
-    engine = open_engine(model, Inference(device=device), Processes())
+def ours(model: str, device: str, precision: str = "fp32") -> Decoder:
+    engine = open_engine(model, Inference(device=device, precision=precision), Processes())
     return partial(search_all, engine)
 
 
-def generate(name: str, device: str, batch_size: int, by_length: bool) -> Decoder:
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).to(device)
+def generate(
+    name: str, device: str, batch_size: int, by_length: bool, dtype: torch.dtype = torch.float32
+) -> Decoder:
+    torch.backends.cuda.enable_cudnn_sdp(False)  # It would plan anew for each length.
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=dtype).to(device)
 
     def decode(sources: Ragged) -> list[list[int]]:
         order, found = np.argsort(sources.lengths) if by_length else np.arange(len(sources)), {}
@@ -59,13 +63,14 @@ def ctranslate2_alone(name: str, converted: str) -> Decoder:
             beam_size=config.num_beams,
             min_decoding_length=max(0, config.min_length - 1),
             max_decoding_length=config.max_length - 1,
+            no_repeat_ngram_size=config.no_repeat_ngram_size or 0,
         )
         return [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
 
     return decode
 
 
-def _run(make: Callable[[], Decoder], workload: Workload, rounds: int, clock: Clock) -> None:
+def run(make: Callable[[], Decoder], workload: Workload, rounds: int, clock: Clock) -> None:
     decode, sources = make(), workload.pairs.sources
     shares = [sources.take(rows) for rows in np.array_split(np.arange(len(sources)), rounds)]
     if workload.device == "cuda":
@@ -84,19 +89,27 @@ def compare(workload: Workload, rounds: int, scratch: Path) -> str:
         "generate, sorted": partial(generate, model, device, 128 if device == "cuda" else 8, True),
         "summarize": partial(ours, model, device),
     }
-    if device == "cpu" and find_spec("ctranslate2"):
+    if device == "cuda":
+        del makers["generate, file order"]  # On a large model it would take most of the time.
+        makers["generate, sorted, bf16"] = partial(
+            generate, model, device, 128, True, torch.bfloat16
+        )
+        makers["summarize, bf16"] = partial(ours, model, device, "bf16")
+    elif find_spec("ctranslate2") and open_model(model).family.exported_as:
         for kind in ("float32", "int8"):
             export(model, scratch / kind, kind, overwrite=True)
         makers["CTranslate2, float32"] = partial(ctranslate2_alone, model, str(scratch / "float32"))
         makers["summarize, exported int8"] = partial(ours, str(scratch / "int8"), device)
     results = take_turns(
-        {name: partial(_run, make, workload, rounds) for name, make in makers.items()}, rounds
+        {name: partial(run, make, workload, rounds) for name, make in makers.items()}, rounds
     )
+    return table(results, workload)
 
-    tokenizer, stock = (
-        transformers.AutoTokenizer.from_pretrained(model),
-        results["generate, file order"],
-    )
+
+def table(results: dict[str, Result], workload: Workload) -> str:
+    """Each system against the first."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(workload.model)
+    stock = next(iter(results.values()))
     lines = [
         "| system | seconds | speed against the first | same texts | ROUGE-L | peak GiB |",
         "|---|---|---|---|---|---|",

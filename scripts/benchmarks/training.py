@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
@@ -14,6 +15,7 @@ from scripts.benchmarks.turns import Clock, now, take_turns
 from scripts.benchmarks.workloads import Workload
 from summarize.batching.order import Order
 from summarize.models.fast.graphs import SWITCH
+from summarize.models.fast.linear import mkl_is_slow, product
 from summarize.models.loading import open_model
 from summarize.models.memory import default_max_tokens
 from summarize.runtime.allocator import keeping_memory
@@ -151,31 +153,38 @@ def trainer(epoch: Epoch, options: dict[str, Any], clock: Clock) -> None:
         ).train()
 
 
+def _rate(multiply: Callable[[], Any], flops: int, at_once: int) -> float:
+    multiply()
+    count, started = 0, now()
+    while (seconds := now() - started) < 1:
+        for _ in range(at_once):
+            multiply()
+        count += at_once
+    return flops * count / seconds
+
+
 def matrix_multiply(epoch: Epoch, clock: Clock) -> None:
-    """The limit: a second of large products in each round, in the fastest of three shapes."""
+    """The limit: a second of large products in each round, in the fastest of three shapes.
+
+    Each round gives the rate of `torch.mm`, and that of the quickest library.
+    """
     device = epoch.workload.device
     dtype, n = (torch.bfloat16, 4) if device == "cuda" else (torch.float32, 1)
-    shapes = [
-        (2048 * n, 2048 * n, 2048 * n),
-        (1536 * n, 768 * n, 3072 * n),
-        (1536 * n, 768 * n, 768 * n),
-    ]
+    shapes = n * np.array([(2048, 2048, 2048), (1536, 768, 3072), (1536, 768, 768)])
     for _ in range(epoch.rounds):
         clock.begin()
-        rates = []
-        for rows, inner, columns in shapes:
-            a, b = (
+        own, others = [], []
+        for rows, inner, columns in shapes.tolist():
+            a, b, out = (
                 torch.randn(size, dtype=dtype, device=device)
-                for size in ((rows, inner), (inner, columns))
+                for size in ((rows, inner), (inner, columns), (rows, columns))
             )
-            product, count, started = a @ b, 0, now()
-            while (seconds := now() - started) < 1:
-                for _ in range(n * n):
-                    torch.mm(a, b, out=product)
-                count += n * n
-            rates.append(2 * rows * inner * columns * count / seconds)
+            flops = 2 * rows * inner * columns
+            own.append(_rate(partial(torch.mm, a, b, out=out), flops, n * n))
+            if device == "cpu" and mkl_is_slow():
+                others.append(_rate(partial(product, a, b), flops, 1))
         clock.end(0)
-        clock.result.outputs.append(max(rates))
+        clock.result.outputs.append((max(own), max(own + others)))
 
 
 def _systems(epoch: Epoch, compile_peer: bool) -> dict[str, Callable[[Clock], None]]:
@@ -201,7 +210,7 @@ def _systems(epoch: Epoch, compile_peer: bool) -> dict[str, Callable[[Clock], No
 
 def compare(epoch: Epoch, compile_peer: bool) -> str:
     results = take_turns(_systems(epoch, compile_peer), epoch.rounds)
-    limit = sum(results.pop("limit").outputs) / epoch.rounds
+    of_torch, limit = np.mean(results.pop("limit").outputs, axis=0)
     lines = [
         "| system | seconds | summarize is faster by | share of the limit | peak GiB |",
         "|---|---|---|---|---|",
@@ -212,4 +221,8 @@ def compare(epoch: Epoch, compile_peer: bool) -> str:
             f"| {name} | {sum(result.seconds):.2f} | {ratio} | {result.rate / limit:.0%} "
             f"| {result.peak_gib:.1f} |"
         )
-    return "\n".join([*lines, "", f"The limit: {limit / 1e9:,.0f} GFLOP/s."])
+    note = f"The limit: {limit / 1e9:,.0f} GFLOP/s."
+    if of_torch < limit:
+        share = results["summarize"].rate / of_torch
+        note += f" `torch.mm` reaches {of_torch / 1e9:,.0f}, and summarize {share:.0%} of that."
+    return "\n".join([*lines, "", note])

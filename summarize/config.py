@@ -516,11 +516,11 @@ def parse(kind: type[S], values: Mapping[str, Any], origin: str | None = None) -
     try:
         return kind(**values)
     except ValidationError as error:
-        faults = []
+        faults, command = [], {Scoring: "score", Inference: "predict"}.get(kind, "train")
         for fault in error.errors():
             name = str(fault["loc"][0])
             if fault["type"] == "extra_forbidden":
-                hint = suggestion(name, kind.model_fields) or " See `summarize train --help`."
+                hint = suggestion(name, kind.model_fields) or f" See `summarize {command} --help`."
                 faults.append(f"There is no setting {name}.{hint}")
             else:
                 cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")

@@ -41,12 +41,15 @@ def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | 
     """Print a saved evaluation's table. If it was `made` just now, warn of its summaries too."""
     from summarize.data.findings import warn
     from summarize.evaluation.metrics import names_in
+    from summarize.reporting.examples import support_of
     from summarize.reporting.terminal import score_table
     from summarize.runs.evaluation import MARKDOWN
 
     warn(made.output_findings if made else ())
     title = f"{names_in(saved.scores)} on {saved.scores['count']:,} {saved.details['split']} pairs"
     _show(f"\n{title}\n\n{score_table(saved.systems)}")
+    if support := support_of(saved) if "faithfulness" in saved.scores else None:
+        _show(f"\n{support.sentence}")
     report = page if page.exists() else saved.path / MARKDOWN  # Not every stored run has a page.
     _show(f"\nSignature: {saved.scores['signature']}\nReport: {report}")
 
@@ -139,6 +142,8 @@ def score(flags: Flags) -> None:
     from summarize.runs.evaluation import PAGE
     from summarize.workflows.score import Request, evaluate_files, score_files
 
+    if own := [name for name in flags.get("metrics", ()) if ":" in name]:
+        flags["metrics"] = [name for name in flags["metrics"] if name not in own]
     request = Request(
         flags["predictions"],
         flags.get("references", []),
@@ -148,6 +153,7 @@ def score(flags: Flags) -> None:
         _settings(config.Scoring, flags),
         _settings(config.Reporting, flags),
         _settings(config.Hardware, flags).device,
+        own,
     )
     if out := _path(flags, "out"):
         folder, evaluation = evaluate_files(request, out, "overwrite" in flags)

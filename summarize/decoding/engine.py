@@ -46,6 +46,7 @@ from summarize.runtime.processes import Processes
 # Cached keys and values take far less memory than a token in a forward pass, so a search holds
 # this many for each token that `max_tokens` allows.
 _CACHED_A_TOKEN = 8
+_WHOLE_SOURCE = 16_384
 _ADVICE = "Lower --beams or --max-source-length, or use a larger device."
 
 
@@ -234,6 +235,9 @@ class SavedModel:
         model, own = self._model, self._model.generation_config
         saved = {n: self._pretrained.extras.get(n) for n in ("max_source_length", "source_window")}
         changes = {name: getattr(asked, name) or value for name, value in saved.items()}
+        if asked.source_window and not (asked.max_source_length or saved["source_window"]):
+            # Alone, the flag asks to read whole sources, and their lengths are not yet known.
+            changes["max_source_length"] = max(_WHOLE_SOURCE, saved["max_source_length"] or 0)
         # Candidates that are drawn one by one need no beams.
         if not settings.samples(own, asked) or (asked.beams or 1) > 1:
             changes["beams"] = beams_for(candidates, asked, own.num_beams or 1)

@@ -148,7 +148,8 @@ class Stream:
         warn(self._losses.findings() + limit_findings(self._hit_limit, self._losses.count))
         if 0 < self._losses.cut < self._count:
             more = ", and others" if self._losses.cut > _CUTS_NAMED else ""
-            log.warning(f"Cut, counting from 1: {', '.join(map(str, self._first_cuts))}{more}.")
+            numbers = ", ".join(map(str, self._first_cuts))
+            log.warning(f"The sources that were cut, counting from 1: {numbers}{more}.")
 
 
 class Predictor:

@@ -64,6 +64,8 @@ def examine(
     for source, summary, key, cut in zip(sources, summaries, plain, cut_off, strict=True):
         terms, known = list(words.terms(summary)), words.stems(source)
         stems = [words.stem(term[0]) for term in terms]
+        if any(stem.isdecimal() and stem not in known for stem in stems):
+            known |= words.spelt_numbers(source)
         new = [
             (term.span(), stem[0].isdecimal())
             for term, stem in zip(terms, stems, strict=True)

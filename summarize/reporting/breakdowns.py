@@ -47,7 +47,9 @@ def scores(saved: EvaluationFolder) -> Table:
         "references share earns ROUGE without summarizing anything."
     )
     if "constant" not in saved.details["baselines"]:
-        note = "The source's opening uses no model. Read the model's score against it."
+        note = "The source's opening uses no model."
+        if not all(map(is_reference_free, saved.columns)):
+            note += " Read the model's score against it."
     if copied := [column.heading for column in saved.columns if is_reference_free(column)]:
         note += (
             f" In {' and '.join(copied)}, copying scores high, so the opening is no floor there: "

@@ -10,6 +10,7 @@ from summarize.data.findings import Finding, worded
 from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
+from summarize.reporting.examples import support_of
 from summarize.reporting.tables import Table
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.folders import from_here
@@ -98,6 +99,8 @@ class Content:
         first, *others = self.tables.values()
         blocks = [f"# {first.title}", tables.markdown(first)]
         blocks.append("\n".join(f"- {k}: {tables.code(v)}" for k, v in self.facts.items()))
+        if support := support_of(self.saved):
+            blocks.append(" ".join(filter(None, [support.sentence, support.accuracy])))
         blocks += tables.warning_blocks(self.warnings)
         for table in others:
             blocks += [f"## {table.title}", tables.markdown(table)]

@@ -65,7 +65,15 @@ class Support(NamedTuple):
     sentences: int
     unsupported: int
     summaries: int
+    of: int
     accuracy: str | None
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"The source does not seem to support {self.unsupported:,} of {self.sentences:,} "
+            f"sentences, in {self.summaries:,} of {self.of:,} summaries."
+        )
 
 
 def stems_of(texts: Iterable[str]) -> set[str]:
@@ -138,7 +146,7 @@ def support_of(saved: EvaluationFolder) -> Support | None:
         return None
     flags = [not one["supported"] for sentences in found for one in sentences]
     accuracy = saved.scores.get(FAITHFULNESS, {}).get("flag_accuracy")
-    return Support(len(flags), sum(flags), sum(map(_is_flagged, found)), accuracy)
+    return Support(len(flags), sum(flags), sum(map(_is_flagged, found)), len(saved.rows), accuracy)
 
 
 def _orders(scores: Sequence[Column], shown: Sequence[Column]) -> list[Order]:

@@ -21,6 +21,7 @@ from summarize.data.predictions import (
 )
 from summarize.evaluation import cutting
 from summarize.evaluation.baselines import TrainingPriors
+from summarize.evaluation.metrics.own import import_metric
 from summarize.evaluation.result import Evaluation, Prediction, empty_findings
 from summarize.evaluation.scoring import Scorer, uses_model, without_references
 from summarize.evaluation.words import opening_words
@@ -43,6 +44,8 @@ class Request:
     scoring: Scoring = field(default_factory=Scoring)
     reporting: Reporting = field(default_factory=Reporting)
     device: str = "auto"
+    # The user's own metrics, each as MODULE:NAME.
+    own_metrics: Sequence[str] = ()
 
     @property
     def cut(self) -> cutting.Cut | None:
@@ -61,6 +64,10 @@ class Request:
         settings = {name: value for name, value in settings.items() if value}
         for group in (self.reading, self.scoring, self.reporting):
             settings |= group.model_dump(exclude_defaults=True)
+        if self.own_metrics:
+            settings["metrics"] = [*self.scoring.metrics, *self.own_metrics]
+        if self.reporting.group_by:  # The groups are only in a report.
+            settings["out"] = "runs/again"
         return f"summarize score {as_flags(settings)}"
 
 
@@ -134,8 +141,9 @@ def evaluate_files(
 
 
 def _scorer(request: Request, processes: Processes) -> Scorer:
+    own = [import_metric(name) for name in request.own_metrics]
     if request.references:
-        return Scorer(request.scoring, device=request.device, processes=processes)
+        return Scorer(request.scoring, own, request.device, processes)
     if not request.sources:
         raise UserError(
             "There is nothing to score the predictions against. Pass --references FILE, "
@@ -143,7 +151,7 @@ def _scorer(request: Request, processes: Processes) -> Scorer:
         )
     if request.cut:
         raise UserError("--cut-references needs the references. Pass --references FILE.")
-    return Scorer(without_references(request.scoring), device=request.device, processes=processes)
+    return Scorer(without_references(request.scoring), own, request.device, processes)
 
 
 def _read(request: Request, scorer: Scorer, *, with_sources: bool) -> Given:

@@ -11,6 +11,7 @@ from summarize.evaluation.heuristics import common_phrasing, examine
         ("i take aspirin", "What is the treatment with warfarin?", ["new_words"], ["warfarin"]),
         ("dose 2.5mg or 1,000 mg", "2.5 mg or 1000mg?", [], []),
         ("dose 2.5mg, 2 or 5 times", "25 mg or 5.2 mg?", ["new_numbers"], ["25", "5.2"]),
+        ("Twenty six, fifteen or fifty-two", "26, 15, 52 or 50", ["new_numbers"], ["50"]),
         ("two pills", "2 pills or three?", ["new_numbers"], ["three"]),
         ("боль в колене", "Боль в спине", ["new_words"], ["спине"]),
         ("gout", " ", ["empty"], []),

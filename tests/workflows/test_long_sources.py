@@ -74,10 +74,14 @@ def test_rows_whose_source_was_cut_are_marked(runs, cli):
         status, _, err = cli(
             "predict", "--model", runs["cut"].path, "--data", "in.jsonl", "--out", out
         )
-        assert (status, "Cut, counting from 1: 2." in err) == (0, True)
+        assert (status, "sources that were cut, counting from 1: 2." in err) == (0, True)
     assert [row.get("source_cut_at") for row in read_jsonl(Path("out.jsonl"))] == [None, len(exact)]
     rows = csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines())
     assert [row["source_cut_at"] for row in rows] == ["", str(len(exact))]
+
+    command = "predict", "--model", runs["cut"].path, "--data", "in.jsonl"
+    status, _, err = cli(*command, "--source-window", POSITIONS)
+    assert (status, "were cut" in err) == (0, False)
 
 
 @pytest.mark.parametrize(("family", "prefix"), [("bart", ""), ("t5", "summarize: ")])

@@ -76,10 +76,22 @@ def test_files_are_joined_by_id_and_each_group_is_scored_as_a_corpus(cli):
     assert interval == score(GOOD[1::2], references, metrics="bleu")["bleu"]["ci95"]
 
     command = read_json(Path("e/evaluation.json"))["command"].split()[1:]
-    assert figures(cli, *command, "--out", "again") == read_json(Path("e/scores.json"))
+    assert figures(cli, *command) == read_json(Path("e/scores.json"))
     assert cli("report", "e", "--no-examples", "--out", "r")[0] == 0
     assert "aspirin" in Path("e/report.html").read_text()
     assert "aspirin" not in "".join(file.read_text() for file in Path("r").iterdir())
+
+
+def test_a_metric_in_a_file_of_ones_own_gets_a_report_and_a_comparison(cli):
+    Path("mine.py").write_text("def words(prediction):\n    return len(prediction.split())\n")
+    for name in ("good", "poor"):
+        command = "score", "--predictions", f"{name}.txt", *SOURCES, "--out", name
+        assert cli(*command, "--metrics", "mine:words")[0] == 0
+    assert read_json(Path("poor/scores.json"))["words"]["score"] == 5
+    assert "--metrics mine:words" in read_json(Path("poor/evaluation.json"))["command"]
+    assert figures(cli, "compare", "good", "poor")["differences"][0]["words"]["p"] < 0.01
+    status, _, err = cli(*command, "--metrics", "mine:word")
+    assert (status, "Cannot import the metric mine:word" in err) == (2, True)
 
 
 def test_without_references_the_sources_alone_give_a_report_and_a_comparison(cli):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "google/flan-t5-base"
 # From scripts/metric_agreement.py, with the default model.
 FLAG_ACCURACY = (
-    "On 400 summaries of doctors' visits that people had judged, it flagged a sentence in 147. Of "
+    "Of 400 summaries of doctors' visits that people had judged, 147 had a flagged sentence. Of "
     "those, 52 (35%) had a wrong or invented fact, against 34 (13%) of the others, and it caught "
     "23 of the 33 with an invented one. It also flagged 64 of 100 correct summaries of questions."
 )

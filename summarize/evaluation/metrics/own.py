@@ -2,8 +2,11 @@
 
 import inspect
 import math
+import pkgutil
+import sys
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -30,6 +33,23 @@ def name_of(given: Any) -> str:
     inner = given.func if isinstance(given, partial) else given
     name = getattr(given, "name", None) or getattr(inner, "__name__", type(inner).__name__)
     return "custom" if name == "<lambda>" else str(name)
+
+
+def import_metric(name: str) -> Any:
+    """What MODULE:NAME stands for, from the working directory or an installed package."""
+    sys.path.append(here := str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(name)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise UserError(
+            f"Cannot import the metric {name}: {error}. For a function `kept` in mine.py in this "
+            "folder, pass mine:kept."
+        ) from error
+    finally:
+        sys.path.remove(here)
+    if not (callable(found) or hasattr(found, "score")):
+        raise UserError(f"The metric {name} is neither a function nor a class. Name one that is.")
+    return found
 
 
 class OwnMetric(Metric):

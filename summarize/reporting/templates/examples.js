@@ -173,7 +173,7 @@ function supportOf(text, sentences, source) {
     element("li", [
       element("b", [`${supported ? "Supported" : "Unsupported"} (${count(score)}): `]),
       element("bdi", [slice(text, start, end).replaceAll("\r\n", "\n")]),
-      note("The passage that supports it best:"),
+      note("The closest passage:"),
       ...passageOf(source, passage, quote),
     ]);
   const list = (chosen, className) => element("ul", chosen.map(item), { className });

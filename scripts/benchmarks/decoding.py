@@ -22,7 +22,7 @@ from summarize.workflows.export import export
 Decoder = Callable[[Ragged], list[list[int]]]
 
 
-def ours(model: str, device: str, precision: str = "fp32") -> Decoder:
+def ours(model: str, device: str, precision: str = "auto") -> Decoder:
     engine = open_engine(model, Inference(device=device, precision=precision), Processes())
     return partial(search_all, engine)
 

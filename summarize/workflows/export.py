@@ -75,7 +75,7 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
 
 
 def _converter(ctranslate2: Any, folder: Path, quantization: str) -> Any:
-    class Converter(ctranslate2.converters.TransformersConverter):  # type: ignore[misc]
+    class Converter(ctranslate2.converters.TransformersConverter):
         def load_model(self, *arguments: Any, **options: Any) -> Any:
             model = super().load_model(*arguments, **options)
             family_of(model.config).prepare_export(model, quantization)

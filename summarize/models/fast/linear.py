@@ -56,7 +56,8 @@ def _is_usable() -> bool:
 @cache
 def mkl_is_slow() -> bool:
     """Whether oneDNN is quicker for products of every size and shape."""
-    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    known = hasattr(torch.cpu, "get_capabilities")  # An older torch does not name the processor.
+    name = torch.cpu.get_capabilities().get("cpu_name", "") if known else ""
     return "AMD" in name and torch.backends.cpu.get_cpu_capability() == "AVX512" and _is_usable()
 
 

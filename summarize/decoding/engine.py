@@ -24,7 +24,7 @@ from summarize.decoding.limits import Ranked, beams_for, min_lengths, runs_of_eq
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.sampling import Sampler, seed_of
 from summarize.decoding.search import Beams, beam_search, end_ids
-from summarize.decoding.steps import Steps, stepwise_logits
+from summarize.decoding.steps import Steps, stepwise_logits, usual_entries
 from summarize.models.fast.attention import to_device
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks
@@ -138,7 +138,7 @@ class TorchEngine:
         """Cut the rows into batches that fit `max_tokens`."""
         config = self.model.generation_config
         if self._searches_itself:
-            written = np.full(len(sources), config.num_beams * config.max_length)
+            written = np.full(len(sources), usual_entries(config.num_beams, config.max_length))
             return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
         if config.do_sample:  # `generate` has one random state for a whole batch.
             return [[row] for row in rows]

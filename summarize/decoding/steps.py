@@ -28,6 +28,11 @@ _FEWEST_TO_PRUNE = 96
 _LONG_SOURCE = 256
 
 
+def usual_entries(beams: int, length: int) -> int:
+    """The most entries that a source's beams usually hold. They share most of their past."""
+    return min(beams * length, 2 * length + _FEWEST_TO_PRUNE)
+
+
 def _attend(
     query: Tensor, key: Tensor, value: Tensor, added: Tensor | None, scale: float
 ) -> Tensor:
@@ -119,7 +124,7 @@ class _History(_Cache):
         sources, beams = parents.shape
         self.mask = self.mask.take_along_dim(parents[:, None, :, None], dim=2)
         if self.mask.shape[3] + beams > self._room:
-            self._make_room(_STEPS_RESERVED * beams)
+            self._make_room(max(_STEPS_RESERVED * beams, self._step // 4))
         own = torch.eye(beams, dtype=torch.bool, device=parents.device).expand(sources, 1, -1, -1)
         self.mask, self._step = torch.cat([self.mask, own], dim=3), step
 

@@ -39,11 +39,12 @@ def ladders_for(asked: Config, sources: Ragged, targets: Ragged) -> dict[str, La
     if asked.rules == 1 or not are_long(targets):
         return {}
     found: dict[str, Ladder] = {}
-    if asked.min_length is None and asked.min_length_ratio is None:
-        found |= _minimum_lengths(sources, targets)
     if asked.no_repeat_ngram_size is None and (size := rarely_repeated_size(targets)):
         sizes: list[float] = [*(n for n in _STRICTER_SIZES if n < size), size]
         found["no_repeat_ngram_size"] = Ladder(sizes, size)
+    # This comes second, since a search that still repeats itself gains nothing by writing more.
+    if asked.min_length is None and asked.min_length_ratio is None:
+        found |= _minimum_lengths(sources, targets)
     return found
 
 

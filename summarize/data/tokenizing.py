@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from summarize.config import Decoding
+from summarize.config import Config
 from summarize.data.audit import Audit
 from summarize.data.pairs import Pairs
 from summarize.data.tokens.codec import Codec
@@ -15,14 +15,18 @@ from summarize.data.tokens.ragged import Ints, Ragged
 _SPARE_ROOM = 1.25
 _USUAL = 0.999
 _SHORTEST_TARGET_LIMIT = 32
+_FEW_CUTS = 0.05
+# Longer sources need gradient checkpointing on a laptop, so the user must ask for them.
+_MOST_UNASKED = 5120
 
 
 def tokenize_splits(
-    codec: Codec, asked: Decoding, splits: Mapping[str, Pairs], audit: Audit
+    codec: Codec, asked: Config, splits: Mapping[str, Pairs], audit: Audit, positions: int | None
 ) -> tuple[Codec, dict[str, tuple[Ragged, Ragged]]]:
     """Return the codec with its final limits, and each split's source and target ids.
 
     Unless a limit was asked for, the first split sets it. What is cut or lost is added to `audit`.
+    If many of its sources are beyond `positions`, they are read in windows.
     """
     found: dict[str, tuple[Ragged, Ragged]] = {}
     for name, pairs in splits.items():
@@ -36,13 +40,29 @@ def tokenize_splits(
             else:
                 targets = codec.targets(pairs.targets())
         sources = codec.sources(pairs.sources())
-        if not found and asked.source_window and not asked.max_source_length:
-            limit = max(codec.max_source_length, _room_for(sources.uncut_lengths))
-            codec = replace(codec, max_source_length=limit)
-            sources = codec.sources(pairs.sources())
+        if not found and (
+            wider := _for_whole_sources(codec, asked, sources.uncut_lengths, positions)
+        ):
+            codec, sources = wider, wider.sources(pairs.sources())
         audit.add_tokens(name, sources, targets)
         found[name] = sources.rows, targets.rows
     return codec, found
+
+
+def _for_whole_sources(
+    codec: Codec, asked: Config, lengths: Ints, positions: int | None
+) -> Codec | None:
+    """The codec with a limit that is fitted to the sources, if they are to be read in windows."""
+    if asked.max_source_length:
+        return None
+    if asked.source_window:
+        return replace(codec, max_source_length=max(codec.max_source_length, _room_for(lengths)))
+    if asked.rules == 1 or not positions or positions >= _MOST_UNASKED:
+        return None
+    if np.mean(lengths > positions) <= _FEW_CUTS:
+        return None
+    limit = min(_room_for(lengths), _MOST_UNASKED)
+    return replace(codec, max_source_length=limit, source_window=positions)
 
 
 def target_limit(lengths: Ints, min_length: int, most: int) -> int:

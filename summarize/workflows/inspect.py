@@ -47,7 +47,8 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
             raise
         log.warning(f"Tokens are not counted. {error}")
     else:
-        tokenize_splits(pretrained.codec(config, config.max_target_length), config, splits, audit)
+        codec = pretrained.codec(config, config.max_target_length)
+        tokenize_splits(codec, config, splits, audit, pretrained.family.positions("source"))
         model = config.model
     warn(audit.all_findings)
     return {

@@ -218,7 +218,9 @@ def run_training(
             for split, found in lineage.findings.items():
                 audit.findings[split] += found
             codec = pretrained.codec(asked, asked.max_target_length)
-            codec, ids = tokenize_splits(codec, asked, splits.named, audit)
+            # A loss of the user's own may pass the sources to the model whole.
+            positions = None if python.objective else pretrained.family.positions("source")
+            codec, ids = tokenize_splits(codec, asked, splits.named, audit, positions)
             warn(audit.all_findings)
 
             # Load the model.

@@ -13,6 +13,8 @@ import summarize
 from summarize.batching.batch import Batch
 from summarize.batching.synthetic import WORDS
 from summarize.config import Config, Decoding, Inference
+from summarize.data.audit import audit_pairs
+from summarize.data.tokenizing import tokenize_splits
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.decoding.engine import load_engine
@@ -22,6 +24,7 @@ from summarize.models.loading import open_model
 from summarize.models.tiny import save_tiny, word_tokenizer
 from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
+from summarize.workflows.inspect import read_all
 from tests.support import ROOT, read_json, read_jsonl, steps, weights, write_pairs
 
 CPU = torch.device("cpu")
@@ -48,7 +51,7 @@ def runs(tmp_path_factory):
     given = {name: list(late_facts(*how)) for name, how in splits.items()}
     given |= {"model": model, "max_steps": 100, "validate_every": 100, "lr": 2e-3, "dropout": 0}
     given |= {"batch_size": 16, "max_target_length": 4}
-    limits = {"whole": 64, "cut": POSITIONS}
+    limits = {"whole": None, "cut": POSITIONS}
     return {
         name: summarize.train(**given, max_source_length=limit, out=folder / name, device="cpu")
         for name, limit in limits.items()
@@ -60,6 +63,28 @@ def test_a_model_learns_a_fact_beyond_its_positions_unless_the_source_is_cut(run
     assert runs["cut"].scores["test"]["rouge1"]["f1"] < 40
     sources, drugs = zip(*late_facts(8, 3), strict=True)
     assert summarize.Summarizer.load(runs["whole"].model)(sources) == list(drugs)
+
+
+@pytest.mark.parametrize(
+    ("long_ones", "words", "asked", "expected"),
+    [
+        (2, 29, {}, (40, POSITIONS)),
+        (1, 30, {}, (POSITIONS, None)),
+        (2, 9000, {}, (5120, POSITIONS)),
+        (2, 30, {"rules": 1}, (POSITIONS, None)),
+        (2, 30, {"max_source_length": POSITIONS}, (POSITIONS, None)),
+    ],
+)
+def test_windows_are_the_default_where_many_sources_would_be_cut(
+    runs, long_ones, words, asked, expected
+):
+    pairs = [("word1 " * (words if n < long_ones else 3) + "drug1", "drug1") for n in range(20)]
+    config = Config(**asked)
+    write_pairs(Path("p.jsonl"), pairs)
+    splits = read_all("p.jsonl", config)[0]
+    codec = open_model(str(runs["cut"].model)).codec(config, None)
+    codec, _ = tokenize_splits(codec, config, splits, audit_pairs(splits), POSITIONS)
+    assert (codec.max_source_length, codec.source_window) == expected
 
 
 def test_rows_whose_source_was_cut_are_marked(runs, cli):

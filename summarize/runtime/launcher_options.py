@@ -33,8 +33,8 @@ def _unused(precision: str) -> Iterator[tuple[str, str]]:
             "--gradient_accumulation_steps",
             "--batch-size is the whole step's, and --max-tokens splits it into passes that fit.",
         )
-    if typed.get("gradient_clipping") not in (None, 1):
-        yield "--gradient_clipping", "The gradient's norm is clipped at 1."
+    if typed.get("gradient_clipping") is not None:
+        yield "--gradient_clipping", "Pass summarize's --max-grad-norm instead."
     if _value("ACCELERATE_DYNAMO_BACKEND") not in ("", "no"):
         yield "--dynamo_backend", "The model is not compiled, so leave it out."
     asked = _value("ACCELERATE_MIXED_PRECISION") or "no"

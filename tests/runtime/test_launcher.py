@@ -46,7 +46,8 @@ def launched(monkeypatch):
     [
         (DDP, "--gradient_accumulation_steps 4", "--batch-size"),
         (DDP, "--gradient-accumulation-steps=4", "--batch-size"),
-        (DDP, "--gradient_clipping 0.5", "clipped at 1"),
+        (DDP, "--gradient_clipping 0.5", "--max-grad-norm"),
+        (DDP, "--gradient_clipping 1", "--max-grad-norm"),
         (DDP, "--dynamo_backend inductor", "not compiled"),
         (DDP, "--mixed_precision fp8", "--precision"),
         (DDP, "--mixed_precision fp16", "--precision"),

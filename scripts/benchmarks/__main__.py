@@ -99,9 +99,10 @@ def tables(
     label, train, test, batch_size, rounds, length = texts
     if "training" in args.parts and train:
         train = train[: len(train) // batch_size * batch_size]
-        epoch = training.Epoch(workloads.load(model, train, args.device), batch_size, rounds)
+        workload = workloads.load(model, train, args.device)
+        epoch = training.Epoch(workload, batch_size, rounds, args.compile_peer)
         title = f"Training {name}, {label}, {len(train):,} pairs, batch {batch_size}"
-        yield title, training.compare(epoch, args.compile_peer)
+        yield title, training.compare(epoch)
 
     # Small jobs and serving are measured on the data alone.
     parts = set(args.parts) & ({"decoding"} if length else {"decoding", "latency", "serving"})

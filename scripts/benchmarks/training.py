@@ -34,6 +34,7 @@ class Epoch:
     workload: Workload
     batch_size: int
     rounds: int
+    compile_peer: bool = False
 
     @property
     def steps(self) -> int:
@@ -41,8 +42,8 @@ class Epoch:
 
     @property
     def warm_up(self) -> int:
-        """A GPU first meets every shape in an untimed epoch. On a CPU every step is timed."""
-        return self.steps if self.workload.device == "cuda" else 0
+        """A GPU or a compiler first meets every shape in an untimed epoch."""
+        return self.steps if self.workload.device == "cuda" or self.compile_peer else 0
 
 
 class Rounds:
@@ -187,7 +188,7 @@ def matrix_multiply(epoch: Epoch, clock: Clock) -> None:
         clock.result.outputs.append((max(own), max(own + others)))
 
 
-def _systems(epoch: Epoch, compile_peer: bool) -> dict[str, Callable[[Clock], None]]:
+def _systems(epoch: Epoch) -> dict[str, Callable[[Clock], None]]:
     tuned = {"train_sampling_strategy": "group_by_length", "optim": "adamw_torch_fused"}
     if epoch.workload.device == "cpu":
         peers = {"defaults": {}, "at its best": tuned}
@@ -200,7 +201,7 @@ def _systems(epoch: Epoch, compile_peer: bool) -> dict[str, Callable[[Clock], No
             "summarize, no CUDA graphs": partial(ours_without_graphs, epoch),
             "summarize": partial(ours, epoch, "bf16"),
         }
-    if compile_peer:
+    if epoch.compile_peer:
         peers["compiled"] = tuned | {"torch_compile": True}
     stock = {
         f"Trainer, {name}": partial(trainer, epoch, options) for name, options in peers.items()
@@ -208,8 +209,8 @@ def _systems(epoch: Epoch, compile_peer: bool) -> dict[str, Callable[[Clock], No
     return stock | {"limit": partial(matrix_multiply, epoch)} | own
 
 
-def compare(epoch: Epoch, compile_peer: bool) -> str:
-    results = take_turns(_systems(epoch, compile_peer), epoch.rounds)
+def compare(epoch: Epoch) -> str:
+    results = take_turns(_systems(epoch), epoch.rounds)
     of_torch, limit = np.mean(results.pop("limit").outputs, axis=0)
     lines = [
         "| system | seconds | summarize is faster by | share of the limit | peak GiB |",

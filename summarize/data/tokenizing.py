@@ -26,7 +26,8 @@ def tokenize_splits(
     """Return the codec with its final limits, and each split's source and target ids.
 
     Unless a limit was asked for, the first split sets it. What is cut or lost is added to `audit`.
-    If many of its sources are beyond `positions`, they are read in windows.
+    `positions` is the longest source that the model reads at once. If many of the first split's
+    are longer, the codec gets windows of that size. With None, it has only those asked for.
     """
     found: dict[str, tuple[Ragged, Ragged]] = {}
     for name, pairs in splits.items():

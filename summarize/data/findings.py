@@ -45,6 +45,9 @@ _WORDING = {
     "trained_on_val": "The model was trained on these pairs (--train-on-val), so this is no "
     "held-out score. For one, add test data.",
     "tuned": "Of {count} decoding settings that were tried, validation chose {flags}.",
+    "strict_ban": "No run of {count} tokens may come twice, though in the training summaries many "
+    "do. To get round that, the model may misspell a name or change a number. If exact words "
+    "matter more than the score, decode with --no-repeat-ngram-size {mild}.",
     "below_baseline": "The model's {score} is {ours:.2f}, below the {theirs:.2f} that takes no "
     "model ({baseline}). {cause}",
     "sentence": "{before}{quoted}{after}",

@@ -5,11 +5,13 @@ ban on repeats and a minimum length mend that. How strict each should be depends
 model has learnt, so the pairs give a few values, and validation chooses among them.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from summarize.config import Config
+from summarize.data.findings import Finding
 from summarize.data.tokens.ragged import Ragged
 
 # Summaries are long if more than one in twenty has more tokens than this.
@@ -46,6 +48,14 @@ def ladders_for(asked: Config, sources: Ragged, targets: Ragged) -> dict[str, La
     if asked.min_length is None and asked.min_length_ratio is None:
         found |= _minimum_lengths(sources, targets)
     return found
+
+
+def strict_ban(ladders: Mapping[str, Ladder], chosen: Mapping[str, float]) -> list[Finding]:
+    """A finding if the chosen ban forbids repeats that the training summaries have."""
+    name = "no_repeat_ngram_size"
+    if name not in ladders or chosen[name] >= ladders[name].first:
+        return []
+    return [Finding("strict_ban", int(chosen[name]), {"mild": ladders[name].first})]
 
 
 def rarely_repeated_size(targets: Ragged) -> int | None:

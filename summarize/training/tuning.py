@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from summarize.config import ResolvedConfig, as_flags
-from summarize.data.findings import Finding
+from summarize.data.findings import Finding, warn
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.metrics.rouge import Rouge
 from summarize.evaluation.result import Prediction
@@ -13,7 +13,7 @@ from summarize.models.loading import save_model
 from summarize.runs.run import Run
 from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes
-from summarize.training.long_summaries import Ladder
+from summarize.training.long_summaries import Ladder, strict_ban
 from summarize.training.trainer import BestModel
 from summarize.training.validation import Validator
 
@@ -63,7 +63,7 @@ class Tuner:
         return {"tuning": {"ladders": saved, "trials": []}}
 
     def tune(self, config: ResolvedConfig) -> tuple[BestModel, list[Finding]]:
-        """Return the model with the chosen settings, and a finding that names them."""
+        """Return the model with the chosen settings, and findings that name them and their cost."""
         if not any(len(ladder.values) > 1 for ladder in self._ladders.values()):
             return self._best, []
         chosen, model = climb(self._ladders, self._score), self._best.model
@@ -72,9 +72,10 @@ class Tuner:
         self._processes.on_main(self._run.write_config, config.model_copy(update=chosen))
         finding = Finding("tuned", len(self._record["trials"]), {"flags": as_flags(chosen)})
         log.info(finding.text())
+        warn(costs := strict_ban(self._ladders, chosen))
         found = self._predictions.get(as_flags(chosen))
         is_whole = found and len(found) == len(self._validator.pairs)
-        return self._best._replace(predictions=found if is_whole else None), [finding]
+        return self._best._replace(predictions=found if is_whole else None), [finding, *costs]
 
     def _score(self, settings: Values) -> float:
         trials, flags = self._record["trials"], as_flags(settings)

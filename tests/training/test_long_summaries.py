@@ -10,7 +10,7 @@ from summarize.batching.batch import Batch
 from summarize.config import Config
 from summarize.data.tokens.ragged import Ragged
 from summarize.training.defaults import epochs_and_batch_size, validation_interval
-from summarize.training.long_summaries import Ladder, ladders_for
+from summarize.training.long_summaries import Ladder, ladders_for, strict_ban
 from summarize.training.tuning import climb
 from summarize.training.validation import Validator
 from tests.support import outcome, read_json, read_jsonl
@@ -28,6 +28,14 @@ def test_the_ban_is_on_the_shortest_run_that_summaries_hardly_repeat():
     assert ladder(0) == {"no_repeat_ngram_size": Ladder([3], 3)}
     assert ladder(7) == {"no_repeat_ngram_size": Ladder([3, 4, 6, 8], 8)}
     assert ladder(45) == {}
+
+
+def test_a_ban_that_the_training_summaries_break_is_warned_of():
+    ladders = {"no_repeat_ngram_size": Ladder([3, 4, 6, 8], 8)}
+    (finding,) = strict_ban(ladders, {"no_repeat_ngram_size": 4})
+    assert "No run of 4 tokens" in finding.text() and "-ngram-size 8." in finding.text()
+    assert strict_ban(ladders, {"no_repeat_ngram_size": 8}) == []
+    assert strict_ban({"min_length": Ladder([0, 9], 9)}, {"min_length": 0}) == []
 
 
 def test_the_minimum_length_follows_the_source_only_where_summaries_do():
@@ -90,7 +98,9 @@ def test_validation_chooses_the_settings_and_a_stopped_choice_goes_on(train, mon
     for settings in (tomllib.loads(saved), read_json(run / "model/generation_config.json")):
         assert best["settings"].items() <= settings.items()
     assert read_json(run / "val/scores.json")["rouge1"]["f1"] == pytest.approx(best["rouge1"])
-    assert "validation chose" in (run / "test/report.md").read_text()
+    report, ban = (run / "test/report.md").read_text(), "no_repeat_ngram_size"
+    assert "validation chose" in report
+    assert ("may misspell" in report) == (best["settings"][ban] < tuning["ladders"][ban]["first"])
     lines = read_jsonl(run / "test/predictions.jsonl")
     found = summarize.Summarizer.load(run)([line["chq"] for line in lines])
     assert found == [line["prediction"] for line in lines]

@@ -1,11 +1,10 @@
 """How ROUGE sees a text: its sentences and its words."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
 
 import regex
-from nltk.stem.porter import PorterStemmer
 from rouge_score import tokenize
 
 from summarize.evaluation.languages import is_mostly_not_ascii
@@ -47,7 +46,13 @@ _TEENS = ("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen",
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
 _SPELT = regex.compile(rf"\b({'|'.join(_TEENS + _TENS)})\b(?:[ -]({'|'.join(_NUMBERS[1:10])})\b)?")
 _AS_WRITTEN = regex.compile(rf"{_UNSPACED}|(?:(?!{_UNSPACED})\S)+")
-_PORTER = PorterStemmer()
+
+
+@cache
+def _porter() -> Callable[[str], str]:
+    from nltk.stem.porter import PorterStemmer  # Slow to import, and `predict` seldom needs it.
+
+    return PorterStemmer().stem
 
 
 def sentences(text: str, rule: str = "punct2") -> list[str]:
@@ -107,14 +112,14 @@ def stem(term: str) -> str:
         return str(_NUMBERS.index(plain))
     if plain[0].isdecimal():
         return _THOUSANDS.sub("", plain)
-    return _PORTER.stem(plain) if len(plain) > 3 and plain.isascii() else plain
+    return _porter()(plain) if len(plain) > 3 and plain.isascii() else plain
 
 
 class EnglishWords:
     """rouge-score's own tokenizer, remembering stems because they are slow."""
 
     def __init__(self, stemming: bool = True) -> None:
-        self.stem = lru_cache(maxsize=1 << 17)(_PORTER.stem)
+        self.stem = lru_cache(maxsize=1 << 17)(_porter())
         stemmer = self if stemming else None
         self.tokenize = lru_cache(maxsize=1 << 11)(lambda text: tokenize.tokenize(text, stemmer))
 

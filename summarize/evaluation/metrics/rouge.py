@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rouge_score.rouge_scorer import RougeScorer
 
 from summarize.evaluation import words
 from summarize.evaluation.languages import in_another_script, needs_unicode
@@ -71,8 +71,10 @@ def _of_several(each: NDArray[np.float64], rule: str) -> NDArray[np.float64]:
     return each[best[0]] if rule == "best-rouge1" else each[best, np.arange(len(best))]
 
 
-def scorers(other: Sequence[bool], keys: Sequence[str], stemming: bool = True) -> list[RougeScorer]:
+def scorers(other: Sequence[bool], keys: Sequence[str], stemming: bool = True) -> list[Any]:
     """The scorer for each reference, given whether it needs the Unicode tokenizer."""
+    from rouge_score.rouge_scorer import RougeScorer  # Only now, because it imports nltk.
+
     english = RougeScorer(list(keys), tokenizer=words.EnglishWords(stemming))
     unicode = RougeScorer(list(keys), tokenizer=words.UnicodeWords())
     return [unicode if is_other else english for is_other in other]

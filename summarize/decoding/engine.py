@@ -72,7 +72,9 @@ class TorchEngine:
         if settings.unusual(self.model.generation_config):
             return None
         with self.machine.isolated():
-            return checked_blocks(self.model, self.machine, stepwise_logits, "fast search")
+            return checked_blocks(
+                self.model, self.machine, stepwise_logits, "fast search", as_saved=self.frozen
+            )
 
     @property
     def _searches_itself(self) -> bool:

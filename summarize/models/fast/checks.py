@@ -18,6 +18,7 @@ from summarize.models.families import family_of
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.dropout import dropout
 from summarize.models.fast.linear import use_quick_linear
+from summarize.models.fast.verdicts import Verdict
 from summarize.models.forward import packed_logits, padded_logits
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
@@ -26,18 +27,37 @@ from summarize.runtime.machine import Machine
 _TOLERANCE = 1e-3
 _PROBE_LENGTHS = ((11, 4, 7), (3, 5, 2))
 _CPU = torch.device("cpu")
+Logits = Callable[[Blocks, Batch, torch.device], Tensor]
 
 
-@torch.no_grad()
 def checked_blocks(
     model: Any,
     machine: Machine,
-    logits: Callable[[Blocks, Batch, torch.device], Tensor] = packed_logits,
+    logits: Logits = packed_logits,
     job: str = "padding-free pass",
+    *,
+    as_saved: bool = False,
 ) -> Blocks | None:
-    """The model's blocks, if `logits` gets from them what the model itself computes."""
+    """The model's blocks, if `logits` gets from them what the model itself computes.
+
+    A model that is still `as_saved` is trusted if one with its configuration has passed before.
+    """
     if (kind := family_of(model.config).blocks) is None:
         return None
+    verdict = Verdict(model, machine, job) if as_saved else None
+    if verdict and verdict.has_passed:
+        blocks: Blocks | None = kind(model)
+    elif (blocks := _if_alike(kind, model, machine, logits, job)) and verdict:
+        verdict.remember()
+    if blocks and machine.device.type == "cpu":
+        use_quick_linear(model)
+    return blocks
+
+
+@torch.no_grad()
+def _if_alike(
+    kind: type[Blocks], model: Any, machine: Machine, logits: Logits, job: str
+) -> Blocks | None:
     blocks, training, probe = None, model.training, _probe(model.config)
     expected = padded_logits(model.eval(), probe, machine.device)
     if half := machine.precision != "fp32":
@@ -62,8 +82,6 @@ def checked_blocks(
         if blocks:
             blocks.give_up()
         return None
-    if machine.device.type == "cpu":
-        use_quick_linear(model)
     return blocks
 
 

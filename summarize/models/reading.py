@@ -5,14 +5,15 @@ from pathlib import Path
 
 from summarize.config import Reading
 from summarize.models import extras
+from summarize.runs import averaged
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import quietly
 
 
 def own_reading(model: str) -> Reading:
-    """A run's own settings. Any other model remembers only its template."""
-    if run := Run.at(model):
+    """A run's own settings, also for a mean of runs. Other models remember only a template."""
+    if run := Run.at(model) or averaged.first_run(model):
         return run.read_config()
     folder = Path(model).expanduser()
     if not folder.exists():

@@ -11,6 +11,7 @@ from summarize.data.findings import Finding
 from summarize.data.overlap import Fingerprints
 from summarize.data.pairs import Pairs
 from summarize.data.splits import Corpus, Splits
+from summarize.runs import averaged
 from summarize.runs.base_model import adapted_model
 from summarize.runs.folders import from_here, lasting_model_name
 from summarize.runs.run import Run, is_our_model
@@ -110,7 +111,7 @@ def earlier_leaks(model: str, name: str, pairs: Pairs) -> list[Finding]:
     """Check pairs against the runs behind a model. If it is a run, its own pairs are left out."""
     if run := Run.at(model):
         stages, checked = _stages_before(run), run.read_record().get("data", {})
-    elif Run.of_model(adapted_model(model) or model):
+    elif Run.of_model(adapted_model(model) or model) or averaged.runs_of(model):
         stages, checked = _stages_of(model), {}
     else:
         return []
@@ -123,6 +124,9 @@ def _stages_of(model: str, later: Collection[Path] = ()) -> list[Stage]:
     run, path = Run.of_model(model), Path(model).expanduser()
     if run and run.path.resolve() not in later and run.has_begun():
         return [*_stages_before(run, later), Stage.of(run)]
+    if (parts := averaged.runs_of(model)) and path.resolve() not in later:
+        reached = [*later, path.resolve()]
+        return [stage for part in parts for stage in _stages_of(str(part.path), reached)]
     # A folder that a stored run began with, and that is gone, may have been a run.
     is_gone = bool(later) and path.is_absolute() and not path.exists()
     return [Stage(lasting_model_name(model))] if is_our_model(path) or is_gone else []

@@ -9,6 +9,7 @@ from summarize.config import Inference
 from summarize.decoding.engine import load_engine
 from summarize.models.extras import read_extras
 from summarize.models.loading import open_model, save_model
+from summarize.runs import averaged
 from summarize.runs.folders import check_free
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
@@ -32,6 +33,7 @@ def average(names: Sequence[str], out: Path, overwrite: bool) -> list[Run]:
             for name, mean in first.model.named_parameters():
                 mean.lerp_(weights[name], 1 / count)
     save_model(first.model, first.codec, out, averaged=len(runs))
+    averaged.record(runs, out)
     if first.reranker:
         log.warning("A model folder holds no training text, so it does not rerank as the runs do.")
     return runs

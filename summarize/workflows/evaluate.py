@@ -23,7 +23,7 @@ from summarize.evaluation.cutting import Cut
 from summarize.evaluation.result import Evaluation, Prediction
 from summarize.evaluation.scoring import Scorer, scoring_of
 from summarize.models.reading import own_reading
-from summarize.runs import base_model, lineage, reevaluating
+from summarize.runs import averaged, base_model, lineage, reevaluating
 from summarize.runs import data as run_data
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
 from summarize.runs.folders import from_here, lasting_model_name, new_folder
@@ -86,7 +86,8 @@ def run_evaluation(
             "Evaluate that one by itself and use `compare`, or leave --score-pretrained out."
         )
     processes = join(request.asked.device)
-    scorer = Scorer(_scoring(request, run), device=request.asked.device, processes=processes)
+    scoring = _scoring(request, run or averaged.first_run(request.model))
+    scorer = Scorer(scoring, device=request.asked.device, processes=processes)
     if out is not None:
         processes.on_main(reevaluating.check_destination, out, request.model, overwrite)
     if run and wanted.score_pretrained:
@@ -208,9 +209,11 @@ def _read_split(
                 log.warning(f"{layout.name} is one file, so all of it is used, and --split is not.")
         else:
             priors = TrainingPriors.beside(layout, reading, own)
-    elif run:
-        pairs, reader = run_data.own_split(run, name, reading, group_by)
-        found += run_data.changes(run, name, pairs) if limit is None else []
+    elif owner := run or averaged.first_run(request.model):
+        pairs, reader = run_data.own_split(owner, name, reading, group_by)
+        found += run_data.changes(owner, name, pairs) if limit is None else []
+        if not run and (theirs := run_data.trained_on(owner)):
+            priors = TrainingPriors.of(theirs.train, theirs.val)
     else:
         path = Path(request.model).expanduser()
         fault = f"{path} is not a run" if path.exists() else f"There is no folder {path}"

@@ -37,6 +37,13 @@ def test_separators_titles_and_empty_rows_give_the_same_pairs(text):
     assert read(saved("a.csv", text)) == PAIRS
 
 
+@pytest.mark.parametrize("above", ["", "Export of visits\n"])
+@pytest.mark.parametrize("cell", ['"Hi.\nWell, yes, my knee, it hurts.\nOk."', '"a; b; c; d; e"'])
+def test_a_piece_of_a_quoted_cell_is_not_taken_for_a_header_of_unknown_names(above, cell):
+    with pytest.raises(UserError, match=r"found: Visit, Talk, Note\)"):
+        read(saved("a.csv", f"{above}Visit,Talk,Note\n1,{cell},Knee pain\n"))
+
+
 def test_a_tsv_that_never_quotes_keeps_its_quotes():
     pairs = [('"Hinged" brace?', '"Yes"'), ('"open', 'a 5" nail')]
     assert read(saved("a.tsv", "chq\tfaq\n" + "".join(f"{a}\t{b}\n" for a, b in pairs))) == pairs

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from summarize.data import limits
@@ -46,13 +46,29 @@ def find_layout(source: Source, wants: Sequence[Want]) -> tuple[str, Header] | N
             best = separator, header
             if header.met == len(wants) and header.known > 1:
                 break
+    if best and not (best[1].met or best[1].known):
+        return _likeliest(source, separators, wants) or best
     return best
 
 
-def _until_fault(source: Source, separator: str) -> Iterator[Cells]:
-    """Each line as a row of its own, so that a stray quote in a title cannot swallow the header."""
+def _likeliest(source: Source, separators: str, wants: Sequence[Want]) -> tuple[str, Header] | None:
+    """The header where no name is known: the widest row that is no piece of a quoted cell."""
+    found = []
+    for separator in separators:
+        rows = _until_fault(source, separator, whole_cells=True)
+        clean = (row for row in rows if not any('"' in cell for cell in row[1]))
+        found += [(separator, header)] if (header := find_header(clean, wants)) else []
+    return max(found, key=lambda one: one[1].merit, default=None)
+
+
+def _until_fault(source: Source, separator: str, whole_cells: bool = False) -> Iterator[Cells]:
+    """Each line as a row of its own, so that a stray quote in a title cannot swallow the header.
+
+    With `whole_cells`, they end at the first line that leaves a quote open.
+    """
     with suppress(UserError, csv.Error, ValueError):
-        for number, line in enumerate(source.lines(), 1):
+        lines = takewhile(lambda line: not (whole_cells and line.count('"') % 2), source.lines())
+        for number, line in enumerate(lines, 1):
             yield number, next(_reader([line], separator, skipinitialspace=True), [])
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 
 from summarize.config import Hardware, Inference, as_flags, load_config
+from summarize.data.splits import Corpus
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.ranking import in_order, pooled
 from summarize.evaluation.table import Column, ScoreTable
@@ -20,7 +21,7 @@ from summarize.runs.sweep import SweepFolder
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import write_text
 from summarize.runtime.launcher import place
-from summarize.runtime.logging import log
+from summarize.runtime.logging import log, quietly
 from summarize.runtime.signals import Interrupted
 from summarize.training.grid import SEARCH, Grid, Job, Trial
 from summarize.workflows.evaluate import Request, run_evaluation
@@ -28,6 +29,8 @@ from summarize.workflows.train import run_training
 
 # Workers may differ in these, as a resumed run may.
 _OF_A_WORKER = {"device", "max_tokens", "gradient_checkpointing", "save_every", "save_minutes"}
+_OF_DATA = {"extra_data", "source_field", "source_template"}
+_FITTED_BY_VALIDATION = ("no_repeat_ngram_size", "min_length", "min_length_ratio")
 
 
 class Sweep:
@@ -47,10 +50,12 @@ class Sweep:
         grid, started, made = self._grid, time.monotonic(), 0
         fixed = {name: value for name, value in grid.fixed.items() if name not in _OF_A_WORKER}
         plan = {"folds": grid.folds, "seeds": grid.seeds, "axes": list(grid.axes)}
+        self._check_inputs()
         self.folder.open(fixed | grid.axes | plan)
+        where = f"{grid.folds} folds" if grid.folds else "the validation pairs"
         log.info(
             f"{len(grid.trials):,} trial(s) of {len(grid.models):,} trained model(s), with "
-            f"{len(grid.seeds)} seed(s) on {grid.folds or 1} fold(s): {len(self._jobs):,} run(s), "
+            f"{len(grid.seeds)} seed(s) on {where}: {len(self._jobs):,} run(s), "
             f"of which {len(self._left()):,} are left."
         )
         while any(map(self._take, self._left())):
@@ -63,6 +68,19 @@ class Sweep:
             return None
         self._drop_beaten_weights()
         return self._report()
+
+    def _check_inputs(self) -> None:
+        """Open what the axes name, so that a mistyped one is found while it can be corrected."""
+        from summarize.models.loading import open_model  # It imports torch.
+
+        grid, by_data = self._grid, {}
+        for model in grid.axes.get("model", ()):
+            open_model(model)
+        for trial in grid.trials if _OF_DATA & grid.axes.keys() else ():
+            by_data[repr([v for name, v in trial.values.items() if name in _OF_DATA])] = trial
+        for trial in by_data.values():
+            with quietly():  # Each run says what it finds.
+                Corpus(load_config(grid.settings(trial) | {"no_test": True})).load()
 
     def _evaluation(self, job: Job, trial: Trial) -> EvaluationFolder:
         return self.folder.evaluation(job.name, None if trial == job.trials[0] else trial.number)
@@ -134,6 +152,15 @@ class Sweep:
                 if numbers[0] in scores and leader not in numbers:
                     self.folder.run(job.name).remove_model()
 
+    def _choices(self, leader: Trial) -> str:
+        """Comments with the decoding that each of the leader's runs fitted to long summaries."""
+        lines, left = [], set(_FITTED_BY_VALIDATION) - self._grid.settings(leader).keys()
+        for job in (job for job in self._jobs if leader in job.trials):
+            chosen = self.folder.run(job.name).read_config().model_dump(include=left)
+            lines += [f"# {job.name}: {as_flags(chosen)}\n"] if any(chosen.values()) else []
+        note = "\n# `train` chooses these again on validation. With --train-on-val, give them.\n"
+        return "".join([note, *lines]) if lines else ""
+
     def _report(self) -> SweepResult:
         grid, folder, scores = self._grid, self.folder, self._finished_scores()
         values = {trial.number: trial.values for trial in grid.trials}
@@ -146,6 +173,6 @@ class Sweep:
         }
         with folder.alone():
             write_csv(result.table, folder.sheet)
-            write_text(folder.best, tomli_w.dumps(grid.settings(leader)))
+            write_text(folder.best, tomli_w.dumps(grid.settings(leader)) + self._choices(leader))
             write_text(folder.page, result.html(facts))
         return result

@@ -112,7 +112,7 @@ class Reader:
         self._wants = fields.for_pairs(reading, own)
         # For each table that was read, the fields of its source and of its summaries.
         self._names: list[tuple[tuple[str, ...], tuple[str, ...]]] = []
-        self._one_summary = True
+        self._one_summary, self._takes_predictions = True, False
         self.findings: list[Finding] = []
 
     def for_extra_data(self) -> "Reader":
@@ -122,7 +122,7 @@ class Reader:
         other = Reader(Reading(**kept), own)
         summary = other._wants[1]
         other._wants[1] = replace(summary, tiers=(*summary.tiers, ("prediction",)))
-        other.findings = self.findings
+        other.findings, other._takes_predictions = self.findings, True
         return other
 
     @property
@@ -276,6 +276,8 @@ class Reader:
     def _choose(self, table: Table, scored: bool) -> tuple[rows.Sources, rows.Summaries]:
         """Find the table's fields, and say which they are if that was a guess."""
         source, summary = table.choose(self._wants)
+        if self._takes_predictions and "prediction" in table.fields and _is_empty(table, summary):
+            summary = "prediction"
         sources = rows.Sources(table, source, self.reading, self._own)
         summaries = rows.Summaries(table, self._wants[1], summary, self.reading, scored=scored)
         if table.nameless:
@@ -290,6 +292,12 @@ class Reader:
         self._names.append(chosen)
         self._one_summary &= summaries.is_one_field and not self._wants[1].together
         return sources, summaries
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    """Whether no row has anything in this field."""
+    contents = (content for _, content in table.rows([name]))
+    return all(isinstance(row, Unusable) or is_blank(row.get(name)) for row in contents)
 
 
 def repeated(ids: Iterable[str]) -> list[str]:

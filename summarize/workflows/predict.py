@@ -56,10 +56,12 @@ class Request:
         return self.confidence or self.min_confidence is not None
 
     def keeps(self, prediction: Prediction) -> bool:
-        """Whether it is confident enough. That of a blank source is not."""
+        """Whether it is confident enough. A blank summary is not."""
         if self.min_confidence is None:
             return True
-        return prediction.confidence is not None and prediction.confidence >= self.min_confidence
+        if prediction.confidence is None or not prediction.text.strip():
+            return False
+        return prediction.confidence >= self.min_confidence
 
 
 class _Input:
@@ -145,6 +147,7 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
     log.info(f"Decoding: {describe(engine.settings)}")
     stream = Stream(engine, processes, request.has_confidence)
     chunk, done, kept = list[Record](), 0, 0
+    extremes: list[float] = []
     with ExitStack() as stack:
         with processes.together():
             if given:
@@ -157,6 +160,8 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
                     advance = stack.enter_context(progress("texts", given.count))
         while texts := processes.gather([record.texts[0] for record in chunk])[0]:
             predictions = stream(texts)
+            seen = extremes + [one.confidence for one in predictions if one.confidence is not None]
+            extremes = [min(seen), max(seen)] if seen else []
             with processes.together():
                 if given:
                     for record, best in zip(chunk, predictions, strict=True):
@@ -169,6 +174,10 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
                     chunk = next(chunks)
     stream.warn()
     if given and kept < given.count:
-        log.warning(f"Left out {given.count - kept:,} of {given.count:,} (--min-confidence).")
+        span = " The confidences run from {:.2f} to {:.2f}.".format(*extremes) if extremes else ""
+        log.warning(
+            f"Left out {given.count - kept:,} of {given.count:,} as unsure or blank "
+            f"(--min-confidence).{span}"
+        )
     if given and request.out:
         log.info(f"Wrote the summaries of {kept:,} text(s) to {request.out}.")

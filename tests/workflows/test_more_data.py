@@ -9,9 +9,11 @@ import torch
 import transformers
 
 from summarize.batching.synthetic import rule_pairs
-from summarize.config import ResolvedConfig
+from summarize.config import Inference, Reading, ResolvedConfig
+from summarize.evaluation.result import Prediction
 from summarize.runtime.errors import UserError
 from summarize.training.schedule import Schedule
+from summarize.workflows.predict import Request
 from tests.support import read_json, read_jsonl, steps, weights, write_pairs
 
 
@@ -85,6 +87,42 @@ def test_the_mean_of_seeds_is_a_plain_model(train, cli, family):
         "belongs to the run"
         in cli("average", seeds, "--out", seeds / "seed-1/model", "--overwrite")[2]
     )
+
+
+def test_a_mean_knows_its_runs_data(train, cli):
+    rows = "".join(f"{pair.chq},{pair.faq}\n" for pair in rule_pairs(60, 0))
+    Path("own.csv").write_text("Blurb,Headline\n" + rows)
+    fields = {"source_field": "Blurb", "target_field": "Headline"}
+    seeds = train(data="own.csv", **fields, seeds=[1, 2], max_steps=1, no_test=True, no_stem=True)
+    assert cli("average", seeds, "--out", "mean")[0] == 0
+
+    status, _, err = cli("evaluate", "--model", "mean", "--split", "val", "--out", "val")
+    assert (status, "inflated" in err) == (0, False)
+    ours, theirs = (read_jsonl(p / "val/predictions.jsonl") for p in (Path(), seeds / "seed-1"))
+    assert [row["chq"] for row in ours] == [row["chq"] for row in theirs]
+    assert "stem:no" in read_json(Path("val/scores.json"))["signature"]
+
+    status, _, err = cli("evaluate", "--model", "mean", "--data", "own.csv", "--out", "all")
+    assert (status, "inflated" in err) == (0, True)
+    seeds.rename("moved")
+    flags = ["--data", "own.csv", "--source-field", "Blurb", "--target-field", "Headline"]
+    status, _, err = cli("evaluate", "--model", "mean", *flags, "--out", "later")
+    assert (status, "is not known" in err) == (0, True)
+
+
+def test_predictions_stand_in_for_an_empty_summary_column_of_extra_data(train):
+    rows = "".join(f"{pair.chq},,{pair.faq}\n" for pair in rule_pairs(5, 7))
+    Path("own.csv").write_text("chq,faq,prediction\n" + rows)
+    assert sum(steps(train(extra_data="own.csv", epochs=1, no_test=True), "pairs")) == 13 + 5
+    Path("own.csv").write_text(f"chq,faq,prediction\n{rows}word1,word2,word3\n")
+    with pytest.raises(UserError, match="'faq' is blank"):
+        train(extra_data="own.csv", out="mixed")
+
+
+def test_a_blank_summary_is_never_confident_enough():
+    request = Request("m", *[None] * 5, Reading(), Inference(), min_confidence=-1)
+    kept = [request.keeps(Prediction(text, confidence=-0.5)) for text in ("", " ", "a")]
+    assert kept == [False, False, True]
 
 
 def test_runs_that_began_otherwise_are_not_averaged(train, trained, cli):

@@ -23,8 +23,9 @@ def check_search(asked: Decoding, beams: int, min_length: int, max_target_length
     if asked.top_p and asked.temperature == 0:
         raise UserError("--top-p samples, and --temperature 0 does not. Leave one of them out.")
     if min_length > max_target_length:
+        whose = "The model's own " if asked.min_length is None else ""
         raise UserError(
-            f"--min-length is {min_length}, above --max-target-length {max_target_length}. "
+            f"{whose}--min-length is {min_length}, above --max-target-length {max_target_length}. "
             "Lower the one, or raise the other."
         )
 

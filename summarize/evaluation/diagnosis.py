@@ -21,6 +21,7 @@ def below_baseline(
     references: Sequence[str],
     cut_sources: int,
     is_ours: bool = True,
+    hit_limit: int = 0,
 ) -> list[Finding]:
     """A finding for the ROUGE score that is furthest below a baseline's, if the mean of them is.
 
@@ -34,7 +35,7 @@ def below_baseline(
         return []
     _, floor, theirs = best
     column = max(columns, key=lambda c: theirs[c.key] - ours[c.key])
-    cause, remedy = _likely_cause(summaries, references, cut_sources)
+    cause, remedy = _likely_cause(summaries, references, cut_sources, hit_limit)
     facts = {
         "score": column.heading,
         "ours": ours[column.key],
@@ -46,7 +47,7 @@ def below_baseline(
 
 
 def _likely_cause(
-    summaries: Sequence[str], references: Sequence[str], cut_sources: int
+    summaries: Sequence[str], references: Sequence[str], cut_sources: int, hit_limit: int
 ) -> tuple[str, str]:
     """The cause and its remedy."""
     (written, repeats), (wanted, usual) = _measure(summaries), _measure(references)
@@ -55,7 +56,12 @@ def _likely_cause(
         return (
             f"The summaries repeat themselves: {repeats:.0%} of their runs of {_RUN} words are "
             f"repeats, and {usual:.0%} of the references'.",
-            "Try --no-repeat-ngram-size 3, or train for longer.",
+            f"Try --no-repeat-ngram-size {_RUN}, or train for longer.",
+        )
+    if written < _TOO_SHORT * wanted and hit_limit > _MOSTLY * len(summaries):
+        return (
+            f"The summaries end at the length limit: {lengths}.",
+            "Raise --max-target-length, or train for longer.",
         )
     if written < _TOO_SHORT * wanted:
         return f"The summaries stop early: {lengths}.", "Raise --min-length or --min-length-ratio."

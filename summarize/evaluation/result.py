@@ -117,7 +117,13 @@ class Evaluation:
             *limit_findings(self.hit_limit, len(texts)),
             *empty_findings(self.scores),
             *below_baseline(
-                self.scores, self.baselines, texts, references, cut, bool(self.decoding)
+                self.scores,
+                self.baselines,
+                texts,
+                references,
+                cut,
+                bool(self.decoding),
+                self.hit_limit,
             ),
         ]
 

@@ -350,7 +350,10 @@ def _announce(
     sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.named.items())
     log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine.describe()}\n\n{table}\n")
     if splits.trains_on_val:
-        log.info("Nothing is validated, and the last model is kept (--train-on-val).")
+        log.info(
+            "The training pairs include the validation pairs. Nothing is validated, and the last "
+            "model is kept (--train-on-val)."
+        )
         return
     floors = baselines(splits.val, priors.constant, scorer.for_validation(HEADLINE.key))
     shown = ", ".join(f"{b.scores.mean(HEADLINE.key):.2f} ({b.name.lower()})" for b in floors)

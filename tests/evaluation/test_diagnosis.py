@@ -7,10 +7,10 @@ from summarize.evaluation.scoring import Scorer
 NOTE = "the patient has a dry cough and a mild fever since last Monday night"
 
 
-def said(summary, cut=0, key="constant", is_ours=True):
+def said(summary, cut=0, key="constant", is_ours=True, hit_limit=0):
     scores, floor = (Scorer()([text], [NOTE]) for text in (summary, NOTE.rsplit(" ", 2)[0]))
     found = below_baseline(
-        scores, [Baseline(key, "One text", floor)], [summary], [NOTE], cut, is_ours
+        scores, [Baseline(key, "One text", floor)], [summary], [NOTE], cut, is_ours, hit_limit
     )
     return "".join(finding.text() for finding in found)
 
@@ -29,6 +29,10 @@ def test_a_model_below_a_baseline_is_told_the_likely_cause(summary, cut, cause):
     assert "that takes no model (one text)" in said(summary, cut)
     assert cause in said(summary, cut, is_ours=False)
     assert "--" not in said(summary, cut, is_ours=False) != said(summary, cut)
+
+
+def test_short_summaries_that_end_at_the_limit_are_not_said_to_stop_early():
+    assert "Raise --max-target-length" in said("dry cough", hit_limit=1)
 
 
 def test_a_better_model_hears_nothing_and_the_pretrained_one_is_no_floor():

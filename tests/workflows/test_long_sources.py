@@ -127,6 +127,14 @@ def plain_transformers(folder):
     return names
 
 
+def test_the_cards_code_reads_a_line_of_a_file_as_we_do(train, real_tokenizers):
+    plain = plain_transformers(train("bart", min_length_ratio=0.1, max_steps=1) / "model")
+    tokenizer, read, encode = real_tokenizers["bart"], [], plain["encode"]
+    plain |= {"tokenizer": tokenizer, "encode": lambda ids: read.append(ids) or encode([0, 2])}
+    plain["summarize"](" my knee hurts\n")
+    assert read == [tokenizer(plain["saved"]["prefix"] + "my knee hurts").input_ids]
+
+
 @pytest.mark.parametrize("family", ["bart", "t5"])
 def test_every_path_reads_windows_as_the_model_cards_code_does(train, family):
     settings = {"source_window": 18, "prefix": "word1 word2 ", "min_length_ratio": 0.12}

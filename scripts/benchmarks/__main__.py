@@ -12,6 +12,7 @@ import transformers
 import summarize
 from scripts.benchmarks import decoding, latency, loader, scoring, training, workloads
 from summarize import Pair
+from summarize.models.memory import release_memory
 from summarize.runtime.machine import Machine
 
 _PRETRAINED = ["facebook/bart-base", "google/flan-t5-small"]
@@ -50,6 +51,7 @@ def parse() -> argparse.Namespace:
         help="Where the fine-tuned models that decode the data are kept, by model name",
     )
     add("--compile-peer", action="store_true", help="Also time the trainer with torch.compile")
+    add("--skip", nargs="+", default=[], help="Training systems to leave out, by a word of theirs")
     return parser.parse_args()
 
 
@@ -95,12 +97,16 @@ def texts_for(args: argparse.Namespace, name: str, kind: str) -> Texts | None:
 def tables(
     args: argparse.Namespace, name: str, texts: Texts, scratch: Path
 ) -> Iterator[tuple[str, str]]:
-    model = workloads.random_model(name, scratch / "random") if name in workloads.SHAPES else name
+    model = name
+    if name in workloads.SHAPES:
+        with torch.device(args.device):  # A CPU takes many seconds to draw a large model.
+            model = workloads.random_model(name, scratch / "random")
+        release_memory(torch.device(args.device))
     label, train, test, batch_size, rounds, length = texts
     if "training" in args.parts and train:
         train = train[: len(train) // batch_size * batch_size]
         workload = workloads.load(model, train, args.device)
-        epoch = training.Epoch(workload, batch_size, rounds, args.compile_peer)
+        epoch = training.Epoch(workload, batch_size, rounds, args.compile_peer, tuple(args.skip))
         title = f"Training {name}, {label}, {len(train):,} pairs, batch {batch_size}"
         yield title, training.compare(epoch)
 

@@ -10,7 +10,7 @@ import torch
 import transformers
 
 import summarize
-from scripts.benchmarks.turns import Clock, Result, take_turns
+from scripts.benchmarks.turns import Clock, Result, measure
 from scripts.benchmarks.workloads import Workload
 from summarize.config import Inference
 from summarize.data.tokens.ragged import Ragged
@@ -100,10 +100,8 @@ def compare(workload: Workload, rounds: int, scratch: Path) -> str:
             export(model, scratch / kind, kind, overwrite=True)
         makers["CTranslate2, float32"] = partial(ctranslate2_alone, model, str(scratch / "float32"))
         makers["summarize, exported int8"] = partial(ours, str(scratch / "int8"), device)
-    results = take_turns(
-        {name: partial(run, make, workload, rounds) for name, make in makers.items()}, rounds
-    )
-    return table(results, workload)
+    systems = {name: partial(run, make, workload, rounds) for name, make in makers.items()}
+    return table(measure(systems, rounds, device), workload)
 
 
 def table(results: dict[str, Result], workload: Workload) -> str:

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 import transformers
 
-from scripts.benchmarks.turns import Clock, now, take_turns
+from scripts.benchmarks.turns import Clock, measure, now
 from scripts.benchmarks.workloads import Workload
 from summarize.batching.order import Order
-from summarize.models.fast.graphs import SWITCH
 from summarize.models.fast.linear import mkl_is_slow, product
+from summarize.models.fast.recording import SWITCH
 from summarize.models.loading import open_model
 from summarize.models.memory import default_max_tokens
 from summarize.runtime.allocator import keeping_memory
@@ -35,6 +35,8 @@ class Epoch:
     batch_size: int
     rounds: int
     compile_peer: bool = False
+    # Parts of the names of systems to leave out.
+    skip: tuple[str, ...] = ()
 
     @property
     def steps(self) -> int:
@@ -111,11 +113,14 @@ def trainer(epoch: Epoch, options: dict[str, Any], clock: Clock) -> None:
         # In bf16, torch picks cuDNN's attention on recent cards. That plans anew for each padded
         # length, which takes several times as long as the step.
         torch.backends.cuda.enable_cudnn_sdp(False)
+    # Else the first lengths are compiled for as if they were the only ones.
+    os.environ["ACCELERATE_DYNAMO_USE_DYNAMIC"] = "true"
     workload, seen = epoch.workload, []
+    multiple = 8 if options.get("bf16") else None  # What the quick kernels need.
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(workload.model)
     tokenizer = transformers.AutoTokenizer.from_pretrained(workload.model)
     collate, rounds = (
-        transformers.DataCollatorForSeq2Seq(tokenizer, model),
+        transformers.DataCollatorForSeq2Seq(tokenizer, model, pad_to_multiple_of=multiple),
         Rounds(epoch, model, clock),
     )
 
@@ -210,7 +215,8 @@ def _systems(epoch: Epoch) -> dict[str, Callable[[Clock], None]]:
 
 
 def compare(epoch: Epoch) -> str:
-    results = take_turns(_systems(epoch), epoch.rounds)
+    systems = {n: s for n, s in _systems(epoch).items() if not any(p in n for p in epoch.skip)}
+    results = measure(systems, epoch.rounds, epoch.workload.device)
     of_torch, limit = np.mean(results.pop("limit").outputs, axis=0)
     lines = [
         "| system | seconds | summarize is faster by | share of the limit | peak GiB |",

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 # Set it to "forkserver" to import the libraries once for all systems. That starts sooner, but a
-# forked process's peak memory leaves out the libraries' code, so publish no figures made that way.
+# forked process's resident size leaves out the libraries' code, so publish no CPU figures made so.
 START_METHOD = "BENCH_START_METHOD"
 _LIBRARIES = ["summarize.workflows.train", "transformers.trainer_seq2seq"]
 
@@ -64,6 +64,9 @@ class Clock:
         self.result.peak_gib = _peak_bytes() / 2**30
 
 
+Systems = Mapping[str, Callable[[Clock], None]]
+
+
 def _peak_bytes() -> int:
     if torch.cuda.is_initialized():
         # Not what is allocated, which would leave out the memory that CUDA graphs keep.
@@ -81,8 +84,23 @@ def _serve(pipe: Connection) -> None:
     pipe.send(clock.result)
 
 
-def take_turns(systems: Mapping[str, Callable[[Clock], None]], rounds: int) -> dict[str, Result]:
-    context = multiprocessing.get_context(os.environ.get(START_METHOD, "spawn"))
+def measure(systems: Systems, rounds: int, device: str) -> dict[str, Result]:
+    """On a GPU one system follows another, since large ones do not fit its memory together."""
+    if device != "cuda":
+        return take_turns(systems, rounds)
+    results: dict[str, Result] = {}
+    for name, system in systems.items():
+        started = time.perf_counter()
+        try:
+            results |= take_turns({name: system}, rounds, "forkserver")
+        except EOFError:
+            print(f'\n"{name}" failed, and is left out.', flush=True)
+        print(f"{name}: {time.perf_counter() - started:.0f} s in all", file=sys.stderr)
+    return results
+
+
+def take_turns(systems: Systems, rounds: int, start_method: str = "spawn") -> dict[str, Result]:
+    context = multiprocessing.get_context(os.environ.get(START_METHOD, start_method))
     context.set_forkserver_preload(_LIBRARIES)
     pipes, processes = {}, []
     try:

@@ -16,21 +16,28 @@ from torch import Tensor
 
 _TILE = tl.constexpr(64)
 _SIZES = ["heads", "longest", "reach"]
+# With more tiles loaded ahead, the kernels need more shared memory than many cards have.
+_LAUNCH = {"num_stages": 2}
 
 
 @triton.jit
-def _load(tensor: Any, rows: Any, real: Any, WIDTH: tl.constexpr) -> Any:
+def _load(tensor: tl.tensor, rows: tl.tensor, real: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
     return tl.load(tensor + rows[:, None] * WIDTH + tl.arange(0, WIDTH), real[:, None], other=0.0)
 
 
 @triton.jit
-def _store(tensor: Any, rows: Any, real: Any, values: Any, WIDTH: tl.constexpr) -> None:
+def _store(
+    tensor: tl.tensor, rows: tl.tensor, real: tl.tensor, values: tl.tensor, WIDTH: tl.constexpr
+) -> None:
     places = tensor + rows[:, None] * WIDTH + tl.arange(0, WIDTH)
     tl.store(places, values.to(tensor.dtype.element_ty), real[:, None])
 
 
 @triton.jit
-def _scores(q: Any, k: Any, i: Any, j: Any, length: Any, reach: Any, bias: Any, scale: Any) -> Any:
+def _scores(
+    q: tl.tensor, k: tl.tensor, i: tl.tensor, j: tl.tensor,
+    length: tl.tensor, reach: tl.tensor, bias: tl.tensor, scale: tl.tensor,
+) -> tl.tensor:  # fmt: skip
     """The scores of the queries at `i` for the keys at `j`, which lie at most `reach` ahead."""
     distances = j[None, :] - i[:, None]
     seen = (i[:, None] < length) & (j[None, :] < length) & (distances <= reach)
@@ -38,20 +45,22 @@ def _scores(q: Any, k: Any, i: Any, j: Any, length: Any, reach: Any, bias: Any, 
 
 
 @triton.jit
-def _dropout(seeds: Any, rows: Any, real: Any, j: Any, rate: Any) -> Any:
+def _dropout(
+    seeds: tl.tensor, rows: tl.tensor, real: tl.tensor, j: tl.tensor, rate: tl.tensor
+) -> tl.tensor:
     """What each weight is multiplied by: MurmurHash3's mix of its query's seed and key's place."""
     own = tl.load(seeds + rows, real, other=0).to(tl.uint32)
     bits = own[:, None] + j[None, :].to(tl.uint32) * 0x9E3779B9
     bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
     bits = (bits ^ (bits >> 13)) * 0xC2B2AE35
-    return tl.where(bits >> 8 >= (rate * (1 << 24)).to(tl.uint32), 1 / (1 - rate), 0.0)
+    return tl.where(bits >> 8 >= tl.cast(rate * (1 << 24), tl.uint32), 1 / (1 - rate), 0.0)
 
 
 @triton.jit(do_not_specialize=_SIZES)
 def _forward(
-    queries: Any, keys: Any, values: Any, bias: Any, bounds: Any, seeds: Any,
-    outputs: Any, log_sums: Any,
-    heads: Any, longest: Any, reach: Any, scale: Any, rate: Any,
+    queries: tl.tensor, keys: tl.tensor, values: tl.tensor, bias: tl.tensor,
+    bounds: tl.tensor, seeds: tl.tensor, outputs: tl.tensor, log_sums: tl.tensor,
+    heads: tl.tensor, longest: tl.tensor, reach: tl.tensor, scale: tl.tensor, rate: tl.tensor,
     WIDTH: tl.constexpr, DROPS: tl.constexpr,
 ) -> None:  # fmt: skip
     """One tile of one pair's queries, for one head."""
@@ -85,7 +94,9 @@ def _forward(
 
 
 @triton.jit(do_not_specialize=["count"])
-def _row_products(left: Any, right: Any, products: Any, count: Any, WIDTH: tl.constexpr) -> None:
+def _row_products(
+    left: tl.tensor, right: tl.tensor, products: tl.tensor, count: tl.tensor, WIDTH: tl.constexpr
+) -> None:
     rows = tl.program_id(0) * _TILE + tl.arange(0, _TILE)
     each = _load(left, rows, rows < count, WIDTH).to(tl.float32)
     each *= _load(right, rows, rows < count, WIDTH).to(tl.float32)
@@ -94,9 +105,10 @@ def _row_products(left: Any, right: Any, products: Any, count: Any, WIDTH: tl.co
 
 @triton.jit
 def _tile_gradient(
-    scores: Any, v: Any, d_output: Any, log_sums: Any, products: Any, seeds: Any,
-    rows: Any, real: Any, j: Any, rate: Any, DROPS: tl.constexpr,
-) -> Any:  # fmt: skip
+    scores: tl.tensor, v: tl.tensor, d_output: tl.tensor, log_sums: tl.tensor, products: tl.tensor,
+    seeds: tl.tensor, rows: tl.tensor, real: tl.tensor, j: tl.tensor, rate: tl.tensor,
+    DROPS: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
     """A tile's weights as the forward pass applied them, and the gradient of its scores."""
     weights = tl.exp(scores - tl.load(log_sums + rows, real, other=0.0)[:, None])
     applied = weights * _dropout(seeds, rows, real, j, rate) if DROPS else weights
@@ -105,7 +117,7 @@ def _tile_gradient(
 
 
 @triton.jit
-def _add_diagonals(table: Any, tile: Any, corner: Any, length: Any) -> None:
+def _add_diagonals(table: tl.tensor, tile: tl.tensor, corner: tl.tensor, length: tl.tensor) -> None:
     """Add each diagonal of a tile to its distance. The first cell's distance is `corner`."""
     steps = tl.arange(0, _TILE)
     columns = steps[:, None] + steps[None, :]
@@ -120,10 +132,11 @@ def _add_diagonals(table: Any, tile: Any, corner: Any, length: Any) -> None:
 
 @triton.jit(do_not_specialize=_SIZES)
 def _backward(
-    queries: Any, keys: Any, values: Any, bias: Any, bounds: Any, seeds: Any,
-    log_sums: Any, products: Any, d_outputs: Any,
-    d_queries: Any, d_keys: Any, d_values: Any, d_bias: Any,
-    heads: Any, longest: Any, reach: Any, scale: Any, rate: Any,
+    queries: tl.tensor, keys: tl.tensor, values: tl.tensor, bias: tl.tensor,
+    bounds: tl.tensor, seeds: tl.tensor,
+    log_sums: tl.tensor, products: tl.tensor, d_outputs: tl.tensor,
+    d_queries: tl.tensor, d_keys: tl.tensor, d_values: tl.tensor, d_bias: tl.tensor,
+    heads: tl.tensor, longest: tl.tensor, reach: tl.tensor, scale: tl.tensor, rate: tl.tensor,
     WIDTH: tl.constexpr, DROPS: tl.constexpr,
 ) -> None:  # fmt: skip
     """One tile of one pair's tokens, for one head: first as keys, and then as queries."""
@@ -179,7 +192,7 @@ class _Attention(torch.autograd.Function):
         output, log_sums = torch.empty_like(q), bias.new_empty(tokens, heads)
         ctx.grid = (triton.cdiv(longest, _TILE.value), len(bounds) - 1, heads)
         ctx.settings = (heads, longest, 0 if causal else longest, scale, rate, width, rate > 0)
-        _forward[ctx.grid](q, k, v, bias, bounds, seeds, output, log_sums, *ctx.settings)
+        _forward[ctx.grid](q, k, v, bias, bounds, seeds, output, log_sums, *ctx.settings, **_LAUNCH)
         ctx.save_for_backward(q, k, v, bias, bounds, seeds, log_sums, output)
         return output
 
@@ -190,9 +203,8 @@ class _Attention(torch.autograd.Function):
         rows = products.numel()
         _row_products[triton.cdiv(rows, _TILE.value),](output, gradient, products, rows, q.shape[2])
         found = [*map(torch.empty_like, (q, k, v)), torch.zeros_like(bias)]
-        _backward[ctx.grid](
-            q, k, v, bias, bounds, seeds, log_sums, products, gradient, *found, *ctx.settings
-        )
+        given = q, k, v, bias, bounds, seeds, log_sums, products, gradient
+        _backward[ctx.grid](*given, *found, *ctx.settings, **_LAUNCH)
         return *found, None, None, None, None
 
 

@@ -1,7 +1,6 @@
-"""Every setting: its name, type, default and meaning, and where its value comes from."""
+"""Every setting: its name, type, default, meaning and flag."""
 
 import os
-import re
 import shlex
 import tomllib
 from collections.abc import Callable, Mapping
@@ -14,9 +13,7 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic.fields import FieldInfo
 
-from summarize.runtime.encoding import decode
 from summarize.runtime.errors import UserError, suggestion
-from summarize.runtime.logging import log
 
 Count = Annotated[int, Field(gt=0)]
 CountOrZero = Annotated[int, Field(ge=0)]
@@ -33,7 +30,6 @@ Tracker = Literal["tensorboard", "wandb", "mlflow"]
 # It goes up when the same settings come to mean something else. A stored run keeps its own number.
 RULES = 2
 _RECIPES = files("summarize") / "recipes"
-_MOST_BYTES = 1_000_000
 
 
 class Trait(Flag):
@@ -528,78 +524,12 @@ def parse(kind: type[S], values: Mapping[str, Any], origin: str | None = None) -
         raise UserError("\n".join(f"{origin}: {f}" if origin else f for f in faults)) from None
 
 
-def _from_toml(text: str, origin: str) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        # Quoted as Python would, so that a no-break space shows.
-        at = re.search(r"at line (\d+)", str(error))
-        line = " in " + repr(text.split("\n")[int(at[1]) - 1][:80]) if at else ""
-        raise UserError(
-            f"{origin} is not valid TOML: {error}{line}. Write `name = value`."
-        ) from None
-    except (RecursionError, ValueError):
-        raise UserError(
-            f"{origin} has a value too deep or too long. Write `name = value`."
-        ) from None
-    values = {key.lower().replace("-", "_"): value for key, value in table.items()}
-    if len(values) < len(table):
-        raise UserError(f"{origin} gives one setting twice, spelt in two ways. Remove one.")
-    return values
-
-
-def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Read and check a TOML file of settings."""
-    parse(Config, values := read_unchecked(path), str(path))
-    return values
-
-
-def read_unchecked(path: str | os.PathLike[str]) -> dict[str, Any]:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
-    if len(content) > _MOST_BYTES:
-        raise UserError(f"{path} is past the limit of 1 MB for settings. Check --config.")
-    return _from_toml(re.sub(r"\r\n?", "\n", decode(content, str(path))), str(path))
-
-
 def recipe_settings(name: str) -> dict[str, Any]:
     """The settings that a recipe stands for."""
     known = sorted(entry.name.removesuffix(".toml") for entry in _RECIPES.iterdir())
     if name not in known:
         raise UserError(f"There is no recipe {name!r}. Choose from: {', '.join(known)}.")
-    return _from_toml((_RECIPES / f"{name}.toml").read_text(encoding="utf-8"), f"recipe {name}")
-
-
-def _warn_if_recipe_is_undone(recipe: str, saved: Mapping[str, Any], file: object) -> None:
-    """Warn that a run's config.toml, which has every setting, overrides another --recipe."""
-    wanted = recipe_settings(recipe)
-    undone = [name for name, value in wanted.items() if saved.get(name, value) != value]
-    undone += ["epochs"] if "epoch_factor" in wanted and "epochs" in saved else []
-    if undone:
-        log.warning(
-            f"{file} is for another recipe, and its {', '.join(undone)} beat --recipe {recipe}. "
-            "Remove those lines to let the recipe decide."
-        )
-
-
-def given_settings(
-    flags: Mapping[str, Any],
-    file: str | os.PathLike[str] | None = None,
-    read: Callable[[str | os.PathLike[str]], dict[str, Any]] = read_settings,
-) -> dict[str, Any]:
-    """Merge what the user chose. A flag beats the file."""
-    saved = read(file) if file is not None else {}
-    # A run's own file has every setting with a default, and the first release had no `rules`.
-    if saved.keys() >= {"recipe", "max_val_samples", "gradient_checkpointing", "max_tokens"}:
-        saved.setdefault("rules", 1)
-    flagged = {name: value for name, value in flags.items() if value is not None}
-    if "recipe" in saved and flagged.get("recipe", saved["recipe"]) != saved["recipe"]:
-        left = {name: value for name, value in saved.items() if name not in flagged}
-        _warn_if_recipe_is_undone(flagged["recipe"], left, file)
-    return saved | flagged
+    return tomllib.loads((_RECIPES / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def check_data_settings(config: Config) -> None:
@@ -616,18 +546,3 @@ def check_data_settings(config: Config) -> None:
             f"--train-on-val holds no pairs out, and {'--folds' if config.folds else '--patience'} "
             "needs some. Leave one of them out."
         )
-
-
-def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Config:
-    """Complete what the user chose with the recipe, and then with the defaults."""
-    given = given_settings(flags, file)
-    config = parse(Config, recipe_settings(parse(Config, given).recipe) | given)
-    if config.samples and "beams" not in given:  # A recipe's beams are for searching.
-        config = config.model_copy(update={"beams": 1})
-    if config.patience and config.select_by == "last":
-        why = "" if "select_by" in given else f", which --recipe {config.recipe} sets,"
-        raise UserError(
-            f"--patience waits for a better model, but --select-by last{why} keeps any. "
-            "Pass --select-by rougeL, or leave --patience out."
-        )
-    return config

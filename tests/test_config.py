@@ -5,7 +5,8 @@ import pytest
 
 import summarize
 from summarize import config
-from summarize.config import Config, load_config
+from summarize.config import Config
+from summarize.config_loading import load_config
 from summarize.runtime.errors import UserError
 from tests.support import ROOT
 
@@ -24,6 +25,7 @@ def test_a_flag_beats_the_file_which_beats_the_recipe_which_beats_the_default():
         ("epochs = true", "c.toml: epochs should not be true or false"),
         ("epochs = 0", "greater than 0"),
         ("lr = nan", "finite"),
+        ("lr = [1e-4, 1e-5]", "use `summarize sweep`"),
         ("\nepochs 3", "line 2"),
         ("epochs\xa0= 3", "in 'epochs\\xa0= 3'"),
         ("batch_size = 1\nbatch-size = 2", "twice"),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from summarize import config
+from summarize.config_loading import given_settings, load_config, read_unchecked
 from summarize.runtime.allocator import rare_collections
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line
@@ -56,8 +57,8 @@ def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | 
 
 def train(flags: Flags) -> None:
     file = flags.pop("config", None)
-    given = config.given_settings(flags, file)
-    several = config.load_config(given).seeds  # Checked before the slower imports.
+    given = given_settings(flags, file)
+    several = load_config(given).seeds  # Checked before the slower imports.
     from summarize.reporting.terminal import seed_tables
     from summarize.workflows.train import run_seeds, run_training
 
@@ -75,7 +76,7 @@ def train(flags: Flags) -> None:
 
 def sweep(flags: Flags) -> None:
     file, out, keep = flags.pop("config"), flags.pop("out"), flags.pop("keep_weights", False)
-    given = config.given_settings(flags, file, config.read_unchecked)
+    given = given_settings(flags, file, read_unchecked)
     from summarize.reporting.tables import plain
     from summarize.workflows.sweep import Sweep
 

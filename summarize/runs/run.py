@@ -13,7 +13,8 @@ from typing import Any, Self
 
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from summarize.config import Config, read_settings
+from summarize.config import Config
+from summarize.config_loading import read_settings
 from summarize.runs.evaluation import EVALUATION_FILES, PAGE, EvaluationFolder
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import (

@@ -17,9 +17,9 @@ from summarize.config import (
     check_data_settings,
     flag,
     is_tuple,
-    load_config,
     parse,
 )
+from summarize.config_loading import load_config
 from summarize.data.layout import lasting_name
 from summarize.decoding.limits import check_search
 from summarize.runtime.errors import UserError

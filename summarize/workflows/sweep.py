@@ -8,7 +8,8 @@ from typing import Any
 
 import tomli_w
 
-from summarize.config import Hardware, Inference, as_flags, load_config
+from summarize.config import Hardware, Inference, as_flags
+from summarize.config_loading import load_config
 from summarize.data.splits import Corpus
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.ranking import in_order, pooled

@@ -8,13 +8,8 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from summarize.config import (
-    Config,
-    ResolvedConfig,
-    as_flags,
-    given_settings,
-    load_config,
-)
+from summarize.config import Config, ResolvedConfig, as_flags
+from summarize.config_loading import given_settings, load_config
 from summarize.data.audit import audit_pairs
 from summarize.data.findings import Finding, warn, worded
 from summarize.data.inputs import sparing_inputs

@@ -7,7 +7,7 @@ import pytest
 
 from summarize import Pair, UserError, load_dataset
 from summarize.batching.synthetic import rule_pairs
-from summarize.config import load_config
+from summarize.config_loading import load_config
 from summarize.data.splits import Corpus
 from tests.support import read_json, read_jsonl, write_pairs
 

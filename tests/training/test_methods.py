@@ -12,7 +12,7 @@ import transformers
 
 import summarize
 from summarize import PairBatches, UserError, load_dataset
-from summarize.config import load_config
+from summarize.config_loading import load_config
 from summarize.data.negatives import MadeNegatives
 from summarize.data.splits import Corpus
 from summarize.models import families

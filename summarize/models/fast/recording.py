@@ -71,7 +71,7 @@ class Recorder:
             # Not `torch.cuda.graph`, which would free all cached memory each time.
             with _no_collection(), torch.cuda.stream(self._stream):
                 # "thread_local", because NCCL's own threads go on using the GPU meanwhile.
-                graph.capture_begin(self._last and self._last.pool(), "thread_local")
+                graph.capture_begin(self._last.pool() if self._last else None, "thread_local")
                 try:
                     work()
                 finally:

@@ -13,6 +13,7 @@ from summarize.data.pairs import Pair
 from summarize.evaluation.languages import in_another_script, needs_unicode
 from summarize.evaluation.subsequences import Subsequences
 from summarize.evaluation.words import EnglishWords, UnicodeWords
+from summarize.runs.averaged import reranking_run
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, read_versioned, write_text
@@ -98,10 +99,11 @@ class Reranker:
 
 
 def load_reranker(model: str, asked: bool | None) -> Reranker | None:
-    """The reranker of the run `model`, unless it has none or it is turned off."""
+    """The reranker of a run, or of a mean's first run, unless there is none or it is turned off."""
     if asked is False:
         return None
-    if not ((run := Run.at(model)) and run.read_config().rerank):
+    run = own if (own := Run.at(model)) and own.read_config().rerank else reranking_run(model)
+    if run is None:
         if asked:
             raise UserError(
                 f"{model} is not a run that was trained with --rerank. Name one, or leave it out."
@@ -113,6 +115,12 @@ def load_reranker(model: str, asked: bool | None) -> Reranker | None:
             )
         return None
     if not (file := run.reranker).is_file():
+        if not (own or asked):  # A mean is a model folder, which may be passed on alone.
+            log.warning(
+                f"{model} gives the first beam, since its runs' reranker, {file}, is not there. "
+                "Restore it, or pass --no-rerank."
+            )
+            return None
         raise UserError(f"{file} is missing. Restore it, or pass --no-rerank.")
     stored = read_versioned(file, FORMAT_VERSION)
     try:

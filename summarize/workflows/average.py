@@ -35,7 +35,10 @@ def average(names: Sequence[str], out: Path, overwrite: bool) -> list[Run]:
     save_model(first.model, first.codec, out, averaged=len(runs))
     averaged.record(runs, out)
     if first.reranker:
-        log.warning("A model folder holds no training text, so it does not rerank as the runs do.")
+        log.warning(
+            f"A model folder holds no training text, so {out} reranks only while {runs[0].path} is "
+            "kept beside it."
+        )
     return runs
 
 

@@ -125,6 +125,20 @@ def test_a_run_keeps_giving_the_summaries_that_it_was_scored_on(reranked, cli):
     assert read_json(Path("again/evaluation.json"))["decoding"]["rerank"] is True
 
 
+def test_a_mean_reranks_while_its_first_run_is_there(reranked, cli):
+    rows = read_jsonl(reranked / "test/predictions.jsonl")
+    sources, scored = [row["chq"] for row in rows], [row["prediction"] for row in rows]
+    assert cli("average", shutil.copytree(reranked, "copy"), reranked, "--out", "mean")[0] == 0
+    assert Summarizer.load("mean")(sources) == scored
+
+    shutil.rmtree("copy")
+    Path("in.txt").write_text("\n".join(sources))
+    status, out, err = cli("predict", "--model", "mean", "--data", "in.txt")
+    assert (status, out.splitlines()) == (0, Summarizer.load(reranked, rerank=False)(sources))
+    assert "gives the first beam" in err
+    assert cli("predict", "--model", "mean", "--text", "drug1", "--rerank")[0] == 2
+
+
 def test_it_learns_from_training_pairs_only_and_the_model_folder_has_none(reranked):
     train, _, _ = load_dataset(reranked.with_name("data"))
     assert read_json(reranked / "reranker.json")["summaries"] == [pair.faq for pair in train]

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from summarize.models.fast.dropout import Dropout
-from summarize.models.fast.fused import AlignedLinear
 
 _IMPLEMENTATION = "summarize"
 
@@ -55,15 +54,16 @@ class Blocks(ABC):
         self.encoder, self.decoder = model.get_encoder(), model.get_decoder()
         # Set for good, since checkpointing calls blocks again later. With an ordinary mask it is
         # transformers' own sdpa, and it is not saved with the model.
-        self._undo = ExitStack()
-        for stack in (self.encoder, self.decoder):
-            replace_attribute(stack.config, "_attn_implementation", _IMPLEMENTATION, self._undo)
-        if model.device.type == "cuda":
-            self.use_fused_kernels(self._undo)
+        self._before = [
+            (s.config, s.config._attn_implementation) for s in (self.encoder, self.decoder)
+        ]
+        for config, _ in self._before:
+            config._attn_implementation = _IMPLEMENTATION
 
     def give_up(self) -> None:
-        """Leave the model with the attention and the layers that it had."""
-        self._undo.close()
+        """Leave the model with the attention that it had."""
+        for config, implementation in self._before:
+            config._attn_implementation = implementation
 
     def embed(self, sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Embed both sides in one look-up, since each costs a gradient the size of the table."""
@@ -84,11 +84,6 @@ class Blocks(ABC):
 
     @abstractmethod
     def logits(self, states: Tensor) -> Tensor: ...
-
-    def use_fused_kernels(self, undo: ExitStack) -> None:
-        """Give the model the layers that are quicker on a GPU. Closing `undo` takes them back."""
-        if type(head := self.model.lm_head) is nn.Linear and head.bias is None:
-            replace_attribute(head, "__class__", AlignedLinear, undo)
 
     def use_quick_dropout(self, undo: ExitStack) -> None:
         """Put our CPU dropout wherever the blocks drop. Closing `undo` puts torch's back."""

@@ -35,14 +35,21 @@ def _from_toml(text: str, origin: str) -> dict[str, Any]:
     return values
 
 
+def is_axis(name: str, value: Any) -> bool:
+    """Whether a value is a sweep's list. A setting that takes a list needs a list of lists."""
+    field = Config.model_fields.get(name)
+    if not (field and isinstance(value, list)):
+        return False
+    return not is_tuple(field.annotation) or any(isinstance(one, list) for one in value)
+
+
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read and check a TOML file of settings."""
     values = read_unchecked(path)
     try:
         parse(Config, values, str(path))
     except UserError as error:
-        single = (n for n, field in Config.model_fields.items() if not is_tuple(field.annotation))
-        if any(isinstance(values.get(name), list) for name in single):
+        if any(is_axis(name, value) for name, value in values.items()):
             raise UserError(
                 f"{error}\nTo try each value of a list, use `summarize sweep`."
             ) from None

@@ -16,10 +16,9 @@ from summarize.config import (
     as_flags,
     check_data_settings,
     flag,
-    is_tuple,
     parse,
 )
-from summarize.config_loading import load_config
+from summarize.config_loading import is_axis, load_config
 from summarize.data.layout import lasting_name
 from summarize.decoding.limits import check_search
 from summarize.runtime.errors import UserError
@@ -74,7 +73,7 @@ class Grid:
         given = {k: v for k, v in given.items() if k not in ("out", "resume", "no_test")}
         if isinstance(given.get("seed"), list):
             given["seeds"] = given.pop("seed")
-        axes = {name: values for name, values in given.items() if _is_axis(name, values)}
+        axes = {name: values for name, values in given.items() if is_axis(name, values)}
         fixed = _checked({name: value for name, value in given.items() if name not in axes})
         for name in _NOT_FOR_A_SWEEP:
             if fixed.get(name):
@@ -137,14 +136,6 @@ class Grid:
         """The runs of the trials of one model: each seed's folds."""
         folds = range(1, self.folds + 1) if self.folds else [None]
         return (Job(trials, fold, seed) for seed in self.seeds for fold in folds)
-
-
-def _is_axis(name: str, value: Any) -> bool:
-    """A setting that takes a list anyway is an axis as a list of lists."""
-    field = Config.model_fields.get(name)
-    if not (field and isinstance(value, list)):
-        return False
-    return not is_tuple(field.annotation) or any(isinstance(one, list) for one in value)
 
 
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""The script behind the table in docs/faithfulness.md."""
+"""The scripts behind the tables of agreement in docs/faithfulness.md and docs/results.md."""
 
+import json
 import os
 import runpy
 import sys
@@ -22,3 +23,29 @@ def test_the_documented_rows_that_need_no_model_are_what_the_script_prints(monke
     documented = figures((ROOT / "docs" / "faithfulness.md").read_text(encoding="utf-8"))
     assert len(rows) == 4
     assert figures("\n".join([header, *rows])) <= documented
+
+
+@pytest.mark.parametrize(("sign", "concordance"), [(1, "100 (100 to 100)"), (-1, "0 (0 to 0)")])
+def test_confidence_that_follows_the_score_or_opposes_it(
+    sign, concordance, tmp_path, monkeypatch, capsys
+):
+    words = ["one", "two", "three", "four"]
+    rows = [
+        {
+            "chq": "the same source",
+            "faq": " ".join(words),
+            "prediction": " ".join(words[:right] + ["wrong"] * (4 - right)),
+            "confidence": sign * right,
+        }
+        for right in [1, 2, 3, 4] * 10
+    ]
+    file = tmp_path / "scored.jsonl"
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    monkeypatch.setattr(sys, "argv", ["script", str(file)])
+    runpy.run_path(str(ROOT / "scripts" / "confidence_agreement.py"), run_name="__main__")
+    *_, by_confidence, by_shortness = (
+        [cell.strip() for cell in line.split("|")[2:-1]]
+        for line in capsys.readouterr().out.splitlines()
+    )
+    assert by_confidence == [concordance, *["100.0", "75.0", "50.0", "25.0"][::sign]]
+    assert by_shortness[0] == "50 (50 to 50)"

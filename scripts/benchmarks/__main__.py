@@ -16,6 +16,7 @@ from summarize.models.memory import release_memory
 from summarize.runtime.machine import Machine
 
 _PRETRAINED = ["facebook/bart-base", "google/flan-t5-small"]
+_OTHER_FAMILIES = ["random-marian", "random-pegasus", "random-mbart", "random-mt5"]
 _RANDOM = ["random-bart-base", "random-bart-large", "random-flan-t5-base"]
 _LONG_DOCUMENTS, _LONG_BATCH = 8, 4
 # For random weights: a label, what makes the pairs, and the tokens of a decoded summary.
@@ -34,7 +35,7 @@ def parse() -> argparse.Namespace:
     add(
         "--models",
         nargs="+",
-        default=_RANDOM if gpu else _PRETRAINED,
+        default=_RANDOM if gpu else [*_PRETRAINED, *_OTHER_FAMILIES],
         help=f"Hub names, or with no network or data: {', '.join(workloads.SHAPES)}",
     )
     parts = ["training", "decoding", "latency", "serving", "loader", "scoring"]
@@ -82,8 +83,9 @@ def texts_for(args: argparse.Namespace, name: str, kind: str) -> Texts | None:
         if kind not in _RANDOM_TEXTS:
             return None
         label, make, length = _RANDOM_TEXTS[kind]
-        pairs = make(args.pairs or max(1000, 25 * size), workloads.SHAPES[name][1])
-        return Texts(label, pairs, pairs[:500], size, rounds, length)
+        trained, decoded = (max(1000, 25 * size), 500) if args.device == "cuda" else (10 * size, 80)
+        pairs = make(args.pairs or trained, workloads.SHAPES[name][1])
+        return Texts(label, pairs, pairs[:decoded], size, rounds, length)
     if kind == "data":
         train, _, test = (list(split[: args.pairs]) for split in summarize.load_dataset(args.data))
         return Texts(Path(args.data).name, train, test, size, rounds)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.config import Scoring
+from summarize.evaluation.concordance import concordance
 from summarize.evaluation.intervals import central_95
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.words import count_words
@@ -21,12 +22,6 @@ from summarize.runtime.formatting import aligned
 
 RESAMPLES = 1000
 Floats = NDArray[np.float64]
-
-
-def concordance(guesses: Floats, scores: Floats) -> float:
-    """How often, in 100, the better of two summaries has the higher guess. A tied guess is half."""
-    better = scores[:, None] > scores
-    return 50 * (1 + np.sign(guesses[:, None] - guesses)[better].mean())
 
 
 def row(heading: str, guesses: Floats, scores: Floats) -> list[str]:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.config import Scoring
+from summarize.evaluation.concordance import concordance
 from summarize.evaluation.metrics import METRICS
 from summarize.evaluation.metrics.rouge import Rouge
 from summarize.evaluation.scoring import Scorer
@@ -79,8 +80,7 @@ def parts_of_faithfulness(
 
 def auc(scores: Floats, hallucination: Floats) -> float:
     """How often, in 100, a summary with no hallucination outscores one that has one."""
-    leads = scores[hallucination == 0, None] - scores[hallucination > 0]
-    return 50 * (1 + np.sign(leads).mean())
+    return concordance(scores, hallucination == 0)
 
 
 def pearson(scores: Floats, judged: Floats) -> float:

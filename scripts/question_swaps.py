@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import summarize
 from summarize.config import Scoring
+from summarize.evaluation.concordance import concordance
 from summarize.evaluation.scoring import Scorer
 from summarize.runtime.formatting import aligned
 
@@ -83,7 +84,8 @@ def main() -> None:
         at = [row for row, _, _ in swaps]
         wrong, flagged = judge([pairs[row].faq.replace(old, new) for row, old, new in swaps], at)
         counts = (wrong < right[at]).sum(), doubted[at].sum(), flagged.sum()
-        auc = 50 * (1 + np.sign(right[:, None] - wrong).mean())
+        both = np.concatenate([right, wrong])
+        auc = concordance(both, np.arange(len(both)) < len(right))
         rows.append([kind, len(swaps), *counts, f"{auc:.0f}"])
     print(aligned([list(map(str, row)) for row in rows]))
 

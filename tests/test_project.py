@@ -125,6 +125,14 @@ def test_the_benchmark_runs_every_system(checkout):
     assert [line.count("8 of 8") for line in out.splitlines() if "| summarize |" in line] == [0, 1]
 
 
+def test_a_profile_accounts_for_the_time_of_training_and_of_decoding(checkout):
+    out = make("bench", "ARGS=--profile --models random-tiny --pairs 4 --batch-size 4 --rounds 1")
+    rows = [re.findall(r"(-?\d+)%", line) for line in out.splitlines() if "%" in line]
+    training, decoding = ([int(share) for share in row] for row in rows)
+    assert min(training + decoding) >= 0  # Nothing is counted twice.
+    assert decoding[0] == 0 < training[0]  # Only training has an optimizer.
+
+
 def test_by_default_a_benchmarked_system_starts_in_a_new_interpreter():
     result = take_turns({"idle": operator.methodcaller("end", 7)}, rounds=0)["idle"]
     assert result.work == [7]

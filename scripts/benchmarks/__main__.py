@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import torch
 import transformers
 
 import summarize
-from scripts.benchmarks import decoding, latency, loader, scoring, training, workloads
+from scripts.benchmarks import decoding, latency, loader, profiles, scoring, training, workloads
 from summarize import Pair
 from summarize.models.memory import release_memory
 from summarize.runtime.machine import Machine
@@ -52,6 +53,7 @@ def parse() -> argparse.Namespace:
         help="Where the fine-tuned models that decode the data are kept, by model name",
     )
     add("--compile-peer", action="store_true", help="Also time the trainer with torch.compile")
+    add("--profile", action="store_true", help="No peers: where our own time goes, on a CPU")
     add("--skip", nargs="+", default=[], help="Training systems to leave out, by a word of theirs")
     return parser.parse_args()
 
@@ -110,7 +112,7 @@ def tables(
         workload = workloads.load(model, train, args.device)
         epoch = training.Epoch(workload, batch_size, rounds, args.compile_peer, tuple(args.skip))
         title = f"Training {name}, {label}, {len(train):,} pairs, batch {batch_size}"
-        yield title, training.compare(epoch)
+        yield title, (profiles.of_training if args.profile else training.compare)(epoch)
 
     # Small jobs and serving are measured on the data alone.
     parts = set(args.parts) & ({"decoding"} if length else {"decoding", "latency", "serving"})
@@ -124,9 +126,14 @@ def tables(
     sources = [pair.chq for pair in test]
     if "decoding" in parts:
         title = f"Decoding {name}, {label}, {len(test):,} sources, {workloads.BEAMS} beams"
-        yield title, decoding.compare(workload, rounds, scratch)
+        compare = partial(decoding.compare, scratch=scratch)
+        yield title, (profiles.of_decoding if args.profile else compare)(workload, rounds)
     if "latency" in parts:
-        yield f"One source at a time, {name}, {label}", latency.one_at_a_time(workload, rounds)
+        measure = profiles.of_one_at_a_time if args.profile else latency.one_at_a_time
+        yield f"One source at a time, {name}, {label}", measure(workload, rounds)
+    if args.profile:
+        return
+    if "latency" in parts:
         table = latency.whole_command(model, sources, rounds, scratch)
         yield f"A whole command, {name}, {label}", table
     if "serving" in parts:
@@ -144,9 +151,9 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 for title, table in tables(args, name, texts, Path(scratch)):
                     print(f"\n### {title}\n\n{table}", flush=True)
-    if "loader" in args.parts:
+    if "loader" in args.parts and not args.profile:
         print(f"\n{loader.compare()}")
-    if "scoring" in args.parts:
+    if "scoring" in args.parts and not args.profile:
         print(f"\n{scoring.compare()}")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from scripts.benchmarks import decoding
-from scripts.benchmarks.turns import now, take_turns
+from scripts.benchmarks.turns import Systems, now, take_turns
 from scripts.benchmarks.workloads import Workload
 from summarize.data.tokens.ragged import Ragged
 from summarize.models.extras import read_extras
@@ -32,7 +32,7 @@ def _one_by_one(make: Callable[[], decoding.Decoder], first: Ragged) -> decoding
     return lambda sources: [decode(sources.take([row]))[0] for row in range(len(sources))]
 
 
-def one_at_a_time(workload: Workload, rounds: int) -> str:
+def systems(workload: Workload, rounds: int) -> Systems:
     model, device = workload.model, workload.device
     few = workload.first(_ONE_BY_ONE)
     makers = {
@@ -40,11 +40,15 @@ def one_at_a_time(workload: Workload, rounds: int) -> str:
         "summarize": partial(decoding.ours, model, device),
     }
     first = few.pairs.sources.take([0])
-    systems = {
+    return {
         name: partial(decoding.run, partial(_one_by_one, make, first), few, rounds)
         for name, make in makers.items()
     }
-    return decoding.table(take_turns(systems, rounds), few)
+
+
+def one_at_a_time(workload: Workload, rounds: int) -> str:
+    results = take_turns(systems(workload, rounds), rounds)
+    return decoding.table(results, workload.first(_ONE_BY_ONE))
 
 
 def whole_command(model: str, texts: list[str], rounds: int, scratch: Path) -> str:

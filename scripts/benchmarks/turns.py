@@ -46,16 +46,17 @@ def now() -> float:
 
 
 class Clock:
-    """A system calls `begin` and `end` around each round. It sleeps until its turn comes."""
+    """A system calls `begin` and `end` around each round. With a pipe, it waits its turn."""
 
-    def __init__(self, pipe: Connection) -> None:
+    def __init__(self, pipe: Connection | None = None) -> None:
         self._pipe, self._began = pipe, 0.0
         self.result = Result()
 
     def begin(self) -> None:
         now()
-        self._pipe.send(None)
-        self._pipe.recv()
+        if self._pipe:
+            self._pipe.send(None)
+            self._pipe.recv()
         self._began = now()
 
     def end(self, work: float) -> None:

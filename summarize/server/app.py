@@ -48,7 +48,10 @@ def make_app(predictor: Predictor, most_waiting: int, token: str | None) -> Star
             raise UserError(
                 "inputs should be texts, or objects if the model has a template."
             ) from None
-        found = await batcher(sources, asked.settings(own))
+        try:
+            found = await batcher(sources, asked.settings(own))
+        except UserError as error:
+            raise UserError(asked.reworded(str(error))) from None
         if not asked.may_cut and any(one.source_cut_at is not None for one in found):
             raise UserError(
                 f"A source has over {own['max_source_length']:,} tokens. Shorten it, or allow "

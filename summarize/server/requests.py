@@ -1,10 +1,12 @@
 """What a caller may ask for, under the names that transformers and the Hub's clients use."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from summarize.config import flag
 from summarize.runtime.errors import UserError
 
 MOST_TEXTS, MOST_BEAMS = 64, 8
@@ -19,9 +21,9 @@ class Parameters(_Strict):
     """The decoding settings of one request. Those that it leaves out are the server's."""
 
     beams: int | None = Field(default=None, ge=1, le=MOST_BEAMS, validation_alias="num_beams")
-    max_target_length: int | None = Field(
-        default=None, ge=1, validation_alias=AliasChoices("max_new_tokens", "max_length")
-    )
+    max_target_length: int | None = Field(default=None, ge=1, validation_alias="max_new_tokens")
+    # It counts the start token, which is no part of a summary.
+    max_length: int | None = Field(default=None, ge=2)
     min_length: int | None = Field(default=None, ge=0)
     length_penalty: float | None = None
     no_repeat_ngram_size: int | None = Field(default=None, ge=0, le=1000)
@@ -43,10 +45,7 @@ class Parameters(_Strict):
         inner = given.pop("generate_parameters", None) or {}
         if not isinstance(inner, dict):
             raise ValueError("generate_parameters should be an object")
-        found = given | inner
-        if type(found.get("max_length")) is int:
-            found["max_length"] -= 1  # It counts the start token, which is no part of a summary.
-        return found
+        return given | inner
 
     @property
     def may_cut(self) -> bool:
@@ -54,8 +53,10 @@ class Parameters(_Strict):
 
     def settings(self, own: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that were asked for, under our names. The server's `own` bound them."""
-        others = {"do_sample", "truncation", "clean_up_tokenization_spaces"}
+        others = {"do_sample", "truncation", "clean_up_tokenization_spaces", "max_length"}
         asked = self.model_dump(exclude_none=True, exclude=others)
+        if self.max_length:  # As in `generate`, max_new_tokens comes first.
+            asked.setdefault("max_target_length", self.max_length - 1)
         if self.do_sample is False:
             asked = {k: v for k, v in asked.items() if k != "top_p"} | {"temperature": 0}
         elif self.do_sample and "temperature" not in own:
@@ -63,6 +64,15 @@ class Parameters(_Strict):
         if asked.get("max_target_length", 0) > (most := own["max_target_length"]):
             raise UserError(f"This server writes at most {most:,} new tokens. Ask for fewer.")
         return asked
+
+    def reworded(self, message: str) -> str:
+        """A message about flags, with the names that a caller can send in their place."""
+        names = {name: field.validation_alias for name, field in type(self).model_fields.items()}
+        if self.do_sample and self.temperature is None:
+            names["temperature"] = "do_sample"
+        for name, alias in names.items():
+            message = re.sub(rf"{flag(name)}(?![\w-])", str(alias or name), message)
+        return message
 
 
 class Request(_Strict):

@@ -82,7 +82,10 @@ def test_a_cut_source_is_marked_or_refused(port):
         ({"inputs": "a", "parameters": {"num_beams": 9}}, "less than or equal to 8"),
         ({"inputs": "a", "parameters": {"top_k": 9}}, "parameters.top_k"),
         ({"inputs": "a", "parameters": {"max_new_tokens": 9}}, "at most 8 new tokens"),
-        ({"inputs": "a", "parameters": {"min_length": 99}}, "above --max-target-length"),
+        ({"inputs": "a", "parameters": {"min_length": 99}}, "min_length is 99, above max_new_to"),
+        ({"inputs": "a", "parameters": {"max_length": 1}}, "greater than or equal to 2"),
+        ({"inputs": "a", "parameters": {"max_length": 10}}, "at most 8 new tokens"),
+        ({"inputs": "a", "parameters": {"num_beams": 1, "length_penalty": 2}}, "Raise num_beams"),
     ],
 )
 def test_a_bad_request_gets_its_cause(port, body, cause):

@@ -25,6 +25,9 @@ _WORDING = {
     "inflated. " + _COMPARE,
     "earlier_unchecked": "The model comes from {run}, whose {cause}, so overlap with it is not "
     "checked.",
+    "run_unknown": "An export or a copied model does not name its run, so overlap with its "
+    "training data is not checked. The pairs that a run held out are in its "
+    "test/predictions.jsonl, which --data takes.",
     "training_file": "This is the file that the run was trained on. To score only the pairs that "
     "it held out, leave out --data.",
     "other_pairs": "These {count:,} {subject} differ from the {total:,} that the run used, "

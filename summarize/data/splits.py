@@ -93,7 +93,7 @@ class Corpus:
         if main.is_whole and len(self._named) == 1:
             found = drawing.three_ways(self.reader.grouped(main.split("train"), by), main.name)
             sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in found.items())
-            log.info(f"Split {main.name} 80/10/10 {rule}: {sizes}.")
+            log.info(f"Split {main.name} about 80/10/10 {rule}: {sizes}.")
             return found
         if "val" not in self._named and not main.has("val"):
             found = drawing.carve(self.reader.grouped(main.split("train"), by), main.name)

@@ -45,6 +45,10 @@ class EvaluationFolder:
 
     path: Path
 
+    @property
+    def predictions_file(self) -> Path:
+        return self.path / _PREDICTIONS
+
     def exists(self) -> bool:
         return (self.path / _DETAILS).is_file()
 
@@ -69,7 +73,7 @@ class EvaluationFolder:
             "phrasing": evaluation.priors.phrasing if evaluation.priors else None,
             "command": evaluation.command,
         }
-        write_lines(self.path / _PREDICTIONS, map(json_line, _rows(evaluation)))
+        write_lines(self.predictions_file, map(json_line, _rows(evaluation)))
         write_json(self.path / _SCORES, evaluation.summary)
         write_json(self.path / _DETAILS, details)  # Last, since it marks the folder as whole.
 
@@ -95,10 +99,10 @@ class EvaluationFolder:
         keys = {"chq", "prediction", *(column.key for column in self.columns)}
         keys |= {"faq"} if self.has_references else set()
         keys |= {column.statistics_key for column in self.columns if column.of_statistics}
-        rows, count = read_json_lines(self.path / _PREDICTIONS, keys), self.scores["count"]
+        rows, count = read_json_lines(self.predictions_file, keys), self.scores["count"]
         if len(rows) != count:
             raise UserError(
-                f"{self.path / _PREDICTIONS} has {len(rows):,} lines, but {count:,} pairs were "
+                f"{self.predictions_file} has {len(rows):,} lines, but {count:,} pairs were "
                 "scored. Restore it from a copy, or evaluate again."
             )
         return rows

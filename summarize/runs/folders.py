@@ -31,7 +31,7 @@ def model_location(model: str) -> str:
     if not run.has_model():
         raise UserError(
             f"The run {model} has saved no model yet. It saves one at its first validation. "
-            "Wait for that, or name another run."
+            "Wait for that, or if the run has stopped, continue it with `train --resume`."
         )
     return str(run.model)
 

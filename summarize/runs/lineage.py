@@ -114,7 +114,7 @@ def earlier_leaks(model: str, name: str, pairs: Pairs) -> list[Finding]:
     elif Run.of_model(adapted_model(model) or model) or averaged.runs_of(model):
         stages, checked = _stages_of(model), {}
     else:
-        return []
+        return [Finding("run_unknown")] if is_our_model(Path(model).expanduser()) else []
     return [one for found in _check(stages, {name: pairs}, checked).values() for one in found]
 
 

@@ -87,7 +87,7 @@ def run_comparison(
     entries = systems.saved | {name: _rescored(name, systems, scorer) for name in stale}
     entries |= {name: _of_file(name, systems, scorer) for name in systems.files}
     comparison = Comparison([entries[name] for name in names])
-    _check_signatures(comparison.entries)
+    _check_signatures(comparison.entries, folders)
     folder = out or processes.on_main(new_folder, "comparison")
     page = processes.on_main(write_comparison, comparison, folder, with_examples=examples)
     for warning in comparison.figures["warnings"]:
@@ -190,15 +190,16 @@ def _check_sources(ours: Texts, theirs: Texts) -> None:
         )
 
 
-def _check_signatures(entries: Sequence[Entry]) -> None:
+def _check_signatures(entries: Sequence[Entry], folders: Mapping[str, EvaluationFolder]) -> None:
     for entry in entries[1:]:
         first = entries[0]
         # One system may write sentence marks where another does not.
         if len({one.signature.replace(sentences.SIGNATURE, "") for one in (first, entry)}) > 1:
+            files = " ".join(str(folder.predictions_file) for folder in folders.values())
             raise UserError(
                 f"The scores have different signatures:\n  {first.name}: {first.signature}\n  "
                 f"{entry.name}: {entry.signature}\nTo score them all afresh and alike, name their "
-                "predictions.jsonl files."
+                f"predictions in place of the folders: {files}"
             )
 
 

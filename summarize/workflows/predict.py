@@ -116,6 +116,8 @@ def _column(request: Request, own: Reading) -> tuple[Column, str | None]:
     reading, encoding, label = request.reading, request.reading.encoding, None
     want = fields.source(reading, own)
     if request.text is not None:
+        if os.path.isfile(request.text):  # noqa: PTH113 (Path's own raises on a long text)
+            log.warning("--text is the text itself. To read that file, use --data or --document.")
         table = plain.read_text(Source("--text", io.BytesIO(os.fsencode(request.text)), encoding))
     elif request.document is not None:
         table = plain.read_text(Source.of_file(Path(request.document).expanduser(), encoding))

@@ -61,7 +61,7 @@ def test_seeds_of_one_configuration_count_as_one_system(cli, train):
         (ROWS[::-1], None, "are in another order, first in record 1"),
         ([*ROWS[:-1], ROWS[-1] | {"faq": "x"}], None, "differ, first in record 30"),
         ([*ROWS[:-1], ROWS[-1] | {"faq": [ROWS[-1]["faq"], "x"]}], None, "first in record 30"),
-        (ROWS, "ctranslate2-int8", "different signatures"),
+        (ROWS, "ctranslate2-int8", "the folders: a/predictions.jsonl b/predictions.jsonl"),
     ],
 )
 def test_other_references_or_signatures_are_refused(cli, rows, engine, message):

@@ -1,3 +1,4 @@
+import shutil
 import sys
 from pathlib import Path
 
@@ -45,6 +46,20 @@ assert "torch" not in sys.modules
     ours, original = read_json(Path("e/scores.json")), read_json(trained / "test/scores.json")
     assert ours["signature"] == original["signature"] + "|engine:ctranslate2-int8"
     assert ours["rougeL"]["f1"] == pytest.approx(original["rougeL"]["f1"], abs=10)
+
+
+@pytest.mark.parametrize("exported", [True, False])
+def test_a_model_apart_from_its_run_says_that_leaks_are_not_checked(cli, trained, exported):
+    if exported:
+        cli("export", "--model", trained, "--out", "x")
+    else:
+        shutil.copytree(trained / "model", "x")
+    held_out = trained / "test/predictions.jsonl"
+    status, _, err = cli("evaluate", "--model", "x", "--data", held_out, "--out", "e")
+    assert (status, "overlap with its training data is not checked" in err) == (0, True)
+    assert "is not checked" in Path("e/report.html").read_text()
+    ours, original = (read_json(at / "evaluation.json") for at in (Path("e"), held_out.parent))
+    assert ours["data_sha256"] == original["data_sha256"]
 
 
 @pytest.mark.parametrize("family", ["t5", "flan-t5"])

@@ -43,6 +43,12 @@ def test_a_bad_last_row_is_found_before_the_model_is_loaded(cli):
     assert (status, out, "in.jsonl, line 5001" in err, Path("o.jsonl").exists()) == (2, "", 1, 0)
 
 
+def test_a_files_name_as_the_text_gets_a_warning(cli, trained):
+    for text, warned in ((write([{"chq": "word1"}]), True), ("word1 " * 1000, False)):
+        status, _, err = cli("predict", "--model", trained, "--text", text)
+        assert (status, "use --data or --document" in err) == (0, warned)
+
+
 def test_the_inputs_other_fields_are_kept(cli, trained):
     rows = [
         {"id": 7, "text": TEXTS[0], "prediction": "old", "tags": ["é", 1.5]},

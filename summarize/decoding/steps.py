@@ -18,7 +18,7 @@ from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.windows import Windowing, windows_of
 from summarize.models.fast.attention import Spans, attend_rows, to_device, within_pairs
 from summarize.models.fast.blocks import Attention, Blocks, has_bias
-from summarize.models.fast.linear import in_float32
+from summarize.models.fast.linear import in_float32, placeholder
 from summarize.models.forward import kept_states
 
 _STEPS_RESERVED = 12
@@ -208,7 +208,7 @@ class Steps:
         )
         states = self._blocks.decode(embedded, positions, self._history, self._memory, self._source)
         # The keys and values are cached now. A block still wants something to project.
-        self._memory = self._memory[:, :1].clone()
+        self._memory = placeholder(self._memory)
         self._step += 1
         return states
 

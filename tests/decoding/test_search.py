@@ -102,6 +102,17 @@ def test_only_weights_that_never_change_stay_packed(trained, frozen, monkeypatch
         assert (head.packed is not None) == frozen
 
 
+def test_a_sources_keys_are_projected_once_however_many_steps_follow(trained, monkeypatch):
+    monkeypatch.setattr(linear, "_FEWEST_WEIGHTS", 1)
+    engine = load_engine(str(trained), Inference(device="cpu", min_length=4), Processes())
+    layer, computed = engine.blocks.decoder.block[0].layer[1].EncDecAttention.k, []
+    if not isinstance(layer, linear.Linear):
+        pytest.skip("This processor has no oneDNN.")
+    layer.register_forward_hook(lambda _, __, output: computed.append(bool(output.any())))
+    search_all(engine, engine.codec.sources(["word1 drug1"]).rows)
+    assert (computed[:4], sum(computed)) == ([True, False, False, False], 1)
+
+
 def test_generate_reranks_as_our_search_does(train):
     settings = {"max_steps": 25, "epochs": 9, "lr": 5e-3, "validate_every": 99, "no_test": True}
     run = train(**settings, beams=4, length_penalty=0.5, rerank=True)

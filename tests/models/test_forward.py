@@ -85,6 +85,17 @@ def test_layers_wide_enough_for_onednn_give_the_same_gradient(family, throughout
     assert_same_loss_and_gradient(objective, reference, batch_of(reference, [(9, 3), (30, 7)]))
 
 
+@pytest.mark.parametrize("family", ["t5", "flan-t5"])
+@torch.no_grad()
+def test_long_pairs_without_a_gradient_get_the_models_own_logits(family, monkeypatch):
+    monkeypatch.setattr(attention, "mkl_is_slow", lambda: False)
+    reference = build(family).eval()
+    blocks = checked_blocks(copy.deepcopy(reference), CPU)
+    batch = batch_of(reference, [(300, 5), (9, 270), (260, 2)])
+    expected = padded_logits(reference, batch, CPU.device)
+    assert (packed_logits(blocks, batch, CPU.device) - expected).norm() < 1e-5 * expected.norm()
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_linear_layers_see_real_tokens_only(family):
     objective, seen = placed(build(family)), set()

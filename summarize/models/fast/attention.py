@@ -90,6 +90,12 @@ class _WithinPairs(Attention):
 class PairByPair(_WithinPairs):
     """Attention for one pair at a time: on a CPU, a call costs little and padding much."""
 
+    def _position_bias(self, module: Any) -> Tensor:
+        """It depends only on the distance, so each row is a stretch of one row of all distances."""
+        longest = self.keys.longest
+        row = module.compute_bias(1, 2 * longest - 1, past_seen_tokens=longest - 1)[:, :, 0]
+        return row.contiguous().unfold(2, longest, 1).flip(2).contiguous()
+
     def __call__(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
     ) -> Tensor:
@@ -105,15 +111,18 @@ class PairByPair(_WithinPairs):
         parts = (_split(query, self.queries), _split(key, self.keys), _split(value, self.keys))
         for pair, (q, k, v) in enumerate(zip(*parts, strict=True)):
             bias = None if self.bias is None else self._biases[pair]
-            large = q.shape[1] * k.shape[1] >= _LARGE and mkl_is_slow() and in_float32(q)
-            if bias is None and not rate:
+            large = q.shape[1] * k.shape[1] >= _LARGE and in_float32(q)
+            by_heads = large and mkl_is_slow()
+            # torch's kernel keeps no scores, but has neither dropout nor a bias's gradient.
+            if not rate and (bias is None or (large and not (by_heads or torch.is_grad_enabled()))):
+                mask, causal = (None, self.causal) if bias is None else (bias[None], False)
                 output = scaled_dot_product_attention(
-                    q[None], k[None], v[None], is_causal=self.causal, scale=scale
+                    q[None], k[None], v[None], mask, is_causal=causal, scale=scale
                 ).squeeze(0)
             else:
                 if future is not None:
                     bias = future[: q.shape[1], : q.shape[1]]
-                output = (_head_by_head if large else _all_heads)(q, k, v, bias, scale, rate)
+                output = (_head_by_head if by_heads else _all_heads)(q, k, v, bias, scale, rate)
             outputs.append(output.transpose(0, 1))
         return torch.cat(outputs)
 

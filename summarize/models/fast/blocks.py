@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.activations import NewGELUActivation
 
 from summarize.models.fast.dropout import Dropout
 
@@ -84,6 +85,13 @@ class Blocks(ABC):
 
     @abstractmethod
     def logits(self, states: Tensor) -> Tensor: ...
+
+    def use_quick_gelu(self) -> None:
+        """Put torch's one operator where flan-T5 spells the same function out in eight."""
+        for module in list(self.model.modules()):
+            for name, child in module.named_children():
+                if type(child) is NewGELUActivation:
+                    setattr(module, name, nn.GELU("tanh"))
 
     def use_quick_dropout(self, undo: ExitStack) -> None:
         """Put our CPU dropout wherever the blocks drop. Closing `undo` puts torch's back."""

@@ -51,6 +51,7 @@ def checked_blocks(
         verdict.remember()
     if blocks and machine.device.type == "cpu":
         use_quick_linear(model)
+        blocks.use_quick_gelu()
     return blocks
 
 

@@ -20,6 +20,7 @@ _MOST_TOKENS = 1024
 _FEWEST_WEIGHTS = 1 << 16
 # Only a hint for the layout of a packed weight, which serves any number of rows.
 _USUAL_BEAMS = 16
+_UNREAD = "result_is_unread"
 
 
 def _multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -104,12 +105,21 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return _Product.apply(left, right)
 
 
+def placeholder(row: Tensor) -> Tensor:
+    """A row's first token, for a layer whose result nobody reads. `Linear` skips its product."""
+    token = row[:, :1].clone()
+    vars(token)[_UNREAD] = True
+    return token
+
+
 class Linear(nn.Linear):
     """`nn.Linear`, by oneDNN where that is quicker."""
 
     packed: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
+        if hasattr(input, _UNREAD):
+            return input.new_zeros(1, 1, self.out_features)
         gains = mkl_is_slow() or input.numel() <= _MOST_TOKENS * self.in_features
         if not (gains and in_float32(input) and input.ndim > 1 and input.numel()):
             return super().forward(input)

@@ -53,7 +53,7 @@ def test_a_model_that_memorised_8_pairs_returns_them_here_and_in_plain_transform
     assert plain_transformers(run.path / "model", sources) == targets
     if find_spec("ctranslate2"):
         assert cli("export", "--model", run.path, "--out", "x")[0] == 0
-        # Greedy, since CTranslate2 ends a beam search by a rule of its own.
+        assert Summarizer.load("x")(sources) == targets
         assert Summarizer.load("x", beams=1)(sources) == targets
     assert read_json(run.path / "model/summarize.json")["prefix"] == (
         "" if family == "bart" else "summarize: "

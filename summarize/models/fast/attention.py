@@ -92,6 +92,8 @@ class PairByPair(_WithinPairs):
 
     def _position_bias(self, module: Any) -> Tensor:
         """It depends only on the distance, so each row is a stretch of one row of all distances."""
+        if torch.is_grad_enabled():  # Its gradient would round otherwise than in stored runs.
+            return super()._position_bias(module)
         longest = self.keys.longest
         row = module.compute_bias(1, 2 * longest - 1, past_seen_tokens=longest - 1)[:, :, 0]
         return row.contiguous().unfold(2, longest, 1).flip(2).contiguous()

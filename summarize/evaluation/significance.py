@@ -44,6 +44,11 @@ def paired_differences(
     return found
 
 
+def leads(ours: ScoreTable, theirs: ScoreTable) -> list[bool]:
+    """For each column, whether the paired 95% interval of `ours` less `theirs` lies above 0."""
+    return (central_95(ours.resampled() - theirs.resampled())[:, 0] > 0).tolist()
+
+
 def mean_figures(seeds: Sequence[ScoreTable]) -> NDArray[np.float64]:
     return np.mean([table.figures() for table in seeds], axis=0)
 

@@ -1,28 +1,63 @@
 """How far a training has come."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
+
+# One figure's parts: each validation pair's score, or its statistics if the figure is corpus-level.
+ByPair = list[Any]
+
+
+@dataclass
+class Leader:
+    """The validation with the best figure so far. An older checkpoint has no `by_pair`."""
+
+    step: int = 0
+    value: float = 0.0
+    by_pair: ByPair | None = None
 
 
 @dataclass
 class Best:
-    """The validation whose model is kept, and how many in a row have brought no gain."""
+    """The validation whose model is kept: the latest that is within noise of the leader.
+
+    Each validation is held against the leader and not against the kept one, so that small losses
+    cannot add up. Only a later model ever replaces the kept one, so no other weights are needed.
+    `without_gain` counts the validations in a row that were not kept, or only tied the leader.
+    """
 
     step: int = 0
     value: float = 0.0
     without_gain: int = 0
+    leader: Leader = field(default_factory=Leader)
 
-    def offer(self, step: int, value: float, select_by: str) -> bool:
+    @classmethod
+    def of(cls, saved: Mapping[str, Any]) -> Self:
+        leader = saved.get("leader") or {"step": saved["step"], "value": saved["value"]}
+        return cls(saved["step"], saved["value"], saved["without_gain"], Leader(**leader))
+
+    def offer(
+        self,
+        step: int,
+        value: float,
+        by_pair: ByPair,
+        select_by: str,
+        leads: Callable[[ByPair, ByPair], bool],
+    ) -> bool:
         """Take a validation into account, and say whether its model is now the one to keep.
 
-        A tie goes to the later model, but is no gain.
+        `leads` says whether the first of two validations is ahead by more than noise.
         """
-        new, old = _merit(value, select_by), _merit(self.value, select_by)
-        first = self.step == 0
-        self.without_gain = 0 if first or new > old else self.without_gain + 1
-        if first or new >= old or select_by == "last":
+        new, old = _merit(value, select_by), _merit(self.leader.value, select_by)
+        if (first := self.step == 0) or new >= old:
+            self.leader, behind = Leader(step, value, by_pair), False
+        elif self.leader.by_pair is None or not math.isfinite(value):
+            behind = True
+        else:
+            behind = leads(self.leader.by_pair, by_pair)
+        self.without_gain = self.without_gain + 1 if behind or (new == old and not first) else 0
+        if not behind or select_by == "last":
             self.step, self.value = step, value
         return self.step == step
 
@@ -51,4 +86,4 @@ class TrainState:
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(saved["step"], saved["validated"], Best(**saved["best"]), saved["optimizer"])
+        return cls(saved["step"], saved["validated"], Best.of(saved["best"]), saved["optimizer"])

@@ -142,13 +142,14 @@ class Trainer:
         return state.validated < state.step and self._schedule.validates(state.step)
 
     def _validate(self, state: TrainState, stop: StopSignals) -> None:
-        """Score the model, and save it if it is the best so far. A signal cuts this short."""
+        """Score the model, and save it unless an earlier one leads. A signal cuts this short."""
         started, select_by = time.perf_counter(), self._config.select_by
         with self._average.in_place(state.step), self._parallel.whole_model() as model:
             if (validation := self._validator(model, stop)) is None:
                 return
-            figures = validation.figures
-            is_best = state.best.offer(state.step, figures[self._validator.criterion], select_by)
+            figures, by_pair, leads = validation.figures, validation.by_pair, self._validator.leads
+            value = figures[self._validator.criterion]
+            is_best = state.best.offer(state.step, value, by_pair, select_by, leads)
             if is_best:
                 self._processes.on_main(save_model, model, self._validator.codec, self._run.model)
                 self._record_best(state)
@@ -160,9 +161,9 @@ class Trainer:
         line |= {"best": is_best, "seconds": time.perf_counter() - started}
         self._processes.on_main(self._run.append_metrics, line)
         self._tracker.record(line)
-        kept = "  (saved)" if select_by == "last" else "  (best, saved)" if is_best else ""
+        kept = f"  ({_why_kept(state, select_by)}saved)" if is_best else ""
         log.info(f"validation at step {state.step}: {self._validator.shown(figures)}{kept}")
-        if not math.isfinite(value := figures[self._validator.criterion]):
+        if not math.isfinite(value):
             log.warning(
                 f"{self._validator.criterion} is {value}, so any validation with a finite one "
                 "beats this. If it stays so, lower --lr, or check the validation pairs."
@@ -201,6 +202,13 @@ class Trainer:
         return BestModel(
             model, state.best.step, None if config.lora_rank else self._best_predictions
         )
+
+
+def _why_kept(state: TrainState, select_by: str) -> str:
+    if select_by == "last":
+        return ""
+    leader = state.best.leader.step
+    return "best, " if leader == state.step else f"within noise of step {leader}, "
 
 
 def _progress_note(metrics: StepMetrics) -> str:

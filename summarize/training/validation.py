@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from summarize.batching.batch import Batch
 from summarize.config import ResolvedConfig
 from summarize.data.pairs import Pairs
@@ -14,18 +16,22 @@ from summarize.decoding.reranking import Reranker
 from summarize.decoding.summarizer import decode, predict
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.result import Prediction
-from summarize.evaluation.scoring import Scorer
+from summarize.evaluation.scoring import Scorer, Scores
+from summarize.evaluation.significance import leads
+from summarize.evaluation.table import Column, ScoreTable
 from summarize.runtime.machine import Machine
 from summarize.runtime.signals import Interrupted, StopSignals
+from summarize.training.state import ByPair
 
 _LOSS = "val_loss"
 
 
 class Validation(NamedTuple):
-    """The outcome of one validation: its figures by name, and the summaries that they are of."""
+    """One validation's figures by name, its summaries, and the criterion's parts for each pair."""
 
     figures: dict[str, float]
     predictions: list[Prediction]
+    by_pair: ByPair
 
 
 class Validator:
@@ -53,6 +59,8 @@ class Validator:
             config.select_by, config.select_by
         )
         self._scorer = scorer.for_validation(self.criterion)
+        columns = (column for metric in self._scorer.metrics for column in metric.columns)
+        self._column = next((c for c in columns if c.key == self.criterion), Column(_LOSS, "Loss"))
 
     def engine(self, model: Any) -> TorchEngine:
         """The engine that decodes `model`, which must be the same object at every call."""
@@ -82,8 +90,27 @@ class Validator:
             sums := unless_stopped(lambda own: engine.log_probabilities(own.sources, own.targets))
         ):
             return None
-        loss = -sum(sums) / self._tokens.target_tokens
-        return Validation(self.score(predictions) | {_LOSS: loss}, predictions)
+        scores = self._scores(predictions)
+        figures = scores.figures() | {_LOSS: -sum(sums) / self._tokens.target_tokens}
+        if self.criterion == _LOSS:
+            # Both validations divide by the same tokens, so the sums alone say which is ahead.
+            by_pair = sums
+        elif self._column.of_statistics:
+            by_pair = scores.table.statistics[self.criterion].tolist()
+        else:
+            by_pair = scores.by_pair(self.criterion).tolist()
+        figures, by_pair = self._agreed((figures, by_pair))
+        return Validation(figures, predictions, by_pair)
+
+    def leads(self, ours: ByPair, theirs: ByPair) -> bool:
+        """Whether one validation is ahead of another by more than the paired noise."""
+        return self._agreed(leads(self._table(ours), self._table(theirs))[0])
+
+    def _table(self, by_pair: ByPair) -> ScoreTable:
+        column, parts = self._column, np.array(by_pair)
+        if column.of_statistics:
+            return ScoreTable([column], np.zeros((len(parts), 1)), {column.key: parts})
+        return ScoreTable([column], parts[:, None])
 
     def decode(self, model: Any, count: int) -> list[Prediction]:
         """Summarize the first `count` sources."""
@@ -92,11 +119,16 @@ class Validator:
 
     def score(self, predictions: Sequence[Prediction]) -> dict[str, float]:
         """The figures of the summaries of the first sources, or of all."""
+        return self._agreed(self._scores(predictions).figures())
+
+    def _scores(self, predictions: Sequence[Prediction]) -> Scores:
         references = list(islice(self.pairs.references(), len(predictions)))
         sources = list(islice(self.pairs.sources(), len(predictions)))
-        figures = self._scorer([p.text for p in predictions], references, sources).figures()
-        # The first process's figures serve all, so that they cannot part ways over rounding.
-        return self._machine.processes.gather(figures)[0]
+        return self._scorer([p.text for p in predictions], references, sources)
+
+    def _agreed(self, own: Any) -> Any:
+        """The first process's result, so that processes cannot part ways over rounding."""
+        return self._machine.processes.gather(own)[0]
 
     @staticmethod
     def shown(figures: Mapping[str, float]) -> str:

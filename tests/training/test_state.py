@@ -1,3 +1,4 @@
+from functools import partial
 from math import inf, nan
 from pathlib import Path
 
@@ -5,8 +6,10 @@ import pytest
 
 import summarize
 from summarize.decoding.engine import TorchEngine
+from summarize.evaluation.result import Prediction
+from summarize.training import validation
 from summarize.training.state import Best
-from tests.support import read_json, read_jsonl
+from tests.support import outcome, read_json, read_jsonl, steps, write_pairs
 from tests.training.test_resume import crashed
 
 
@@ -26,8 +29,77 @@ from tests.training.test_resume import crashed
 def test_any_finite_figure_beats_one_that_is_not(select_by, values, step, without_gain):
     best = Best()
     for at, value in enumerate(values, 1):
-        best.offer(at, value, select_by)
+        best.offer(at, value, [], select_by, lambda *_: True)
     assert (best.step, best.without_gain) == (step, without_gain)
+
+
+def test_the_last_model_is_kept_on_request_with_its_own_score():
+    best = Best()
+    kept = [best.offer(i, v, [], "last", lambda *_: True) for i, v in enumerate([5, 6, 4], 1)]
+    assert (kept, best.step, best.value) == ([True, True, True], 3, 4)
+
+
+def test_a_checkpoint_without_each_pairs_scores_goes_by_its_figure_until_that_is_beaten():
+    best = Best.of({"step": 1, "value": 5.0, "without_gain": 0})
+    values = enumerate([4.9, 5.1, 4.9], 2)
+    kept = [best.offer(i, v, [v], "rougeL", lambda *_: False) for i, v in values]
+    assert kept == [False, True, True]
+
+
+@pytest.fixture
+def scripted(train, monkeypatch):
+    """Trains with a validation at each step, whose 40 summaries are right or wrong by a script.
+
+    A step's script is how many of the first 20 go wrong, and how many of the last 20 come right.
+    """
+    right, wrong = "word1 word2 word3 word4", "word5 word6 word7 word8"
+    file = write_pairs(Path("forty.jsonl"), [(f"drug1 {n}", right) for n in range(40)])
+
+    def run(script, **settings):
+        def are_right():
+            lost, won = script[len(steps(Path(settings.get("out", "run")), "step")) - 1]
+            return [n >= lost for n in range(20)] + [n < won for n in range(20)]
+
+        def predictions(*_):
+            return [Prediction(right if good else wrong) for good in are_right()]
+
+        def sums(*_):
+            return [-1.0 if good else -9.0 for good in are_right()]
+
+        monkeypatch.setattr(validation, "predict", predictions)
+        monkeypatch.setattr(TorchEngine, "log_probabilities", sums)
+        given = {"val_data": file, "no_test": True, "validate_every": 1, "max_steps": len(script)}
+        return train(**given | settings)
+
+    return run
+
+
+def kept(run):
+    return [line["best"] for line in read_jsonl(run / "metrics.jsonl") if "val_loss" in line]
+
+
+# Each is within noise of the one before. The last two are not within noise of the first.
+DECLINE = [(0, 0), (2, 1), (4, 2), (6, 2), (9, 2), (11, 2)]
+
+
+@pytest.mark.parametrize("select_by", ["rougeL", "loss", "bleu"])
+def test_a_later_model_is_kept_within_noise_and_a_slow_decline_is_caught(scripted, select_by):
+    run = scripted(DECLINE, select_by=select_by)
+    assert kept(run) == [True, True, True, True, False, False]
+    assert read_json(run / "run.json")["best"]["step"] == 4
+
+
+def test_the_same_lead_counts_only_if_the_pairs_agree_on_it(scripted):
+    assert kept(scripted([(0, 0), (6, 0)])) == [True, False]
+    assert kept(scripted([(0, 0), (18, 12)], out="noisy")) == [True, True]
+
+
+def test_noise_costs_no_patience_and_resuming_remembers_the_leader(scripted):
+    script = [*DECLINE, (0, 20)]
+    whole = scripted(script, patience=2, out="whole")
+    assert kept(whole) == [True, True, True, True, False, False]
+    crashed(partial(scripted, script), 4, patience=2, save_every=1)
+    assert outcome(scripted(script, patience=2, resume=True)) == outcome(whole)
 
 
 def test_a_first_loss_of_nan_is_beaten_after_resuming_and_costs_no_patience(

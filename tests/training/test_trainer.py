@@ -11,7 +11,6 @@ from summarize.data.tokenizing import target_limit
 from summarize.models.tiny import FAMILIES, word_tokenizer
 from summarize.training import defaults
 from summarize.training.schedule import Schedule
-from summarize.training.state import Best
 from tests.support import read_jsonl, steps, weights
 
 LAST_ONLY = {"dropout": 0, "validate_every": 100}
@@ -117,24 +116,6 @@ def test_the_rate_rises_then_falls_and_is_never_0():
     rates = [Schedule(Order(8, 1), 20, 1.0, 8).lr(step) for step in range(1, 21)]
     assert rates == pytest.approx([0.5, 1.0, *(n / 19 for n in range(18, 0, -1))])
     assert Schedule(Order(8, 1), 1, 1.0, 8).lr(1) == 1
-
-
-def test_between_equal_scores_the_later_model_wins():
-    best = Best()
-    assert [best.offer(i, v, "rougeL") for i, v in enumerate([0, 5, 5, 4], 1)] == [
-        True,
-        True,
-        True,
-        False,
-    ]
-    best = Best()
-    assert [best.offer(i, v, "loss") for i, v in enumerate([5, 6, 4], 1)] == [True, False, True]
-
-
-def test_the_last_model_is_kept_on_request_with_its_own_score():
-    best = Best()
-    assert [best.offer(i, v, "last") for i, v in enumerate([5, 6, 4], 1)] == [True, True, True]
-    assert (best.step, best.value) == (3, 4)
 
 
 def test_defaults_fit_the_data():

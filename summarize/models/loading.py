@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models import extras, lora
 from summarize.models.adapters import Adapter, find_adapter
+from summarize.models.embeddings import NewRow, add_rows
 from summarize.models.families import Family, family_of
 from summarize.models.memory import recompute_activations
 from summarize.runs.folders import model_location
@@ -55,6 +56,9 @@ class Pretrained:
     origin: dict[str, Any]
     # If there is one, all else is of its base model, but for a tokenizer of its own.
     adapter: Adapter | None = None
+    # What a run has added to the tokenizer, and how the row of each new id starts.
+    added_characters: str = ""
+    new_rows: dict[int, NewRow] = field(default_factory=dict)
 
     @property
     def family(self) -> Family:
@@ -96,7 +100,7 @@ class Pretrained:
         if not self.extras:  # A model that we trained has its languages. Else one stands for both.
             source, target = source or target, target or source
         self.family.set_languages(tokenizer, source, target)
-        vocabulary = self.family.vocabulary(tokenizer, rules)
+        vocabulary = self.family.vocabulary(tokenizer, rules, grown=bool(self.new_rows))
         if training and vocabulary.languages and not (source or self.extras):
             log.warning(
                 "The sources are taken to be in {}, and the summaries in {}. If they are not, pass "
@@ -131,6 +135,8 @@ class Pretrained:
         if self.adapter:
             with loading(str(self.adapter.folder), "adapter"):
                 model = self.adapter.merge_into(model)
+        if self.new_rows:
+            add_rows(model, self.new_rows)
         self.family.prepare(model, rules or self.vocabulary.rules)
         return model
 

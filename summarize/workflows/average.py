@@ -7,6 +7,7 @@ import torch
 
 from summarize.config import Inference
 from summarize.decoding.engine import load_engine
+from summarize.models.extending import ADDED
 from summarize.models.extras import read_extras
 from summarize.models.loading import open_model, save_model
 from summarize.runs import averaged
@@ -67,6 +68,11 @@ def _check_alike(runs: Sequence[Run]) -> None:
             raise UserError(
                 f"{run.path} had another {other[0]} than {runs[0].path}, so their mean would be no "
                 "model. Name runs that began alike."
+            )
+        if run.read_record().get(ADDED, "") != runs[0].read_record().get(ADDED, ""):
+            raise UserError(
+                f"{run.path} added other characters to its tokenizer than {runs[0].path}, so their "
+                "ids differ. Name runs that were trained on the same pairs."
             )
 
 

@@ -37,7 +37,8 @@ def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]
 
 def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]) -> dict[str, Any]:
     """Audit the splits, and count their tokens. Return what `inspect --json` prints."""
-    from summarize.models.loading import open_model  # It imports torch.
+    from summarize.models.extending import with_characters  # These import torch.
+    from summarize.models.loading import open_model
 
     audit, model = audit_pairs(splits), None
     try:
@@ -47,6 +48,8 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
             raise
         log.warning(f"Tokens are not counted. {error}")
     else:
+        learnt = {"train": splits[WHOLE]} if WHOLE in splits else splits
+        pretrained = with_characters(pretrained, config, learnt)
         codec = pretrained.codec(config, config.max_target_length)
         tokenize_splits(codec, config, splits, audit, pretrained.family.positions("source"))
         model = config.model

@@ -174,6 +174,7 @@ def run_training(
         # These import torch, which takes seconds. A bad file has been reported by now.
         from summarize.batching.batch import Batch
         from summarize.decoding.settings import for_training
+        from summarize.models.extending import ADDED, with_characters
         from summarize.models.loading import load_for_training, open_model
         from summarize.reporting.writing import report_run
         from summarize.runtime.machine import find_machine
@@ -212,6 +213,8 @@ def run_training(
                 audit.findings["val"] = [Finding("trained_on_val")] * ("val" in splits.scored)
             for split, found in lineage.findings.items():
                 audit.findings[split] += found
+            begun = pattern.record if pattern else None
+            pretrained = with_characters(pretrained, asked, splits.named, begun)
             codec = pretrained.codec(asked, asked.max_target_length)
             # A loss of the user's own may pass the sources to the model whole.
             positions = None if python.objective else pretrained.family.positions("source")
@@ -237,6 +240,7 @@ def run_training(
         # Open the run directory. Nothing has been written before this.
         record = provenance(config, pretrained.revision, content, splits, machine) | lineage.record
         record |= {"warnings": worded(splits.findings + audit.all_findings), **python.record}
+        record[ADDED] = pretrained.added_characters
         record |= Tuner.record(ladders, 0 if splits.trains_on_val else len(splits.val))
         trained = previous if previous and previous.state == "evaluating" else None
         if not trained:

@@ -48,7 +48,7 @@ def test_case_punctuation_and_script_do_not_hide_a_copy(ours, theirs):
 def test_inspect_counts_tokens_cuts_losses_duplicates_and_leakage(cli, real_tokenizers):
     train = [(LONG, "a"), (LONG, "a"), (LONG, "b"), ("50 µg ≤ x", "c"), ("seen", "d")]
     write_pairs(Path("d/train.jsonl"), train)
-    write_pairs(Path("d/val.jsonl"), [("seen", "e"), ("held out twice", "f")])
+    write_pairs(Path("d/val.jsonl"), [("seen", "e"), ("held out twice", "f"), ("µ 丙", "h")])
     write_pairs(Path("d/test.jsonl"), [(LONG.replace("two", "six"), "g"), ("held out twice", "f")])
     command = ("inspect", "--data", "d", "--model", "google-t5/t5-small", "--max-source-length", 16)
     found = json.loads(cli(*command, "--json")[1])
@@ -57,14 +57,15 @@ def test_inspect_counts_tokens_cuts_losses_duplicates_and_leakage(cli, real_toke
     assert (facts["pairs"], facts["duplicates"], facts["same_source"]) == (5, 1, 1)
     longest = len(real_tokenizers["t5"](f"summarize: {LONG}").input_ids)
     assert (sources["tokens"]["max"], sources["cut"]) == (longest, 3)
-    assert (sources["tokens_cut"], sources["unknown"]) == (3 * (longest - 16), {"µ": 1, "≤": 1})
+    assert (sources["tokens_cut"], sources["unknown"]) == (3 * (longest - 16), {})
+    assert found["splits"]["val"]["source"]["unknown"] == {"丙": 1}
     leaks = [(leak["split"], leak["in"], leak["exact"], leak["near"]) for leak in found["leakage"]]
     assert leaks == [("val", "train", 1, 0), ("test", "train", 0, 1), ("test", "val", 1, 0)]
     assert found["leakage"][0]["exact_examples"] == [
         ["d/val.jsonl, line 1", "d/train.jsonl, line 5"]
     ]
     status, out, err = cli(*command)
-    assert (status, "| train sources" in out, "1 (µ ≤)" in out) == (0, True, True)
+    assert (status, "| train sources" in out, "1 (丙)" in out) == (0, True, True)
     assert "d/train.jsonl, line 2 repeats d/train.jsonl, line 1" in err
 
 

@@ -44,6 +44,11 @@ class Family:
     def vocabulary_size(self) -> int:
         return min(self._stack(side).vocab_size for side in _STACKS)
 
+    @property
+    def takes_characters(self) -> bool:
+        """Whether its tables may gain rows. A model that is built from two has two vocabularies."""
+        return not self.config.sub_configs
+
     def width(self, side: str) -> int:
         """The size of the states of the "source" or the "target"."""
         return self._stack(side).hidden_size
@@ -56,8 +61,10 @@ class Family:
                 "--source-language and --target-language."
             )
 
-    def vocabulary(self, tokenizer: Any, rules: int) -> TransformersVocabulary:
-        vocabulary = TransformersVocabulary(tokenizer, self.vocabulary_size, rules)
+    def vocabulary(self, tokenizer: Any, rules: int, grown: bool = False) -> TransformersVocabulary:
+        """The tokenizer made safe. If the model is to be `grown`, every token will have a row."""
+        size = None if grown else self.vocabulary_size
+        vocabulary = TransformersVocabulary(tokenizer, size, rules)
         if rules > 1:
             self.frame(vocabulary)
         return vocabulary

@@ -10,7 +10,7 @@ from tokenizers import AddedToken
 from summarize import Summarizer
 from summarize.config import Config, Decoding
 from summarize.data.findings import worded
-from summarize.data.tokens import standalone
+from summarize.data.tokens import characters, standalone
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models.loading import open_model
@@ -124,9 +124,11 @@ def test_line_breaks_count_as_lost_only_where_a_summary_loses_them(real_tokenize
     assert lost(real_tokenizers["bart"], "targets") == []
 
 
-def test_inspect_counts_the_summaries_that_lose_line_breaks(cli, real_tokenizers):
+def test_inspect_counts_the_summaries_that_lose_line_breaks(cli, real_tokenizers, monkeypatch):
     write_pairs(Path("a.jsonl"), [("one", "Plan:\nrest"), ("two\nlines", "rest")])
     command = ("inspect", "--data", "a.jsonl", "--model", "google-t5/t5-small")
+    assert "line breaks (" not in cli(*command)[2]  # Training adds them.
+    monkeypatch.setattr(characters, "can_extend", lambda _: False)
     found = json.loads(cli(*command, "--json")[1])
     assert found["splits"]["all"]["target"]["rows_losing_line_breaks"] == 1
     _, out, err = cli(*command)

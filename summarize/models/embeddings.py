@@ -1,0 +1,98 @@
+"""Rows for new characters, in a model's embedding tables and its output layer."""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from summarize.data.tokens.characters import SPACE
+
+# Tables of other sizes are slow on a GPU.
+_ROWS_MULTIPLE = 8
+_WORDS_FOR = {"~": "about", "≈": "about", "≤": "at most", "≥": "at least", "μ": "micro"}
+
+
+class _Mix(NamedTuple):
+    """How far a new row goes from the mean row towards its kin's, and how far its own way."""
+
+    kin: float
+    own: float
+
+
+# In an output layer, a row near its kin's would be written in their place. It also needs a usual
+# length and a direction of its own, or no state could make it score highest while LoRA freezes it.
+_READ, _WRITTEN = _Mix(kin=1.0, own=0.1), _Mix(kin=0.3, own=0.95)
+# A line break in a source is to be read much as a space is, also where the two layers are tied.
+_WRITTEN_BLANK = _Mix(kin=0.8, own=0.3)
+
+
+class NewRow(NamedTuple):
+    """The ids whose rows a new character's starts from, and whether it is white space."""
+
+    kin: list[int]
+    is_blank: bool = False
+
+    def mix(self, in_output: bool) -> _Mix:
+        if not in_output and self.kin:
+            return _READ
+        return _WRITTEN_BLANK if self.is_blank else _WRITTEN
+
+
+def new_row(character: str, tokenizer: Any) -> NewRow:
+    """Start from a character's look-alike or its name, in a tokenizer that lacks the character."""
+    if character.isspace():
+        return NewRow([tokenizer.convert_tokens_to_ids(SPACE)], is_blank=True)
+    name = unicodedata.name(character, "").lower()
+    plain = "".join(filter(str.isascii, unicodedata.normalize("NFKD", character)))
+    if character in _WORDS_FOR:
+        text = _WORDS_FOR[character]
+    elif character.isalpha() and plain:
+        text = plain
+    elif character.isalpha() and not name.startswith(("greek", "micro")):
+        text = ""  # The name of an ideograph or a syllable says nothing to the model.
+    else:
+        text = name.rpartition("letter ")[2].removeprefix("vulgar ").removesuffix(" sign")
+    ids = tokenizer(text.replace("-", " "), add_special_tokens=False)["input_ids"]
+    return NewRow([i for i in ids if i != tokenizer.unk_token_id])
+
+
+@torch.no_grad()
+def add_rows(model: Any, rows: Mapping[int, NewRow]) -> None:
+    """Start the row of each new id from the rows of its kin. Tables grow if they must.
+
+    The weights stay the same objects, so tied ones stay tied and untied ones untied, which
+    `resize_token_embeddings` does not ensure.
+    """
+    output, size = model.get_output_embeddings(), model.config.vocab_size
+    parts = (model, model.get_encoder(), model.get_decoder())
+    tables = [part.get_input_embeddings() for part in parts]
+    if max(rows) >= size:
+        size = _ROWS_MULTIPLE * (max(rows) // _ROWS_MULTIPLE + 1)
+    for weight in {layer.weight for layer in (*tables, output)}:
+        old = weight[: min(rows)]
+        mean, spread = old.mean(dim=0), old.std(dim=0)
+        if size > len(weight):
+            weight.data = torch.cat([weight, mean.expand(size - len(weight), -1)])
+        for token, row in rows.items():
+            mix = row.mix(in_output=weight is output.weight)
+            towards = weight[row.kin].mean(dim=0) - mean if row.kin else 0
+            own = mix.own * spread * _direction(token, len(mean))
+            weight[token] = mean + mix.kin * towards + own
+
+    for bias in (output.bias, getattr(model, "final_logits_bias", None)):
+        if bias is not None:
+            bias.data = nn.functional.pad(bias, (0, size - bias.shape[-1]))
+    output.out_features = size
+    for table in tables:
+        table.num_embeddings = size
+    for module in model.modules():
+        if hasattr(getattr(module, "config", None), "vocab_size"):
+            module.config.vocab_size = size
+
+
+def _direction(token: int, width: int) -> Tensor:
+    """A random vector that is the same for every seed and process, so that runs begin alike."""
+    return torch.from_numpy(np.random.RandomState(token).standard_normal(width)).float()

@@ -26,7 +26,7 @@ class _Mix(NamedTuple):
 # length and a direction of its own, or no state could make it score highest while LoRA freezes it.
 _READ, _WRITTEN = _Mix(kin=1.0, own=0.1), _Mix(kin=0.3, own=0.95)
 # A line break in a source is to be read much as a space is, also where the two layers are tied.
-_WRITTEN_BLANK = _Mix(kin=0.8, own=0.3)
+_TIED_BLANK = _Mix(kin=0.8, own=0.3)
 
 
 class NewRow(NamedTuple):
@@ -35,10 +35,10 @@ class NewRow(NamedTuple):
     kin: list[int]
     is_blank: bool = False
 
-    def mix(self, in_output: bool) -> _Mix:
-        if not in_output and self.kin:
+    def mix(self, is_read: bool, is_written: bool) -> _Mix:
+        if not is_written and self.kin:
             return _READ
-        return _WRITTEN_BLANK if self.is_blank else _WRITTEN
+        return _TIED_BLANK if self.is_blank and is_read else _WRITTEN
 
 
 def new_row(character: str, tokenizer: Any) -> NewRow:
@@ -74,10 +74,11 @@ def add_rows(model: Any, rows: Mapping[int, NewRow]) -> None:
     for weight in {layer.weight for layer in (*tables, output)}:
         old = weight[: min(rows)]
         mean, spread = old.mean(dim=0), old.std(dim=0)
+        is_read = any(weight is table.weight for table in tables)
         if size > len(weight):
             weight.data = torch.cat([weight, mean.expand(size - len(weight), -1)])
         for token, row in rows.items():
-            mix = row.mix(in_output=weight is output.weight)
+            mix = row.mix(is_read, is_written=weight is output.weight)
             towards = weight[row.kin].mean(dim=0) - mean if row.kin else 0
             own = mix.own * spread * _direction(token, len(mean))
             weight[token] = mean + mix.kin * towards + own

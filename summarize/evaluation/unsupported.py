@@ -3,6 +3,7 @@
 from collections import defaultdict
 from fractions import Fraction
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Literal, NamedTuple
 
 from summarize.data.facts import drugs, units
@@ -11,6 +12,7 @@ from summarize.data.facts.quantities import Number, code_letters, mentions
 from summarize.data.facts.scanning import Tokens
 
 Kind = Literal["number", "unit", "name", "word"]
+_MOST_OWNERS = 20
 
 
 class Mark(NamedTuple):
@@ -31,9 +33,11 @@ def unsupported_numbers(source: str, summary: str) -> list[Mark]:
     """The marks of the kinds `number` and `unit`. A `unit` mark covers the number and its unit."""
     tokens = Tokens(summary)
     found, marks = mentions(tokens), []
-    for number, drug in zip(found, drugs.owners(tokens, found), strict=True):
+    owners = drugs.owners(tokens, found)
+    dosed = frozenset().union(*compress(owners, map(drugs.is_dose, found)))
+    for number, drug in zip(found, owners, strict=True):
         if number.role == "stated":
-            kind = _evidence(source).fault(number, drug, tokens)
+            kind = _evidence(source).fault(number, tokens, drug, dosed)
         elif number.role == "code" and _evidence(source).contradicts_code(number, tokens):
             kind = "number"
         else:
@@ -65,7 +69,7 @@ class _Evidence:
         self._amounts: dict[tuple[str, Fraction], set[_Use]] = defaultdict(set)
         # The uses of a value with a drug, the drugs of a value, and the drugs that have a dose
         self._drug_uses: dict[tuple[str, Fraction], set[_Use]] = defaultdict(set)
-        self._drugs: dict[Fraction, set[str]] = defaultdict(set)
+        self._drugs: dict[Fraction, set[frozenset[str]]] = defaultdict(set)
         self._dosed: set[str] = set()
         self._unowned: set[Fraction] = set()
         self._codes: set[str] = set()
@@ -85,7 +89,7 @@ class _Evidence:
             for name in drug:
                 self._drug_uses[name, value].add(use)
             if is_dose and drug:
-                self._drugs[value] |= drug
+                self._drugs[value].add(drug)
             elif is_dose or (use == (None, use.period, "stated") and not drug):
                 self._unowned.add(value)
         for part in number.parts[:-1]:
@@ -118,8 +122,13 @@ class _Evidence:
         has_letters = code_letters(tokens, number.first) in self._codes
         return has_letters and not self._uses_of(number, may_be_article=False)
 
-    def fault(self, number: Number, drug: frozenset[str], tokens: Tokens) -> Kind | None:
-        """The kind of mark that a summary's number gets, if any."""
+    def fault(
+        self, number: Number, tokens: Tokens, drug: frozenset[str], dosed: frozenset[str]
+    ) -> Kind | None:
+        """The kind of mark that a summary's number gets, if any.
+
+        `drug` has the words that name the number's drug, and `dosed` those of all the summary's.
+        """
         at = number.first
         counts = tokens.is_content_word(at + 1) and tokens[at - 1] not in CLASSES
         uses = self._uses_of(number, may_be_article=counts)
@@ -137,7 +146,7 @@ class _Evidence:
             return None if is_row else "number"
         if drugs.is_dose(number):
             own = {use for name in drug for use in self._drug_uses.get((name, number.value), ())}
-            if not own and self._is_anothers(number.value, drug):
+            if not own and self._is_anothers(number.value, drug, dosed):
                 return "number"
             uses = own or uses
         return self._unit_fault(number, uses)
@@ -148,18 +157,32 @@ class _Evidence:
             return {use for use in uses if use.role not in ("article", "index")}
         return {use for use in uses if may_be_article or use.role != "article"}
 
-    def _is_anothers(self, value: Fraction, drug: frozenset[str]) -> bool:
+    def _is_anothers(self, value: Fraction, drug: frozenset[str], dosed: frozenset[str]) -> bool:
         """Whether the source gives the dose only to other drugs than this one, which it names."""
-        if value in self._unowned or value not in self._drugs or "respectively" in self._words:
+        owners = self._drugs.get(value, ())
+        if value in self._unowned or not 0 < len(owners) <= _MOST_OWNERS:
+            return False
+        if "respectively" in self._words:
             return False
         if drug & self._dosed:
-            return True
+            # Any word may stand before a dose, as in "bump to 20 mg", so a rival needs a sign.
+            return all(
+                names & dosed or names & self._brands or any(map(drugs.is_generic, names))
+                for names in owners
+            )
+        # With no dose of its own, a brand may be another name of the same drug.
         is_named = any(drugs.is_generic(name) and name in self._words for name in drug)
-        return is_named and value in self._doses_of_generics
+        return is_named and all(any(map(drugs.is_generic, names)) for names in owners)
 
     @cached_property
-    def _doses_of_generics(self) -> set[Fraction]:
-        return {value for value, names in self._drugs.items() if any(map(drugs.is_generic, names))}
+    def _brands(self) -> set[str]:
+        """The words that have a capital inside a sentence."""
+        tokens = self._tokens
+        return {
+            word
+            for at, word in enumerate(tokens.words)
+            if word in self._dosed and tokens[at - 1].isalpha() and tokens.written(at).istitle()
+        }
 
     def _unit_fault(self, number: Number, uses: set[_Use]) -> Kind | None:
         if number.unit is None:
@@ -171,7 +194,7 @@ class _Evidence:
             has_rival = any(units.DIMENSIONS.get(use.unit or "") == dimension for use in uses)
             uses = {use for use in uses if use.unit is None}
             if number.unit not in self._loose_units:
-                if has_rival:
+                if has_rival and number.unit != "year":  # An age seldom has its unit.
                     return "unit"
                 if number.unit == "time" and number.period:
                     uses = {use for use in uses if use.period}

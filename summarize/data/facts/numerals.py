@@ -30,7 +30,7 @@ def read(tokens: Tokens, at: int) -> Reading | None:
     if number is None or number.is_ordinal:
         return number
     if number.value.denominator == 1:
-        link = tokens.past(number.stop, "and", "-")
+        link = tokens.past(tokens.past(number.stop, "-"), "and")
         rest = _fraction(tokens, tokens.past(link, "-"))
         if rest and (tokens[rest.stop - 1] != "half" or link > number.stop):
             number = Reading(rest.stop, number.value + rest.value)
@@ -84,7 +84,7 @@ def _digits(tokens: Tokens, at: int) -> Reading:
 
 def _decimal(tokens: Tokens, at: int) -> Reading | None:
     """A whole number, and any decimals that are spoken after "point"."""
-    if tokens[at] == "point":
+    if _is_point(tokens, at) and (tokens[at] == "point" or tokens[at - 1] == "a"):
         if tokens[at - 1] in DETERMINERS:
             return None
         whole, point = None, at
@@ -92,7 +92,7 @@ def _decimal(tokens: Tokens, at: int) -> Reading | None:
         point = whole.stop
     else:
         return None
-    if tokens[point] != "point" or (whole and whole.is_ordinal):
+    if not _is_point(tokens, point) or (whole and whole.is_ordinal):
         return whole
     if tokens[point + 1].isdecimal():
         stop, decimals = point + 2, tokens[point + 1]
@@ -101,8 +101,16 @@ def _decimal(tokens: Tokens, at: int) -> Reading | None:
     else:
         return whole
     value = (whole.value if whole else 0) + Fraction(f"0.{decimals}")
-    is_idiom = (tokens[at - 1], tokens[at]) == ("at", "one")  # "At one point two of them"
-    return Reading(stop, value, parts=(Fraction(1), Fraction(decimals)) if is_idiom else ())
+    # "At one point two of them", or a full stop after all
+    is_idiom = (tokens[at - 1], tokens[at]) == ("at", "one")
+    if whole and whole.value and (is_idiom or tokens[point] == "."):
+        return Reading(stop, value, parts=(whole.value, Fraction(decimals)))
+    return Reading(stop, value)
+
+
+def _is_point(tokens: Tokens, at: int) -> bool:
+    """Whether the token is "point", or the lone dot that some transcripts put for that word."""
+    return tokens[at] == "point" or (tokens[at] == "." and not tokens.is_joined(at))
 
 
 def _fraction(tokens: Tokens, at: int) -> Reading | None:

@@ -24,8 +24,9 @@ _ARTICLES = ("a", "an", "another", "last", "past", "next", "per", "every", "each
 _BEFORE_A_PRONOUN = (*DETERMINERS, "does", "can", "should", "do", "if", "when", "new", "other")
 # "First" and "second" mostly order the telling. Before these words they count.
 _RANKED = ("degree", "trimester", "toe", "finger", "digit", "rib", "metatarsal", "metacarpal")
-_OPENERS = {*spoken.TIMES, *spoken.DENOMINATORS, *numerals.VULGAR, "point", "dozen", "yesterday"}
+_OPENERS = {*spoken.TIMES, *spoken.DENOMINATORS, *numerals.VULGAR, "point", ".", "dozen"}
 _OPENERS |= {*MONTHS, *_IMPLIED, *_ARTICLES, *units.ADVERBS, *units.TIMES_OF_DAY, *_A_DAY}
+_OPENERS |= {"yesterday"}
 _ONE = Fraction(1)
 
 # A "stated" number is a claim. An "implied" one, as in "a week" or "a couple", only bears one out.
@@ -96,7 +97,7 @@ def _foreign(tokens: Tokens, at: int, languages: tuple[str, ...], is_sure: bool)
             if comma and (rest := spoken.groups(tokens, head.stop + 1, language)):
                 head = Reading(rest[-1].stop, head.value + Fraction(f"0.{spoken.digits(rest)}"))
             # In these languages "one" is also the article.
-            is_stated = is_sure and head.value > (2 if head.is_ordinal else 1)
+            is_stated = is_sure and head.value > 1 and not head.is_ordinal
             return _measured(tokens, at, head, "stated" if is_stated else "implied")
     return _roman(tokens, at)
 
@@ -133,8 +134,8 @@ def _measured(tokens: Tokens, at: int, reading: Reading, role: Role) -> Number:
     unit, stop = None, reading.stop
     if not reading.is_ordinal:
         unit, stop = units.unit_at(tokens, reading.stop, value)
-    if unit and tokens.words[stop : stop + 3] == ["and", "a", "half"]:
-        value, also, stop = value + _ONE / 2, (), stop + 3
+    if half := _and_a_half(tokens, stop + (not unit and tokens.is_content_word(stop))):
+        value, also, stop = value + _ONE / 2, (), half
     elif value < 1 and tokens[stop] in ("a", "an"):
         stop += 1
     period = None
@@ -147,6 +148,12 @@ def _measured(tokens: Tokens, at: int, reading: Reading, role: Role) -> Number:
             period, stop = found[0], found[1] if once == stop else stop
     start, end = tokens.span(at, reading.stop)
     return Number(start, end, value, unit, period, also, reading.parts, role, at, stop)
+
+
+def _and_a_half(tokens: Tokens, at: int) -> int | None:
+    """The index after "and a half", if that starts at the token."""
+    half = tokens.past(at + 1, "a")
+    return half + 1 if (tokens[at], tokens[half]) == ("and", "half") else None
 
 
 def _frequency(tokens: Tokens, at: int, count: int, period: tuple[str, int] | None) -> Number:
@@ -211,7 +218,7 @@ def _implied(tokens: Tokens, at: int) -> Number | None:
         return once._replace(role="implied", also=(Fraction(count),))
     if word in _ARTICLES:
         number = _measured(tokens, at, Reading(at + 1, _ONE), "implied")
-        if number.unit and number.unit != "time":
+        if number.value != 1 or number.unit not in (None, "time"):
             # "A day" is a length of time, or a period.
             is_period = number.value == 1 and units.period_at(tokens, at)
             return number._replace(period=number.unit) if is_period else number
@@ -257,9 +264,9 @@ def _in_context(tokens: Tokens, found: list[Number]) -> Iterator[Number]:
         is_hour = tokens[at + 1] in (":", "pm") and value.denominator == 1 and value <= 24
         if is_hour:
             also.append(value - 12 if value > 12 else value + 12)
-        is_year = tokens[at - 1] in ("in", "since", "of", "'", "the") or (
-            tokens[at - 1] == tokens[at - 3] and tokens[at - 1] in ("/", "-")
-        )
+        is_year = tokens[at - 1] in ("in", "since", "of", "'", "o", "oh", "/")
+        is_year |= tokens[at - 1] == tokens[at - 3] == "-"
+        is_year |= tokens[at].endswith("ties") or tokens[at + 1] == "s"
         if is_year and not number.unit and value < 100 and number.role == "stated":
             also += [1900 + value, 2000 + value]
         yield number._replace(also=tuple(also))

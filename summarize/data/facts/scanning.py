@@ -16,14 +16,14 @@ _TOKEN = re.compile(
 _DASHES = dict.fromkeys(map(ord, "‐‑‒–−"), "-") | {ord("’"): "'", ord("⁄"): "/"}
 # Common words of the languages whose spoken numbers `text2num` reads.
 _COMMON = {
-    "en": "the and of is was with for to my you have has it she he i in on a at that what are",
+    "en": " ".join(FUNCTION_WORDS),
     "fr": "le la les et est je il elle des du une un pour avec pas dans par depuis de ans fois",
     "es": "el la los las y es de que una un por para con del tengo tiene hace al años veces",
     "pt": "o os as e é de que uma um por para com do da não tenho tem há ao anos vezes",
     "de": "der die das und ist ich sie er ein eine mit für nicht seit von den hat habe am im",
-    "nl": "de het een en is ik van met voor niet sinds heb heeft zij hij per op jaar keer",
+    "nl": "de het een en is ik van met voor niet sinds heb heeft zij hij op jaar keer",
     "da": "og er jeg det en et med for ikke har på af til hun han om år gange",
-    "it": "il lo la gli e è di che una un per con non ho ha da del al anni volte",
+    "it": "il lo la gli e è di che una un con ho ha da del al anni volte",
 }
 LANGUAGES = tuple(_COMMON)
 _COMMON_WORDS = {language: words.split() for language, words in _COMMON.items()}
@@ -68,6 +68,6 @@ class Tokens:
     def languages(self) -> tuple[str, ...]:
         """The languages with the most of their common words in the text. English wins a tie."""
         counts = Counter(self.words)
-        found = {name: sum(counts[w] for w in words) for name, words in _COMMON_WORDS.items()}
+        found = {name: sum(counts.get(w, 0) for w in words) for name, words in _COMMON_WORDS.items()}
         most = max(found.values())
         return tuple(name for name in LANGUAGES if found[name] == most)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from summarize.data.splits import load_dataset
     from summarize.decoding.summarizer import Summarizer
     from summarize.evaluation.scoring import score
+    from summarize.evaluation.unsupported import unsupported
     from summarize.runtime.errors import UserError
     from summarize.training.objectives.base import Objective
     from summarize.workflows.train import train
@@ -31,6 +32,7 @@ __all__ = [
     "random_token_batches",
     "score",
     "train",
+    "unsupported",
 ]
 
 # Loaded on first use, so that reading and scoring never wait for torch.
@@ -45,6 +47,7 @@ _HOMES = {
     "random_token_batches": "batching.synthetic",
     "score": "evaluation.scoring",
     "train": "workflows.train",
+    "unsupported": "evaluation.unsupported",
 }
 
 

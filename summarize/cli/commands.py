@@ -19,6 +19,7 @@ from summarize.runtime.logging import is_first_process, log, printable
 if TYPE_CHECKING:
     from summarize.evaluation.result import Evaluation
     from summarize.runs.evaluation import EvaluationFolder
+    from summarize.runs.run import Run
 
 Flags = dict[str, Any]
 S = TypeVar("S", bound=config.Settings)
@@ -38,6 +39,23 @@ def _show(text: str) -> None:
         print(printable(text), flush=True)
 
 
+def _show_marks(scores: dict[str, Any]) -> None:
+    from summarize.reporting.terminal import marks_line
+
+    if line := marks_line(scores):
+        _show(f"\n{line}")
+
+
+def _show_examples(run: "Run", given: Flags) -> None:
+    """Print a few summaries beside their sources, but never into a log or a pipe."""
+    if sys.stdout.isatty() and not (given.get("no_examples") or run.read_config().no_examples):
+        from rich.console import Console
+
+        from summarize.reporting.preview import preview
+
+        Console().print(preview(run.last_evaluation()))
+
+
 def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | None") -> None:
     """Print a saved evaluation's table. If it was `made` just now, warn of its summaries too."""
     from summarize.data.findings import warn
@@ -49,6 +67,7 @@ def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | 
     warn(made.output_findings if made else ())
     title = f"{names_in(saved.scores)} on {saved.scores['count']:,} {saved.details['split']} pairs"
     _show(f"\n{title}\n\n{score_table(saved.systems)}")
+    _show_marks(saved.scores)
     if support := support_of(saved) if "faithfulness" in saved.scores else None:
         _show(f"\n{support.sentence}")
     report = page if page.exists() else saved.path / MARKDOWN  # Not every stored run has a page.
@@ -67,11 +86,13 @@ def train(flags: Flags) -> None:
         seeds = run_seeds(given)
         if is_first_process():
             _show(f"\n{seed_tables(seeds.read_summary())}\nRuns: {seeds.path}")
+            _show_examples(seeds.run(several[0]), given)
         return
     run, evaluation, _ = run_training(given)
     if is_first_process():
         _show_evaluation(run.last_evaluation(), run.page, evaluation)
         _show(f"Model: {run.model}")
+        _show_examples(run, given)
 
 
 def sweep(flags: Flags) -> None:
@@ -170,6 +191,7 @@ def score(flags: Flags) -> None:
         _show(json.dumps(summary, indent=2))
     else:
         _show(score_table(with_cut(f"{summary['count']:,} pairs", summary)))
+        _show_marks(summary)
         _show(f"\nSignature: {summary['signature']}")
 
 

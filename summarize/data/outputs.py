@@ -1,6 +1,6 @@
 """Writing summaries as lines, as JSON Lines or as CSV."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,16 +18,21 @@ from summarize.runtime.spreadsheets import SheetWriter
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = {".json", ".xlsx", ".parquet", ".gz"}
-_CUT = "source_cut_at"
+_CUT, _MARKS, _LEFT_OUT = "source_cut_at", "unsupported", "left_out"
 
 
 class Row(NamedTuple):
-    """A record with its summaries, best first, and the characters that were read if it was cut."""
+    """A record with its summaries, best first, and the characters that were read if it was cut.
+
+    `marks` has the keys that JSON gives the best summary's marks, and `marks_cell` a table's text.
+    """
 
     record: Record
     summaries: Sequence[str]
     cut_at: int | None = None
     confidence: float | None = None
+    marks: Mapping[str, Any] = {}
+    marks_cell: str = ""
 
 
 def check_destination(out: Path) -> None:
@@ -74,7 +79,7 @@ class Output:
     def _added(self) -> list[str]:
         """The fields that are written after the input's own."""
         source = [] if self.source == "chq" else ["chq"]
-        figures = ["confidence"] * self.has_confidence + [_CUT] * self.has_cuts
+        figures = ["confidence"] * self.has_confidence + [_CUT] * self.has_cuts + [_MARKS]
         if self._format == ".jsonl":
             named = ["id"] if self._adds_id else []
             return [
@@ -83,6 +88,7 @@ class Output:
                 "prediction",
                 *(["candidates"] if self.candidates else []),
                 *figures,
+                _LEFT_OUT,
             ]
         others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
         return [*([] if self.source else source), "prediction", *others, *figures]
@@ -127,19 +133,20 @@ class Output:
         return "\t".join(one_line(cell).replace("\t", " ") for cell in cells)
 
     def _object(self, written: Row) -> dict[str, Any]:
-        record, summaries, cut_at, confidence = written
+        record, summaries, cut_at, confidence = written[:4]
         row = {self._kept[k]: for_json(v) for k, v in record.row.items() if k in self._kept}
         if self.label and self._adds_id:
             row["id"] = for_json(record.row.get(self.label))
         row |= {"chq": record.texts[0], "prediction": summaries[0]}
         row |= {"candidates": list(summaries)} if self.candidates else {}
         row |= {"confidence": confidence} if self.has_confidence else {}
-        return row | ({} if cut_at is None else {_CUT: cut_at})
+        return row | ({} if cut_at is None else {_CUT: cut_at}) | dict(written.marks)
 
     def _cells(self, written: Row) -> list[str]:
-        record, summaries, cut_at, confidence = written
+        record, summaries, cut_at, confidence = written[:4]
         ours = [*([] if self.source else record.texts), *summaries]
         figures = [_shown(confidence)] * self.has_confidence + [_shown(cut_at)] * self.has_cuts
+        figures.append(written.marks_cell)
         ours += [""] * (len(self._added) - len(ours) - len(figures)) + figures
         return [*(as_text(record.row.get(field)) for field in self._kept), *ours]
 

@@ -13,7 +13,6 @@ from summarize.data.layout import Layout
 from summarize.data.pairs import Pair, references_of
 from summarize.data.reader import Reader
 from summarize.evaluation import words
-from summarize.evaluation.heuristics import common_phrasing
 from summarize.evaluation.languages import needs_unicode
 from summarize.evaluation.metrics.rouge import ROUGE_L, scorers
 from summarize.evaluation.scoring import Scorer, Scores
@@ -38,17 +37,13 @@ class Baseline:
 
 
 class TrainingPriors(NamedTuple):
-    """What an evaluation takes from the training pairs.
-
-    That is the constant summary for a baseline, and the common phrasing for the heuristics.
-    """
+    """What an evaluation takes from the training pairs: the constant summary for a baseline."""
 
     constant: str
-    phrasing: list[str]
 
     @classmethod
     def of(cls, train: Sequence[Pair], val: Sequence[Pair]) -> "TrainingPriors":
-        return cls(best_constant(train, val), common_phrasing(train))
+        return cls(best_constant(train, val))
 
     @classmethod
     def beside(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from summarize.data import sentences
 from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
-from summarize.evaluation import cutting
+from summarize.evaluation import cutting, unsupported
 from summarize.evaluation.baselines import (
     Baseline,
     TrainingPriors,
@@ -87,13 +87,21 @@ class Evaluation:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The content of scores.json."""
+        left_out = sum(bool(prediction.left_out) for prediction in self.predictions)
+        first = self.scores.summary() | {unsupported.KEY: unsupported.share(self.marks, left_out)}
         if self.cut is None:
-            return self.scores.summary()
+            return first
         texts = [prediction.text for prediction in self.predictions]
         references, sources = self.pairs.references(), list(self.pairs.sources())
         second = self.cut.scores(self.scorer, texts, references, sources, self.scores)
         second["signature"] += self._signature_end
-        return self.scores.summary() | {cutting.KEY: second}
+        return first | {cutting.KEY: second}
+
+    @cached_property
+    def marks(self) -> list[list[unsupported.Mark]]:
+        """What each prediction says and its source does not."""
+        texts = (prediction.text for prediction in self.predictions)
+        return list(map(unsupported.unsupported, self.pairs.sources(), texts))
 
     @cached_property
     def baselines(self) -> list[Baseline]:

@@ -13,7 +13,7 @@ from summarize.config import Config, Hardware, Scoring, flag, parse
 from summarize.data import sentences
 from summarize.data.arguments import as_list
 from summarize.data.pairs import Pair
-from summarize.evaluation import intervals
+from summarize.evaluation import intervals, unsupported
 from summarize.evaluation.metrics import METRICS, all_columns, metric_of
 from summarize.evaluation.metrics.base import Metric, PairScores
 from summarize.evaluation.metrics.own import OwnMetric, name_of
@@ -240,10 +240,12 @@ def score(
     scorer = Scorer(asked, own, parse(Hardware, {"device": device}).device)
     scorer.check_given(theirs is not None, read is not None)
     scorer.check()
-    if keep_marks:
-        return scorer(ours, theirs, read).summary()
-    plain = sentences.without_marks(ours, "predictions"), theirs and _without_marks(theirs)
+    plain = ours, theirs
+    if not keep_marks:
+        plain = sentences.without_marks(ours, "predictions"), theirs and _without_marks(theirs)
     summary = scorer(*plain, read).summary()
+    if read is not None:
+        summary[unsupported.KEY] = unsupported.share_of(read, plain[0])
     return summary if plain == (ours, theirs) else sentences.signed(summary)
 
 

@@ -42,9 +42,6 @@ _TERM = regex.compile(
 )
 _THOUSANDS = regex.compile(r",(?=\d{3}(?!\d))")
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_TEENS = ("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen")
-_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_SPELT = regex.compile(rf"\b({'|'.join(_TEENS + _TENS)})\b(?:[ -]({'|'.join(_NUMBERS[1:10])})\b)?")
 _AS_WRITTEN = regex.compile(rf"{_UNSPACED}|(?:(?!{_UNSPACED})\S)+")
 
 
@@ -91,17 +88,6 @@ def terms(text: str) -> Iterator[regex.Match]:
 
 def stems(text: str) -> set[str]:
     return set(map(stem, set(_TERM.findall(text))))
-
-
-def spelt_numbers(text: str) -> set[str]:
-    """The numbers from 13 to 99 that the text has in English words, as digits."""
-    plain, found = text.casefold(), set()
-    for word, unit in _SPELT.findall(plain):
-        if word in _TEENS:
-            found.add(13 + _TEENS.index(word))
-        else:
-            found.add(20 + 10 * _TENS.index(word) + (_NUMBERS.index(unit) if unit else 0))
-    return set(map(str, found))
 
 
 @lru_cache(maxsize=1 << 17)

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.evaluation.heuristics import CHECKS
 from summarize.evaluation.metrics import columns_in, is_reference_free, names_in
 from summarize.evaluation.metrics.rouge import ROUGE_L
 from summarize.evaluation.table import Column, ScoreTable
 from summarize.evaluation.words import count_words
 from summarize.reporting.tables import Cell, Estimate, Quoted, Table
-from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.evaluation import SIGNS, EvaluationFolder
 
 _MOST_BANDS = 5
 MOST_GROUPS = 50
@@ -140,20 +139,16 @@ def lengths(counts: Mapping[str, NDArray[np.int64]]) -> Table:
 
 
 def checks(saved: EvaluationFolder) -> Table:
-    """How many summaries each heuristic flags."""
-    counts = Counter(name for found in saved.signs for name in found.failed)
+    """How many summaries have each kind of mark, and how many each heuristic flags."""
+    counts = Counter(name for found in saved.signs for name in found)
     counts["cut_off"] = saved.details["hit_limit"]  # Older evaluations have only the count.
     rows: list[list[Cell]] = [
-        [label, counts[name], 100 * counts[name] / len(saved.rows)]
-        for name, label in CHECKS.items()
+        [label, counts[name], 100 * counts[name] / len(saved.rows)] for name, label in SIGNS.items()
     ]
-    note = "These are heuristics: they say which summaries to read, not which are wrong. "
-    if saved.details.get("phrasing") is None:
-        note += "The training summaries' common phrasing is not known here, so it counts as new."
-    else:
-        note += "The training summaries' common phrasing does not count as new words."
+    note = "These are heuristics: they say which summaries to read, not which are wrong."
     if not saved.was_decoded:
-        rows[list(CHECKS).index("cut_off")][1:] = None, None
-        note += " A file of predictions does not tell which were cut off."
+        for name in ("left_out", "cut_off"):
+            rows[list(SIGNS).index(name)][1:] = None, None
+        note += " A file of predictions does not tell what was left out or cut off."
     title = "What ROUGE hides" if ROUGE_L in saved.columns else "What the scores hide"
     return Table("checks", title, ["Heuristic", "Summaries", "%"], rows, note)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.data.findings import Finding, worded
+from summarize.evaluation import unsupported
 from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
@@ -70,6 +71,14 @@ class Content:
         return f"The model's {headline.heading} is {gain:.1f} points above {best}{doubt}."
 
     @property
+    def marks(self) -> str:
+        """One sentence on the share of summaries with marks."""
+        marked, left_out = (
+            sum(map(bool, x)) for x in (self.saved.marks, self.saved.values("left_out"))
+        )
+        return unsupported.sentence(marked, len(self.saved.rows), left_out)
+
+    @property
     def facts(self) -> dict[str, str]:
         """What a reader needs to repeat the evaluation, by label."""
         details, run = self.saved.details, self.run
@@ -97,7 +106,7 @@ class Content:
 
     def markdown(self) -> str:
         first, *others = self.tables.values()
-        blocks = [f"# {first.title}", tables.markdown(first)]
+        blocks = [f"# {first.title}", tables.markdown(first), self.marks]
         blocks.append("\n".join(f"- {k}: {tables.code(v)}" for k, v in self.facts.items()))
         if support := support_of(self.saved):
             blocks.append(" ".join(filter(None, [support.sentence, support.accuracy])))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from summarize.evaluation import words
-from summarize.evaluation.heuristics import CHECKS, Span
 from summarize.evaluation.metrics import prominent_columns
 from summarize.evaluation.table import Column
+from summarize.evaluation.unsupported import Mark
 from summarize.reporting.breakdowns import BLANK, largest_groups
-from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.evaluation import SIGNS, EvaluationFolder
 
 # A browser opens a page with this much of the sources, and of all else, in a few seconds.
 _SOURCE_CHARACTERS, _OTHER_CHARACTERS = 40_000_000, 20_000_000
@@ -80,15 +80,14 @@ def stems_of(texts: Iterable[str]) -> set[str]:
     return set().union(*map(words.stems, texts))
 
 
-def marked(label: str, text: str, shared: Collection[str], new: Collection[Span] = ()) -> Part:
-    """A text with a start, an end and a kind for each word that is `new` or has a `shared` stem."""
-    marks: list[int] = []
+def marked(label: str, text: str, shared: Collection[str], new: Sequence[Mark] = ()) -> Part:
+    """A text with a start, an end and a kind for each `new` mark and word with a `shared` stem."""
+    spans = [(mark.start, mark.end, _NEW) for mark in new]
+    taken = {at for start, end, _ in spans for at in range(start, end)}
     for term in words.terms(text):
-        if term.span() in new:
-            marks += (*term.span(), _NEW)
-        elif words.stem(term[0]) in shared:
-            marks += (*term.span(), _SHARED)
-    return Part(label, text, {"marks": marks})
+        if words.stem(term[0]) in shared and taken.isdisjoint(range(*term.span())):
+            spans.append((*term.span(), _SHARED))
+    return Part(label, text, {"marks": list(chain(*sorted(spans)))})
 
 
 def supported(
@@ -189,8 +188,8 @@ def of_evaluation(saved: EvaluationFolder) -> Listing:
 
     # Each filter's options, and the ones that each line meets.
     filters: dict[str, tuple[Sequence[str], Sequence[Sequence[int]]]] = {}
-    failed = [[list(CHECKS).index(name) for name in found.failed] for found in saved.signs]
-    filters["Heuristic"] = list(CHECKS.values()), failed
+    failed = [[list(SIGNS).index(name) for name in found] for found in saved.signs]
+    filters["Heuristic"] = list(SIGNS.values()), failed
     if has_support:
         flagged = [[0] if _is_flagged(one) else [] for one in saved.values("support")]
         filters["Support"] = ["Has an unsupported sentence"], flagged
@@ -204,12 +203,13 @@ def of_evaluation(saved: EvaluationFolder) -> Listing:
     def row(at: int) -> Row:
         line, references = saved.rows[at], saved.references[at]
         source, text, written = line["chq"], line["prediction"], words.stems(line["prediction"])
-        summary = marked("Summary", text, stems_of(references), set(saved.signs[at].new))
+        summary = marked("Summary", text, stems_of(references), saved.marks[at])
         parts = [
             *([Part("Id", saved.ids[at])] if saved.ids else []),
             source_part(source, limit, line.get("source_cut_at")),
             *(marked("Reference", reference, written) for reference in references),
             supported(summary, line.get("support"), source, limit),
+            *(Part("Left out by the guard", passage) for passage in line.get("left_out", ())),
         ]
         return Row(at + 1, parts, values[at], [met[at] for _, met in filters.values()])
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from summarize.config import Scoring, parse
 from summarize.data.findings import Finding, worded
 from summarize.data.pairs import digest, records
-from summarize.evaluation import heuristics
+from summarize.evaluation import heuristics, unsupported
 from summarize.evaluation.cutting import with_cut
 from summarize.evaluation.metrics import columns_in
 from summarize.evaluation.result import Evaluation
@@ -37,6 +37,7 @@ PAGE, MARKDOWN, LATEX = "report.html", "report.md", "report.tex"
 SHEETS = ("scores.csv", "by-length.csv", "by-group.csv", "lengths.csv", "checks.csv")
 REPORT_FILES = (PAGE, MARKDOWN, LATEX, *SHEETS)
 EVALUATION_FILES = (_PREDICTIONS, _SCORES, _DETAILS, *REPORT_FILES)
+SIGNS = unsupported.KINDS | {"left_out": "A passage left out by the guard"} | heuristics.CHECKS
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class EvaluationFolder:
                 b.key: {"name": b.name, "text": b.text, "scores": b.scores.summary()}
                 for b in evaluation.baselines
             },
-            "phrasing": evaluation.priors.phrasing if evaluation.priors else None,
+            "phrasing": None,  # A released key, which nothing fills.
             "command": evaluation.command,
         }
         write_lines(self.predictions_file, map(json_line, _rows(evaluation)))
@@ -180,21 +181,37 @@ class EvaluationFolder:
         return {name: [groups.get(name, "") for groups in found] for name in names}
 
     @cached_property
-    def signs(self) -> list[heuristics.Signs]:
-        """What the heuristics say of each prediction."""
+    def marks(self) -> list[list[unsupported.Mark]]:
+        """Each prediction's marks: those that were saved, and otherwise found now."""
+        return [
+            [unsupported.Mark(**mark) for mark in row[unsupported.KEY]]
+            if unsupported.KEY in row
+            else unsupported.unsupported(row["chq"], row["prediction"])
+            for row in self.rows
+        ]
+
+    @cached_property
+    def signs(self) -> list[list[str]]:
+        """The `SIGNS` that each prediction shows."""
         texts = self.values("chq"), self.values("prediction")
-        phrasing = self.details.get("phrasing") or ()
-        return heuristics.examine(*texts, self.values("cut_off", False), phrasing)
+        failed = heuristics.examine(*texts, self.values("cut_off", False))
+        shown = (
+            {*checks, *(mark.kind for mark in marks), "left_out" if row.get("left_out") else ""}
+            for checks, marks, row in zip(failed, self.marks, self.rows, strict=True)
+        )
+        return [[name for name in SIGNS if name in found] for found in shown]
 
 
 def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     pairs, scores = evaluation.pairs, evaluation.scores
-    for record, groups, prediction, values in zip(
-        records(pairs), pairs.groups(), evaluation.predictions, scores.lines(), strict=True
+    results = zip(evaluation.predictions, scores.lines(), evaluation.marks, strict=True)
+    for record, groups, (prediction, values, marks) in zip(
+        records(pairs), pairs.groups(), results, strict=True
     ):
         if not evaluation.has_references:
             del record["faq"]
         record |= {"prediction": prediction.text, **values}
+        record |= unsupported.as_json(marks, prediction.left_out)
         record |= {"cut_off": True} if prediction.hit_limit else {}
         if prediction.source_cut_at is not None:
             record["source_cut_at"] = prediction.source_cut_at

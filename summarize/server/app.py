@@ -17,7 +17,9 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from summarize.config import Inference
+from summarize.data.facts import lexicon
 from summarize.decoding.summarizer import Predictor
+from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
 from summarize.runtime.errors import UserError
 from summarize.runtime.formatting import describe
@@ -57,7 +59,7 @@ def make_app(predictor: Predictor, most_waiting: int, token: str | None) -> Star
                 f"A source has over {own['max_source_length']:,} tokens. Shorten it, or allow "
                 "truncation."
             )
-        return JSONResponse(list(map(_answer, found)))
+        return JSONResponse(await asyncio.to_thread(lambda: list(map(_answer, sources, found))))
 
     def failing(status: int, message: str = "", **headers: str) -> Any:
         return lambda _, error: JSONResponse({"error": message or str(error)}, status, headers)
@@ -82,8 +84,10 @@ def _check_token(headers: Mapping[str, str], token: str | None) -> None:
         raise HTTPException(401, "Send the server's bearer token.", {"WWW-Authenticate": "Bearer"})
 
 
-def _answer(prediction: Prediction) -> dict[str, Any]:
+def _answer(source: str, prediction: Prediction) -> dict[str, Any]:
     answer: dict[str, Any] = {"summary_text": prediction.text}
+    marks = unsupported.unsupported(source, prediction.text)
+    answer |= unsupported.as_json(marks, prediction.left_out)
     if prediction.source_cut_at is not None:
         answer["source_cut_at"] = prediction.source_cut_at
     return answer | ({"cut_off": True} if prediction.hit_limit else {})
@@ -109,6 +113,7 @@ def serve(model: str, asked: Inference, host: str, port: int, most_waiting: int)
         predictor = Predictor(model, asked)
         with quietly():
             predictor(["The first call checks the fast search."], {})
+        lexicon.load()
         log.info(f"Decoding: {describe(predictor.engine.settings)}")
         log.info(f"Serving at http://{f'[{address}]' if ':' in address else address}:{port}")
         app = make_app(predictor, most_waiting, token)

@@ -23,6 +23,7 @@ from summarize.data.texts import in_chunks
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.agreement import check_engines_agree
 from summarize.decoding.summarizer import Stream, open_engine
+from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
 from summarize.models.reading import own_reading
 from summarize.runs.base_model import files_of
@@ -134,6 +135,18 @@ def _column(request: Request, own: Reading) -> tuple[Column, str | None]:
     return Column([table], want, reading, own), label
 
 
+def _row(record: Record, best: Prediction) -> Row:
+    marks = unsupported.unsupported(record.texts[0], best.text)
+    return Row(
+        record,
+        [best.text, *best.alternatives],
+        best.source_cut_at,
+        best.confidence,
+        unsupported.as_json(marks, best.left_out),
+        unsupported.readable(marks),
+    )
+
+
 def run_prediction(request: Request, stdout: TextIO) -> None:
     """Write a summary of each text to --out, or else to `stdout`.
 
@@ -149,6 +162,7 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
     log.info(f"Decoding: {describe(engine.settings)}")
     stream = Stream(engine, processes, request.has_confidence)
     chunk, done, kept = list[Record](), 0, 0
+    marked = left_out = 0
     extremes: list[float] = []
     with ExitStack() as stack:
         with processes.together():
@@ -168,8 +182,10 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
                 if given:
                     for record, best in zip(chunk, predictions, strict=True):
                         if request.keeps(best):
-                            summaries, kept = [best.text, *best.alternatives], kept + 1
-                            write(Row(record, summaries, best.source_cut_at, best.confidence))
+                            write(row := _row(record, best))
+                            kept += 1
+                            marked += bool(row.marks_cell)
+                            left_out += bool(best.left_out)
                     stdout.flush()
                     if (done := done + len(chunk)) < given.count:
                         advance(done, "")
@@ -181,5 +197,8 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
             f"Left out {given.count - kept:,} of {given.count:,} as unsure or blank "
             f"(--min-confidence).{span}"
         )
+    if given and kept:
+        hint = "" if given.output.has_fields or not marked else " --out FILE.jsonl says where."
+        log.info(unsupported.sentence(marked, kept, left_out) + hint)
     if given and request.out:
         log.info(f"Wrote the summaries of {kept:,} text(s) to {request.out}.")

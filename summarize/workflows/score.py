@@ -19,7 +19,7 @@ from summarize.data.predictions import (
     read_references,
     read_sources,
 )
-from summarize.evaluation import cutting
+from summarize.evaluation import cutting, unsupported
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.metrics.own import import_metric
 from summarize.evaluation.result import Evaluation, Prediction, empty_findings
@@ -91,7 +91,7 @@ def score_files(request: Request) -> dict[str, Any]:
     processes = join(request.device) if uses_model(request.scoring) else Processes()
     scorer = _scorer(request, processes)
     with processes.together():
-        given = _read(request, scorer, with_sources=scorer.needs_sources)
+        given = _read(request, scorer, needs_sources=scorer.needs_sources)
         scorer.check()
     predictions = given.predictions.firsts
     references = given.references.rows if given.references else None
@@ -99,6 +99,8 @@ def score_files(request: Request) -> dict[str, Any]:
     scores = scorer(predictions, references, sources)
     warn(empty_findings(scores))
     summary = scores.summary()
+    if sources:
+        summary[unsupported.KEY] = unsupported.share_of(sources, predictions)
     if request.cut and references:
         summary[cutting.KEY] = request.cut.scores(scorer, predictions, references, sources, scores)
     return sentences.signed(summary) if given.had_marks else summary
@@ -113,7 +115,7 @@ def evaluate_files(
     processes.on_main(check_free, out, EVALUATION_FILES, overwrite)
     with processes.together():
         with sparing_inputs(out / name for name in EVALUATION_FILES):
-            given = _read(request, scorer, with_sources=True)
+            given = _read(request, scorer, needs_sources=True)
             priors = _priors(request)
         if given.sources is None:
             raise UserError("The report in --out needs the sources. Pass --sources FILE.")
@@ -154,10 +156,10 @@ def _scorer(request: Request, processes: Processes) -> Scorer:
     return Scorer(without_references(request.scoring), own, request.device, processes)
 
 
-def _read(request: Request, scorer: Scorer, *, with_sources: bool) -> Given:
+def _read(request: Request, scorer: Scorer, *, needs_sources: bool) -> Given:
     """Read the files, and put their rows in the order of the references, or else of the sources.
 
-    Without --sources, the sources are a field of another file, if they are wanted and one has it.
+    Without --sources, the sources are a field of another file, if one has it.
     """
     reading, groups = request.reading, request.reporting.group_by or ()
     predictions = read_predictions(
@@ -166,18 +168,22 @@ def _read(request: Request, scorer: Scorer, *, with_sources: bool) -> Given:
     references = (
         read_references(request.references, reading, groups) if request.references else None
     )
-    file = request.sources
-    if file is None and with_sources:
-        file = file_with_sources([references, predictions], reading)
-    sources = read_sources(file, reading, groups) if file else None
+    sources = None
+    try:
+        if file := request.sources or file_with_sources([references, predictions], reading):
+            found_sources = read_sources(file, reading, groups)
+            sources = lined_up(found_sources, references) if references else found_sources
+    except UserError as error:
+        if request.sources or needs_sources:
+            raise
+        log.info(f"The sources are not read, so nothing is marked as unsupported. {error}")
     scorer.check_given(references is not None, sources is not None)
     if references is None:
         assert sources
         if found := fields.target(reading).candidates([*sources.others]):
             log.info(f"To score against its {found[0]!r}, pass {sources.name} as --references too.")
         return Given(lined_up(predictions, sources), None, sources)
-    predictions = lined_up(predictions, references)
-    return Given(predictions, references, sources and lined_up(sources, references))
+    return Given(lined_up(predictions, references), references, sources)
 
 
 def _priors(request: Request) -> TrainingPriors | None:

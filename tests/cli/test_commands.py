@@ -50,6 +50,26 @@ def test_train_shows_which_settings_were_chosen_and_which_fitted(cli, tiny, data
     assert not {"--seed", "--patience", "--temperature", "--out"} & found.keys()
 
 
+@pytest.mark.parametrize(
+    ("is_terminal", "more", "shown"),
+    [(True, [], True), (True, ["--no-examples"], False), (False, [], False)],
+)
+def test_train_shows_examples_only_on_a_terminal(tiny, data, is_terminal, more, shown):
+    ours, theirs = pty.openpty() if is_terminal else os.pipe()
+    command = [sys.executable, "-m", "summarize", "train", "--data", data, "--model", tiny["bart"]]
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "400", "START_WARM": "1", "FORCE_COLOR": "1"}
+    with subprocess.Popen([*command, *flags(QUICK), *more], stdout=theirs, env=env) as process:
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    assert (process.returncode, b"Unsupported: " in screen) == (0, True)
+    source = json.loads((data / "test.json").read_text().splitlines()[0])["chq"]
+    assert (source in screen.decode()) == shown
+
+
 def test_on_a_terminal_progress_is_a_bar(tiny, data):
     ours, theirs = pty.openpty()
     command = [

@@ -1,3 +1,4 @@
+import sys
 from fractions import Fraction
 
 import pytest
@@ -5,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from summarize.data.facts import is_number_word, numbers
-from summarize.evaluation import unsupported as module
+from summarize.evaluation import marks
 from summarize.evaluation.unsupported import unsupported_numbers
+from tests.support import succeed
 
 SPELLINGS = [
     ("0.25", [".25", "0,25", "point two five", "zero point twenty five", "a quarter", "1/4", "¼"]),
@@ -111,6 +113,10 @@ def test_a_true_number_has_no_mark(source, summary):
         ("It began 20 years ago.", "Takes 20 mg.", {"20": "number"}),
         ("Lasix 20 mg and 5 mg of Valium.", "Lasix 5 mg.", {"5": "number"}),
         ("I take atenolol 50 mg and warfarin.", "Warfarin 50 mg.", {"50": "number"}),
+        ("My A1c is 7.", "A1c is 1.", {"1": "number"}),
+        ("It was 39 degrees Celsius.", "39 °F.", {"39 °F": "unit"}),
+        ("I take ten M G.", "Takes 10 mcg.", {"10 mcg": "unit"}),
+        ("i am on zoloft 50 mg and lasix 20 mg", "Lasix 50 mg.", {"50": "number"}),
         ("Gout.", "1. Gout, pain score: 7. Rest.", {"7": "number"}),
         ("Tengo treinta y cinco años.", "Tiene treinta años.", {"treinta": "number"}),
     ],
@@ -119,8 +125,17 @@ def test_a_false_number_is_marked(source, summary, marks):
     assert {mark.text: mark.kind for mark in unsupported_numbers(source, summary)} == marks
 
 
+def test_numbers_need_no_word_list():
+    code = (
+        "import sys; from summarize.evaluation.unsupported import unsupported_numbers as find; "
+        "from summarize.data.facts import lexicon; assert find('Lasix 5 mg', 'Lasix 6 mg'); "
+        "print({'hunspell', 'torch', 'nltk'} & {*sys.modules}, lexicon.drugs.cache_info().misses)"
+    )
+    assert succeed([sys.executable, "-c", code])[0] == "set() 0\n"
+
+
 def test_the_source_is_not_read_for_a_summary_without_numbers(monkeypatch):
-    monkeypatch.setattr(module, "_evidence", None)
+    monkeypatch.setattr(marks.numbers, "_evidence", None)
     assert unsupported_numbers("5 mg", "1. A cough, for a week.") == []
 
 

@@ -27,14 +27,17 @@ AWKWARD = [
 
 
 def evaluation(name, rows, warnings=(), engine=None, report=True, faithfulness=None):
-    """Each row has `chq`, `faq` and `prediction`, and may have `ward` and `cut_off`.
+    """Each row has `chq`, `faq` and `prediction`, and may have `ward`, `cut_off` and `left_out`.
 
     Its keys in `ADDED` go into predictions.jsonl as they are, and `faithfulness` into scores.json.
     """
     (file := Path(f"{name}.jsonl")).write_text("".join(json.dumps(row) + "\n" for row in rows))
     pairs = Reader(Reading(), group_by=["ward"]).pairs([file], scored=True)
-    predictions = [Prediction(row["prediction"], "cut_off" in row) for row in rows]
-    priors = TrainingPriors(pairs[0].faq, ["treatment"])
+    predictions = [
+        Prediction(row["prediction"], "cut_off" in row, left_out=tuple(row.get("left_out", ())))
+        for row in rows
+    ]
+    priors = TrainingPriors(pairs[0].faq)
     made = Evaluation(
         "m",
         "test",

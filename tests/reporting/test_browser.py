@@ -12,7 +12,7 @@ ROWS = [
     {
         "chq": "🙂 my knees",
         "faq": "Why do knees hurt?",
-        "prediction": "🙂🙂 knee cancer",
+        "prediction": "🙂🙂 knee Lasix",
         "ward": "a",
     },
 ]
@@ -26,22 +26,22 @@ def test_examples_come_worst_first_and_can_be_searched_sorted_and_filtered(opene
     page.get_by_label("Order").select_option(label="As in the file")
     page.get_by_label("Search").fill("MY")
     assert numbers(page) == [1, 3]
-    page.get_by_label("Search").fill("my cancer")
+    page.get_by_label("Search").fill("my lasix")
     assert numbers(page) == [3]
     page.get_by_label("Field ward").select_option(label="b")
     assert (numbers(page), page.text_content("#count")) == ([], "No example matches")
     page.get_by_label("Search").fill("")
     assert numbers(page) == [2]
-    page.locator("#checks tr", has_text="Content words").get_by_role("link").click()
-    assert numbers(page) == [2, 3]
-    page.get_by_label("Heuristic").select_option(label="Numbers that are not in the source")
+    page.locator("#checks tr", has_text="A name that").get_by_role("link").click()
+    assert numbers(page) == [3]
+    page.get_by_label("Heuristic").select_option(label="A number that is not in the source")
     assert numbers(page) == [2]
 
 
-def test_shared_and_new_words_are_marked(opened):
-    example = opened(evaluation("e", ROWS)).locator("article", has_text="cancer")
+def test_shared_words_and_unsupported_names_are_marked(opened):
+    example = opened(evaluation("e", ROWS)).locator("article", has_text="Lasix")
     assert example.locator("mark:not(.new)").all_text_contents() == ["knees", "knee"]
-    assert example.locator("mark.new").all_text_contents() == ["cancer"]
+    assert example.locator("mark.new").all_text_contents() == ["Lasix"]
 
 
 def test_users_text_stays_text(opened):

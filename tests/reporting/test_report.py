@@ -1,3 +1,4 @@
+import io
 import json
 import shlex
 import shutil
@@ -7,10 +8,13 @@ from statistics import fmean
 
 import pytest
 from huggingface_hub import ModelCard
+from rich.console import Console
 
 import summarize
 from summarize.batching.synthetic import rule_pairs
-from summarize.runs.evaluation import REPORT_FILES
+from summarize.reporting.preview import preview
+from summarize.reporting.terminal import marks_line
+from summarize.runs.evaluation import REPORT_FILES, EvaluationFolder
 from summarize.runtime.logging import printable
 from tests.reporting.made import AWKWARD, awkward, evaluation, sheet
 from tests.support import QUICK, ROOT, flags, outcome, read_json, read_jsonl
@@ -176,11 +180,50 @@ def test_the_model_card_is_one_that_the_hub_reads(trained, train):
     assert (reranked.data.eval_results, "reranked beams" in reranked.text) == (None, True)
 
 
+def test_marks_and_passages_left_out_are_saved_counted_and_kept_private(cli):
+    rows = [
+        {"chq": "5 mg", "faq": "5 mg", "prediction": "Oliver has 5 g", "ward": "a"},
+        {"chq": "gout", "faq": "gout", "prediction": "gout", "ward": "a", "left_out": ["Aged 93."]},
+    ]
+    folder = evaluation("e", rows)
+    first, second = read_jsonl(folder / "predictions.jsonl")
+    assert first["unsupported"] == [
+        {"text": "Oliver", "start": 0, "end": 6, "kind": "name"},
+        {"text": "5 g", "start": 11, "end": 14, "kind": "unit"},
+    ]
+    assert ("left_out" in first, second["left_out"], second["unsupported"]) == (0, ["Aged 93."], [])
+    scores = read_json(folder / "scores.json")
+    by_kind = {"number": 0, "unit": 1, "name": 1, "word": 0}
+    assert scores["unsupported"] == {
+        "summaries": 1,
+        "percent": 50,
+        "by_kind": by_kind,
+        "left_out": 1,
+    }
+    line, page = marks_line(scores), (folder / "report.html").read_text()
+    assert "1 of 2 summaries (50.0%)" in line and line.endswith("a passage out of 1.")
+    assert line in page and "Aged 93." in page
+    assert cli("report", folder, "--no-examples", "--out", "r")[0] == 0
+    sent = "".join(file.read_text() for file in Path("r").iterdir())
+    assert line in sent and "Oliver" not in sent and "Aged 93." not in sent
+
+
+def test_the_preview_is_short_shows_a_mark_and_cannot_drive_the_terminal():
+    rows = [{"chq": "gout " * 999, "faq": "a", "prediction": "gout", "ward": "a"}] * 9
+    rows[2] = rows[2] | {"chq": "\x1b[2J [/bold]", "prediction": "\x9b Takes 77 mg"}
+    console = Console(file=io.StringIO(), width=100, force_terminal=True, color_system="standard")
+    console.print(preview(EvaluationFolder(evaluation("e", rows, report=False))))
+    shown = console.file.getvalue()
+    assert all(text in shown for text in ("\\x1b[2J [/bold]", "\x1b[7m77\x1b[0m", "77 (number)"))
+    assert "\x1b[2J" not in shown and "\x9b" not in shown
+    assert shown.count("…") == 2 and len(shown.splitlines()) < 30
+
+
 def test_a_released_run_gets_a_report_and_a_card_and_keeps_its_figures(cli):
     stored = ROOT / "tests/stored/version-1"
     run = shutil.copytree(stored / "finished", Path("r"))
     assert cli("report", run)[:2] == (0, "Report: r/report.html\n")
-    assert "phrasing is not known here" in (run / "report.html").read_text()
+    assert "Unsupported: 0 of" in (run / "report.html").read_text()
     for name in ("scores.json", "evaluation.json", "predictions.jsonl"):
         assert (run / "test" / name).read_bytes() == (stored / "finished/test" / name).read_bytes()
     (card := run / "model/README.md").write_text(mine := card.read_text() + "Mine.")

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 import pytest
 from huggingface_hub import InferenceClient
 
-from summarize import Summarizer
+from summarize import Summarizer, unsupported
 from summarize.batching.synthetic import rule_pairs
 from tests.support import finish, start
 
@@ -61,6 +61,15 @@ def test_many_clients_get_the_texts_of_predict(port, trained):
     _, found = answer(send(port, {"inputs": TEXTS, "parameters": parameters}))
     drawn = model(TEXTS, temperature=1, seed=3, max_target_length=3)
     assert ([one["summary_text"] for one in found], found[0]["cut_off"]) == (drawn, True)
+
+
+def test_each_answer_has_its_marks(port):
+    # The model writes names such as "drug3", so a source with other numbers contradicts them.
+    texts = [*TEXTS, "drug999 word999"]
+    _, found = answer(send(port, {"inputs": texts}))
+    for text, one in zip(texts, found, strict=True):
+        assert one["unsupported"] == [m._asdict() for m in unsupported(text, one["summary_text"])]
+    assert found[-1]["unsupported"]
 
 
 def test_a_cut_source_is_marked_or_refused(port):

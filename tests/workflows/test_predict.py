@@ -10,6 +10,7 @@ import transformers
 from summarize.batching.synthetic import rule_pairs
 from summarize.data import source
 from summarize.decoding.summarizer import Stream
+from summarize.evaluation.result import Prediction
 from summarize.workflows import predict as streaming
 from tests.reporting.made import sheet
 from tests.support import read_jsonl
@@ -20,6 +21,24 @@ TEXTS = [pair.chq for pair in rule_pairs(7, 3)]
 def write(rows):
     Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     return "in.jsonl"
+
+
+def without_marks(rows):
+    return [{k: v for k, v in row.items() if k not in ("unsupported", "left_out")} for row in rows]
+
+
+def test_marks_are_written_in_every_format(cli, trained, monkeypatch):
+    written = [Prediction("Oliver takes 9 mg."), Prediction("A cough.", left_out=("Aged 9.",))]
+    monkeypatch.setattr(Stream, "__call__", lambda *_: written)
+    predict = ("predict", "--model", trained, "--data", write([{"chq": "5 mg"}, {"chq": "cough"}]))
+    _, out, err = cli(*predict)
+    assert out == "Oliver takes 9 mg.\nA cough.\n"
+    assert "1 of 2 summaries (50.0%)" in err and "took a passage out of 1." in err
+    cli(*predict, "--out", "o.jsonl"), cli(*predict, "--out", "o.csv")
+    first, second = read_jsonl(Path("o.jsonl"))
+    assert first["unsupported"][1] == {"text": "9", "start": 13, "end": 14, "kind": "number"}
+    assert ("left_out" in first, second["left_out"], second["unsupported"]) == (0, ["Aged 9."], [])
+    assert [row["unsupported"] for row in sheet("o.csv")] == ["Oliver (name); 9 (number)", ""]
 
 
 def test_chunks_give_what_one_pass_gives_and_warn_once(cli, trained, monkeypatch):
@@ -59,14 +78,14 @@ def test_the_inputs_other_fields_are_kept(cli, trained):
     assert (
         "'prediction' is written as 'original_prediction'" in cli(*predict, "--out", "o.jsonl")[2]
     )
-    assert read_jsonl(Path("o.jsonl")) == [
+    assert without_marks(read_jsonl(Path("o.jsonl"))) == [
         rows[0] | {"original_prediction": "old", "chq": TEXTS[0], "prediction": summary},
         rows[1] | {"original_prediction": None, "chq": "", "prediction": ""},
     ]
     for name, delimiter in (("o.csv", ","), ("o.tsv", "\t")):
         assert "an apostrophe now starts 1 text" in cli(*predict, "--out", name)[2]
         header = ("id", "text", "original_prediction", "tags", "late", "prediction")
-        assert [list(row.items()) for row in sheet(name, delimiter)] == [
+        assert [list(row.items()) for row in without_marks(sheet(name, delimiter))] == [
             list(zip(header, ("7", TEXTS[0], "old", '["é", 1.5]', "", summary), strict=True)),
             list(zip(header, ("-1", " ", "", "", "'=1+1,\"\n", ""), strict=True)),
         ]
@@ -84,8 +103,10 @@ def test_candidates_are_the_beams_of_transformers_in_order(cli, trained):
     assert (out, "beams=6" in err) == ("\t".join(expected) + "\n", True)
     cli(*predict, "--out", "o.jsonl"), cli(*predict, "--out", "o.csv")
     row = {"chq": TEXTS[0], "prediction": expected[0]}
-    assert read_jsonl(Path("o.jsonl")) == [row | {"candidates": expected}]
-    assert sheet("o.csv") == [row | {f"candidate_{n}": expected[n - 1] for n in range(2, 7)}]
+    assert without_marks(read_jsonl(Path("o.jsonl"))) == [row | {"candidates": expected}]
+    assert without_marks(sheet("o.csv")) == [
+        row | {f"candidate_{n}": expected[n - 1] for n in range(2, 7)}
+    ]
     assert "needs as many beams" in cli(*predict, "--beams", 5)[2]
 
 

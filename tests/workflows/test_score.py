@@ -50,7 +50,7 @@ def test_a_runs_predictions_get_the_evaluation_that_the_run_has(cli, trained):
     for name in ("scores.json", "scores.csv", "by-length.csv", "lengths.csv"):
         assert Path("e", name).read_bytes() == (theirs / name).read_bytes()
     ours, own = (read_json(folder / "evaluation.json") for folder in (Path("e"), theirs))
-    for key in ("data_sha256", "baselines", "phrasing"):
+    for key in ("data_sha256", "baselines"):
         assert ours[key] == own[key]
     found = figures(cli, "compare", trained, "e")
     assert (found["differences"][0]["rougeL"]["p"], found["settings"]) == (1, {})
@@ -94,6 +94,19 @@ def test_a_metric_in_a_file_of_ones_own_gets_a_report_and_a_comparison(cli):
     assert (status, "Cannot import the metric mine:word" in err) == (2, True)
 
 
+def test_the_share_of_marked_summaries_is_given_whenever_there_are_sources(cli):
+    share, poor = "Unsupported: 24 of 24 summaries (100.0%)", ("--predictions", "poor.txt")
+    write("both.jsonl", [{"source": row["talk"], "summary": row["summary"]} for row in ROWS])
+    write("alone.jsonl", [{"summary": row["summary"]} for row in ROWS])
+    write("broken.jsonl", [{"source": None, "summary": row["summary"]} for row in ROWS])
+    assert share in cli("score", *poor, *SOURCES)[1]
+    assert share in cli("score", *poor, "--references", "both.jsonl")[1]
+    assert share in cli("score", *poor, "--references", "both.jsonl", "--out", "o")[1]
+    for name in ("alone.jsonl", "broken.jsonl"):
+        status, out, _ = cli("score", *poor, "--references", name)
+        assert (status, "Unsupported" in out) == (0, False)
+
+
 def test_without_references_the_sources_alone_give_a_report_and_a_comparison(cli):
     for name in ("good", "poor"):
         status, _, err = cli("score", "--predictions", f"{name}.txt", *SOURCES, "--out", name)
@@ -101,9 +114,14 @@ def test_without_references_the_sources_alone_give_a_report_and_a_comparison(cli
     scores = read_json(Path("poor/scores.json"))
     assert scores == score(POOR, sources=[row["talk"] for row in ROWS])
     assert scores["overlap"]["score"] == 50
-    assert list(read_jsonl(Path("poor/predictions.jsonl"))[0]) == ["chq", "prediction", "overlap"]
+    assert list(read_jsonl(Path("poor/predictions.jsonl"))[0]) == [
+        "chq",
+        "prediction",
+        "overlap",
+        "unsupported",
+    ]
     checks = {row["Heuristic"]: row["Summaries"] for row in sheet("poor/checks.csv")}
-    assert checks["Numbers that are not in the source"] == "24"
+    assert checks["A number that is not in the source"] == "24"
     assert checks["Cut off at the length limit"] == ""
     assert [row["Words"] for row in sheet("poor/lengths.csv")] == ["Summaries"]
     assert cli("report", "poor", "--out", "r")[0] == 0

@@ -14,7 +14,7 @@ _GENERIC = re.compile(
     r"|tyline|pramine|azepam|zolam|apine|idone|codone|morphone|adol|profen|proxen|oxicam|coxib"
     r"|minophen|cetamol|fenac|pentin|gabalin|isone|olone|asone|sonide|terol|lukast|tidine|tadine"
     r"|rizine|parin|farin|xaban|grel|thyroxine|trexate|purinol|setron|osin|afil|dronate|caine"
-    r"|[aeio]vir|[iuo]mab|tinib|spirin|sulin|goxin|darone|faxine|propion)"
+    r"|[aeio]vir|[iuo]mab|tinib|pirin|sulin|goxin|darone|faxine|propion)"
 )
 # Words that stand between a drug and its dose.
 _BETWEEN = frozenset(
@@ -25,7 +25,7 @@ _NO_DRUG = frozenset(
     """continue start stop increase decrease reduce raise lower give gave prescribe order refill
     add try begin initiate switch change taper then now total plus patient doctor okay yeah yes
     maybe say said think want went put medication medicine daily per prn today every times
-    mouth pain high low""".split()  # noqa: SIM905
+    mouth pain high low extra whole full additional average""".split()  # noqa: SIM905
 )
 _REACH = 4
 

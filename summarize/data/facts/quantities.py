@@ -74,7 +74,7 @@ def mentions(tokens: Tokens) -> list[Number]:
         or any(spoken.is_spoken(word, name) for name in tokens.languages)
     }
     for at, word in enumerate(tokens.words):
-        if at < stop or word not in openers:
+        if word not in openers or at < stop or (word == "." and tokens[at - 1] != "a"):
             continue
         if language != "en" and word.isalpha():
             number = _foreign(tokens, at, tokens.languages, is_sure=True)
@@ -292,5 +292,7 @@ def _is_item(tokens: Tokens, at: int, last: int) -> bool:
     if before in ("", "\n", ".") and (has_text or last):
         return True
     if int(word) == 1:
-        return has_text and (before in (":", ";", ",", "?", "!") or tokens.written(at - 1).isupper())
+        return has_text and (
+            before in (":", ";", ",", "?", "!") or tokens.written(at - 1).isupper()
+        )
     return bool(last) and int(word) == last + 1 and has_text and before not in CLASSES

@@ -68,6 +68,8 @@ class Tokens:
     def languages(self) -> tuple[str, ...]:
         """The languages with the most of their common words in the text. English wins a tie."""
         counts = Counter(self.words)
-        found = {name: sum(counts.get(w, 0) for w in words) for name, words in _COMMON_WORDS.items()}
+        found = {
+            name: sum(counts.get(w, 0) for w in words) for name, words in _COMMON_WORDS.items()
+        }
         most = max(found.values())
         return tuple(name for name in LANGUAGES if found[name] == most)

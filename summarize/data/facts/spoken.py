@@ -119,7 +119,9 @@ def english(tokens: Tokens, first: int) -> Reading | None:
     said = tokens.words[first : head.stop]
     if tokens[head.stop] in SCALES and tokens[head.stop] in said:  # "Two hundred three hundred"
         stop = first + said.index(tokens[head.stop]) + 1
-        return Reading(stop, _parsed(tuple(w for w in said[: stop - first] if w != "-"), "en")[0][2])
+        return Reading(
+            stop, _parsed(tuple(w for w in said[: stop - first] if w != "-"), "en")[0][2]
+        )
     joined = [head]
     for before, group in pairwise(row):
         is_range = tokens[before.stop] == "-" and 0 < before.value < group.value < 10

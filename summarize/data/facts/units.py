@@ -27,6 +27,8 @@ _TABLE = (
     ("inch", "length", "25.4", "inches"),
     ("ft", "length", "304.8", "foot feet"),
     ("mile", "length", "1609344", ""),
+    ("celsius", "temperature", None, "centigrade"),
+    ("fahrenheit", "temperature", None, ""),
     ("percent", "share", None, "% pct"),
     ("second", "time", "1/60", "sec"),
     ("minute", "time", "1", "min minuto minuten minuti"),
@@ -54,6 +56,7 @@ ADVERBS |= {"monthly": "month", "yearly": "year", "annually": "year", "annual": 
 ADVERBS |= dict.fromkeys(("everyday", "täglich", "bedtime", "hs"), "day")
 TIMES_OF_DAY = ("morning", "mornings", "evening", "evenings", "night", "nights", "afternoon")
 _PER = ("a", "an", "per", "every", "each", "/", "par", "por", "al", "pro", "am")
+_SPELT_OUT = ("mcg", "mg", "ml", "cc", "cm", "mm", "kg")
 _BEFORE_A_UNIT = ("-", "+", "more", "plus", "international", "whole", "full", "a", "an")
 
 
@@ -78,10 +81,16 @@ def unit_at(tokens: Tokens, at: int, value: Fraction) -> tuple[str | None, int]:
         return UNITS[word + after], place + 2
     if word in ("x", "×") and period_at(tokens, place + 1):
         return "time", place + 1
-    # A lone letter may start a spelt-out short form, as in "ten M G", or a name, as in "L5".
-    is_letter = len(word) == 1 and word.isalpha()
-    if is_letter and (tokens.is_numeral(place + 1) or (len(after) == 1 and after.isupper())):
-        return None, at
+    if word in ("°", "º", "degree", "degrees"):
+        scale = {"c": "celsius", "f": "fahrenheit"}.get(after) or UNITS.get(after, "")
+        return (scale, place + 2) if DIMENSIONS.get(scale) == "temperature" else (None, at)
+    if len(word) == 1 and word.isalpha():
+        for size in (3, 2):  # Spelt out, as in "ten M G"
+            letters = tokens.words[place : place + size]
+            if len(spelt := "".join(letters)) == size and spelt in _SPELT_OUT:
+                return UNITS[spelt], place + size
+        if tokens.is_numeral(place + 1) and tokens.is_joined(place + 1):  # A name, as in "L5"
+            return None, at
     return (UNITS[word], place + 1) if word in UNITS else (None, at)
 
 

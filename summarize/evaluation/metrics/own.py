@@ -23,7 +23,7 @@ _OF_ALL = ("predictions", "references", "sources")
 # The other keys of the files in which a metric's name is a key, and the values of --select-by.
 _TAKEN = {
     *("count", "signature", "empty", "cut_references", "limit", "unit", "name", "against", "seeds"),
-    *("id", "chq", "faq", "prediction", "groups", "cut_off"),
+    *("id", "chq", "faq", "prediction", "groups", "cut_off", "unsupported", "left_out"),
     *("step", "epoch", "seconds", "lr", "loss", "losses", "val_loss", "last"),
 }
 

@@ -39,13 +39,6 @@ def _show(text: str) -> None:
         print(printable(text), flush=True)
 
 
-def _show_marks(scores: dict[str, Any]) -> None:
-    from summarize.reporting.terminal import marks_line
-
-    if line := marks_line(scores):
-        _show(f"\n{line}")
-
-
 def _show_examples(run: "Run", given: Flags) -> None:
     """Print a few summaries beside their sources, but never into a log or a pipe."""
     if sys.stdout.isatty() and not (given.get("no_examples") or run.read_config().no_examples):
@@ -60,14 +53,14 @@ def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | 
     """Print a saved evaluation's table. If it was `made` just now, warn of its summaries too."""
     from summarize.data.findings import warn
     from summarize.evaluation.metrics import names_in
-    from summarize.reporting.examples import support_of
+    from summarize.reporting.examples import marks_of, support_of
     from summarize.reporting.terminal import score_table
     from summarize.runs.evaluation import MARKDOWN
 
     warn(made.output_findings if made else ())
     title = f"{names_in(saved.scores)} on {saved.scores['count']:,} {saved.details['split']} pairs"
     _show(f"\n{title}\n\n{score_table(saved.systems)}")
-    _show_marks(saved.scores)
+    _show(f"\n{marks_of(saved)}")
     if support := support_of(saved) if "faithfulness" in saved.scores else None:
         _show(f"\n{support.sentence}")
     report = page if page.exists() else saved.path / MARKDOWN  # Not every stored run has a page.
@@ -159,6 +152,7 @@ def serve(flags: Flags) -> None:
 
 def score(flags: Flags) -> None:
     from summarize.data.findings import warn
+    from summarize.evaluation import unsupported
     from summarize.evaluation.cutting import with_cut
     from summarize.reporting.terminal import score_table
     from summarize.runs.evaluation import PAGE
@@ -191,7 +185,8 @@ def score(flags: Flags) -> None:
         _show(json.dumps(summary, indent=2))
     else:
         _show(score_table(with_cut(f"{summary['count']:,} pairs", summary)))
-        _show_marks(summary)
+        if marks := summary.get(unsupported.KEY):
+            _show(f"\n{unsupported.sentence(marks['summaries'], summary['count'])}")
         _show(f"\nSignature: {summary['signature']}")
 
 

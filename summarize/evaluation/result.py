@@ -87,8 +87,7 @@ class Evaluation:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The content of scores.json."""
-        left_out = sum(bool(prediction.left_out) for prediction in self.predictions)
-        first = self.scores.summary() | {unsupported.KEY: unsupported.share(self.marks, left_out)}
+        first = self.scores.summary() | {unsupported.KEY: unsupported.share(self.marks)}
         if self.cut is None:
             return first
         texts = [prediction.text for prediction in self.predictions]

@@ -40,18 +40,14 @@ def as_json(marks: Iterable[Mark], left_out: Sequence[str] = ()) -> dict[str, An
     )
 
 
-def share(marks: Sequence[Sequence[Mark]], left_out: int = 0) -> dict[str, Any]:
-    """The entry of scores.json: how many summaries have a mark, in all and of each kind.
-
-    `left_out` is the number of summaries from which the guard took a passage.
-    """
+def share(marks: Sequence[Sequence[Mark]]) -> dict[str, Any]:
+    """The entry of scores.json: how many summaries have a mark, in all and of each kind."""
     kinds = [{mark.kind for mark in found} for found in marks]
     marked = sum(map(bool, kinds))
     return {
         "summaries": marked,
         "percent": 100 * marked / len(marks),
         "by_kind": {kind: sum(kind in found for found in kinds) for kind in KINDS},
-        "left_out": left_out,
     }
 
 
@@ -60,7 +56,7 @@ def share_of(sources: Sequence[str], summaries: Sequence[str]) -> dict[str, Any]
 
 
 def sentence(marked: int, total: int, left_out: int = 0) -> str:
-    """The counts of `share`, for a terminal or a report."""
+    """How many summaries have marks, and how many lost a passage to the guard."""
     text = (
         f"Unsupported: {marked:,} of {total:,} summaries ({100 * marked / total:.1f}%) have a "
         "number, unit, name or word that their source lacks."

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.data.findings import Finding, worded
-from summarize.evaluation import unsupported
 from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
-from summarize.reporting.examples import support_of
+from summarize.reporting.examples import marks_of, support_of
 from summarize.reporting.tables import Table
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.folders import from_here
@@ -72,11 +71,7 @@ class Content:
 
     @property
     def marks(self) -> str:
-        """One sentence on the share of summaries with marks."""
-        marked, left_out = (
-            sum(map(bool, x)) for x in (self.saved.marks, self.saved.values("left_out"))
-        )
-        return unsupported.sentence(marked, len(self.saved.rows), left_out)
+        return marks_of(self.saved)
 
     @property
     def facts(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ import numpy as np
 from summarize.evaluation import words
 from summarize.evaluation.metrics import prominent_columns
 from summarize.evaluation.table import Column
-from summarize.evaluation.unsupported import Mark
+from summarize.evaluation.unsupported import Mark, sentence
 from summarize.reporting.breakdowns import BLANK, largest_groups
 from summarize.runs.evaluation import SIGNS, EvaluationFolder
 
@@ -86,7 +86,7 @@ def marked(label: str, text: str, shared: Collection[str], new: Sequence[Mark] =
     taken = {at for start, end, _ in spans for at in range(start, end)}
     for term in words.terms(text):
         if words.stem(term[0]) in shared and taken.isdisjoint(range(*term.span())):
-            spans.append((*term.span(), _SHARED))
+            spans.append((term.start(), term.end(), _SHARED))
     return Part(label, text, {"marks": list(chain(*sorted(spans)))})
 
 
@@ -137,6 +137,12 @@ def in_turns(rankings: Iterable[Iterable[int]]) -> list[int]:
 
 def _is_flagged(sentences: Sentences | None) -> bool:
     return not all(one["supported"] for one in sentences or ())
+
+
+def marks_of(saved: EvaluationFolder) -> str:
+    """One sentence on the share of an evaluation's summaries that have marks."""
+    left_out = sum(map(bool, saved.values("left_out")))
+    return sentence(sum(map(bool, saved.marks)), len(saved.rows), left_out)
 
 
 def support_of(saved: EvaluationFolder) -> Support | None:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from summarize.config import Config, ResolvedConfig, Trait, flag, recipe_settings, settings_with
-from summarize.evaluation import unsupported
 from summarize.evaluation.metrics import columns_in, names_in
 from summarize.reporting.breakdowns import estimates, score_header, score_word
 from summarize.reporting.tables import Table, plain
@@ -15,13 +14,6 @@ def score_table(systems: Mapping[str, Mapping[str, Any]]) -> str:
     """A row for each system, from its scores as scores.json has them."""
     header = score_header(columns_in(next(iter(systems.values()))))
     return plain(Table("", "", header, [[name, *estimates(s)] for name, s in systems.items()]))
-
-
-def marks_line(scores: Mapping[str, Any]) -> str | None:
-    """The share of summaries with marks, if the content of scores.json has it."""
-    if not (found := scores.get(unsupported.KEY)):
-        return None
-    return unsupported.sentence(found["summaries"], scores["count"], found["left_out"])
 
 
 def seed_tables(summary: Mapping[str, Any]) -> str:

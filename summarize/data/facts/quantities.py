@@ -118,7 +118,7 @@ def _english(tokens: Tokens, at: int) -> Number | None:
 
 
 def _clock(tokens: Tokens, at: int) -> Reading | None:
-    """ "Half past two" as 230, which is how "two thirty" and "2:30" are read."""
+    """The time "half past two" as 230, which is how "two thirty" and "2:30" are read."""
     minutes = {"half": 30, "quarter": 15}.get(tokens[at])
     if minutes and tokens[at + 1] in ("past", "to") and (hour := numerals.read(tokens, at + 2)):
         if tokens[at + 1] == "past":
@@ -181,7 +181,7 @@ def _role(tokens: Tokens, number: Number, reading: Reading) -> Role:
         counts = tokens.is_content_word(at + 1) and before not in _BEFORE_A_PRONOUN
         return "stated" if counts or (after, tokens[at + 2]) == ("out", "of") else "implied"
     if word in ("half", "quarter"):  # Not "half-life" or "the second half"
-        counts = number.unit or after in ("a", "an") or tokens.is_content_word(at + 1)
+        counts = bool(number.unit) or after in ("a", "an") or tokens.is_content_word(at + 1)
         is_part = before in (*DETERMINERS, "first", "second", "last", "upper", "lower")
         return "stated" if counts and not is_part and after != "life" else "implied"
     is_vague = word.removesuffix("s") in spoken.SCALES and word.endswith("s")

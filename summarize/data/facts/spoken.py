@@ -62,7 +62,7 @@ def _singular(word: str) -> str:
 
 def groups(tokens: Tokens, first: int, language: str) -> list[Reading]:
     """The grammatical numbers that follow each other from `first`, as 1 and 20 in "one twenty"."""
-    places, at = [], first
+    places, at = list[int](), first
     while len(places) < _LONGEST_RUN:
         is_next = is_spoken(tokens[at + 1], language)
         if is_spoken(tokens[at], language) or (language == "en" and _is_nought(tokens, at)):

@@ -64,7 +64,8 @@ def amounts(value: Fraction, unit: str | None) -> list[tuple[str, Fraction]]:
     """Keys that equal quantities share, such as 1 g and 1000 mg."""
     if unit not in _SIZES:
         return []
-    return [(DIMENSIONS[unit], value * size) for size in (_SIZES[unit], *_ROUGHLY.get(unit, ()))]
+    sizes = [_SIZES[unit], *map(Fraction, _ROUGHLY.get(unit, ()))]
+    return [(DIMENSIONS[unit], value * size) for size in sizes]
 
 
 def unit_at(tokens: Tokens, at: int, value: Fraction) -> tuple[str | None, int]:

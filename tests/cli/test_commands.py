@@ -131,7 +131,7 @@ def test_predict_keeps_the_order_of_every_kind_of_input(cli, trained, monkeypatc
     assert Path("new/out.txt").read_text() == expected
     cli(*predict, "--data", trained.parent / "data/test.json", "--out", "out.jsonl")
     assert read_jsonl(Path("out.jsonl")) == [
-        {k: row[k] for k in ("chq", "faq", "prediction")} for row in rows
+        {k: row[k] for k in ("chq", "faq", "prediction", "unsupported")} for row in rows
     ]
     assert cli(*predict, "--data", "in.txt", "--out", "in.txt")[0] == 2
 

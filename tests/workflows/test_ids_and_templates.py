@@ -114,9 +114,9 @@ def test_predict_writes_ids_and_the_names_of_documents(cli, trained, echo):
     assert "Not reading scan.png" in err
     cli(*predict, "--data", "notes", "--out", "n.jsonl")
     first = {"file": "blood-test.txt", "chq": "drug1\n\nword2", "prediction": prefix}
-    assert read_jsonl(Path("n.jsonl"))[0] == first
+    assert read_jsonl(Path("n.jsonl"))[0] == first | {"unsupported": []}
     cli(*predict, "--data", "notes", "--out", "n.csv")
-    assert pandas.read_csv("n.csv").to_dict("records")[0] == first
+    assert pandas.read_csv("n.csv").drop(columns="unsupported").to_dict("records")[0] == first
     assert cli(*predict, "--document", "notes/blood-test.txt")[1] == prefix + "\n"
 
 

@@ -17,7 +17,9 @@ def test_score_takes_several_files_or_a_list_in_one(cli):
     assert expected["rougeL"]["f1"] == 100
     for files in (["1.txt", "2.txt"], ["1.txt", "--references", "2.txt"], ["r.jsonl"]):
         out = cli("score", "--json", "--predictions", "p.txt", "--references", *files)[1]
-        assert json.loads(out) == expected
+        found = json.loads(out)
+        assert (found.pop("unsupported", None) is None) == (files != ["r.jsonl"])
+        assert found == expected
     Path("2.txt").write_text("a\n")
     err = cli("score", "--predictions", "p.txt", "--references", "1.txt", "2.txt")[2]
     assert "1.txt has 2 references and 2.txt has 1" in err
@@ -30,7 +32,9 @@ def test_validation_and_test_pairs_may_have_several_and_training_pairs_may_not(c
     found = read_jsonl(run / "test/predictions.jsonl")
     assert [(row["chq"], row["faq"]) for row in found] == rows
     scores = read_json(run / "test/scores.json")
-    assert scores == summarize.score([row["prediction"] for row in found], [r for _, r in rows])
+    sources, references = zip(*rows, strict=True)
+    predictions = [row["prediction"] for row in found]
+    assert scores == summarize.score(predictions, references, sources=sources)
     assert read_json(run / "run.json")["best"]["rougeL"] == scores["rougeL"]["f1"]
     assert "differ" not in cli("evaluate", "--model", run)[2]
     write_pairs(file, [(source, [texts[0], "other"]) for source, texts in rows])

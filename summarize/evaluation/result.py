@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from summarize.data import sentences
 from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
-from summarize.evaluation import cutting
+from summarize.evaluation import cutting, unsupported
 from summarize.evaluation.baselines import (
     Baseline,
     TrainingPriors,
@@ -26,6 +26,7 @@ class Prediction(NamedTuple):
 
     `source_cut_at` is the number of its source's characters that were read, if not all were.
     `confidence` is the mean log-probability of its tokens, if that was asked for.
+    `left_out` has the passages that the guard took out for a number that the source lacks.
     """
 
     text: str
@@ -33,6 +34,7 @@ class Prediction(NamedTuple):
     alternatives: tuple[str, ...] = ()
     source_cut_at: int | None = None
     confidence: float | None = None
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,20 @@ class Evaluation:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The content of scores.json."""
+        first = self.scores.summary() | {unsupported.KEY: unsupported.share(self.marks)}
         if self.cut is None:
-            return self.scores.summary()
+            return first
         texts = [prediction.text for prediction in self.predictions]
         references, sources = self.pairs.references(), list(self.pairs.sources())
         second = self.cut.scores(self.scorer, texts, references, sources, self.scores)
         second["signature"] += self._signature_end
-        return self.scores.summary() | {cutting.KEY: second}
+        return first | {cutting.KEY: second}
+
+    @cached_property
+    def marks(self) -> list[list[unsupported.Mark]]:
+        """What each prediction says and its source does not."""
+        texts = (prediction.text for prediction in self.predictions)
+        return list(map(unsupported.unsupported, self.pairs.sources(), texts))
 
     @cached_property
     def baselines(self) -> list[Baseline]:

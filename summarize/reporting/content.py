@@ -10,7 +10,7 @@ from summarize.data.findings import Finding, worded
 from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
-from summarize.reporting.examples import support_of
+from summarize.reporting.examples import marks_of, support_of
 from summarize.reporting.tables import Table
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.folders import from_here
@@ -70,6 +70,10 @@ class Content:
         return f"The model's {headline.heading} is {gain:.1f} points above {best}{doubt}."
 
     @property
+    def marks(self) -> str:
+        return marks_of(self.saved)
+
+    @property
     def facts(self) -> dict[str, str]:
         """What a reader needs to repeat the evaluation, by label."""
         details, run = self.saved.details, self.run
@@ -97,7 +101,7 @@ class Content:
 
     def markdown(self) -> str:
         first, *others = self.tables.values()
-        blocks = [f"# {first.title}", tables.markdown(first)]
+        blocks = [f"# {first.title}", tables.markdown(first), self.marks]
         blocks.append("\n".join(f"- {k}: {tables.code(v)}" for k, v in self.facts.items()))
         if support := support_of(self.saved):
             blocks.append(" ".join(filter(None, [support.sentence, support.accuracy])))

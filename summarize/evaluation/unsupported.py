@@ -1,0 +1,69 @@
+"""What a summary says and its source does not: numbers, units, names and made-up words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from summarize.evaluation.marks import Mark
+from summarize.evaluation.marks.numbers import unsupported_numbers
+from summarize.evaluation.marks.words import unsupported_words
+
+__all__ = ["Mark", "unsupported", "unsupported_numbers"]
+
+KEY = "unsupported"
+KINDS = {
+    "number": "A number that is not in the source",
+    "unit": "A unit or period that is not the source's",
+    "name": "A name that is not in the source",
+    "word": "A made-up word",
+}
+
+
+def unsupported(source: str, summary: str) -> list[Mark]:
+    """The marks on a summary, in its order: each has `text`, `start`, `end` and `kind`.
+
+    The kinds are "number", "unit", "name" and "word". No model and no reference is needed.
+    """
+    if not (isinstance(source, str) and isinstance(summary, str)):
+        raise TypeError("source and summary must be strings")
+    found = [*unsupported_numbers(source, summary), *unsupported_words(source, summary)]
+    marks: list[Mark] = []
+    for mark in sorted(found, key=lambda mark: (mark.start, -mark.end)):
+        if not marks or mark.start >= marks[-1].end:
+            marks.append(mark)
+    return marks
+
+
+def as_json(marks: Iterable[Mark], left_out: Sequence[str] = ()) -> dict[str, Any]:
+    """The keys that go with a summary in JSON: its marks, and what the guard took out, if any."""
+    return {KEY: [mark._asdict() for mark in marks]} | (
+        {"left_out": list(left_out)} if left_out else {}
+    )
+
+
+def share(marks: Sequence[Sequence[Mark]]) -> dict[str, Any]:
+    """The entry of scores.json: how many summaries have a mark, in all and of each kind."""
+    kinds = [{mark.kind for mark in found} for found in marks]
+    marked = sum(map(bool, kinds))
+    return {
+        "summaries": marked,
+        "percent": 100 * marked / len(marks),
+        "by_kind": {kind: sum(kind in found for found in kinds) for kind in KINDS},
+    }
+
+
+def share_of(sources: Sequence[str], summaries: Sequence[str]) -> dict[str, Any]:
+    return share(list(map(unsupported, sources, summaries)))
+
+
+def sentence(marked: int, total: int, left_out: int = 0) -> str:
+    """How many summaries have marks, and how many lost a passage to the guard."""
+    text = (
+        f"Unsupported: {marked:,} of {total:,} summaries ({100 * marked / total:.1f}%) have a "
+        "number, unit, name or word that their source lacks."
+    )
+    return text + (f" The guard took a passage out of {left_out:,}." if left_out else "")
+
+
+def readable(marks: Iterable[Mark]) -> str:
+    """The marks on one line, as in "500 (number); Helen (name)"."""
+    return "; ".join(f"{' '.join(mark.text.split())} ({mark.kind})" for mark in marks)

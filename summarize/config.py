@@ -168,11 +168,17 @@ class Decoding(Settings):
     max_source_length: Count | None = _setting(
         None, "Tokens kept of a source; more than the model's positions are read in windows"
     )
+    truncate: bool | None = _setting(
+        None, "Cut a source at --max-source-length; on if that is given. Else it is read whole"
+    )
     source_window: Count | None = _setting(
         None, "Most tokens that the encoder reads at once", metavar="LENGTH"
     )
     max_target_length: Count | None = _setting(None, "Tokens kept of a summary, and generated")
     beams: Count | None = _setting(None, "Beams of the search; 1 is greedy")
+    guard: bool | None = _setting(
+        None, "Stop loops, and leave out numbers that the source lacks; on by default"
+    )
     min_length: CountOrZero | None = _setting(None, "Fewest tokens in a generated summary")
     min_length_ratio: Weight | None = _setting(
         None, "Fewest tokens in a summary for each token of its source"
@@ -188,6 +194,10 @@ class Decoding(Settings):
     top_p: Annotated[float, Field(gt=0, le=1)] | None = _setting(
         None, "Sample, from the likeliest tokens that have this much probability"
     )
+
+    @property
+    def cuts_sources(self) -> bool:
+        return bool(self.max_source_length) if self.truncate is None else self.truncate
 
     @property
     def samples(self) -> bool:
@@ -291,7 +301,9 @@ class Learning(Settings):
         "What picks the model: a validation score such as rouge2, or loss, or last",
         metavar="SCORE",
     )
-    patience: CountOrZero = _setting(0, "Stop after N validations with no gain; 0 never stops")
+    patience: CountOrZero = _setting(
+        0, "Stop after N validations that trail the best; 0 never stops"
+    )
     gradient_checkpointing: bool = _setting(
         False, "Recompute activations to save memory", Trait.FREE
     )
@@ -473,8 +485,10 @@ class ResolvedConfig(Config):
 
     prefix: str
     max_source_length: int
+    truncate: bool
     max_target_length: int
     beams: int
+    guard: bool
     min_length: int
     length_penalty: float
     no_repeat_ngram_size: int

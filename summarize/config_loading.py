@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from summarize import migrations
 from summarize.config import Config, is_tuple, parse, recipe_settings
 from summarize.runtime.encoding import decode
 from summarize.runtime.errors import UserError
@@ -89,7 +90,8 @@ def given_settings(
     saved = read(file) if file is not None else {}
     # A run's own file has every setting with a default, and the first release had no `rules`.
     if saved.keys() >= {"recipe", "max_val_samples", "gradient_checkpointing", "max_tokens"}:
-        saved.setdefault("rules", 1)
+        assert file is not None
+        saved = migrations.run_settings({"rules": 1} | saved, Path(file).expanduser().parent)
     flagged = {name: value for name, value in flags.items() if value is not None}
     if "recipe" in saved and flagged.get("recipe", saved["recipe"]) != saved["recipe"]:
         left = {name: value for name, value in saved.items() if name not in flagged}

@@ -283,8 +283,16 @@ def export(flags: Flags) -> None:
     from summarize.workflows.export import export
 
     out = Path(flags["out"]).expanduser()
-    export(flags["model"], out, flags["quantization"], "overwrite" in flags)
+    how = flags["quantization"], flags.get("rerank"), "overwrite" in flags
+    check = export(flags["model"], out, *how)
     _show(f"Exported model: {out}")
+    if check.sources:
+        _show(
+            f"Checked on {check.sources} of the run's validation sources: {check.changed} of the "
+            "summaries changed."
+        )
+    else:
+        _show("It is not checked, since only a run has sources. Evaluate it before using it.")
 
 
 def average(flags: Flags) -> None:

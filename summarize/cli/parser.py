@@ -265,7 +265,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     inspect.add_argument("--model", help="Whose tokenizer counts (default: that of `train`)")
     inspect.add_settings(config.Data, only=["val_data", "test_data"])
     inspect.add_settings(config.Reading)
-    inspect.add_settings(config.Decoding, only=["prefix", "max_source_length", "max_target_length"])
+    limits = ["max_source_length", "truncate", "max_target_length"]
+    inspect.add_settings(config.Decoding, only=["prefix", *limits])
 
     prepare = command(
         "prepare", "Write three split files, of a public data set or of your own file"
@@ -300,6 +301,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         choices=["float32", "int8"],
         default="float32",
         help="The weights' type (default: float32)",
+    )
+    export.add_argument(
+        "--no-rerank", dest="rerank", action="store_false", help="Needed for a run that reranks"
     )
     export.add_argument("--overwrite", action="store_true", help="Replace an export there")
 

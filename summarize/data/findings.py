@@ -10,6 +10,7 @@ from summarize.runtime.logging import log
 _SOME = "{count:,} of {total:,} {subject}"
 _COMPARE = "Compare {places[0]} with {places[1]}."
 _NOT_COMPARABLE = "so the scores are not comparable with its own."
+TOO_LONG = "Raise --max-source-length to read more, or pass --truncate to cut it."
 # Saved findings are worded from these, so a kind keeps its name and its facts for good.
 _WORDING = {
     "skipped": "Skipped {count:,} unusable {subject} of {places[0]} (--skip-invalid).",
@@ -35,6 +36,7 @@ _WORDING = {
     "more_pairs": "These {count:,} {subject} go beyond the run's first {total:,} "
     "(--max-test-samples limits them), " + _NOT_COMPARABLE,
     "cut": _SOME + " were cut to {limit:,} tokens (--max-{side}-length).",
+    "too_long": _SOME + " have over {limit:,} tokens. `train` refuses such a source. " + TOO_LONG,
     "unknown_characters": _SOME
     + " hold text that this tokenizer turns into <unk>{quoted}. Replace it, or use a BART model.",
     "line_breaks": _SOME
@@ -47,10 +49,6 @@ _WORDING = {
     "chose_model": "These pairs chose the model, so its score on them is too kind.",
     "trained_on_val": "The model was trained on these pairs (--train-on-val), so this is no "
     "held-out score. For one, add test data.",
-    "tuned": "Of {count} decoding settings that were tried, validation chose {flags}.",
-    "strict_ban": "No run of {count} tokens may come twice, though in the training summaries many "
-    "do. To get round that, the model may misspell a name or change a number. If exact words "
-    "matter more than the score, decode with --no-repeat-ngram-size {mild}.",
     "below_baseline": "The model's {score} is {ours:.2f}, below the {theirs:.2f} that takes no "
     "model ({baseline}). {cause}",
     "sentence": "{before}{quoted}{after}",

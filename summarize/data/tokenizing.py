@@ -15,19 +15,25 @@ from summarize.data.tokens.ragged import Ints, Ragged
 _SPARE_ROOM = 1.25
 _USUAL = 0.999
 _SHORTEST_TARGET_LIMIT = 32
-_FEW_CUTS = 0.05
+_FEW = 0.05
 # Longer sources need gradient checkpointing on a laptop, so the user must ask for them.
 _MOST_UNASKED = 5120
 
 
 def tokenize_splits(
-    codec: Codec, asked: Config, splits: Mapping[str, Pairs], audit: Audit, positions: int | None
+    codec: Codec,
+    asked: Config,
+    splits: Mapping[str, Pairs],
+    audit: Audit,
+    positions: int | None,
+    refusing: bool = True,
 ) -> tuple[Codec, dict[str, tuple[Ragged, Ragged]]]:
     """Return the codec with its final limits, and each split's source and target ids.
 
     Unless a limit was asked for, the first split sets it. What is cut or lost is added to `audit`.
     `positions` is the longest source that the model reads at once. If many of the first split's
     are longer, the codec gets windows of that size. With None, it has only those asked for.
+    Unless it is `refusing`, a source that is too long is only counted.
     """
     found: dict[str, tuple[Ragged, Ragged]] = {}
     for name, pairs in splits.items():
@@ -40,14 +46,25 @@ def tokenize_splits(
                 targets = replace(targets, losses=replace(targets.losses, limit=limit))
             else:
                 targets = codec.targets(pairs.targets())
-        sources = codec.sources(pairs.sources())
+        sources = _reader(codec, name).cut_sources(pairs.sources())
         if not found and (
             wider := _for_whole_sources(codec, asked, sources.uncut_lengths, positions)
         ):
-            codec, sources = wider, wider.sources(pairs.sources())
+            codec = wider
+            if (reader := _reader(codec, name)).source_limit != sources.losses.limit:
+                sources = reader.cut_sources(pairs.sources())
+        if refusing:
+            _reader(codec, name).check_length(sources, pairs.place)
         audit.add_tokens(name, sources, targets)
         found[name] = sources.rows, targets.rows
     return codec, found
+
+
+def _reader(codec: Codec, split: str) -> Codec:
+    """The codec for one split. Training on a source takes far more memory than summarizing it."""
+    if split in ("val", "test"):
+        return codec
+    return replace(codec, longest_source=min(codec.longest_source, _MOST_UNASKED))
 
 
 def _for_whole_sources(
@@ -60,7 +77,7 @@ def _for_whole_sources(
         return replace(codec, max_source_length=max(codec.max_source_length, _room_for(lengths)))
     if asked.rules == 1 or not positions or positions >= _MOST_UNASKED:
         return None
-    if np.mean(lengths > positions) <= _FEW_CUTS:
+    if np.mean(lengths > positions) <= _FEW:
         return None
     limit = min(_room_for(lengths), _MOST_UNASKED)
     return replace(codec, max_source_length=limit, source_window=positions)

@@ -13,6 +13,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from transformers import GenerationConfig
 
+from summarize import migrations
 from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
 from summarize.config import Inference
@@ -20,10 +21,12 @@ from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.windows import windows_of
 from summarize.decoding import settings
+from summarize.decoding.guard import Guard
+from summarize.decoding.guard.steering import Steering
 from summarize.decoding.limits import Ranked, beams_for, min_lengths, runs_of_equal
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.sampling import Sampler, seed_of
-from summarize.decoding.search import Beams, beam_search, end_ids
+from summarize.decoding.search import Beams, beam_search, end_ids, steering_generate
 from summarize.decoding.steps import Steps, stepwise_logits, usual_entries
 from summarize.models.fast.attention import to_device
 from summarize.models.fast.blocks import Blocks
@@ -46,7 +49,6 @@ from summarize.runtime.processes import Processes
 # Cached keys and values take far less memory than a token in a forward pass, so a search holds
 # this many for each token that `max_tokens` allows.
 _CACHED_A_TOKEN = 8
-_WHOLE_SOURCE = 16_384
 _ADVICE = "Lower --beams or --max-source-length, or use a larger device."
 
 
@@ -90,6 +92,10 @@ class TorchEngine:
         other = replace(self, model=model, codec=codec, candidates=candidates)
         other.blocks = self.blocks
         return other
+
+    @property
+    def guard(self) -> Guard | None:
+        return settings.guard_of(self.model.generation_config)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -178,12 +184,20 @@ class TorchEngine:
         device, windowing = self.machine.device, self.codec.windowing
         steps = Steps(self.blocks, sources, device, self.max_tokens, windowing)
         sampler = Sampler(sources, config) if config.do_sample else None
-        return beam_search(steps, self._min_lengths(sources), config, sampler)
+        return beam_search(
+            steps, self._min_lengths(sources), config, sampler, self._steering(sources)
+        )
+
+    def _steering(self, sources: Ragged) -> Steering | None:
+        if (guard := self.guard) is None:
+            return None
+        ends = end_ids(self.model.generation_config)
+        return Steering(self.codec.vocabulary, sources, guard.expected_lengths(sources), ends)
 
     def _rank(self, source: Ints, beams: Beams) -> Ranked:
-        """A source's candidates, best first: by the reranker if there is one."""
+        """A source's finished beams, best first: by the reranker if there is one."""
         if self.reranker is None or self.model.generation_config.num_beams == 1 or len(beams) < 2:
-            return [ids for _, ids in beams[: self.candidates]] or [[]]
+            return [ids for _, ids in beams] or [[]]
         text, penalty = self.codec.vocabulary.decode, self.model.generation_config.length_penalty
         candidates = [
             Candidate(text(ids), float(score) * len(ids) ** penalty, len(ids))
@@ -191,13 +205,14 @@ class TorchEngine:
         ]
         own = text(source.tolist()).removeprefix(self.codec.prefix.strip())
         order = np.argsort(-self.reranker.merits(own, candidates), kind="stable")
-        return [beams[at][1] for at in order[: self.candidates]]
+        return [beams[at][1] for at in order]
 
     def _generate(self, sources: Ragged) -> list[Beams]:
         device, config = self.machine.device, self.model.generation_config
+        steer, ends = self._steering(sources), end_ids(config)
+        count = max(self.candidates, config.num_beams if self.reranker or steer else 1)
         # Scores cost memory, since `generate` then keeps the logits of every step.
-        count = max(self.candidates, config.num_beams if self.reranker else 1)
-        scored, ends = min(count, config.num_beams) > 1, end_ids(config)
+        scored = self.reranker is not None and config.num_beams > 1
         windows, pad_id = windows_of(sources, self.codec.windowing), self.codec.vocabulary.pad_id
         if config.do_sample:
             self.machine.seed(seed_of(sources[0], config))
@@ -205,6 +220,7 @@ class TorchEngine:
             outputs = self.model.generate(
                 **source_arguments(self.model, sources, windows, pad_id, device),
                 min_length=int(self._min_lengths(sources)[0]),
+                logits_processor=steering_generate(steer, len(sources)) if steer else None,
                 use_cache=True,
                 num_return_sequences=count,
                 output_scores=scored,
@@ -230,16 +246,20 @@ class SavedModel:
         advice = "The model does not fit this device. Use --device cpu."
         with self._machine.isolated(), out_of_memory_advice(advice):
             self._model = self._pretrained.load_weights().to(self._machine.device)
+        settings.adopt(self._model, name, is_ours=bool(self._pretrained.extras))
         self._first: TorchEngine | None = None
 
     def engine(self, asked: Inference, candidates: int = 1) -> TorchEngine:
         """An engine with the model's own settings, except where others are asked for."""
         model, own = self._model, self._model.generation_config
-        saved = {n: self._pretrained.extras.get(n) for n in ("max_source_length", "source_window")}
-        changes = {name: getattr(asked, name) or value for name, value in saved.items()}
-        if asked.source_window and not (asked.max_source_length or saved["source_window"]):
-            # Alone, the flag asks to read whole sources, and their lengths are not yet known.
-            changes["max_source_length"] = max(_WHOLE_SOURCE, saved["max_source_length"] or 0)
+        saved, family = self._pretrained.extras, self._pretrained.family
+        changes = {
+            n: getattr(asked, n) or saved.get(n) for n in ("max_source_length", "source_window")
+        }
+        if asked.truncate is None and not asked.max_source_length:
+            # Alone, --source-window asks to read whole sources.
+            usual = family.length_limit("source", None)
+            changes["truncate"] = not asked.source_window and migrations.truncates(saved, usual)
         # Candidates that are drawn one by one need no beams.
         if not settings.samples(own, asked) or (asked.beams or 1) > 1:
             changes["beams"] = beams_for(candidates, asked, own.num_beams or 1)

@@ -5,10 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from summarize import migrations
 from summarize.config import Decoding, Inference, flag
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.standalone import StandaloneVocabulary
+from summarize.decoding.guard import Guard
+from summarize.decoding.guard.adopting import guard_for
+from summarize.decoding.guard.steering import shortfall_cost
 from summarize.decoding.limits import (
     Ranked,
     beams_for,
@@ -22,6 +28,8 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
 
 _SOURCE_TOKENS_A_BATCH = 4096
+_USUAL_LIMIT = 1024
+_NO_WINDOWS = "An export reads no windows. Use its run, or pass --truncate to cut the source."
 # What CTranslate2 cannot do, or does by other rules than transformers.
 _NOT_FOLLOWED = ("source_window", "repetition_penalty", "temperature", "top_p")
 _OFF = {"repetition_penalty": 1, "temperature": 0}
@@ -54,6 +62,11 @@ class Export:
         if asked.source_language or asked.target_language:
             raise UserError("An exported model has no languages to choose from. Leave them out.")
         self.vocabulary = StandaloneVocabulary(folder / "tokenizer.json", self.facts["vocabulary"])
+        self._guard = (
+            Guard(**self.facts["guard"])
+            if "guard" in self.facts
+            else guard_for(str(folder), self.facts["decoding"], is_ours=True)
+        )
         self._template = extras.get("source_template")
         # A GPU only when asked: CTranslate2 finds one even where its CUDA libraries are missing.
         device = "cpu" if asked.device == "auto" else asked.device
@@ -75,7 +88,12 @@ class Export:
                 f"An exported model does not follow {' or '.join(flags)}. Leave that out, or name "
                 "the run that it came from."
             )
-        chosen = self.facts["decoding"] | given
+        saved, usual = self.facts["decoding"], self.facts["positions"]["source"] or _USUAL_LIMIT
+        truncate = bool(asked.max_source_length) or migrations.truncates(saved, usual)
+        own = {"guard": True} | saved | {"truncate": truncate}
+        guard = self._guard if (own | given)["guard"] else None
+        replaced = [name for name in guard.replaces if name in own] if guard else []
+        chosen = own | dict.fromkeys(replaced, 0) | given
         chosen["beams"] = beams_for(candidates, asked, chosen["beams"])
         for side, positions in self.facts["positions"].items():
             if positions and chosen[f"max_{side}_length"] > positions:
@@ -86,18 +104,25 @@ class Export:
         check_search(asked, chosen["beams"], chosen["min_length"], chosen["max_target_length"])
         check_length_penalty(chosen["length_penalty"], chosen["max_target_length"])
         limits = (chosen["max_source_length"], chosen["max_target_length"])
-        codec = Codec(self.vocabulary, chosen["prefix"], *limits, self._template)
+        reading = {
+            "truncate": chosen["truncate"],
+            "longest_source": 0,
+            "too_long_remedy": _NO_WINDOWS,
+        }
+        codec = Codec(self.vocabulary, chosen["prefix"], *limits, self._template, **reading)
         name = f"ctranslate2-{self.facts['quantization']}"
         max_tokens = asked.max_tokens or _SOURCE_TOKENS_A_BATCH
-        return ExportedEngine(self, codec, name, chosen | {"engine": name}, max_tokens, candidates)
+        settings = chosen | {"engine": name}
+        return ExportedEngine(self, codec, guard, name, settings, max_tokens, candidates)
 
 
 @dataclass(frozen=True)
 class ExportedEngine:
-    """Decodes with CTranslate2."""
+    """Decodes with CTranslate2. Nothing can steer its search, so the guard has only its results."""
 
     export: Export
     codec: Codec
+    guard: Guard | None
     name: str
     settings: dict[str, Any]
     max_tokens: int
@@ -134,7 +159,8 @@ class ExportedEngine:
             [start] * len(sources) if start else None,
             suppress_sequences=[start * 2] if start and facts.get("first_token_once") else None,
             beam_size=settings["beams"],
-            num_hypotheses=self.candidates,
+            num_hypotheses=settings["beams"] if self.guard else self.candidates,
+            return_scores=True,
             # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and
             # unlikely ones can fill the list while the best is still being written.
             patience=1 if facts["early_stopping"] else 2,
@@ -146,10 +172,15 @@ class ExportedEngine:
             max_input_length=0,
             return_end_token=True,
         )
-        return [
-            [
-                [token for token in map(backend.token_to_id, tokens) if token is not None]
-                for tokens in found.hypotheses
-            ]
-            for found in results
-        ]
+        expected = (self.guard or Guard()).expected_lengths(Ragged.of(sources))
+        return [self._rank(found, length) for found, length in zip(results, expected, strict=True)]
+
+    def _rank(self, found: Any, expected_length: Any) -> Ranked:
+        """One source's hypotheses as ids, in their order once an early end has had its cost."""
+        token_to_id = self.export.vocabulary.backend.token_to_id
+        beams = [[i for i in map(token_to_id, one) if i is not None] for one in found.hypotheses]
+        lengths = np.array([max(1, len(ids)) for ids in beams], float)
+        costs = (
+            shortfall_cost(expected_length, lengths) / lengths ** self.settings["length_penalty"]
+        )
+        return [beams[at] for at in np.argsort(costs - found.scores, kind="stable")]

@@ -9,7 +9,7 @@ from summarize.config import Decoding
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.runtime.errors import UserError
 
-# A source's candidates, best first, each as its generated ids with the end token.
+# A source's finished beams or samples, best first, each as its generated ids with the end token.
 Ranked = list[list[int]]
 # float32 ends at 3e38, and a beam's log-probability needs some of that range.
 _LARGEST_DIVISOR = 1e35

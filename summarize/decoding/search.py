@@ -13,6 +13,7 @@ from transformers import (
 )
 
 from summarize.data.tokens.ragged import Ints
+from summarize.decoding.guard.steering import CHOICES, Steering
 from summarize.decoding.sampling import Sampler
 from summarize.decoding.steps import Steps
 from summarize.models.fast.attention import to_device
@@ -42,12 +43,18 @@ def end_ids(config: Any) -> list[int]:
 
 
 def beam_search(
-    steps: Steps, min_lengths: Ints, config: Any, sample: Sampler | None = None
+    steps: Steps,
+    min_lengths: Ints,
+    config: Any,
+    sample: Sampler | None = None,
+    steer: Steering | None = None,
 ) -> list[Beams]:
     """Search for each source, given its `min_length`, and return its finished beams."""
     count, beams, ends = len(min_lengths), config.num_beams, end_ids(config)
     finished = [_Finished(beams) for _ in range(count)]
     sources = np.arange(count)
+    # Enough that a full set of beams remains even if every beam ends.
+    wanted = max(2, 1 + len(ends)) * beams
     # All [source, beam]. There is one beam until there is a choice to make.
     ids = np.full((count, 1, 1), config.decoder_start_token_id)
     scores = np.zeros((count, 1), np.float32)
@@ -59,10 +66,12 @@ def beam_search(
         if last and config.forced_eos_token_id is not None:
             forced = np.ravel(config.forced_eos_token_id)[0]
         if forced is None:
-            gains = _log_probabilities(steps.logits(states), ids, min_lengths[sources], config)
-            gains = sample(gains, sources) if sample else gains
-            # Enough that a full set of beams remains even if every beam ends.
-            scores, parents, tokens = _candidates(gains, scores, max(2, 1 + len(ends)) * beams)
+            offered = _log_probabilities(steps.logits(states), ids, min_lengths[sources], config)
+            offered = sample(offered, sources) if sample else offered
+            gains, tokens = _likeliest(offered, max(wanted, CHOICES if steer else 0))
+            if steer:
+                gains = steer(sources.repeat(ids.shape[1]), ids.reshape(-1, length), tokens, gains)
+            scores, parents, tokens = _candidates(gains, tokens, scores, wanted)
         else:
             parents, tokens = np.indices(scores.shape)[1], np.full(scores.shape, forced)
         ids = np.concatenate(
@@ -95,10 +104,31 @@ def _may_improve(best_running: Any, to_beat: Any, length: int, config: Any) -> A
     return best_running / length**config.length_penalty > to_beat
 
 
-def _candidates(log_probabilities: Tensor, scores: Any, wanted: int) -> tuple[Any, Ints, Ints]:
+def _likeliest(log_probabilities: Tensor, count: int) -> tuple[Any, Ints]:
+    """Each beam's likeliest next tokens, best first: their log-probabilities and their ids."""
+    gains, tokens = largest(log_probabilities, min(count, log_probabilities.shape[1]))
+    return gains.cpu().numpy(), tokens.cpu().numpy()
+
+
+def steering_generate(steer: Steering, count: int) -> LogitsProcessorList:
+    """The same steering for transformers' `generate`, which is given `count` sources."""
+
+    def steered(written: Tensor, scores: Tensor) -> Tensor:
+        sources = np.arange(count).repeat(len(written) // count)
+        gains, tokens = _likeliest(scores.float(), max(CHOICES, 2 * len(written) // count))
+        lowered = steer(sources, written.cpu().numpy(), tokens, gains)
+        # The tokens that were not offered pay the most, so that none of them gains.
+        most = np.subtract(gains, lowered, where=np.isfinite(gains), out=np.zeros_like(gains))
+        scores = scores - torch.from_numpy(most.max(axis=1, keepdims=True)).to(scores)
+        places = to_device(tokens, scores.device)
+        return scores.scatter_(1, places, torch.from_numpy(lowered).to(scores))
+
+    return LogitsProcessorList([steered])
+
+
+def _candidates(gains: Any, tokens: Ints, scores: Any, wanted: int) -> tuple[Any, Ints, Ints]:
     """Each source's best continuations, best first: their scores, parent beams and tokens."""
-    top = largest(log_probabilities, min(wanted, log_probabilities.shape[1]))
-    gains, tokens = (part.cpu().numpy().reshape(*scores.shape, -1) for part in top)
+    gains = gains.reshape(*scores.shape, -1)
     totals = (scores[:, :, None] + gains).reshape(len(scores), -1)
     best = np.argsort(-totals, axis=1, kind="stable")[:, :wanted]
     tokens = np.take_along_axis(tokens.reshape(len(scores), -1), best, 1)

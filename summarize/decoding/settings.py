@@ -1,12 +1,15 @@
 """Decoding settings, as the generation config that is saved with a model."""
 
 import copy
+from dataclasses import asdict
 from typing import Any
 
 from transformers import GenerationConfig
 
 from summarize.config import Config, Decoding, Inference
 from summarize.data.tokens.codec import Codec
+from summarize.decoding.guard import Guard
+from summarize.decoding.guard.adopting import guard_for
 from summarize.decoding.limits import check_length_penalty, check_search
 from summarize.models.loading import start_id
 from summarize.runtime.logging import log
@@ -39,7 +42,9 @@ _WITHOUT_EFFECT = {
 }
 
 
-def for_training(model: Any, codec: Codec, asked: Config) -> GenerationConfig:
+def for_training(
+    model: Any, codec: Codec, asked: Config, guard: Guard | None = None
+) -> GenerationConfig:
     """The generation config for a model being fine-tuned, with none of the pretrained one's habits.
 
     It must replace `model.generation_config`: passed to `generate`, it would have its gaps filled
@@ -63,6 +68,7 @@ def for_training(model: Any, codec: Codec, asked: Config) -> GenerationConfig:
         # writes <s> again. Its share goes to the other tokens: as a cost that every beam pays
         # once, it would favour the long ones.
         config.begin_suppress_tokens, config.renormalize_logits = [head[0]], True
+    set_guard(config, guard or Guard())
     return _complete(config, codec, asked)
 
 
@@ -84,9 +90,26 @@ def for_saved_model(model: Any, codec: Codec, asked: Inference) -> GenerationCon
         config.begin_suppress_tokens = head if barred else config.begin_suppress_tokens
     if config.decoder_start_token_id is None:
         config.decoder_start_token_id = _start(model, vocabulary)
+    return _complete(config, codec, asked)
+
+
+def adopt(model: Any, name: str, is_ours: bool) -> None:
+    """Give a model that has just been loaded a guard, if it was saved without one."""
+    config = model.generation_config
     if config.min_new_tokens:
         config.min_length, config.min_new_tokens = config.min_new_tokens + 1, None
-    return _complete(config, codec, asked)
+    if not hasattr(config, "guard_fit"):
+        own = vars(config) | {"max_target_length": saved_limit(model)}
+        set_guard(config, guard_for(name, own, is_ours))
+
+
+def set_guard(config: GenerationConfig, guard: Guard) -> None:
+    """Keep a guard in a generation config. Plain transformers passes over its two keys."""
+    config.guard, config.guard_fit = getattr(config, "guard", True), asdict(guard)
+
+
+def guard_of(config: GenerationConfig) -> Guard | None:
+    return Guard(**config.guard_fit) if getattr(config, "guard", False) else None
 
 
 def _start(model: Any, vocabulary: Any) -> int:
@@ -131,6 +154,9 @@ def _complete(
 ) -> GenerationConfig:
     """Apply what was asked for, give every other setting a value, and check the result."""
     _set_sampling(config, asked)
+    config.guard = config.guard if asked.guard is None else asked.guard
+    if guard := guard_of(config):
+        vars(config).update(dict.fromkeys(guard.replaces, 0))
     for name in _OPTIONAL:
         if (value := getattr(asked, name)) is not None:
             setattr(config, name, value)
@@ -155,9 +181,11 @@ def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
         **dict(zip(("source_language", "target_language"), languages, strict=False)),
         "prefix": codec.prefix,
         "max_source_length": codec.max_source_length,
+        "truncate": codec.truncate,
         **({"source_window": codec.source_window} if codec.source_window else {}),
         "max_target_length": codec.max_target_length,
         **{name: getattr(config, theirs) for name, theirs in _NAMES.items()},
+        "guard": guard_of(config) is not None,
     }
     for name, off in _OPTIONAL.items():
         if (value := getattr(config, name, None)) not in (None, off):
@@ -179,6 +207,7 @@ def bars_second_start(config: GenerationConfig) -> bool:
 def unusual(config: GenerationConfig) -> dict[str, Any]:
     """The settings that steer the search and have no flag of ours."""
     usual = {*_NEUTRAL, "max_length", "early_stopping", "use_cache", "transformers_version"}
+    usual |= {"guard", "guard_fit"}
     usual |= {*_OPTIONAL, *(("do_sample", "top_k", *_SAMPLING) if config.do_sample else ())}
     if bars_second_start(config):
         usual |= {"begin_suppress_tokens", "renormalize_logits"}

@@ -15,9 +15,10 @@ from summarize.data.findings import warn
 from summarize.data.rows import filled
 from summarize.data.template import Template
 from summarize.data.tokens.codec import Codec
-from summarize.data.tokens.ragged import Ragged
+from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.exported import Export
-from summarize.decoding.limits import Ranked
+from summarize.decoding.guard import Guard, Guarded
+from summarize.decoding.limits import Ranked, min_lengths
 from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
 from summarize.runtime.errors import UserError
@@ -43,11 +44,18 @@ class Engine(Protocol):
         """The engine's name in a signature, or None for the model itself under torch."""
 
     @property
+    def guard(self) -> Guard | None: ...
+
+    @property
+    def candidates(self) -> int:
+        """How many summaries of each source are wanted."""
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The decoding settings in force, for people to read."""
 
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
-        """Yield, a batch at a time, each row's number with its candidates."""
+        """Yield, a batch at a time, each row's number with its finished beams."""
 
     def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
         """The sum over each summary's tokens, given its source."""
@@ -83,23 +91,45 @@ def _ranked(engine: Engine, sources: Ragged) -> list[Ranked]:
 
 
 def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
-    """Each source's best summary, as ids."""
+    """Each source's best beam as ids, before the guard edits it."""
     return [ranked[0] for ranked in _ranked(engine, sources)]
 
 
 def predict(engine: Engine, sources: Ragged, confidence: bool = False) -> list[Prediction]:
     """One prediction for each source, in order, on this process alone."""
-    text, limit = engine.codec.vocabulary.decode, engine.codec.max_target_length
-    ranked = _ranked(engine, sources)
-    found = [
-        Prediction(text(best), len(best) >= limit, tuple(map(text, others)))
-        for best, *others in ranked
-    ]
+    codec, asked = engine.codec, engine.settings
+    limits = asked["min_length"], asked.get("min_length_ratio"), codec.max_target_length
+    each = enumerate(zip(_ranked(engine, sources), min_lengths(sources, *limits), strict=True))
+    found = [_prediction(engine, sources[row], beams, least) for row, (beams, least) in each]
     if not (confidence and found):
-        return found
-    summaries = Ragged.of([best for best, *_ in ranked])
+        return [prediction for prediction, _ in found]
+    summaries = Ragged.of([ids for _, ids in found])
     means = np.divide(engine.log_probabilities(sources, summaries), summaries.lengths).tolist()
-    return [one._replace(confidence=mean) for one, mean in zip(found, means, strict=True)]
+    return [one._replace(confidence=mean) for (one, _), mean in zip(found, means, strict=True)]
+
+
+def _prediction(
+    engine: Engine, source: Ints, beams: Ranked, min_length: int
+) -> tuple[Prediction, list[int]]:
+    """The prediction that the guard makes of a source's beams, and the ids of its text."""
+    codec, guard, text = engine.codec, engine.guard, engine.codec.vocabulary.decode
+    texts = list(map(text, beams))
+
+    def ids_of(summary: str) -> list[int]:
+        return codec.targets([summary]).rows[0].tolist()
+
+    def is_long_enough(summary: str) -> bool:
+        return not min_length or len(ids_of(summary)) >= min_length
+
+    read = text(source.tolist()) if guard else ""
+    best = guard.choose(read, texts, is_long_enough) if guard else Guarded(texts[0], 0)
+    others = (texts[: best.beam] + texts[best.beam + 1 :])[: engine.candidates - 1]
+    if guard:
+        others = [guard.choose(read, [other], is_long_enough).text for other in others]
+    ids = beams[best.beam]
+    hit_limit = len(ids) >= codec.max_target_length
+    prediction = Prediction(best.text, hit_limit, tuple(others), left_out=best.left_out)
+    return prediction, ids if best.text == texts[best.beam] else ids_of(best.text)
 
 
 def decode(
@@ -134,7 +164,7 @@ class Stream:
         """A blank text gets a blank summary."""
         rows = [row for row, text in enumerate(texts) if text.strip()]
         codec, stripped = self._engine.codec, [texts[row].strip() for row in rows]
-        sources = codec.sources(stripped)
+        sources = codec.sources(stripped, lambda at: f"Text {self._count + rows[at] + 1:,}")
         decoded = decode(self._engine, sources.rows, self._processes, self._confidence)
         found = dict(zip(rows, with_cuts(decoded, codec, stripped, sources.rows), strict=True))
         self._losses += sources.losses

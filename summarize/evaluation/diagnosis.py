@@ -56,7 +56,7 @@ def _likely_cause(
         return (
             f"The summaries repeat themselves: {repeats:.0%} of their runs of {_RUN} words are "
             f"repeats, and {usual:.0%} of the references'.",
-            f"Try --no-repeat-ngram-size {_RUN}, or train for longer.",
+            "Leave the guard on, and train for longer.",
         )
     if written < _TOO_SHORT * wanted and hit_limit > _MOSTLY * len(summaries):
         return (
@@ -64,7 +64,7 @@ def _likely_cause(
             "Raise --max-target-length, or train for longer.",
         )
     if written < _TOO_SHORT * wanted:
-        return f"The summaries stop early: {lengths}.", "Raise --min-length or --min-length-ratio."
+        return f"The summaries stop early: {lengths}.", "Train for longer, or on more pairs."
     if written > _TOO_LONG * wanted:
         return f"The summaries run on: {lengths}.", "Lower --length-penalty, or train for longer."
     if cut_sources > _MOSTLY * len(summaries):

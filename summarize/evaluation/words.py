@@ -34,15 +34,15 @@ _SENTENCE_ENDS = {
     "punct2": regex.compile(f"{_USUAL_END}|{_OTHER_END}"),
 }
 # These scripts put no spaces between words, so each character counts as one.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|(?:(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}])+")
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_WORD = regex.compile(rf"{UNSPACED}\p{{M}}*|(?:(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}])+")
 # Numbers stand apart from letters here, so that "2.5mg" meets "2.5 mg".
 _TERM = regex.compile(
-    rf"\p{{Nd}}+(?:[.,]\p{{Nd}}+)*|{_UNSPACED}\p{{M}}*|(?:(?!{_UNSPACED})[\p{{L}}\p{{M}}])+"
+    rf"\p{{Nd}}+(?:[.,]\p{{Nd}}+)*|{UNSPACED}\p{{M}}*|(?:(?!{UNSPACED})[\p{{L}}\p{{M}}])+"
 )
 _THOUSANDS = regex.compile(r",(?=\d{3}(?!\d))")
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_AS_WRITTEN = regex.compile(rf"{_UNSPACED}|(?:(?!{_UNSPACED})\S)+")
+_AS_WRITTEN = regex.compile(rf"{UNSPACED}|(?:(?!{UNSPACED})\S)+")
 
 
 @cache
@@ -75,6 +75,11 @@ def opening_words(text: str, count: int) -> str:
     words = _AS_WRITTEN.finditer(text)
     ends = [word.end() for _, word in zip(range(count), words, strict=False)]
     return text[: ends[-1]] if ends else ""
+
+
+def as_written(text: str) -> Iterator[regex.Match]:
+    """Find the text's words with their punctuation."""
+    return _AS_WRITTEN.finditer(text)
 
 
 def count_words(text: str) -> int:

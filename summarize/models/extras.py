@@ -22,6 +22,7 @@ def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
         "format_version": FORMAT_VERSION,
         "prefix": codec.prefix,
         "max_source_length": codec.max_source_length,
+        "truncate": codec.truncate,
         "max_target_length": codec.max_target_length,
     }
     if codec.source_template:

@@ -85,6 +85,7 @@ class Pretrained:
             if isinstance(asked, Config)
             else self.extras.get("source_template"),
             self.family.source_window(limit, asked.source_window),
+            asked.cuts_sources,
         )
 
     def _vocabulary_for(self, asked: Decoding) -> TransformersVocabulary:

@@ -25,7 +25,8 @@ summarize.Summarizer.load("THIS_FOLDER_OR_ITS_HUB_NAME")(["A text to summarize."
 
 It is also a plain transformers model, with its decoding settings in `generation_config.json`. \
 There, put the `prefix` from the settings below before each source, and cut it to \
-`max_source_length` tokens."""
+`max_source_length` tokens. Plain transformers has no guard, so it may write loops and numbers \
+that the source lacks where `summarize` does not."""
 _LONG = (
     "That is not enough for this model, which reads in windows or has a minimum length for each "
     "source. `summarize` below does both:"
@@ -34,7 +35,7 @@ _LIMITS = """\
 - ROUGE counts shared words. It does not notice a wrong name, drug or dose, and nobody has \
 checked these summaries for them.
 - The scores are of pairs like the training pairs. Other texts may score far lower.
-- Only the first {source:,} tokens of a source are read, and at most {target:,} are written.
+- {reading}, and at most {target:,} tokens are written.
 - A model can repeat its training text. Share it only with those who may see that text.
 - The licences of the base model and of the data still apply. This card states none."""
 _RERANKED = (
@@ -101,6 +102,9 @@ def model_card(run: Run) -> str:
     )
     versions = ", ".join(f"{name} {number}" for name, number in record["versions"].items())
     own_loss = " It was trained with a loss of its user's own." if record.get("objective") else ""
+    reading = f"Only the first {config.max_source_length:,} tokens of a source are read"
+    if config.truncate is False:
+        reading = f"A source of over {config.max_source_length:,} tokens is read in windows"
     blocks = [
         f"---\n{_metadata(saved, config, base)}\n---",
         "# A summarization model",
@@ -113,7 +117,7 @@ def model_card(run: Run) -> str:
         tables.markdown(scores),
         f"Signature: {tables.code(saved.scores['signature'])}",
         "## Limits",
-        _LIMITS.format(source=config.max_source_length, target=config.max_target_length),
+        _LIMITS.format(reading=reading, target=config.max_target_length),
         "## Data",
         _listing(
             ["Split", "Pairs", "sha256 of the pairs"],

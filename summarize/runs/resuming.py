@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from summarize import migrations
 from summarize.config import Config, Hardware, Reporting, Trait, flag, parse, settings_with
 from summarize.runs import base_model
 from summarize.runs.base_model import Content
@@ -26,7 +27,8 @@ class PreviousRun:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls(run, run.read_config(), run.read_record())
+        settings = migrations.run_settings(run.read_config().saved, run.path)
+        return cls(run, parse(Config, settings), run.read_record())
 
     @property
     def path(self) -> Path:

@@ -54,11 +54,6 @@ def make_app(predictor: Predictor, most_waiting: int, token: str | None) -> Star
             found = await batcher(sources, asked.settings(own))
         except UserError as error:
             raise UserError(asked.reworded(str(error))) from None
-        if not asked.may_cut and any(one.source_cut_at is not None for one in found):
-            raise UserError(
-                f"A source has over {own['max_source_length']:,} tokens. Shorten it, or allow "
-                "truncation."
-            )
         return JSONResponse(await asyncio.to_thread(lambda: list(map(_answer, sources, found))))
 
     def failing(status: int, message: str = "", **headers: str) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from summarize.evaluation.result import Prediction
+from summarize.runtime.errors import UserError
 
 Decode = Callable[[Sequence[str], Mapping[str, Any]], list[Prediction]]
 # A larger batch gains little, and keeps its first request waiting for its last.
@@ -57,13 +58,18 @@ class Batcher:
 
     async def _work(self) -> None:
         while self._queue:
-            batch = self._next_batch()
-            sources = [source for one in batch for source in one.sources]
-            try:
-                found = iter(await asyncio.to_thread(self._decode, sources, batch[0].settings))
-            except Exception as error:  # It is these requests' answer, and the others go on.
-                for one in batch:
+            await self._answer(self._next_batch())
+
+    async def _answer(self, batch: list[_Waiting]) -> None:
+        sources = [source for one in batch for source in one.sources]
+        try:
+            found = iter(await asyncio.to_thread(self._decode, sources, batch[0].settings))
+        except Exception as error:  # It is these requests' answer, and the others go on.
+            for one in batch:
+                if isinstance(error, UserError) and len(batch) > 1:
+                    await self._answer([one])  # One caller's text must not fail another's.
+                else:
                     one.answer.set_exception(error)
-            else:
-                for one in batch:
-                    one.answer.set_result([next(found) for _ in one.sources])
+        else:
+            for one in batch:
+                one.answer.set_result([next(found) for _ in one.sources])

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from summarize.config import flag
+from summarize.data.findings import TOO_LONG
 from summarize.runtime.errors import UserError
 
 MOST_TEXTS, MOST_BEAMS = 64, 8
@@ -47,16 +48,14 @@ class Parameters(_Strict):
             raise ValueError("generate_parameters should be an object")
         return given | inner
 
-    @property
-    def may_cut(self) -> bool:
-        return self.truncation not in (False, "do_not_truncate")
-
     def settings(self, own: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that were asked for, under our names. The server's `own` bound them."""
         others = {"do_sample", "truncation", "clean_up_tokenization_spaces", "max_length"}
         asked = self.model_dump(exclude_none=True, exclude=others)
         if self.max_length:  # As in `generate`, max_new_tokens comes first.
             asked.setdefault("max_target_length", self.max_length - 1)
+        if self.truncation is not None:
+            asked["truncate"] = self.truncation not in (False, "do_not_truncate")
         if self.do_sample is False:
             asked = {k: v for k, v in asked.items() if k != "top_p"} | {"temperature": 0}
         elif self.do_sample and "temperature" not in own:
@@ -68,6 +67,8 @@ class Parameters(_Strict):
     def reworded(self, message: str) -> str:
         """A message about flags, with the names that a caller can send in their place."""
         names = {name: field.validation_alias for name, field in type(self).model_fields.items()}
+        message = message.replace(TOO_LONG, "Shorten it, or pass --truncate.")
+        names["truncate"] = "truncation"
         if self.do_sample and self.temperature is None:
             names["temperature"] = "do_sample"
         for name, alias in names.items():

@@ -4,17 +4,19 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from summarize.batching.batch import Batch
 from summarize.config import Config, Data, ResolvedConfig
 from summarize.data.layout import lasting_name
 from summarize.data.splits import Splits
 from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.settings import describe
 from summarize.models.families import family_of
 from summarize.models.memory import default_max_tokens
 from summarize.runs.folders import lasting_model_name
 from summarize.runtime.machine import Machine
-from summarize.training.long_summaries import are_long
 from summarize.training.schedule import extra_in_an_epoch
 
 # (fewer training pairs than this, epochs, batch size)
@@ -33,6 +35,12 @@ _ENOUGH_STEPS, _ENOUGH_TOKENS, _FEWEST_EPOCHS = 300, 500, 3
 # and the search, and for each beam to write a summary.
 _ENCODING_COST, _WRITING_COST = 2 / 3, 1
 _VALIDATION_SHARE = 0.2
+_SHORT_SUMMARY = 32
+
+
+def are_long(targets: Ragged) -> bool:
+    """Whether more than one summary in twenty is longer than a sentence."""
+    return bool(np.quantile(targets.lengths, 0.95) > _SHORT_SUMMARY)
 
 
 def epochs_and_batch_size(config: Config, pairs: int, target_tokens: float = 0) -> tuple[int, int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from summarize.data.pairs import Pairs
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.engine import TorchEngine
 from summarize.decoding.reranking import Reranker
-from summarize.decoding.summarizer import decode, predict
+from summarize.decoding.summarizer import predict
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.result import Prediction
 from summarize.evaluation.scoring import Scorer, Scores
@@ -112,18 +111,8 @@ class Validator:
             return ScoreTable([column], np.zeros((len(parts), 1)), {column.key: parts})
         return ScoreTable([column], parts[:, None])
 
-    def decode(self, model: Any, count: int) -> list[Prediction]:
-        """Summarize the first `count` sources."""
-        sources = self._tokens.sources.take(range(min(count, len(self.pairs))))
-        return decode(self.engine(model), sources, self._machine.processes)
-
-    def score(self, predictions: Sequence[Prediction]) -> dict[str, float]:
-        """The figures of the summaries of the first sources, or of all."""
-        return self._agreed(self._scores(predictions).figures())
-
     def _scores(self, predictions: Sequence[Prediction]) -> Scores:
-        references = list(islice(self.pairs.references(), len(predictions)))
-        sources = list(islice(self.pairs.sources(), len(predictions)))
+        references, sources = list(self.pairs.references()), list(self.pairs.sources())
         return self._scorer([p.text for p in predictions], references, sources)
 
     def _agreed(self, own: Any) -> Any:

@@ -99,7 +99,7 @@ def run_evaluation(
             reevaluating.check_pairs(out, name, pairs)
         scorer.check()
         engine = open_engine(request.model, request.asked, processes)
-        sources = engine.codec.sources(pairs.sources())
+        sources = engine.codec.sources(pairs.sources(), pairs.place)
     check_engines_agree(engine, processes)
     processes.check_same({f"the {name} pairs": digest(pairs)})
 
@@ -238,13 +238,16 @@ def _decode_pretrained(
     model: Mapping[str, Any], like: Engine, device: str, pairs: Pairs, processes: Processes
 ) -> list[Prediction]:
     """Decode with the model before its fine-tuning, so that only the weights differ from `like`."""
-    from summarize.decoding.engine import load_engine  # It imports torch.
+    from summarize.decoding.engine import load_engine  # These import torch.
+    from summarize.decoding.settings import set_guard
 
     log.info(f"Decoding with {model['name']}, as it was before fine-tuning.")
     same = {name: like.settings.get(name) for name in Decoding.model_fields}
     asked = Inference.model_validate(same | {"device": device})
     with processes.together():
         engine = load_engine(model["name"], asked, processes, revision=model["revision"])
+        if like.guard:
+            set_guard(engine.model.generation_config, like.guard)
         sources = engine.codec.sources(pairs.sources()).rows
     check_engines_agree(engine, processes)
     return decode(engine, sources, processes)

@@ -2,32 +2,53 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from summarize.config import Decoding, Inference
 from summarize.data.tokens import standalone
 from summarize.decoding import settings
-from summarize.decoding.engine import load_engine
+from summarize.decoding.engine import TorchEngine, load_engine
 from summarize.decoding.exported import not_followed
+from summarize.decoding.summarizer import open_engine, predict
 from summarize.models import extras
 from summarize.models.families import FAMILIES, family_of
 from summarize.models.loading import save_model
+from summarize.runs import averaged
 from summarize.runs.folders import check_unowned
+from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import replacing_folder, updating_folder
-from summarize.runtime.logging import log
 from summarize.runtime.pretrained import quiet_transformers
 from summarize.runtime.processes import Processes
 
+# The check stops at whichever comes first.
+_SOURCES_CHECKED, _TOKENS_CHECKED = 50, 20_000
 
-def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
-    """Convert a model, and write it to `out` with its tokenizer and settings."""
+
+class Check(NamedTuple):
+    """How many of the run's sources the export summarized, and how many otherwise than the run."""
+
+    sources: int
+    changed: int
+
+
+def export(name: str, out: Path, quantization: str, rerank: bool | None, overwrite: bool) -> Check:
+    """Convert a model, write it to `out` with its tokenizer and settings, and check it."""
     check_unowned(out)
     ctranslate2 = extras.import_ctranslate2()
     _check_destination(out, overwrite)
-    engine = load_engine(name, Inference(device="cpu"), Processes())
+    engine = load_engine(name, Inference(device="cpu", rerank=rerank), Processes())
+    _check_exportable(name, engine)
+    _write(ctranslate2, engine, out.resolve(), quantization)
+    return _compare(engine, out, Run.of_model(name) or averaged.first_run(name))
+
+
+def _check_exportable(name: str, engine: TorchEngine) -> None:
+    """Refuse a model whose export would decode otherwise than it does."""
     model, codec, generation = engine.model, engine.codec, engine.model.generation_config
-    if not (family := family_of(model.config)).exported_as:
+    if not family_of(model.config).exported_as:
         names = " and ".join(kind.exported_as for kind in FAMILIES if kind.exported_as)
         raise UserError(
             f"Only {names} models are exported, and {name} is not one. Use it as it is."
@@ -49,19 +70,24 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
             "there are no windows."
         )
     if engine.reranker:
-        log.warning(
-            "An export holds no training text, so it gives the first beam where the run reranks. "
-            "Evaluate the export before using it."
+        raise UserError(
+            f"{name} reranks its beams, which takes its training text, and an export holds none. "
+            "Use the model as it is, or pass --no-rerank to export it with its first beam."
         )
+
+
+def _write(ctranslate2: Any, engine: TorchEngine, out: Path, quantization: str) -> None:
+    model, codec, generation = engine.model, engine.codec, engine.model.generation_config
+    family = family_of(model.config)
     facts = {
         "quantization": quantization,
         "decoding": {k: v for k, v in engine.settings.items() if k in Decoding.model_fields},
+        "guard": generation.guard_fit,
         "early_stopping": generation.early_stopping is True,
         "forced_first_token": generation.forced_bos_token_id,
         "first_token_once": settings.bars_second_start(generation),
         "positions": {side: family.positions(side) for side in ("source", "target")},
     }
-    out = out.resolve()
     # To replace the working directory would leave the user's shell in one that is gone.
     writing = updating_folder(out, extras.FILE) if out == Path.cwd() else replacing_folder(out)
     with writing as staging, tempfile.TemporaryDirectory(dir=out.parent) as scratch:
@@ -72,6 +98,19 @@ def export(name: str, out: Path, quantization: str, overwrite: bool) -> None:
             converter.convert(str(staging), quantization=quantization, force=True)
         facts["vocabulary"] = standalone.save(codec.vocabulary, staging / "tokenizer.json")
         extras.write_extras(staging, codec, export=facts)
+
+
+def _compare(engine: TorchEngine, out: Path, run: Run | None) -> Check:
+    """Summarize some of the run's validation sources with the model and with its export."""
+    if not (saved := run and run.evaluations().get("val")):
+        return Check(0, 0)
+    sources = engine.codec.sources(saved.values("chq")[:_SOURCES_CHECKED]).rows
+    fitting = np.flatnonzero(sources.lengths <= engine.codec.max_source_length)
+    count = np.searchsorted(sources.lengths[fitting].cumsum(), _TOKENS_CHECKED) + 1
+    sources = sources.take(fitting[:count].tolist())
+    exported = open_engine(str(out), Inference(), Processes())
+    both = zip(predict(engine, sources), predict(exported, sources), strict=True)
+    return Check(len(sources), sum(ours.text != theirs.text for ours, theirs in both))
 
 
 def _converter(ctranslate2: Any, folder: Path, quantization: str) -> Any:

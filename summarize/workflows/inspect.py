@@ -51,7 +51,8 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
         learnt = {"train": splits[WHOLE]} if WHOLE in splits else splits
         pretrained = with_characters(pretrained, config, learnt)
         codec = pretrained.codec(config, config.max_target_length)
-        tokenize_splits(codec, config, splits, audit, pretrained.family.positions("source"))
+        positions = pretrained.family.positions("source")
+        tokenize_splits(codec, config, splits, audit, positions, refusing=False)
         model = config.model
     warn(audit.all_findings)
     return {

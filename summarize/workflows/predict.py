@@ -19,7 +19,6 @@ from summarize.data.formats import plain
 from summarize.data.inputs import note_input, sparing_inputs
 from summarize.data.outputs import Output, Row, check_destination
 from summarize.data.source import Source
-from summarize.data.texts import in_chunks
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.agreement import check_engines_agree
 from summarize.decoding.summarizer import Stream, open_engine
@@ -90,13 +89,16 @@ class _Input:
         )
 
     def output_for(self, codec: Codec) -> Output:
-        """The output, with a place to mark the sources that `codec` cuts if there are any."""
-        if not self.output.has_fields:
+        """The output, with a place to mark any cut sources. One that may not be cut is refused."""
+        if codec.truncate and not self.output.has_fields:
             return self.output
-        texts = (record.texts[0].strip() for record in self._column.records())
         with quietly():
-            has_cuts = any(codec.sources(chunk).losses.cut for chunk in in_chunks(texts))
-        return replace(self.output, has_cuts=has_cuts)
+            for number, record in enumerate(self._column.records(), 1):
+                if codec.may_be_too_long(text := record.texts[0].strip()):
+                    place = f"Text {number:,}"
+                    if codec.sources([text], [place].__getitem__).losses.cut:
+                        return replace(self.output, has_cuts=True)
+        return self.output
 
     def chunks(self, processes: int) -> Iterator[list[Record]]:
         """Yield the records a chunk at a time, and then empty chunks for ever."""

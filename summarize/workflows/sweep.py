@@ -31,7 +31,6 @@ from summarize.workflows.train import run_training
 # Workers may differ in these, as a resumed run may.
 _OF_A_WORKER = {"device", "max_tokens", "gradient_checkpointing", "save_every", "save_minutes"}
 _OF_DATA = {"extra_data", "source_field", "source_template"}
-_FITTED_BY_VALIDATION = ("no_repeat_ngram_size", "min_length", "min_length_ratio")
 
 
 class Sweep:
@@ -153,15 +152,6 @@ class Sweep:
                 if numbers[0] in scores and leader not in numbers:
                     self.folder.run(job.name).remove_model()
 
-    def _choices(self, leader: Trial) -> str:
-        """Comments with the decoding that each of the leader's runs fitted to long summaries."""
-        lines, left = [], set(_FITTED_BY_VALIDATION) - self._grid.settings(leader).keys()
-        for job in (job for job in self._jobs if leader in job.trials):
-            chosen = self.folder.run(job.name).read_config().model_dump(include=left)
-            lines += [f"# {job.name}: {as_flags(chosen)}\n"] if any(chosen.values()) else []
-        note = "\n# `train` chooses these again on validation. With --train-on-val, give them.\n"
-        return "".join([note, *lines]) if lines else ""
-
     def _report(self) -> SweepResult:
         grid, folder, scores = self._grid, self.folder, self._finished_scores()
         values = {trial.number: trial.values for trial in grid.trials}
@@ -174,6 +164,6 @@ class Sweep:
         }
         with folder.alone():
             write_csv(result.table, folder.sheet)
-            write_text(folder.best, tomli_w.dumps(grid.settings(leader)) + self._choices(leader))
+            write_text(folder.best, tomli_w.dumps(grid.settings(leader)))
             write_text(folder.page, result.html(facts))
         return result

@@ -15,6 +15,7 @@ from summarize.data.findings import Finding, warn, worded
 from summarize.data.inputs import sparing_inputs
 from summarize.data.splits import SETTINGS, Corpus, Splits
 from summarize.data.tokenizing import tokenize_splits
+from summarize.decoding.guard import Guard
 from summarize.decoding.reranking import Reranker
 from summarize.evaluation.baselines import TrainingPriors, baselines
 from summarize.evaluation.metrics import HEADLINE
@@ -180,15 +181,13 @@ def run_training(
         from summarize.runtime.machine import find_machine
         from summarize.training.accelerator import accelerator_for
         from summarize.training.checkpoints import check_space, load_best_weights
-        from summarize.training.defaults import resolve
-        from summarize.training.long_summaries import ladders_for
+        from summarize.training.defaults import are_long, resolve
         from summarize.training.objectives import make_objective
         from summarize.training.parallel import Parallel
         from summarize.training.provenance import check_processes_agree, provenance
         from summarize.training.schedule import Schedule
         from summarize.training.tracking import check_installed
         from summarize.training.trainer import BestModel, Trainer
-        from summarize.training.tuning import Tuner
         from summarize.training.validation import Validator
 
         with processes.together():
@@ -218,14 +217,15 @@ def run_training(
             codec = pretrained.codec(asked, asked.max_target_length)
             # A loss of the user's own may pass the sources to the model whole.
             positions = None if python.objective else pretrained.family.positions("source")
+            if python.objective and not asked.source_window:
+                codec = replace(codec, longest_source=0)
             codec, ids = tokenize_splits(codec, asked, splits.named, audit, positions)
             warn(audit.all_findings)
 
             # Load the model.
             model = load_for_training(pretrained, asked, machine)
-            ladders = ladders_for(asked, *ids["train"])
-            first = {name: ladder.first for name, ladder in ladders.items()}
-            model.generation_config = for_training(model, codec, asked.model_copy(update=first))
+            guard = Guard.fit(splits.train, *ids["train"], long=are_long(ids["train"][1]))
+            model.generation_config = for_training(model, codec, asked, guard)
             objective = make_objective(model, asked, codec, splits, python.objective)
             special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id
             tokens = {
@@ -241,7 +241,6 @@ def run_training(
         record = provenance(config, pretrained.revision, content, splits, machine) | lineage.record
         record |= {"warnings": worded(splits.findings + audit.all_findings), **python.record}
         record[ADDED] = pretrained.added_characters
-        record |= Tuner.record(ladders, 0 if splits.trains_on_val else len(splits.val))
         trained = previous if previous and previous.state == "evaluating" else None
         if not trained:
             processes.on_main(check_space, objective, config, claim.folder)
@@ -269,14 +268,13 @@ def run_training(
                 schedule = Schedule.of(config, len(splits.train), len(splits.extra))
                 trainer = Trainer(parallel, learnt, schedule, validator, config, run, stopwatch)
                 best = trainer.fit(stop)
-        best, tuned = Tuner(run, validator, best, processes).tune(config)
 
         # Evaluate the best model.
         scored = list(splits.scored)
         before = processes.on_main(_pretrained, record) if config.score_pretrained else None
         for split in scored:
             about = (audit.findings.get(name, []) for name in ("train", "extra", split))
-            findings = [*splits.findings, *chain(*about), *tuned]
+            findings = [*splits.findings, *chain(*about)]
             name = "trained-on" if split == "val" and splits.trains_on_val else split
             evaluation = evaluate_split(
                 validator.engine(best.model),

@@ -161,7 +161,8 @@ def test_what_cannot_rerank_says_so(reranked, trained, cli):
     status, _, err = cli("predict", "--model", trained, "--text", "drug1", "--rerank")
     assert (status, "not a run that was trained with --rerank" in err) == (2, True)
     status, _, err = cli("export", "--model", reranked, "--out", "fast")
-    assert (status, "gives the first beam" in err) == (0, True)
+    assert (status, "--no-rerank" in err, Path("fast").exists()) == (2, True, False)
+    assert cli("export", "--model", reranked, "--out", "fast", "--no-rerank")[0] == 0
     status, _, err = cli("predict", "--model", "fast", "--text", "drug1", "--rerank")
     assert (status, "does not rerank" in err) == (2, True)
 

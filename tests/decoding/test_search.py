@@ -12,7 +12,9 @@ from summarize.batching.synthetic import rule_pairs
 from summarize.config import Inference
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.engine import load_engine
+from summarize.decoding.guard import Guard
 from summarize.decoding.search import largest
+from summarize.decoding.settings import set_guard
 from summarize.decoding.steps import Steps
 from summarize.decoding.summarizer import search_all
 from summarize.models.fast import linear
@@ -53,13 +55,16 @@ def test_our_search_finds_what_generate_finds(train, family):
     (slow := replace(engine, max_tokens=4096)).blocks = None
 
     @settings(max_examples=35)
-    @given(searches(), st.integers(0, 99))
-    def check(search, seed):
+    @given(searches(), st.integers(0, 99), st.booleans())
+    def check(search, seed, guarded):
         draw = np.random.RandomState(seed)
         sources = Ragged.of([draw.randint(4, 46, draw.choice([1, 9, 10, 24])) for _ in range(9)])
         engine.model.generation_config = GenerationConfig(
             **search, decoder_start_token_id=start, pad_token_id=1
         )
+        # `generate` renormalizes after the guard, which takes back some of its costs.
+        if guarded and not search["renormalize_logits"]:
+            set_guard(engine.model.generation_config, Guard(length_ratio=2, length=30))
         assert search_all(engine, sources) == search_all(slow, sources)
 
     check()
@@ -85,7 +90,7 @@ def test_long_searches_of_long_sources_forget_dead_entries_and_find_the_same(
     with torch.no_grad():
         found = engine.beams(sources)
         for row, beams in enumerate(found):
-            ((_, ids),) = slow.beams(sources.take([row]))[0]
+            _, ids = slow.beams(sources.take([row]))[0][0]
             assert beams[0][1] == ids
     assert min(np.diff(held)) < 0
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 
 from summarize import Summarizer, UserError, load_dataset
 from summarize.batching.synthetic import WORDS
@@ -11,7 +12,7 @@ from summarize.data.tokens import standalone
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models.families import family_of
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
-from tests.support import read_json, succeed, write_data
+from tests.support import read_json, read_jsonl, succeed, write_data
 
 pytest.importorskip("ctranslate2")
 
@@ -19,7 +20,7 @@ pytest.importorskip("ctranslate2")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_export_keeps_the_prefix_limits_and_decoding_settings(cli, train, tmp_path, family):
     data = write_data(tmp_path / "d", 300, 2, 12)
-    own = {"prefix": "word1 drug1 ", "max_source_length": 9, "beams": 1}
+    own = {"prefix": "word1 drug1 ", "max_source_length": 9, "beams": 1, "guard": False}
     run = train(family, data=data, batch_size=16, lr=5e-3, validate_every=99, **own)
     assert cli("export", "--model", run, "--out", "x")[0] == 0
     sources = [pair.chq for pair in load_dataset(data)[2]]
@@ -27,6 +28,19 @@ def test_an_export_keeps_the_prefix_limits_and_decoding_settings(cli, train, tmp
         assert Summarizer.load("x", **change)(sources) == Summarizer.load(run, **change)(sources)
     with pytest.raises(UserError, match="only decodes"):
         train(model="x", out="more")
+
+
+def test_an_export_says_how_many_of_the_runs_summaries_changed(cli, trained):
+    sources = [line["chq"] for line in read_jsonl(trained / "val/predictions.jsonl")]
+    shutil.copytree(trained, "run")
+    config = transformers.GenerationConfig.from_pretrained("run/model")
+    config.update(length_penalty=4.0, max_length=30)  # The two engines end such a search apart.
+    config.save_pretrained("run/model")
+    status, out, _ = cli("export", "--model", "run", "--out", "x", "--quantization", "int8")
+    both = zip(*(Summarizer.load(model)(sources) for model in ("run", "x")), strict=True)
+    changed = sum(ours != theirs for ours, theirs in both)
+    assert (status, changed > 0) == (0, True)
+    assert f"Checked on 8 of the run's validation sources: {changed} of the summaries" in out
 
 
 def test_an_int8_export_is_used_without_torch_and_named_in_the_signature(cli, trained):

@@ -16,7 +16,7 @@ from summarize.config import Config
 from summarize.data.splits import Corpus
 from summarize.runtime.errors import UserError
 from summarize.training.grid import Grid
-from tests.support import QUICK, WORKER, finish, read_jsonl, start, write_data, write_pairs
+from tests.support import QUICK, WORKER, finish, read_jsonl, start, write_data
 
 AXES = {"lr": [1e-5, 1e-2], "no_repeat_ngram_size": [0, 1]}
 
@@ -89,18 +89,6 @@ def test_a_mistyped_value_of_an_axis_is_found_before_any_run(cli, file, axis):
     file.write_text(tomli_w.dumps(settings))
     status, _, err = cli("sweep", "--config", file, "--out", "s")
     assert (status, "mroe" in err, Path("s").exists()) == (2, True, False)
-
-
-def test_the_best_settings_name_the_decoding_that_was_fitted_to_long_summaries(cli, tiny):
-    pairs = [(pair.chq, " ".join([pair.faq] * 20)) for pair in rule_pairs(8, 0)]
-    for split in ("train", "val"):
-        write_pairs(Path(f"long/{split}.json"), pairs)
-    fixed = {"model": str(tiny["t5"]), "data": "long", "max_steps": 1, "device": "cpu"}
-    Path("s.toml").write_text(tomli_w.dumps(fixed | {"lr": [1e-3]}))
-    assert cli("sweep", "--config", "s.toml", "--out", "s")[0] == 0
-    run = tomllib.loads(Path("s/runs/trial-1-seed-42/config.toml").read_text())
-    (name,) = (name for name in ("min_length", "min_length_ratio") if run.get(name))
-    assert f"--{name.replace('_', '-')} {run[name]}" in Path("s/best.toml").read_text()
 
 
 def test_lists_are_axes_unless_a_setting_takes_a_list():

@@ -3,14 +3,14 @@
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import islice
 
 import numpy as np
 
-from summarize.data.findings import Finding
+from summarize.data.findings import TOO_LONG, Finding
 from summarize.data.texts import in_chunks
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import Vocabulary
@@ -18,6 +18,8 @@ from summarize.data.tokens.windows import Windowing
 from summarize.runtime.errors import UserError
 
 _CHARACTERS_NAMED = 12
+# The most tokens of a source that are read unasked.
+LONGEST_SOURCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Losses:
     rows_with_unknown: int
     unknown: Counter[str]
     rows_losing_lines: int
+    may_cut: bool
 
     def __add__(self, other: "Losses") -> "Losses":
         added = ("count", "cut", "rows_with_unknown", "unknown", "rows_losing_lines")
@@ -43,7 +46,8 @@ class Losses:
         facts = {"total": self.count, "subject": f"{split} {self.side}s".lstrip()}
         found = []
         if self.cut:
-            found.append(Finding("cut", self.cut, facts | {"limit": self.limit, "side": self.side}))
+            kind = "cut" if self.may_cut else "too_long"
+            found.append(Finding(kind, self.cut, facts | {"limit": self.limit, "side": self.side}))
         if self.rows_with_unknown:
             common = self.unknown.most_common(_CHARACTERS_NAMED)
             named = ", ".join(f"{character!r} in {rows:,}" for character, rows in common)
@@ -69,6 +73,9 @@ class Codec:
 
     `source_template` is kept to be saved with the model. Sources come with it filled in.
     `source_window` is the most tokens that the encoder reads at once, if it reads in windows.
+
+    A source beyond `max_source_length` is cut only with `truncate`. Otherwise it is read in
+    windows, up to `longest_source` tokens, and refused beyond that.
     """
 
     vocabulary: Vocabulary
@@ -77,6 +84,9 @@ class Codec:
     max_target_length: int
     source_template: str | None = None
     source_window: int | None = None
+    truncate: bool = True
+    longest_source: int = LONGEST_SOURCE
+    too_long_remedy: str = TOO_LONG
 
     def __post_init__(self) -> None:
         around_a_source = self.vocabulary.source_frame.size + self._prefix_tokens
@@ -91,8 +101,8 @@ class Codec:
                 )
         if self.windowing and self.windowing.longest_part <= around_a_source:
             raise UserError(
-                f"--source-window {self.source_window} leaves too little room for text: control "
-                f"tokens and any prefix take {around_a_source} of each. Raise it."
+                f"A window of {self.windowing.size} leaves too little room for text: control "
+                f"tokens and any prefix take {around_a_source} of each. Raise --source-window."
             )
 
     @cached_property
@@ -100,21 +110,48 @@ class Codec:
         return len(self.vocabulary.encode([self.prefix.rstrip()])[0])
 
     @property
+    def source_limit(self) -> int:
+        """The most tokens of a source that are read."""
+        return max(self.max_source_length, 0 if self.truncate else self.longest_source)
+
+    @property
     def windowing(self) -> Windowing | None:
-        if self.source_window is None:
+        if self.source_window is None and self.source_limit == self.max_source_length:
             return None
         head, tail = self.vocabulary.source_frame
-        return Windowing(self.source_window, len(head) + self._prefix_tokens, len(tail))
+        size = self.source_window or self.max_source_length
+        return Windowing(size, len(head) + self._prefix_tokens, len(tail))
 
-    def sources(self, texts: Iterable[str]) -> Encoded:
-        return self._encode(texts, "source", self.prefix, self.max_source_length)
+    def sources(self, texts: Iterable[str], place: Callable[[int], str] | None = None) -> Encoded:
+        self.check_length(found := self.cut_sources(texts), place)
+        return found
+
+    def check_length(self, sources: Encoded, place: Callable[[int], str] | None) -> None:
+        """Refuse sources that would be cut unasked. `place` names a row for the message."""
+        if sources.losses.cut and not self.truncate:
+            row = int(np.argmax(sources.uncut_lengths > self.source_limit))
+            others = f" ({more:,} more are too long)" if (more := sources.losses.cut - 1) else ""
+            raise UserError(
+                f"{f'{place(row)}: the' if place else 'A'} source has "
+                f"{sources.uncut_lengths[row]:,} tokens{others}, and the limit is "
+                f"{self.source_limit:,}. {self.too_long_remedy}"
+            )
+
+    def may_be_too_long(self, source: str) -> bool:
+        """A quick test that most sources pass: a byte gives two tokens at most, with its space."""
+        size = len((self.prefix + source).encode(errors="replace"))
+        return 2 * size + self.vocabulary.source_frame.size > self.source_limit
+
+    def cut_sources(self, texts: Iterable[str]) -> Encoded:
+        """Tokenize sources up to the limit, whether or not they may be cut, to measure them."""
+        return self._encode(texts, "source", self.prefix, self.source_limit)
 
     def targets(self, texts: Iterable[str]) -> Encoded:
         return self._encode(texts, "target", "", self.max_target_length)
 
     def cut_at(self, source: str, ids: Ints) -> int | None:
         """How many characters of a source its `ids` stand for, or None if they are all of it."""
-        vocabulary, limit = self.vocabulary, self.max_source_length
+        vocabulary, limit = self.vocabulary, self.source_limit
         room = limit - vocabulary.source_frame.size
         if len(ids) < limit or len(vocabulary.encode([self.prefix + source])[0]) <= room:
             return None
@@ -152,7 +189,8 @@ class Codec:
         uncut = np.asarray(lengths)
         rows = Ragged(np.asarray(ids), np.minimum(uncut, limit, dtype=np.int64))
         cut = int((uncut > limit).sum())
-        losses = Losses(side, limit, len(rows), cut, rows_with_unknown, unknown, losing_lines)
+        lost = rows_with_unknown, unknown, losing_lines
+        losses = Losses(side, limit, len(rows), cut, *lost, may_cut=target or self.truncate)
         return Encoded(rows, uncut, losses)
 
 

@@ -1,0 +1,144 @@
+"""The guard: what a search may not write. Every engine and every command uses this one. No torch.
+
+A ban forces a model off the word that it believes, and so misspells drugs and changes doses. The
+guard bans nothing. During the search it makes repeats and an early end cost something (`steering`).
+After the search it takes out what is still a loop or an unsupported number (`editing`).
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from summarize.data import facts
+from summarize.data.facts.quantities import mentions
+from summarize.data.facts.scanning import Tokens
+from summarize.data.pairs import Pair
+from summarize.data.tokens.ragged import Ints, Ragged
+from summarize.decoding.guard.editing import without_loops, without_numbers
+from summarize.evaluation.unsupported import Mark, unsupported_numbers
+from summarize.evaluation.words import count_words, terms
+
+_MOST_PAIRS_READ = 1000
+# Summaries derive numbers if their sources lack this share of all numbers, or one in this share of
+# the summaries that have any. In ACI-Bench, whose notes only add an age, they are 6% and 42%.
+_SHARE_OF_NUMBERS, _SHARE_OF_SUMMARIES = 0.2, 0.7
+_RATIO_QUANTILE, _LENGTH_QUANTILE = 0.5, 0.75
+# The guard may see a loop in at most this share of the training summaries.
+_SHARE_WITH_LOOPS, _MOST_REPEATS = 0.05, 8
+
+
+class Guarded(NamedTuple):
+    """A summary as the guard leaves it, the beam that it is from, and the claims that it lost."""
+
+    text: str
+    beam: int
+    left_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Guard:
+    """What the guard knows of a model's training summaries. It is saved with the model.
+
+    Unless it `drops_numbers`, an unsupported number stands with its mark. It allows `more_repeats`
+    than most writers make. A summary is expected to have `length_ratio` tokens for each token of
+    its source, up to `length`. It `replaces` the model's own settings of these names, which then
+    hold only where the guard is turned off.
+    """
+
+    drops_numbers: bool = True
+    more_repeats: int = 0
+    length_ratio: float = 0.0
+    length: int = 0
+    replaces: Sequence[str] = ()
+
+    @classmethod
+    def fit(cls, pairs: Sequence[Pair], sources: Ragged, targets: Ragged, long: bool) -> Self:
+        """Learn from the training pairs. Only `long` summaries get an expected length."""
+        sample = list(pairs[:: len(pairs) // _MOST_PAIRS_READ + 1])
+        guard = cls(not derives_numbers(sample), _more_repeats(sample))
+        if not long:
+            return guard
+        ratio = float(f"{np.quantile(targets.lengths / sources.lengths, _RATIO_QUANTILE):.2g}")
+        length = int(np.quantile(targets.lengths, _LENGTH_QUANTILE))
+        return replace(guard, length_ratio=ratio, length=length)
+
+    def expected_lengths(self, sources: Ragged) -> Ints:
+        return np.minimum(self.length_ratio * sources.lengths, self.length).astype(np.int64)
+
+    def _edited(self, source: str, text: str) -> Guarded:
+        text = without_loops(source, text, self.more_repeats)
+        text, left_out = without_numbers(source, text) if self.drops_numbers else (text, ())
+        return Guarded(text, 0, left_out)
+
+    def choose(
+        self, source: str, beams: Sequence[str], is_long_enough: Callable[[str], bool]
+    ) -> Guarded:
+        """Give the summary for a source, from its finished beams, best first.
+
+        It is the first beam, edited. If that has an unsupported number, a later beam serves in its
+        place, provided that it only leaves words out, and fewer than the edit does. So one value
+        is never traded for another. No result is taken that is not `is_long_enough`.
+        """
+        best = self._edited(source, beams[0])
+        if best.text != beams[0] and not is_long_enough(best.text):
+            best = Guarded(beams[0], 0)
+        remains = self.drops_numbers and bool(unsupported_numbers(source, best.text))
+        if not (remains or best.left_out):
+            return best
+        faults = unsupported_numbers(source, beams[0])
+        allowed = _values(beams[0], faults)
+        fewest_words = 1 if remains else count_words(best.text)
+        for rank, beam in enumerate(beams[1:], 1):
+            text = without_loops(source, beam, self.more_repeats)
+            if (
+                count_words(text) >= fewest_words
+                and _only_leaves_out(text, beams[0])
+                and _values(text) <= allowed
+                and not unsupported_numbers(source, text)
+                and is_long_enough(text)
+            ):
+                return Guarded(text, rank, tuple(mark.text for mark in faults))
+        return best
+
+
+def derives_numbers(pairs: Sequence[Pair]) -> bool:
+    """Whether the summaries often hold numbers that their sources lack: sums, dates or codes."""
+    counts = [
+        (count, len(unsupported_numbers(pair.chq, pair.faq)))
+        for pair in pairs
+        if (count := len(facts.numbers(pair.faq)))
+    ]
+    written, lacking = np.reshape(counts, (-1, 2)).T
+    return bool(
+        lacking.sum() > _SHARE_OF_NUMBERS * written.sum()
+        or np.count_nonzero(lacking) > _SHARE_OF_SUMMARIES * len(counts)
+    )
+
+
+def _more_repeats(pairs: Sequence[Pair]) -> int:
+    """The fewest further repeats to allow, for nearly all of these summaries to stand whole."""
+    looping = pairs
+    for more in range(_MOST_REPEATS):
+        looping = [p for p in looping if without_loops(p.chq, p.faq, more) != p.faq]
+        if len(looping) <= _SHARE_WITH_LOOPS * len(pairs):
+            return more
+    return _MOST_REPEATS
+
+
+def _only_leaves_out(text: str, whole: str) -> bool:
+    """Whether all the words of `text` stand in `whole`, in the same order."""
+    left, wanted = ((term[0].casefold() for term in terms(one)) for one in (whole, text))
+    return all(word in left for word in wanted)
+
+
+def _values(text: str, faults: Sequence[Mark] = ()) -> Counter[object]:
+    """Each value of a text that is none of its `faults`, with its unit and the word before it."""
+    tokens = Tokens(text)
+    return Counter(
+        (tokens[one.first - 1], one.value, one.unit, one.period)
+        for one in mentions(tokens)
+        if one.role != "article" and not any(f.start <= one.start < f.end for f in faults)
+    )

@@ -1,0 +1,153 @@
+"""The guard on a finished summary. It only takes text out, so it cannot change a value."""
+
+from collections.abc import Collection, Iterator
+
+import regex
+
+from summarize.data.focus import FUNCTION_WORDS
+from summarize.evaluation import words
+from summarize.evaluation.unsupported import unsupported_numbers
+
+Span = tuple[int, int]
+# A sentence with fewer words, such as "Normal.", may rightly stand under many headings.
+_FEWEST_WORDS = 5
+# Real notes say a sentence again in another paragraph, and a phrase twice in a row.
+_SENTENCES_IN_ALL, _PHRASES_IN_A_ROW = 2, 2
+_LONGEST_LAP = 40
+_PUNCTUATION = regex.compile(r"(?r)\p{P}*$")
+_LIST_NUMBER = regex.compile(r"\d{1,2}\.")
+# A measure that describes the noun after it, as in "a 45-year-old woman".
+_MEASURE = regex.compile(
+    r"\b(?P<article>[Aa])n? (?P<measure>\w+(?:-\w+)+) (?=(?P<noun>\p{L}+)\b(?<!ing|ed))"
+)
+
+
+def without_loops(source: str, summary: str, more: int = 0) -> str:
+    """The summary without what it repeats more often than a writer would, or its source does.
+
+    `more` repeats of anything are allowed beyond the usual.
+    """
+    told = _Source(source)
+    spans = _sentences(summary)
+    keys = [_plain(summary[start:end]) for start, end in spans]
+    repeats = {spans[at] for laps in _surplus_laps(keys, 1 + more, told) for at in laps}
+    whole, paragraph, last = "", "", 0
+    for span, key in zip(spans, keys, strict=True):
+        paragraph = "" if summary.count("\n", last, span[0]) > 1 else paragraph
+        run, last = f" {key} ", span[1]
+        times = whole.count(run) if key.count(" ") + 1 >= _FEWEST_WORDS else 0
+        is_frequent = times >= _SENTENCES_IN_ALL + more or (times and paragraph.count(run) > more)
+        if is_frequent and times >= told.count(key):
+            repeats.add(span)
+        if span not in repeats:
+            whole, paragraph = whole + run, paragraph + run
+    summary = _without(summary, spans, repeats)
+    return _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, told)
+
+
+def without_numbers(source: str, summary: str) -> tuple[str, tuple[str, ...]]:
+    """The summary without its claims of numbers that the source lacks, and those claims.
+
+    A claim is a measure before a noun, or else the whole sentence: half of a sentence may say the
+    opposite of the whole. If no sentence would be left, all stay.
+    """
+    if not (marks := unsupported_numbers(source, summary)):
+        return summary, ()
+    measures: list[str] = []
+
+    def without_measure(found: regex.Match) -> str:
+        start, end = found.span("measure")
+        if found["noun"].lower() in FUNCTION_WORDS or not any(
+            start <= m.start < end for m in marks
+        ):
+            return found[0]
+        measures.append(found["measure"])
+        return found["article"] + ("n " if found["noun"][0] in "aeiouAEIOU" else " ")
+
+    summary = _MEASURE.sub(without_measure, summary)
+    marks = unsupported_numbers(source, summary) if measures else marks
+    spans = _sentences(summary)
+    claims = [(start, end) for start, end in spans if any(start <= m.start < end for m in marks)]
+    if len(claims) == len(spans):
+        claims = []
+    return _without(summary, spans, claims), (*measures, *(summary[slice(*at)] for at in claims))
+
+
+class _Source:
+    """A source's words, which are read only if a summary repeats itself."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._words = text, ""
+
+    def count(self, run: str) -> int:
+        """How often the source has these words in a row."""
+        self._words = self._words or f" {_plain(self._text)} ".replace(" ", "  ")
+        return self._words.count(f" {run.replace(' ', '  ')} ")
+
+
+def _plain(text: str) -> str:
+    return " ".join(term[0].casefold() for term in words.terms(text))
+
+
+def _without_repeated_phrases(summary: str, most: int, source: _Source) -> str:
+    """Shorten each run of words that follows itself, as in "pain, pain, pain"."""
+    found = list(words.as_written(summary))
+    keys = [_plain(word[0]) or word[0] for word in found]
+    parts, kept_from = [], 0
+    for laps in _surplus_laps(keys, most, source):
+        # The last word that stays takes the last lap's punctuation.
+        kept, last = (
+            _PUNCTUATION.search(summary, *found[at - 1].span()) for at in (laps.start, laps.stop)
+        )
+        parts.append(summary[kept_from : kept.start()])
+        kept_from = last.start()
+    return "".join(parts) + summary[kept_from:]
+
+
+def _surplus_laps(keys: list[str], most: int, source: _Source) -> Iterator[range]:
+    """Find each run of keys that stands over `most` times in a row, and yield its later laps.
+
+    One lap stays, or as many as the source has in a row.
+    """
+    at = 0
+    while at < len(keys):
+        for size, key in enumerate(keys[at + 1 : at + 1 + _LONGEST_LAP], 1):
+            if key != keys[at]:
+                continue
+            lap, laps, kept = keys[at : at + size], 1, 1
+            while keys[at + laps * size : at + (laps + 1) * size] == lap:
+                laps += 1
+            while most < laps > kept and source.count(" ".join(lap * (kept + 1))):
+                kept += 1
+            if most < laps > kept:
+                yield range(at + kept * size, at + laps * size)
+                at += laps * size - 1
+                break
+        at += 1
+
+
+def _sentences(text: str) -> list[Span]:
+    """Where each sentence stands. A list's number and a stop as in "p.o. daily" end none."""
+    spans, end, is_cased = list[Span](), 0, not text.islower()
+    for sentence in words.sentences(text):
+        start = text.index(sentence, end)
+        goes_on = (is_cased and sentence[0].islower()) or (
+            spans and _LIST_NUMBER.fullmatch(text, *spans[-1])
+        )
+        joined = spans and goes_on and "\n" not in text[end:start]
+        end = start + len(sentence)
+        spans.append((spans.pop()[0] if joined else start, end))
+    return spans
+
+
+def _without(text: str, sentences: list[Span], dropped: Collection[Span]) -> str:
+    """The text without some sentences. Of the gaps around one, the widest stays."""
+    if not dropped:
+        return text
+    parts, gap, last = list[str](), "", 0
+    for start, end in sentences:
+        gap, last = max(text[last:start], gap, key=lambda spaces: spaces.count("\n")), end
+        if (start, end) not in dropped:
+            parts += [gap if parts else "", text[start:end]]
+            gap = ""
+    return "".join(parts)

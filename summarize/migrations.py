@@ -1,0 +1,60 @@
+"""What earlier releases stored, turned into today's form. The stored files are never changed.
+
+Before the guard, `train` fitted a ban on repeats and a minimum length to long summaries, and saved
+them as if the user had given them. The guard takes the place of those that were fitted.
+
+Nor did a model say whether its source limit had been asked for. Only one that was still cuts.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+BANS = ("no_repeat_ngram_size", "min_length", "min_length_ratio")
+# They were fitted only where the summaries' limit came to at least this.
+_LONG_LIMIT = 48
+# With fewer validation pairs, run.json does not say which were fitted.
+_FEWEST_PAIRS = 10
+
+
+def fitted_bans(settings: Mapping[str, Any], run: Path | None) -> list[str]:
+    """The names of the `BANS` that `train` fitted, among the settings of a model without a guard.
+
+    The `run` that made the model tells, if it is at hand. Otherwise, a ban counts as fitted if it
+    could have been.
+    """
+    used = [name for name in BANS if settings.get(name)]
+    records = list(_records(run)) if run and used else []
+    if tuned := [record["tuning"]["ladders"] for record in records if "tuning" in record]:
+        return [name for name in used if name in tuned[0]]
+    validated = records[0].get("data", {}).get("val", {}).get("pairs", 0) if records else 0
+    if settings.get("rules") == 1 or (
+        validated >= _FEWEST_PAIRS and not settings.get("train_on_val")
+    ):
+        return []
+    return used if settings["max_target_length"] >= _LONG_LIMIT else []
+
+
+def run_settings(saved: Mapping[str, Any], run: Path) -> dict[str, Any]:
+    """The content of a run's config.toml, to go on with the run or to repeat it."""
+    if "guard" in saved or "max_target_length" not in saved:
+        return dict(saved)
+    fitted = fitted_bans(saved, run)
+    kept = {name: value for name, value in saved.items() if name not in fitted}
+    return {"no_repeat_ngram_size": 0, "min_length": 0} | kept | {"guard": True, "truncate": True}
+
+
+def truncates(settings: Mapping[str, Any], usual_limit: int) -> bool:
+    """Whether a model's user asked to cut sources, given the limit that it has by default."""
+    is_unusual = settings.get("max_source_length", usual_limit) != usual_limit
+    return settings.get("truncate", is_unusual and "source_window" not in settings)
+
+
+def _records(run: Path) -> Iterator[dict[str, Any]]:
+    """The run.json of the run and of the seeds beside it, which copied the first's bans."""
+    run = run.resolve()
+    for folder in (run, *(run.parent.glob("seed-*") if run.name.startswith("seed-") else ())):
+        with suppress(OSError, ValueError):
+            yield json.loads((folder / "run.json").read_bytes())

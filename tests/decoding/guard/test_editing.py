@@ -1,0 +1,135 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from summarize.data.pairs import Pair
+from summarize.data.tokens.ragged import Ragged
+from summarize.decoding.guard import Guard
+from summarize.decoding.guard.editing import without_loops, without_numbers
+
+VISIT = "I take metformin five hundred milligrams and lisinopril 10 mg. My knee hurts."
+DENIES = "She denies fever and chills."
+
+
+@pytest.mark.parametrize(
+    ("summary", "expected"),
+    [
+        ("Knee pain, pain, pain, pain.", "Knee pain."),
+        ("Take 5 mg 5 mg 5 mg 5 mg", "Take 5 mg"),
+        ("No. No. No.", "No."),
+        (f"{DENIES} It hurts. {DENIES} She denies fever and chills", f"{DENIES} It hurts."),
+        ("Rest.\n\nIce it.\n\nRest.\n\nIce it.\n\nPLAN\nWalk.", "Rest.\n\nIce it.\n\nPLAN\nWalk."),
+        (
+            f"{DENIES}\n\nA\n\n{DENIES}\n\nB\n\n{DENIES}\n\nC",
+            f"{DENIES}\n\nA\n\n{DENIES}\n\nB\n\nC",
+        ),
+        ("膝盖痛痛痛痛痛", "膝盖痛"),
+    ],
+)
+def test_a_loop_is_taken_out(summary, expected):
+    assert without_loops(VISIT, summary) == expected
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        "40 mg daily for 3 days, then 30 mg daily for 3 days, then 20 mg daily for 3 days.",
+        "Left knee:\nNo effusion.\nRight knee:\nNo effusion.",
+        f"HISTORY\n\n{DENIES}\n\nPLAN\n\n{DENIES}",
+        "It is very, very sore. Call 555555555 about hahahaha.",
+    ],
+)
+def test_a_writers_repeats_stay(summary):
+    assert without_loops(VISIT, summary) == summary
+
+
+def test_whatever_the_source_repeats_may_be_repeated_as_often():
+    dose = "Take 800 mg 3 times a day. "
+    assert without_loops(dose * 3, (dose * 3).strip()) == (dose * 3).strip()
+    assert without_loops(dose * 3, (dose * 9).strip()) == (dose * 3).strip()
+
+
+@given(st.lists(st.sampled_from(["knee", "5 mg", "hurts.", "Rest,", "no\n", "10", "A.\n\n"])))
+def test_editing_only_takes_words_out(words):
+    summary = " ".join(words)
+    left = iter(summary.replace(".", "").replace(",", "").split())
+    edited = without_numbers(VISIT, without_loops(VISIT, summary))[0]
+    assert all(word in left for word in edited.replace(".", "").replace(",", "").split())
+    assert bool(edited.strip()) == bool(words)
+
+
+@pytest.mark.parametrize(
+    ("summary", "expected", "left_out"),
+    [
+        ("A 45-year-old woman has knee pain.", "A woman has knee pain.", "45-year-old"),
+        ("She is an 80-year-old woman.", "She is a woman.", "80-year-old"),
+        (
+            "Knee pain. She is a 45-year-old who walks.",
+            "Knee pain.",
+            "She is a 45-year-old who walks.",
+        ),
+        ("If BP is over 140, stop it. Knee pain.", "Knee pain.", "If BP is over 140, stop it."),
+        ("Knee pain.\nBack in six weeks.\n\nPLAN", "Knee pain.\n\nPLAN", "Back in six weeks."),
+        ("Take 20 mg p.o. daily. Knee pain.", "Knee pain.", "Take 20 mg p.o. daily."),
+        ("1. Knee pain.\n2. Aspirin 81 mg.", "1. Knee pain.", "2. Aspirin 81 mg."),
+        ("Metformin 10 mg. Knee pain.", "Knee pain.", "Metformin 10 mg."),
+    ],
+)
+def test_a_claim_with_an_unsupported_number_is_left_out_whole(summary, expected, left_out):
+    assert without_numbers(VISIT, summary) == (expected, (left_out,))
+
+
+@pytest.mark.parametrize("summary", ["Metformin 500 mg. Knee pain.", "Metformin 850 mg."])
+def test_a_supported_number_stays_and_so_does_the_only_sentence(summary):
+    assert without_numbers(VISIT, summary) == (summary, ())
+
+
+def chosen(*beams, guard=None, fits=bool):
+    return (guard or Guard()).choose(VISIT, beams, fits).text
+
+
+def test_another_beam_serves_only_if_it_trades_no_value():
+    assert chosen("Aspirin 81 mg.", "Aspirin 10 mg.", "Aspirin daily.") == "Aspirin 81 mg."
+    assert chosen("Aspirin 81 mg.", "Aspirin 10 mg.", "Back pain.", "Aspirin.") == "Aspirin."
+    assert (
+        chosen("It is five hundred and six.", "It is five hundred.")
+        == "It is five hundred and six."
+    )
+    assert chosen("Metformin 500 mg for 3 days.", "Metformin 500 mg.") == "Metformin 500 mg."
+    assert Guard().choose("My B12 is low.", ["Low B6.", "Low B12."], bool).text == "Low B6."
+
+
+def test_a_users_minimum_length_outranks_an_edit():
+    summary = "Knee pain. Back in six weeks."
+    assert chosen(summary) == "Knee pain."
+    assert chosen(summary, fits=lambda text: len(text) > 20) == summary
+
+
+def fitted(pairs, long=False):
+    rows = [
+        Ragged.of([[0] * len(text.split()) for text in side]) for side in zip(*pairs, strict=True)
+    ]
+    return Guard.fit([Pair(*pair) for pair in pairs], *rows, long=long)
+
+
+def test_where_summaries_add_up_their_sources_a_number_is_only_marked():
+    def bill(n):
+        return " ".join(f"Item {letter} costs {n + at}." for at, letter in enumerate("pqrstu"))
+
+    sums = fitted([(bill(n), f"{bill(n)} The total is {6 * n + 15}.") for n in range(10, 30)])
+    copies = fitted([(bill(n), bill(n)) for n in range(10, 30)])
+    summary = "Knee pain. The total is 510."
+    assert [chosen(summary, guard=guard) for guard in (sums, copies)] == [summary, "Knee pain."]
+
+
+def test_where_summaries_repeat_themselves_as_many_repeats_are_allowed():
+    guard = fitted([(VISIT, "Bad, bad, bad."), (VISIT, "Fine.")])
+    assert chosen("Sore, sore, sore.", guard=guard) == "Sore, sore, sore."
+    assert chosen("Sore, sore, sore, sore, sore.", guard=guard) == "Sore."
+
+
+def test_the_expected_length_follows_a_short_source_and_is_capped_for_a_long_one():
+    pairs = [("word " * 200, " ".join(f"w{n}" for n in range(50)))] * 4
+    sources = Ragged.of([[0] * 8, [0] * 100, [0] * 4000])
+    assert fitted(pairs, long=True).expected_lengths(sources).tolist() == [2, 25, 50]
+    assert not fitted(pairs).expected_lengths(sources).any()

@@ -72,12 +72,14 @@ def test_each_answer_has_its_marks(port):
     assert found[-1]["unsupported"]
 
 
-def test_a_cut_source_is_marked_or_refused(port):
+def test_a_source_is_cut_as_the_caller_asks_or_else_as_the_model_was_trained(port):
     long = " ".join(["word1"] * 50)
     _, (cut, whole) = answer(send(port, {"inputs": [long, "word1"]}))
     assert (cut["source_cut_at"], "source_cut_at" in whole) == (37 * 6 - 1, False)
-    status, said = answer(send(port, {"inputs": long, "parameters": {"truncation": False}}))
-    assert (status, "over 40 tokens" in said["error"]) == (422, True)
+    uncut = {"parameters": {"truncation": False}}
+    assert "source_cut_at" not in answer(send(port, {"inputs": long, **uncut}))[1][0]
+    status, said = answer(send(port, {"inputs": "word1 " * 17_000, **uncut}))
+    assert (status, said["error"].endswith("Shorten it, or pass truncation.")) == (422, True)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from summarize import UserError
 from summarize.server.batcher import Batcher, QueueFull
 
 
@@ -33,3 +34,18 @@ def test_requests_that_wait_together_are_decoded_together_and_a_fault_is_one_bat
     assert [first, second, *rest] == [["A"], ["B", "C"], ["D"], ["E"]]
     assert isinstance(failed, ZeroDivisionError)
     assert batches == ["a", "bcd", "x", "e"]
+
+
+def test_one_callers_refused_text_fails_no_other_caller():
+    def decode(sources, _):
+        if "x" in sources:
+            raise UserError("too long")
+        return [text.upper() for text in sources]
+
+    async def clients():
+        batcher = Batcher(decode, most_waiting=5)
+        return await asyncio.gather(*(batcher(text, {}) for text in "axb"), return_exceptions=True)
+
+    with ThreadPoolExecutor() as pool:
+        first, refused, last = pool.submit(asyncio.run, clients()).result()
+    assert (first, str(refused), last) == (["A"], "too long", ["B"])

@@ -1,8 +1,10 @@
 """Sources that are longer than the model's positions, or than the window that was asked for."""
 
 import csv
+import json
 import re
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import torch
 
 import summarize
 from summarize.batching.batch import Batch
-from summarize.batching.synthetic import WORDS
+from summarize.batching.synthetic import WORDS, rule_pairs
 from summarize.config import Config, Decoding, Inference
 from summarize.data.audit import audit_pairs
 from summarize.data.tokenizing import tokenize_splits
@@ -70,7 +72,7 @@ def test_a_model_learns_a_fact_beyond_its_positions_unless_the_source_is_cut(run
     [
         (2, 29, {}, (40, POSITIONS)),
         (1, 30, {}, (POSITIONS, None)),
-        (2, 9000, {}, (5120, POSITIONS)),
+        (2, 9000, {"truncate": True}, (5120, POSITIONS)),
         (2, 30, {"rules": 1}, (POSITIONS, None)),
         (2, 30, {"max_source_length": POSITIONS}, (POSITIONS, None)),
     ],
@@ -85,6 +87,48 @@ def test_windows_are_the_default_where_many_sources_would_be_cut(
     codec = open_model(str(runs["cut"].model)).codec(config, None)
     codec, _ = tokenize_splits(codec, config, splits, audit_pairs(splits), POSITIONS)
     assert (codec.max_source_length, codec.source_window) == expected
+
+
+def test_a_model_of_short_pairs_reads_a_long_source_whole_or_refuses_it(train, cli):
+    run = train(max_steps=1, no_test=True)
+    lines = [" ".join(["word1"] * words) for words in (3, 700, 17_000)]
+
+    def predict(model, count, *flags):
+        Path("in.txt").write_text("\n".join(lines[:count]))
+        Path("out.jsonl").unlink(missing_ok=True)
+        given = "--model", model, "--data", "in.txt", "--out", "out.jsonl"
+        status, _, err = cli("predict", *given, *flags)
+        return err if status else ["source_cut_at" in row for row in read_jsonl(Path("out.jsonl"))]
+
+    assert predict(run, 2) == [False, False]
+    assert "Text 3: the source has 17,002 tokens, and the limit is 16,384" in predict(run, 3)
+    assert predict(run, 3, "--truncate") == [False, True, True]
+    if find_spec("ctranslate2"):
+        assert cli("export", "--model", run, "--out", "x")[0] == 0
+        assert "An export reads no windows" in predict("x", 2)
+        assert predict("x", 2, "--truncate") == [False, True]
+
+
+def test_training_reads_a_rare_long_source_whole_or_names_it(train):
+    def run(words, **more):
+        pairs = [*rule_pairs(30, 0), ("word1 " * words + "drug1", "drug1")]
+        file = write_pairs(Path("p.jsonl"), pairs)
+        given = {"batch_size": 31, "max_steps": 1, "no_test": True, "overwrite": True} | more
+        return train(data=file, val_data=write_pairs(Path("v.jsonl"), rule_pairs(2, 1)), **given)
+
+    (cut,), (whole,) = steps(run(700, truncate=True), "tokens"), steps(folder := run(700), "tokens")
+    assert whole - cut == 703 - 512
+    assert "truncate = false" in (folder / "config.toml").read_text()
+    with pytest.raises(UserError, match=r"p\.jsonl.* 31: the source has 6,003 tokens.*--truncate"):
+        run(6000)
+
+
+@pytest.mark.parametrize(("limit", "cuts"), [(512, False), (100, True)])
+def test_a_stored_model_cuts_only_at_a_limit_that_its_user_gave(train, limit, cuts):
+    file = train(max_steps=1, no_test=True, max_source_length=limit) / "model/summarize.json"
+    file.write_text(json.dumps({k: v for k, v in read_json(file).items() if k != "truncate"}))
+    codec = load_engine(str(file.parent), Inference(device="cpu"), Processes()).codec
+    assert codec.sources(["word1 " * 700]).losses.cut == cuts
 
 
 def test_rows_whose_source_was_cut_are_marked(runs, cli):
@@ -140,7 +184,9 @@ def test_every_path_reads_windows_as_the_model_cards_code_does(train, family):
     settings = {"source_window": 18, "prefix": "word1 word2 ", "min_length_ratio": 0.12}
     folder = train(family, **settings, max_steps=4, no_test=True) / "model"
     plain = plain_transformers(folder)
-    engine = load_engine(str(folder), Inference(device="cpu", max_tokens=40), Processes())
+    engine = load_engine(
+        str(folder), Inference(device="cpu", max_tokens=40, guard=False), Processes()
+    )
     texts = [*(source for source, _ in late_facts(4, 0)), "word3 drug1"]
     sources, model = engine.codec.sources(texts).rows, engine.model
     targets = engine.codec.targets(["drug1 word2", "can", "drug3", "word4 can can", "can"]).rows

@@ -191,8 +191,8 @@ class TorchEngine:
     def _steering(self, sources: Ragged) -> Steering | None:
         if (guard := self.guard) is None:
             return None
-        ends = end_ids(self.model.generation_config)
-        return Steering(self.codec.vocabulary, sources, guard.expected_lengths(sources), ends)
+        ends, expected = end_ids(self.model.generation_config), guard.expected_lengths(sources)
+        return Steering(self.codec.vocabulary, sources, expected, ends, guard.more_repeats)
 
     def _rank(self, source: Ints, beams: Beams) -> Ranked:
         """A source's finished beams, best first: by the reranker if there is one."""

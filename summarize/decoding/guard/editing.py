@@ -1,6 +1,8 @@
 """The guard on a finished summary. It only takes text out, so it cannot change a value."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 import regex
 
@@ -15,7 +17,7 @@ _FEWEST_WORDS = 5
 _SENTENCES_IN_ALL, _PHRASES_IN_A_ROW = 2, 2
 _LONGEST_LAP = 40
 _PUNCTUATION = regex.compile(r"(?r)\p{P}*$")
-_LIST_NUMBER = regex.compile(r"\d{1,2}\.")
+_LIST_NUMBER = regex.compile(r"^\d{1,2}\.(?!\d)")
 # A measure that describes the noun after it, as in "a 45-year-old woman".
 _MEASURE = regex.compile(
     r"\b(?P<article>[Aa])n? (?P<measure>\w+(?:-\w+)+) (?=(?P<noun>\p{L}+)\b(?<!ing|ed))"
@@ -29,18 +31,24 @@ def without_loops(source: str, summary: str, more: int = 0) -> str:
     """
     told = _Source(source)
     spans = _sentences(summary)
-    keys = [_plain(summary[start:end]) for start, end in spans]
+    keys = [_plain(_LIST_NUMBER.sub("", summary[start:end])) for start, end in spans]
     repeats = {spans[at] for laps in _surplus_laps(keys, 1 + more, told) for at in laps}
-    whole, paragraph, last = "", "", 0
-    for span, key in zip(spans, keys, strict=True):
-        paragraph = "" if summary.count("\n", last, span[0]) > 1 else paragraph
-        run, last = f" {key} ", span[1]
-        times = whole.count(run) if key.count(" ") + 1 >= _FEWEST_WORDS else 0
-        is_frequent = times >= _SENTENCES_IN_ALL + more or (times and paragraph.count(run) > more)
-        if is_frequent and times >= told.count(key):
+    gaps = [summary.count("\n", left[1], right[0]) for left, right in pairwise(spans)]
+    opens = [True, *(lines > 1 for lines in gaps), True]
+    whole, paragraph, alone = "", "", Counter[str]()
+    for at, (span, key) in enumerate(zip(spans, keys, strict=True)):
+        paragraph = "" if opens[at] else paragraph
+        claim = _plain(summary[slice(*span)].rpartition(": ")[2])
+        claim = claim if len(claim.split()) >= _FEWEST_WORDS else key
+        if len(claim.split()) >= _FEWEST_WORDS:
+            times, here = whole.count(f" {claim} "), paragraph.count(f" {claim} ")
+        else:
+            times, here = alone[key] if opens[at] and opens[at + 1] else 0, 0
+        if (times >= _SENTENCES_IN_ALL + more or here > more) and times >= told.count(claim):
             repeats.add(span)
         if span not in repeats:
-            whole, paragraph = whole + run, paragraph + run
+            whole, paragraph = f"{whole} {key} ", f"{paragraph} {key} "
+            alone[key] += opens[at] and opens[at + 1]
     summary = _without(summary, spans, repeats)
     return _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, told)
 
@@ -132,7 +140,7 @@ def _sentences(text: str) -> list[Span]:
     for sentence in words.sentences(text):
         start = text.index(sentence, end)
         goes_on = (is_cased and sentence[0].islower()) or (
-            spans and _LIST_NUMBER.fullmatch(text, *spans[-1])
+            spans and _LIST_NUMBER.fullmatch(text[slice(*spans[-1])])
         )
         joined = spans and goes_on and "\n" not in text[end:start]
         end = start + len(sentence)

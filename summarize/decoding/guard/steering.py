@@ -1,7 +1,7 @@
 """The guard during a search: a cost for repeating a run of words, and one for ending early.
 
-Both are subtracted from log-probabilities, and only where the model has a likely alternative. So
-a model that is sure of its next word writes it, and a loop breaks where the model is in doubt.
+Both are subtracted from log-probabilities, and only where the model has another choice near enough
+to take. So a model that is sure of its next word writes it, and a loop breaks where it is in doubt.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,8 @@ import numpy as np
 import regex
 from numpy.typing import ArrayLike, NDArray
 
-from summarize.data.facts import is_number_word
+from summarize.data.facts import is_number_word, units
+from summarize.data.focus import FUNCTION_WORDS
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import Vocabulary
 from summarize.evaluation.words import UNSPACED
@@ -20,14 +21,21 @@ from summarize.evaluation.words import UNSPACED
 Scores = NDArray[np.float32]
 # The next tokens of each beam that a search must offer, so that one is left to turn to.
 CHOICES = 8
+# A sign or a line break counts as a word.
 _RUN_OF_WORDS = 4
-# So many words after a number may belong to it, as in "500 mg by mouth every day".
-_WORDS_OF_A_DOSE = 6
-# In nats: for each time that a run was written too often, and for each token that a summary lacks.
-_REPEAT_COST, _SHORTFALL_COST = 2.0, 0.1
-# An alternative is likely if it is within so many nats of the model's first choice.
-_DOUBT = 4.0
+# So many words after a number may belong to it, as in "500 mg by mouth every other day".
+_WORDS_OF_A_DOSE = 7
+# In nats: for each time that a run is written too often, and the most that one word costs.
+_REPEAT_COST, _MOST_COST = 5.0, 12.0
+# In nats: for each token that a summary lacks, if there is a way to go on within `_DOUBT`.
+_SHORTFALL_COST, _DOUBT = 0.1, 4.0
+# A value or a spelling that is further than this from the model's own is no rival to it.
+_RIVAL = 2.0
+# Like a number, each of these makes a claim false if it is swapped for another.
+_VALUE_WORDS = {*units.UNITS, *units.ADVERBS, *units.TIMES_OF_DAY}
+_VALUE_WORDS |= {"no", "not", "never", "without", "left", "right"}
 _IS_UNSPACED = regex.compile(UNSPACED)
+_LAST_SENTENCE_END = regex.compile(r"(?r)\n|[.!?](?= \p{Lu}|$)")
 _LETTERS_OR_DIGITS = regex.compile(r"\p{L}+|\p{N}+")
 
 
@@ -35,25 +43,39 @@ class _Piece(NamedTuple):
     """A token's text without its spaces, and whether a word begins with it wherever it stands."""
 
     text: str
-    begins_word: bool
+    begins_word: bool = False
+    is_value: bool = False
+
+    @property
+    def is_sign(self) -> bool:
+        return bool(self.text) and not self.text[0].isalnum()
 
 
 class Steering:
     """Lowers the scores of next tokens, for one batch of sources.
 
     `expected` has each source's expected summary length, and `ends` the tokens that end a summary.
+    A run of words is free once, or as often as the source has it, and `more_repeats` times more.
     """
 
     def __init__(
-        self, vocabulary: Vocabulary, sources: Ragged, expected: Ints, ends: Sequence[int]
+        self,
+        vocabulary: Vocabulary,
+        sources: Ragged,
+        expected: Ints,
+        ends: Sequence[int],
+        more_repeats: int = 0,
     ) -> None:
-        self._expected, self._ends = expected, list(ends)
+        self._expected, self._ends, self._more_repeats = expected, list(ends), more_repeats
         self._sources = [_searchable(sources[row]) for row in range(len(sources))]
+        letter = vocabulary.encode(["a"])[0][-1:]
 
         @cache
         def piece(token: int) -> _Piece:
-            text, twice = vocabulary.decode([token]), vocabulary.decode([token, token])
-            return _Piece(text, " " in twice or bool(_IS_UNSPACED.match(text)))
+            if not (text := vocabulary.decode([token])):
+                return _Piece("\n" * ("\n" in vocabulary.decode([*letter, token, *letter])))
+            begins_word = " " in vocabulary.decode([token, token]) or _IS_UNSPACED.match(text)
+            return _Piece(text, bool(begins_word), text.lower() in _VALUE_WORDS or is_number_word(text))
 
         self._piece = piece
 
@@ -62,63 +84,90 @@ class Steering:
 
         Each row is a beam: the number of its source, and the ids that it has `written`.
         """
-        ends, likely = np.isin(tokens, self._ends), scores + _DOUBT > scores[:, :1]
+        with np.errstate(invalid="ignore"):
+            gaps = scores[:, :1] - scores
+        ends, near = np.isin(tokens, self._ends), gaps < _DOUBT
         shortfall = shortfall_cost(self._expected[sources], written.shape[1])
-        pays = ends | (~likely & np.logical_or.accumulate(ends & likely, axis=1))
-        costs = pays * (shortfall * (likely & ~ends).any(1))[:, None]
+        # An unlikely token pays as much as a likely end, so that it never takes its place.
+        pays = ends | (~near & np.logical_or.accumulate(ends & near, axis=1))
+        costs = pays * (shortfall * (near & ~ends).any(1))[:, None]
+
         repeated = _may_repeat(written, tokens)
-        for row in np.flatnonzero((repeated & likely).any(1) & (likely.sum(1) > 1)):
+        for row in np.flatnonzero(repeated.any(1)):
             own = self._repeat_costs(sources[row], written[row], tokens[row], repeated[row])
-            # Only a likely word, or the end, gains by a repeat's cost. Any other token pays as much
-            # as those that the model prefers to it, so that it never takes their place.
-            own[ends[row]], own[~likely[row]] = 0, np.nan
-            if (own == 0).any():
-                costs[row] += np.where(
-                    np.isnan(own), np.maximum.accumulate(np.nan_to_num(own)), own
-                )
+            own[ends[row]] = 0
+            costs[row] += _where_avoidable(own, gaps[row])
+
+        # Another spelling or value would escape the costs of the words after it, and so win.
+        for row in np.flatnonzero((written == tokens[:, :1]).any(1)):
+            if self._is_fixed(int(written[row, -1]), int(tokens[row, 0])):
+                costs[row] += np.where(gaps[row] < _RIVAL, 0, _RUN_OF_WORDS * _MOST_COST)
         return scores - costs.astype(scores.dtype)
 
     def _repeat_costs(
         self, source: int, written: Ints, tokens: Ints, repeated: NDArray[np.bool_]
     ) -> NDArray[np.float64]:
-        """The cost of each of one beam's next tokens, or NaN for one that does not begin a word.
-
-        A number is no word, and nothing costs within a dose.
-        """
-        costs = np.full(len(tokens), np.nan)
-        starts, words = self._last_words(written)
-        if len(starts) < _RUN_OF_WORDS - 1 or any(map(is_number_word, words)):
+        """The cost of each of one beam's next tokens, or NaN for one that is no ordinary word."""
+        costs, (starts, last) = np.full(len(tokens), np.nan), self._last_words(written)
+        if len(starts) < _RUN_OF_WORDS - 1:
+            return costs
+        end = _LAST_SENTENCE_END.search(last)
+        words = _LETTERS_OR_DIGITS.findall(last, end.end() if end else 0)
+        numbers = list(map(is_number_word, words))
+        if numbers and numbers[-1]:
             return costs
         past, before = _searchable(written), int(written[-1])
         context = _searchable(written[starts[_RUN_OF_WORDS - 2] :])
         for at, token in enumerate(tokens.tolist()):
-            text = self._piece(token).text
-            if self._begins_word(before, token) and text[0].isalpha() and not is_number_word(text):
+            piece = self._piece(token)
+            if piece.text == "\n" and end and not words:
+                costs[at] = 0
+            elif piece.is_sign or not piece.text or self._is_fixed(before, token):
+                continue
+            elif not (any(numbers) and piece.text in FUNCTION_WORDS):
                 run = context + _searchable(tokens[at])
-                times = past.count(run) + 1 if repeated[at] else 1
+                times = past.count(run) + 1 - self._more_repeats if repeated[at] else 1
                 allowed = max(1, self._sources[source].count(run)) if times > 1 else 1
-                costs[at] = _REPEAT_COST * max(0, times - allowed)
+                costs[at] = min(_MOST_COST, _REPEAT_COST * max(0, times - allowed))
         return costs
+
+    def _is_fixed(self, before: int, token: int) -> bool:
+        """Whether the token is a value, or the rest of a word. No such token costs, or gains."""
+        piece = self._piece(token)
+        return piece.is_value or (piece.text[:1].isalnum() and not self._begins_word(before, token))
 
     def _begins_word(self, before: int, token: int) -> bool:
         piece = self._piece(token)
-        return bool(piece.text) and (piece.begins_word or not self._piece(before).text)
+        return bool(piece.text) and (piece.begins_word or not self._piece(before).text.strip())
 
-    def _last_words(self, written: Ints) -> tuple[list[int], list[str]]:
-        """Where the last few words start, the latest first, and their letters and digits."""
+    def _last_words(self, written: Ints) -> tuple[list[int], str]:
+        """Where the last few words and signs start, the latest first, and their text."""
         starts, text = list[int](), ""
         for at in range(len(written) - 1, 0, -1):
-            text = self._piece(token := int(written[at])).text + text
-            if self._begins_word(int(written[at - 1]), token):
-                starts, text = [*starts, at], " " + text
+            before, token = written[at - 1 : at + 1].tolist()
+            piece, is_spaced = self._piece(token), self._begins_word(before, token)
+            text = " " * is_spaced + piece.text + text
+            if is_spaced or piece.is_sign or self._piece(before).is_sign:
+                starts.append(at)
                 if len(starts) == _WORDS_OF_A_DOSE:
                     break
-        return starts, _LETTERS_OR_DIGITS.findall(text)
+        return starts, text
 
 
 def shortfall_cost(expected: Ints, length: ArrayLike) -> NDArray[np.float64]:
     """The cost of ending a summary at `length` tokens."""
     return _SHORTFALL_COST * np.maximum(0, np.subtract(expected, length))
+
+
+def _where_avoidable(costs: NDArray[np.float64], gaps: Scores) -> NDArray[np.float64] | float:
+    """One beam's costs of repeats, if a free token is near enough to be taken instead, or else 0.
+
+    A token without a cost of its own pays as much as those that the model prefers to it.
+    """
+    above = np.maximum.accumulate(np.nan_to_num(costs))
+    if not ((costs == 0) & (gaps < above[-1])).any():
+        return 0.0
+    return np.where(np.isnan(costs) | (gaps >= above), np.fmax(above, costs), costs)
 
 
 def _may_repeat(written: Ints, tokens: Ints) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from summarize.models.families.base import Family
 from summarize.models.fast.blocks import Attention, Blocks, replace_attribute
 from summarize.models.fast.dropout import Dropout, DropOutput, dropout
+from summarize.models.fast.fused import cast_input
 
 
 class BartBlocks(Blocks):
@@ -34,6 +35,11 @@ class BartBlocks(Blocks):
 
     def logits(self, states: Tensor) -> Tensor:
         return self.model.lm_head(states).add_(self.model.final_logits_bias)
+
+    def use_fused_kernels(self, undo: ExitStack) -> None:
+        super().use_fused_kernels(undo)
+        for block in (*self.encoder.layers, *self.decoder.layers):
+            undo.enter_context(block.self_attn.register_forward_pre_hook(cast_input))
 
     def use_quick_dropout(self, undo: ExitStack) -> None:
         """BART's blocks drop by calling a function. So their rates go to 0, and hooks drop."""

@@ -1,13 +1,17 @@
 """T5 and flan-T5, and the relatives that share their habits."""
 
+from contextlib import ExitStack
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from summarize.models.families.base import Family
-from summarize.models.fast.blocks import Attention, Blocks
+from summarize.models.fast.blocks import Attention, Blocks, replace_attribute
+from summarize.models.fast.fused import RmsNorm, TanhGelu, cast_input
 from summarize.models.smoothing import smooth
+
+_FUSED = {"T5LayerNorm": RmsNorm, "MT5LayerNorm": RmsNorm, "NewGELUActivation": TanhGelu}
 
 
 def _output_scale(config: Any) -> float:
@@ -33,6 +37,14 @@ class T5Blocks(Blocks):
     def logits(self, states: Tensor) -> Tensor:
         scale = _output_scale(self.model.config)
         return self.model.lm_head(states if scale == 1 else states * scale)
+
+    def use_fused_kernels(self, undo: ExitStack) -> None:
+        super().use_fused_kernels(undo)
+        for name, module in self.model.named_modules():
+            if name.endswith(("SelfAttention", "DenseReluDense")):
+                undo.enter_context(module.register_forward_pre_hook(cast_input))
+            elif fused := _FUSED.get(type(module).__name__):
+                replace_attribute(module, "__class__", fused, undo)
 
     @staticmethod
     def _run(stack: Any, embedded: Tensor, *arguments: Any) -> Tensor:

@@ -85,7 +85,8 @@ def texts_for(args: argparse.Namespace, name: str, kind: str) -> Texts | None:
         if kind not in _RANDOM_TEXTS:
             return None
         label, make, length = _RANDOM_TEXTS[kind]
-        trained, decoded = (max(1000, 25 * size), 500) if args.device == "cuda" else (10 * size, 80)
+        # In a shorter epoch, the trainer's grouping by length leaves more padding.
+        trained, decoded = (200 * size, 500) if args.device == "cuda" else (10 * size, 80)
         pairs = make(args.pairs or trained, workloads.SHAPES[name][1])
         return Texts(label, pairs, pairs[:decoded], size, rounds, length)
     if kind == "data":

@@ -125,7 +125,7 @@ def table(results: dict[str, Result], workload: Workload) -> str:
         )
         ratio = "" if result is stock else result.ratio_to(stock)
         lines.append(
-            f"| {name} | {sum(result.seconds):.1f} | {ratio} | {same} of {len(texts)} | {rouge} "
+            f"| {name} | {sum(result.seconds):.2f} | {ratio} | {same} of {len(texts)} | {rouge} "
             f"| {result.peak_gib:.1f} |"
         )
     return "\n".join(lines)

@@ -13,8 +13,8 @@ flags_of() {
     1) echo "training --models random-bart-base --batch-size 16" ;;
     2) echo "training --models random-bart-large --batch-size 128 $large" ;;
     3) echo "training --models random-flan-t5-large --batch-size 64 $large" ;;
-    4) echo "training --models random-bart-large --texts news --batch-size 32 --pairs 800 $large" ;;
-    5) echo "training --models random-flan-t5-base --texts news --batch-size 32 --pairs 800 $large" ;;
+    4) echo "training --models random-bart-large --texts news --batch-size 32 --pairs 3200 $large" ;;
+    5) echo "training --models random-flan-t5-base --texts news --batch-size 32 --pairs 3200 $large" ;;
     6) echo "decoding --models random-bart-base random-bart-large random-flan-t5-large" ;;
     7) echo "decoding --models random-bart-large random-flan-t5-large --texts news --pairs 96" ;;
     *) echo "There is no part $1. They run from 0, the checks, to 7." >&2 && return 2 ;;

@@ -44,8 +44,12 @@ class Epoch:
 
     @property
     def warm_up(self) -> int:
-        """A GPU or a compiler first meets every shape in an untimed epoch."""
-        return self.steps if self.workload.device == "cuda" or self.compile_peer else 0
+        """The untimed steps, in which a GPU or a compiler meets the shapes.
+
+        The trainer sorts each quarter of an epoch of up to 200 steps by length, so the first
+        quarter has all lengths.
+        """
+        return self.steps // 4 if self.workload.device == "cuda" or self.compile_peer else 0
 
 
 class Rounds:
@@ -53,9 +57,8 @@ class Rounds:
 
     def __init__(self, epoch: Epoch, model: Any, clock: Clock) -> None:
         self._clock, self._work, self._warm_up = clock, 0.0, epoch.warm_up
-        self._ends = [
-            epoch.warm_up + epoch.steps * n // epoch.rounds for n in range(epoch.rounds + 1)
-        ]
+        timed = epoch.steps - epoch.warm_up
+        self._ends = [epoch.warm_up + timed * n // epoch.rounds for n in range(epoch.rounds + 1)]
         # 6 FLOPs for each weight of a linear layer that a real token meets; none for attention.
         self._source = self._target = 0
         for name, layer in model.named_modules():
@@ -86,7 +89,7 @@ class Rounds:
 def ours(epoch: Epoch, precision: str, clock: Clock) -> None:
     store, model = epoch.workload.pairs, open_model(epoch.workload.model).load_weights()
     machine = Machine(torch.device(epoch.workload.device), precision)
-    order, steps = Order(len(store), epoch.batch_size, shuffle=True), epoch.warm_up + epoch.steps
+    order, steps = Order(len(store), epoch.batch_size, shuffle=True), epoch.steps
     schedule, rounds = Schedule(order, steps, LR, steps), Rounds(epoch, model, clock)
 
     objective, max_tokens = CrossEntropy(model), default_max_tokens(model, machine)
@@ -140,7 +143,7 @@ def trainer(epoch: Epoch, options: dict[str, Any], clock: Clock) -> None:
         arguments = transformers.Seq2SeqTrainingArguments(
             folder,
             per_device_train_batch_size=epoch.batch_size,
-            num_train_epochs=2 if epoch.warm_up else 1,
+            num_train_epochs=1,
             use_cpu=workload.device == "cpu",
             save_strategy="no",
             report_to="none",

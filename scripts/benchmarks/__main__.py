@@ -53,7 +53,7 @@ def parse() -> argparse.Namespace:
         help="Where the fine-tuned models that decode the data are kept, by model name",
     )
     add("--compile-peer", action="store_true", help="Also time the trainer with torch.compile")
-    add("--profile", action="store_true", help="No peers: where our own time goes, on a CPU")
+    add("--profile", action="store_true", help="No peers: where our own time goes")
     add("--skip", nargs="+", default=[], help="Training systems to leave out, by a word of theirs")
     return parser.parse_args()
 

@@ -44,11 +44,16 @@ def _scores(
     return tl.dot(q, tl.trans(k)) * scale + tl.load(bias + distances, seen, other=-float("inf"))
 
 
+def dropout_seeds(rows: int, rate: float, device: torch.device) -> Tensor | None:
+    """A seed for each row, from torch's generator, which graphs and checkpointing rewind."""
+    return torch.empty(rows, dtype=torch.int32, device=device).random_() if rate else None
+
+
 @triton.jit
-def _dropout(
+def dropout_factors(
     seeds: tl.tensor, rows: tl.tensor, real: tl.tensor, j: tl.tensor, rate: tl.tensor
 ) -> tl.tensor:
-    """What each weight is multiplied by: MurmurHash3's mix of its query's seed and key's place."""
+    """What each cell is multiplied by: MurmurHash3's mix of its row's seed and its column `j`."""
     own = tl.load(seeds + rows, real, other=0).to(tl.uint32)
     bits = own[:, None] + j[None, :].to(tl.uint32) * 0x9E3779B9
     bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
@@ -86,7 +91,7 @@ def _forward(
         weights, shrink = tl.exp(scores - higher[:, None]), tl.exp(peak - higher)
         peak, total = higher, total * shrink + tl.sum(weights, 1)
         if DROPS:
-            weights *= _dropout(seeds, rows, i < length, j, rate)
+            weights *= dropout_factors(seeds, rows, i < length, j, rate)
         output = tl.dot(weights.to(v.dtype), v, output * shrink[:, None])
     total = tl.where(i < length, total, 1.0)
     _store(outputs, rows, i < length, output / total[:, None], WIDTH)
@@ -111,7 +116,7 @@ def _tile_gradient(
 ) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
     """A tile's weights as the forward pass applied them, and the gradient of its scores."""
     weights = tl.exp(scores - tl.load(log_sums + rows, real, other=0.0)[:, None])
-    applied = weights * _dropout(seeds, rows, real, j, rate) if DROPS else weights
+    applied = weights * dropout_factors(seeds, rows, real, j, rate) if DROPS else weights
     product = tl.load(products + rows, real, other=0.0)
     return applied, applied * tl.dot(d_output, tl.trans(v)) - weights * product[:, None]
 
@@ -187,8 +192,7 @@ class _Attention(torch.autograd.Function):
     ) -> Tensor:
         (tokens, heads, width), longest = q.shape, (bias.shape[1] + 1) // 2
         causal, scale, rate = options
-        # From torch's generator, which is the one that graphs and gradient checkpointing rewind.
-        seeds = bounds.new_empty(tokens, heads).random_() if rate else bounds
+        seeds = dropout_seeds(tokens * heads, rate, q.device)
         output, log_sums = torch.empty_like(q), bias.new_empty(tokens, heads)
         ctx.grid = (triton.cdiv(longest, _TILE.value), len(bounds) - 1, heads)
         ctx.settings = (heads, longest, 0 if causal else longest, scale, rate, width, rate > 0)

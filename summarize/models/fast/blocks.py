@@ -86,6 +86,14 @@ class Blocks(ABC):
     @abstractmethod
     def logits(self, states: Tensor) -> Tensor: ...
 
+    def fused_kind(self) -> "type[Blocks] | None":
+        """Blocks for the same model that fuse kernels across its layers, if the family has them.
+
+        They call a block's parts and not the block, so only CUDA graphs use them, which never meet
+        FSDP, gradient checkpointing or layer drop.
+        """
+        return None
+
     def use_fused_kernels(self, undo: ExitStack) -> None:
         """Give the model the layers that are quicker on a GPU. Closing `undo` takes them back."""
         if type(head := self.model.lm_head) is nn.Linear and head.bias is None:

@@ -17,6 +17,7 @@ from summarize.batching.filling import Shape, filled, shape_of
 from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device
 from summarize.models.fast.blocks import Blocks
+from summarize.models.fast.checks import fused_blocks
 from summarize.models.fast.recording import CannotRecord, Recorder, Replay, can_record
 from summarize.models.forward import packed_states
 from summarize.models.memory import (
@@ -127,7 +128,8 @@ class Graphs:
             or recomputes_activations(model)
         ):
             return None
-        return cls(blocks, machine, loss, default_max_tokens(model, machine, copies=2))
+        most_tokens = default_max_tokens(model, machine, copies=2)
+        return cls(fused_blocks(blocks, machine), machine, loss, most_tokens)
 
     def __call__(self, batch: Batch) -> Tensor | None:
         """The batch's loss, or None if it is for an ordinary pass."""

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from summarize.batching.filling import filled, shape_of
 from summarize.models.fast import attention
+from summarize.models.fast.checks import fused_blocks
 from summarize.models.fast.graphs import Graphs
 from summarize.models.tiny import FAMILIES
 from summarize.runtime.machine import Machine
@@ -20,7 +21,7 @@ from tests.models.test_forward import CPU, assert_same_loss_and_gradient, batch_
 def with_graphs(model, most_tokens=10_000, machine=CPU):
     objective = placed(model).train()
     loss = partial(_cross_entropy, smoothing=0.0)
-    objective._graphs = Graphs(objective._blocks, machine, loss, most_tokens)
+    objective._graphs = Graphs(fused_blocks(objective._blocks, CPU), machine, loss, most_tokens)
     return objective
 
 

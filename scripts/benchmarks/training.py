@@ -14,8 +14,8 @@ import transformers
 from scripts.benchmarks.turns import Clock, measure, now
 from scripts.benchmarks.workloads import Workload
 from summarize.batching.order import Order
+from summarize.models.fast.graphs import SWITCH
 from summarize.models.fast.linear import mkl_is_slow, product
-from summarize.models.fast.recording import SWITCH
 from summarize.models.loading import open_model
 from summarize.models.memory import default_max_tokens
 from summarize.runtime.allocator import keeping_memory

@@ -10,7 +10,7 @@ from summarize.data.tokens.ragged import Ragged
 
 _PAIRS_STEP = 8
 # Below these sizes a GPU takes no less time, and each further shape costs a recording.
-_TOKENS_STEP, _SHORTEST_SOURCE, _SHORTEST_TARGET = 512, 256, 64
+_FEWEST_TOKENS, _SHORTEST_SOURCE, _SHORTEST_TARGET = 512, 256, 64
 
 
 class Side(NamedTuple):
@@ -28,9 +28,11 @@ class Shape(NamedTuple):
     targets: Side
 
 
-def _round_up(size: int, parts: int, least_step: int = 1) -> int:
-    """Round up to one of so many equal `parts` of the way from one power of two to the next."""
-    step = max(least_step, (1 << (size - 1).bit_length()) // (2 * parts))
+def _round_up(size: int, least: int) -> int:
+    """Round up to a power of two, or to halfway between two."""
+    if size <= least:
+        return least
+    step = 1 << ((size - 1).bit_length() - 2)
     return -(-size // step) * step
 
 
@@ -43,8 +45,8 @@ def shape_of(batch: Batch) -> Shape:
     for fillers in count(_PAIRS_STEP - len(batch) % _PAIRS_STEP, _PAIRS_STEP):
         found, fits = [], True
         for rows, shortest in sides:
-            tokens = _round_up(len(rows.ids) + fillers, 8, _TOKENS_STEP)
-            longest = _round_up(max(int(rows.lengths.max()), shortest), 2)
+            tokens = _round_up(len(rows.ids) + fillers, _FEWEST_TOKENS)
+            longest = _round_up(int(rows.lengths.max()), shortest)
             fits &= tokens - len(rows.ids) <= fillers * longest
             found.append(Side(tokens, longest))
         if fits:

@@ -20,18 +20,15 @@ from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.windows import windows_of
 from summarize.decoding import settings
-from summarize.decoding.caches import usual_entries
 from summarize.decoding.limits import Ranked, beams_for, min_lengths, runs_of_equal
-from summarize.decoding.replays import ReplayedSteps
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.sampling import Sampler, seed_of
 from summarize.decoding.search import Beams, beam_search, end_ids
-from summarize.decoding.steps import Steps, stepwise_logits
+from summarize.decoding.steps import Steps, stepwise_logits, usual_entries
 from summarize.models.fast.attention import to_device
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks
 from summarize.models.fast.linear import packed_weights
-from summarize.models.fast.recording import CannotRecord, Recorder, can_record
 from summarize.models.forward import packed_logits, padded_logits, source_arguments
 from summarize.models.loading import open_model
 from summarize.models.memory import (
@@ -79,11 +76,6 @@ class TorchEngine:
                 self.model, self.machine, stepwise_logits, "fast search", as_saved=self.frozen
             )
 
-    @cached_property
-    def recorder(self) -> Recorder | None:
-        """What records the steps of our own search, where CUDA graphs can serve."""
-        return Recorder(self.machine.device) if can_record(self.machine.device) else None
-
     @property
     def _searches_itself(self) -> bool:
         config = self.model.generation_config
@@ -96,7 +88,7 @@ class TorchEngine:
         """An engine on the same weights that decodes in another way."""
         (model := copy.copy(self.model)).generation_config = config
         other = replace(self, model=model, codec=codec, candidates=candidates)
-        other.blocks, other.recorder = self.blocks, self.recorder
+        other.blocks = self.blocks
         return other
 
     @property
@@ -183,19 +175,10 @@ class TorchEngine:
             # Some families draw for layer drop even outside training.
             with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
                 return self._generate(sources)
-        reading = self.blocks, sources, self.machine.device, self.max_tokens, self.codec.windowing
-        steps = (
-            ReplayedSteps(*reading, recorder=self.recorder, most_steps=config.max_length - 1)
-            if self.recorder
-            else Steps(*reading)
-        )
+        device, windowing = self.machine.device, self.codec.windowing
+        steps = Steps(self.blocks, sources, device, self.max_tokens, windowing)
         sampler = Sampler(sources, config) if config.do_sample else None
-        try:
-            return beam_search(steps, self._min_lengths(sources), config, sampler)
-        except CannotRecord as error:
-            log.warning(f"CUDA graphs are off ({error}). Decoding goes on, more slowly.")
-        self.recorder = None
-        return self.beams(sources)
+        return beam_search(steps, self._min_lengths(sources), config, sampler)
 
     def _rank(self, source: Ints, beams: Beams) -> Ranked:
         """A source's candidates, best first: by the reranker if there is one."""

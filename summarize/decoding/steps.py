@@ -1,24 +1,174 @@
-"""Running the decoder a token at a time, for beam search."""
+"""Running the decoder a token at a time, for beam search.
+
+Nothing is copied for a beam, and nothing is kept for a finished source. A source's beams share one
+copy of its keys and values. What the beams wrote stays where it was written, and a mask tells each
+beam which entries are its ancestors. Now and then, the entries that no beam descends from go.
+"""
 
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.windows import Windowing, windows_of
-from summarize.decoding.caches import History, SourceBySource, Sources
-from summarize.models.fast.attention import Spans, to_device, within_pairs
-from summarize.models.fast.blocks import Attention, Blocks
-from summarize.models.fast.fused import in_half
-from summarize.models.fast.linear import placeholder
+from summarize.models.fast.attention import Spans, attend_rows, to_device, within_pairs
+from summarize.models.fast.blocks import Attention, Blocks, has_bias
+from summarize.models.fast.linear import in_float32, placeholder
 from summarize.models.forward import kept_states
 
+_STEPS_RESERVED = 12
+# Fewer entries than this are not worth a search for the dead ones.
+_FEWEST_TO_PRUNE = 96
 # On a CPU, padding sources of this length costs more than a call for each.
 _LONG_SOURCE = 256
+
+
+def usual_entries(beams: int, length: int) -> int:
+    """The most entries that a source's beams usually hold. They share most of their past."""
+    return min(beams * length, 2 * length + _FEWEST_TO_PRUNE)
+
+
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, added: Tensor | None, scale: float
+) -> Tensor:
+    """Attention from a few queries, with a mask or a bias that is `added` to their scores."""
+    if not in_float32(query):
+        return attend_rows(query, key, value, added, scale=scale)
+    # With the many keys first, MKL is up to twice as quick as torch's attention.
+    scores = (key @ (query * scale).mT).mT.contiguous()
+    if added is not None and added.dtype == torch.bool:
+        return scores.where(added, -torch.inf).softmax(-1) @ value
+    return (scores if added is None else scores.add_(added)).softmax(-1) @ value
+
+
+def _by_source(packed: Tensor, sources: int) -> Tensor:
+    """[1, head, token, width] becomes [source, head, beam, width]."""
+    return packed[0].unflatten(1, (sources, -1)).transpose(0, 1)
+
+
+def _by_token(output: Tensor) -> Tensor:
+    return output.transpose(1, 2).flatten(0, 1)
+
+
+class _Cache(Attention):
+    """Attention over each block's cached keys and values, as [source, head, entry, width]."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.mask = mask
+        self.entries: dict[int, list[Tensor]] = {}
+
+    def keep(self, places: Ints) -> None:
+        """Keep the sources at these places. Those that move come from the end, into holes."""
+        moved = np.flatnonzero(places != np.arange(len(places)))
+        holes, movers = (to_device(at, self.mask.device) for at in (moved, places[moved]))
+
+        def shrink(tensor: Tensor) -> Tensor:
+            return tensor.index_copy_(0, holes, tensor.index_select(0, movers))[: len(places)]
+
+        self.mask = shrink(self.mask)
+        self.entries = {block: [*map(shrink, both)] for block, both in self.entries.items()}
+
+
+class _Sources(_Cache):
+    """Attention from the beams to their source."""
+
+    def __init__(self, spans: Spans) -> None:
+        super().__init__(spans.mask)
+        self._spans = spans
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        if module.layer_idx not in self.entries:
+            self.entries[module.layer_idx] = [self._spans.pad(t).contiguous() for t in (key, value)]
+        keys, values = self.entries[module.layer_idx]
+        return _by_token(_attend(_by_source(query, len(keys)), keys, values, self.mask, scale))
+
+
+class _SourceBySource(Attention):
+    """The same for one source at a time, with no padding."""
+
+    def __init__(self, spans: Spans) -> None:
+        self._lengths = spans.lengths
+        self._entries: dict[int, list[tuple[Tensor, Tensor]]] = {}
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        if module.layer_idx not in self._entries:
+            both = zip(key.split(self._lengths, 2), value.split(self._lengths, 2), strict=True)
+            self._entries[module.layer_idx] = [(k.contiguous(), v.contiguous()) for k, v in both]
+        entries = self._entries[module.layer_idx]
+        each = zip(query.chunk(len(entries), 2), entries, strict=True)
+        return _by_token(torch.cat([_attend(q, k, v, None, scale) for q, (k, v) in each]))
+
+    def keep(self, places: Ints) -> None:
+        self._entries = {b: [entries[at] for at in places] for b, entries in self._entries.items()}
+
+
+class _History(_Cache):
+    """Attention from each beam to the tokens that it has written."""
+
+    def __init__(self, sources: int, device: torch.device) -> None:
+        super().__init__(torch.ones(sources, 1, 1, 0, dtype=torch.bool, device=device))
+        self._room, self._step = 0, 0
+        self._mask_with_bias: Tensor | None = None
+
+    def branch(self, parents: Tensor, step: int) -> None:
+        """Start a step: let each beam see its parent's entries, and the one that it will write."""
+        sources, beams = parents.shape
+        self.mask = self.mask.take_along_dim(parents[:, None, :, None], dim=2)
+        if self.mask.shape[3] + beams > self._room:
+            self._make_room(max(_STEPS_RESERVED * beams, self._step // 4))
+        own = torch.eye(beams, dtype=torch.bool, device=parents.device).expand(sources, 1, -1, -1)
+        self.mask, self._step = torch.cat([self.mask, own], dim=3), step
+
+    def _make_room(self, more: int) -> None:
+        """Move the entries to larger tensors, and leave behind those that no beam can see."""
+        used = self.mask.shape[3]
+        if used < _FEWEST_TO_PRUNE or self.mask.shape[2] == 1:
+            self._room = used + more
+            for both in self.entries.values():
+                both[:] = [pad(tensor[:, :, :used], (0, 0, 0, more)) for tensor in both]
+            return
+        alive = self.mask.any(2)[:, 0]
+        order = (~alive).argsort(dim=1, stable=True)[:, : int(alive.sum(1).max())]
+        self.mask = self.mask.take_along_dim(order[:, None, None], dim=3)
+        self._room, order = order.shape[1] + more, pad(order, (0, more))
+        for both in self.entries.values():
+            both[:] = [_entries_at(tensor, order) for tensor in both]
+
+    def __call__(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
+    ) -> Tensor:
+        sources, _, beams, used = self.mask.shape
+        if has_bias(module):
+            bias = module.compute_bias(1, self._step + 1, past_seen_tokens=self._step)
+            # A beam sees one entry of each step, in their order.
+            steps = (self.mask[:, 0].cumsum(2) - 1).clamp_(min=0)
+            bias = bias[0, :, 0].to(query.dtype)[:, steps].transpose(0, 1)
+            self._mask_with_bias = bias.where(self.mask, -torch.inf).contiguous()
+
+        new = [_by_source(key, sources), _by_source(value, sources)]
+        if module.layer_idx not in self.entries:
+            self.entries[module.layer_idx] = [pad(t, (0, 0, 0, self._room - beams)) for t in new]
+        keys, values = (tensor[:, :, :used] for tensor in self.entries[module.layer_idx])
+        keys[:, :, -beams:], values[:, :, -beams:] = new
+        mask = self.mask if self._mask_with_bias is None else self._mask_with_bias
+        return _by_token(_attend(_by_source(query, sources), keys, values, mask, scale))
+
+
+def _entries_at(tensor: Tensor, order: Tensor) -> Tensor:
+    """Of [source, head, entry, width], the entries that `order` lists for each source."""
+    sources, heads, entries, width = tensor.shape
+    firsts = entries * torch.arange(sources * heads, device=order.device).view(sources, heads, 1)
+    rows = tensor.reshape(-1, width).index_select(0, (firsts + order[:, None]).flatten())
+    return rows.view(sources, heads, -1, width)
 
 
 class Steps:
@@ -36,12 +186,12 @@ class Steps:
         windows = windows_of(sources, windowing)
         passes = fill(range(len(windows.rows)), [windows.rows.lengths], max_tokens, padded=False)
         states = torch.cat([self._encode(windows.rows.take(rows)) for rows in passes], dim=1)
-        self._memory = in_half(kept_states(states, windows))
+        self._memory = kept_states(states, windows)
         apart = device.type == "cpu" and (
             len(sources) == 1 or sources.lengths.mean() > _LONG_SOURCE
         )
-        self._source = (SourceBySource if apart else Sources)(Spans(sources.lengths, device))
-        self._history = History(len(sources), device)
+        self._source = (_SourceBySource if apart else _Sources)(Spans(sources.lengths, device))
+        self._history = _History(len(sources), device)
 
     def _encode(self, sources: Ragged) -> Tensor:
         spans = Spans(sources.lengths, self._device)
@@ -52,15 +202,15 @@ class Steps:
         """Run one step, given each [source, beam]'s token and parent beam. Return their states."""
         self._history.branch(to_device(parents, self._device), self._step)
         ids = to_device(tokens.ravel(), self._device)
-        states = self._decode(ids, torch.full_like(ids, self._step), self._history)
+        embedded, positions = (
+            self._blocks.decoder.embed_tokens(ids),
+            torch.full_like(ids, self._step),
+        )
+        states = self._blocks.decode(embedded, positions, self._history, self._memory, self._source)
         # The keys and values are cached now. A block still wants something to project.
         self._memory = placeholder(self._memory)
         self._step += 1
         return states
-
-    def _decode(self, ids: Tensor, positions: Tensor, history: Attention) -> Tensor:
-        embedded = self._blocks.decoder.embed_tokens(ids)
-        return self._blocks.decode(embedded, positions, history, self._memory, self._source)
 
     def logits(self, states: Tensor) -> Tensor:
         return self._blocks.logits(states)
@@ -72,12 +222,9 @@ class Steps:
         holes, movers = np.flatnonzero(~alive[:count]), count + np.flatnonzero(alive[count:])
         places[holes] = movers
         if count < len(alive):
-            self._keep(places)
+            for cache in (self._source, self._history):
+                cache.keep(places)
         return places
-
-    def _keep(self, places: Ints) -> None:
-        for cache in (self._source, self._history):
-            cache.keep(places)
 
 
 def stepwise_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:

@@ -14,7 +14,6 @@ from summarize.data.tokens.windows import Windows
 from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device, within_pairs
 from summarize.models.fast.blocks import Blocks
-from summarize.models.fast.fused import in_half
 
 
 class Outputs(NamedTuple):
@@ -113,8 +112,7 @@ def packed_states(
     memory = blocks.encode(source_states, read.positions, within_pairs(read, read))
     memory = kept_states(memory, windows) if windows else memory
     own, cross = within_pairs(targets, targets, causal=True), within_pairs(targets, sources)
-    states = blocks.decode(target_states, targets.positions, own, in_half(memory), cross)
-    return memory.squeeze(0), states
+    return memory.squeeze(0), blocks.decode(target_states, targets.positions, own, memory, cross)
 
 
 def packed_outputs(blocks: Blocks, batch: Batch, device: torch.device) -> Outputs:

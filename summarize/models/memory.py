@@ -28,12 +28,8 @@ def default_max_tokens(model: Any, machine: Machine, copies: int = 0) -> int:
     sharers = machine.processes.count if machine.sharded else 1
     memory = torch.cuda.get_device_properties(machine.device).total_memory
     spare = 0.7 * memory - held / sharers
-    # Each linear layer's output is kept for the backward pass in about three forms. A token meets
-    # only one of the two stacks, so counting both leaves room for what CUDA graphs keep.
-    layers = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)]
-    a_token = 12 * sum(layer.out_features for layer in layers)
-    if machine.precision != "fp32":  # The widest is the output layer, whose loss is in float32.
-        a_token = (a_token + 12 * max(layer.out_features for layer in layers)) // 2
+    # Each linear layer's output is kept for the backward pass in about three float32 forms.
+    a_token = 12 * sum(m.out_features for m in model.modules() if isinstance(m, torch.nn.Linear))
     tokens = int(min(_MOST, max(_LEAST, spare / a_token)))
     return 1 << (tokens.bit_length() - 1)
 

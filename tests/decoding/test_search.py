@@ -11,13 +11,11 @@ from summarize import Summarizer
 from summarize.batching.synthetic import rule_pairs
 from summarize.config import Inference
 from summarize.data.tokens.ragged import Ragged
-from summarize.decoding import replays
 from summarize.decoding.engine import load_engine
 from summarize.decoding.search import largest
 from summarize.decoding.steps import Steps
 from summarize.decoding.summarizer import search_all
 from summarize.models.fast import linear
-from summarize.models.fast.recording import Recorder
 from summarize.models.tiny import FAMILIES
 from summarize.runtime.processes import Processes
 
@@ -47,15 +45,12 @@ def searches(draw):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_our_search_finds_what_generate_finds(train, family, monkeypatch):
+def test_our_search_finds_what_generate_finds(train, family):
     run = train(family, max_steps=25, epochs=9, lr=5e-3, validate_every=99, no_test=True)
     engine = load_engine(str(run), Inference(device="cpu", max_tokens=30), Processes())
     start = engine.model.generation_config.decoder_start_token_id
     assert engine.blocks is not None
     (slow := replace(engine, max_tokens=4096)).blocks = None
-    (replayed := replace(engine, max_tokens=4096)).recorder = Recorder(torch.device("cpu"))
-    monkeypatch.setattr(replays, "_MOST_STEPS", 7)
-    monkeypatch.setattr(replays, "_FEW_BEAMS", 4)
 
     @settings(max_examples=35)
     @given(searches(), st.integers(0, 99))
@@ -65,9 +60,7 @@ def test_our_search_finds_what_generate_finds(train, family, monkeypatch):
         engine.model.generation_config = GenerationConfig(
             **search, decoder_start_token_id=start, pad_token_id=1
         )
-        expected = search_all(slow, sources)
-        assert search_all(engine, sources) == expected
-        assert search_all(replayed, sources) == expected
+        assert search_all(engine, sources) == search_all(slow, sources)
 
     check()
 
@@ -95,12 +88,6 @@ def test_long_searches_of_long_sources_forget_dead_entries_and_find_the_same(
             ((_, ids),) = slow.beams(sources.take([row]))[0]
             assert beams[0][1] == ids
     assert min(np.diff(held)) < 0
-
-    engine.recorder, count = Recorder(torch.device("cpu")), len(held)
-    with torch.no_grad():
-        replayed = engine.beams(sources)
-    assert [beams[0][1] for beams in replayed] == [beams[0][1] for beams in found]
-    assert len(held) - count < count / 4
 
 
 @pytest.mark.parametrize("frozen", [False, True])

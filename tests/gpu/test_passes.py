@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from summarize.models.fast.attention import AllPairsAtOnce, Spans
-from summarize.models.fast.recording import SWITCH
+from summarize.models.fast.graphs import SWITCH
 from summarize.models.tiny import FAMILIES
 from summarize.runtime.machine import Machine
 from summarize.training.objectives.cross_entropy import CrossEntropy
@@ -50,7 +50,7 @@ def test_replays_follow_the_pairs_and_the_weights(cuda, monkeypatch, family, pre
             for weight in (*graphed.parameters(), *ordinary.parameters()):
                 weight.mul_(0.9)
     assert ordinary._graphs is None
-    assert graphed._graphs._recorded == 2
+    assert len(graphed._graphs._recorded) == 2
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -58,7 +58,7 @@ def test_replays_follow_the_pairs_and_the_weights(cuda, monkeypatch, family, pre
 def test_a_replay_draws_its_dropout_from_the_seed_as_a_direct_pass_does(cuda, family, precision):
     objective = placed(build(family, 0.3, width=64), Machine(cuda, precision))
     direct, other, again = (loss_and_gradient(objective, SMALL[0], seed) for seed in (1, 2, 1))
-    assert objective._graphs._recorded == 1
+    assert len(objective._graphs._recorded) == 1
     assert_close(again, direct, 1e-3)
     assert (other[1] - direct[1]).norm() > 0.1 * direct[1].norm()
 

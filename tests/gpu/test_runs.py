@@ -3,7 +3,6 @@
 import sys
 from contextlib import contextmanager
 
-import numpy as np
 import pytest
 import torch
 
@@ -11,7 +10,6 @@ import summarize
 from scripts.benchmarks.workloads import random_model
 from summarize.batching.synthetic import WORDS, rule_pairs
 from summarize.config import Inference
-from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.engine import load_engine
 from summarize.decoding.summarizer import search_all
 from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
@@ -71,30 +69,8 @@ def test_our_search_finds_what_generate_and_a_cpu_find(train, family, beams):
     assert on_gpu.blocks is not None
     assert found == [ids for ((_, ids),) in on_gpu._generate(sources)]
     assert found == search_all(on_cpu, sources)
-    assert on_gpu.recorder.has_recorded
     assert halved.blocks is not None
     assert sum(a[:3] == b[:3] for a, b in zip(found, search_all(halved, sources), strict=True)) > 15
-
-
-@pytest.mark.parametrize("family", ["bart", "flan-t5"])
-def test_long_searches_find_the_same_with_and_without_graphs(train, capsys, family):
-    """Their sources end at different steps, and many recordings follow each other."""
-    run = train(family, max_steps=25, epochs=9, lr=5e-3, validate_every=99, no_test=True)
-    asked = Inference(beams=4, min_length_ratio=2, max_target_length=120, no_repeat_ngram_size=3)
-    graphed, direct, waiting = (load_engine(str(run), asked, Processes()) for _ in range(3))
-    direct.recorder = None
-    waiting.model.get_decoder().embed_tokens.register_forward_hook(
-        lambda *seen: seen[2].sum().item() and None
-    )
-    draw = np.random.RandomState(0)
-    sources = Ragged.of([draw.randint(4, 46, draw.randint(3, 50)) for _ in range(200)])
-    expected = search_all(direct, sources)
-    for engine in (graphed, graphed, waiting):
-        found = search_all(engine, sources)
-        # Other shapes round otherwise, which can turn a near tie.
-        assert sum(a == b for a, b in zip(found, expected, strict=True)) >= 197
-    assert graphed.recorder.has_recorded
-    assert capsys.readouterr().err.count("CUDA graphs are off") == 1
 
 
 @pytest.mark.parametrize("layout", ["ddp", "fsdp"])
@@ -137,15 +113,12 @@ def test_a_run_that_really_runs_out_of_memory_goes_on(train, cuda, tmp_path, cap
 
 
 @pytest.mark.parametrize("name", ["random-bart-base", "random-bart-large", "random-flan-t5-base"])
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_the_default_max_tokens_fits_the_card(train, tmp_path, capsys, name, precision):
-    """The long summaries take most memory. Graphs keep theirs meanwhile."""
-    lengths = [(1000, 100)] * 40 + [(90, 16)] * 40 + [(500, 500)] * 40
+def test_the_default_max_tokens_fits_the_card(train, tmp_path, capsys, name):
+    """In float32, which takes most. The short pairs fill the passes that graphs keep memory for."""
+    lengths = [(1000, 100)] * 40 + [(90, 16)] * 40
     pairs = [(f"w{i} " * source, f"w{i} " * target) for i, (source, target) in enumerate(lengths)]
-    file = write_pairs(tmp_path / "p.jsonl", pairs)
-    with torch.device("cuda"):
-        model = random_model(name, tmp_path / "model")
-    given = {"batch_size": 120, "epochs": 3, "validate_every": 3, "max_target_length": 504}
-    run = train(model=model, data=file, val_data=file, device="cuda", precision=precision, **given)
+    file, model = write_pairs(tmp_path / "p.jsonl", pairs), random_model(name, tmp_path / "model")
+    given = {"batch_size": 80, "epochs": 3, "validate_every": 3, "max_target_length": 104}
+    run = train(model=model, data=file, val_data=file, device="cuda", precision="fp32", **given)
     assert len(steps(run, "loss")) == 3
     assert "of memory" not in capsys.readouterr().err

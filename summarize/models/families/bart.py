@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from summarize.models.families.base import Family
 from summarize.models.fast.blocks import Attention, Blocks, replace_attribute
 from summarize.models.fast.dropout import Dropout, DropOutput, dropout
-from summarize.models.fast.fused import add_and_norm, cast_input, in_half
 
 
 class BartBlocks(Blocks):
@@ -35,14 +34,6 @@ class BartBlocks(Blocks):
 
     def logits(self, states: Tensor) -> Tensor:
         return self.model.lm_head(states).add_(self.model.final_logits_bias)
-
-    def fused_kind(self) -> type[Blocks] | None:
-        return _FusedBartBlocks if type(self) is BartBlocks else None
-
-    def use_fused_kernels(self, undo: ExitStack) -> None:
-        super().use_fused_kernels(undo)
-        for block in (*self.encoder.layers, *self.decoder.layers):
-            undo.enter_context(block.self_attn.register_forward_pre_hook(cast_input))
 
     def use_quick_dropout(self, undo: ExitStack) -> None:
         """BART's blocks drop by calling a function. So their rates go to 0, and hooks drop."""
@@ -74,38 +65,6 @@ class BartBlocks(Blocks):
     def _kept(stack: Any) -> Iterator[Any]:
         rate = stack.layerdrop if stack.training else 0
         return (block for block in stack.layers if not (rate and torch.rand(()) < rate))
-
-
-class _FusedBartBlocks(BartBlocks):
-    """BART's blocks, with one kernel for each dropout, residual sum, norm and cast."""
-
-    def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        return self._run(self.encoder, embedded, positions, attention)
-
-    def decode(
-        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
-    ) -> Tensor:
-        source = {"key_value_states": memory, "attention_mask": cross}
-        return self._run(self.decoder, embedded, positions, own, **source)[0]
-
-    def use_fused_kernels(self, undo: ExitStack) -> None:
-        """The model has them already."""
-
-    def _run(
-        self, stack: Any, embedded: Tensor, positions: Tensor, own: Attention, **source: Any
-    ) -> Tensor:
-        normed = in_half(states := self._enter(stack, embedded, positions))
-        for block in stack.layers:
-            rate = block.dropout if block.training else 0
-            update = block.self_attn(normed, attention_mask=own)[0]
-            states, normed = add_and_norm(states, update, block.self_attn_layer_norm, rate)
-            if source:
-                update = block.encoder_attn(normed, **source)[0]
-                states, normed = add_and_norm(states, update, block.encoder_attn_layer_norm, rate)
-            inner = block.activation_fn(block.fc1(normed))
-            inner = nn.functional.dropout(inner, block.activation_dropout, block.training)
-            states, normed = add_and_norm(states, block.fc2(inner), block.final_layer_norm, rate)
-        return normed
 
 
 class Bart(Family):

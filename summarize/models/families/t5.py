@@ -1,14 +1,12 @@
 """T5 and flan-T5, and the relatives that share their habits."""
 
-from contextlib import ExitStack
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from summarize.models.families.base import Family
-from summarize.models.fast.blocks import Attention, Blocks, replace_attribute
-from summarize.models.fast.fused import RmsNorm, add_and_norm, cast_input, gated_gelu, in_half
+from summarize.models.fast.blocks import Attention, Blocks
 from summarize.models.smoothing import smooth
 
 
@@ -36,62 +34,12 @@ class T5Blocks(Blocks):
         scale = _output_scale(self.model.config)
         return self.model.lm_head(states if scale == 1 else states * scale)
 
-    def fused_kind(self) -> type[Blocks] | None:
-        return _FusedT5Blocks
-
-    def use_fused_kernels(self, undo: ExitStack) -> None:
-        super().use_fused_kernels(undo)
-        for name, module in self.model.named_modules():
-            if name.endswith(("SelfAttention", "DenseReluDense")):
-                undo.enter_context(module.register_forward_pre_hook(cast_input))
-            elif type(module).__name__ in ("T5LayerNorm", "MT5LayerNorm"):
-                replace_attribute(module, "__class__", RmsNorm, undo)
-
     @staticmethod
     def _run(stack: Any, embedded: Tensor, *arguments: Any) -> Tensor:
         states = stack.dropout(embedded[None])
         for block in stack.block:
             states = block(states, *arguments)[0]
         return stack.dropout(stack.final_layer_norm(states))
-
-
-class _FusedT5Blocks(T5Blocks):
-    """T5's blocks, with one kernel for each dropout, residual sum, norm and cast."""
-
-    def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        return self._run_parts(self.encoder, embedded, attention)
-
-    def decode(
-        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
-    ) -> Tensor:
-        return self._run_parts(self.decoder, embedded, own, key_value_states=memory, mask=cross)[0]
-
-    def use_fused_kernels(self, undo: ExitStack) -> None:
-        """The model has them already."""
-
-    def _run_parts(self, stack: Any, embedded: Tensor, own: Attention, **source: Any) -> Tensor:
-        layers = [layer for block in stack.block for layer in block.layer]
-        norms = [*(layer.layer_norm for layer in layers), stack.final_layer_norm]
-        normed = in_half(norms[0](states := stack.dropout(embedded[None])))
-        for layer, following in zip(layers, norms[1:], strict=True):
-            if hasattr(layer, "SelfAttention"):
-                update = layer.SelfAttention(normed, mask=own, position_bias=self._NO_BIAS)[0]
-            elif hasattr(layer, "EncDecAttention"):
-                update = layer.EncDecAttention(normed, position_bias=self._NO_BIAS, **source)[0]
-            else:
-                update = self._feed_forward(layer.DenseReluDense, normed)
-            states, normed = add_and_norm(states, update, following, _rate(layer.dropout))
-        return stack.dropout(normed)
-
-    def _feed_forward(self, layer: Any, states: Tensor) -> Tensor:
-        config = self.model.config
-        if not (config.is_gated_act and config.dense_act_fn == "gelu_new"):
-            return layer(states)
-        return layer.wo(gated_gelu(layer.wi_0(states), layer.wi_1(states), _rate(layer.dropout)))
-
-
-def _rate(dropout: Any) -> float:
-    return dropout.p if dropout.training else 0
 
 
 class T5Relative(Family):

@@ -1,6 +1,6 @@
 """Attention that stays within each pair of a packed row."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from summarize.data.tokens.ragged import Ints, positions
 from summarize.models.fast.blocks import Attention, has_bias
 from summarize.models.fast.dropout import dropout
 from summarize.models.fast.linear import in_float32, mkl_is_slow, product
-from summarize.runtime.logging import log
 
 # A head with this many scores is worth calls of its own.
 _LARGE = 1 << 16
@@ -28,16 +27,6 @@ def attend_rows(*arguments: Any, **options: Any) -> Tensor:
     """torch's attention without cuDNN's kernel, which plans anew for each of our many shapes."""
     with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
         return scaled_dot_product_attention(*arguments, **options)
-
-
-def bias_by_distance(module: Any, before: int, after: int = 0) -> Tensor:
-    """T5's bias as [head, key], for a query with so many keys `before` and `after` its own."""
-    return module.compute_bias(1, before + 1 + after, past_seen_tokens=before)[0, :, 0]
-
-
-def _by_token(packed: Tensor) -> Tensor:
-    """[1, head, token, width] becomes [token, head, width]."""
-    return packed.transpose(1, 2).squeeze(0)
 
 
 class Spans:
@@ -72,7 +61,7 @@ class Spans:
 
     def pad(self, packed: Tensor) -> Tensor:
         """[1, head, token, width] becomes [pair, head, longest, width]."""
-        tokens = _by_token(packed)
+        tokens = packed.transpose(1, 2).squeeze(0)
         rows = tokens.new_zeros(self._real.size, *tokens.shape[1:])
         return (
             rows.index_copy_(0, self._cells, tokens).unflatten(0, self._real.shape).transpose(1, 2)
@@ -163,29 +152,21 @@ def _head_by_head(
 
 def _split(packed: Tensor, spans: Spans) -> list[Tensor]:
     # Split in the layout that the linear layer made, so the gradient joins with no more copies.
-    return [part.transpose(0, 1) for part in _by_token(packed).split(spans.lengths)]
+    return [part.transpose(0, 1) for part in packed.transpose(1, 2).squeeze(0).split(spans.lengths)]
 
 
 class AllPairsAtOnce(_WithinPairs):
     """Attention in one kernel, padded only if it must be: on a GPU, every call costs."""
 
-    _by_distance: Tensor | None = None
-
     def __call__(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
     ) -> Tensor:
-        if has_bias(module) and _has_biased_kernel(query):
-            before = self.keys.longest - 1
-            self._by_distance = bias_by_distance(module, before, before).contiguous()
-        elif has_bias(module):
+        if has_bias(module):
             bias = self._position_bias(module).to(query.dtype)
             # Padding lies in the future of every real token, so causality alone hides it.
             self.bias = (
                 bias + self._future(bias) if self.causal else bias.where(self.keys.mask, -torch.inf)
             )
-        if self._by_distance is not None:
-            packed, attend = [_by_token(part) for part in (query, key, value)], _biased_kernel()
-            return attend(packed, self._by_distance, self.keys.bounds, self.causal, scale, rate)
         if self.bias is None and _has_flash_kernel(query):
             return self._variable_length(query, key, value, scale, rate)
 
@@ -198,7 +179,7 @@ class AllPairsAtOnce(_WithinPairs):
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
     ) -> Tensor:
         """Call flash attention's operator itself, since torch's `varlen_attn` has no dropout."""
-        q, k, v = map(_by_token, (query, key, value))
+        q, k, v = (packed.transpose(1, 2).squeeze(0) for packed in (query, key, value))
         spans = (self.queries.bounds, self.keys.bounds, self.queries.longest, self.keys.longest)
         flash = torch.ops.aten._flash_attention_forward
         return flash(q, k, v, *spans, rate, self.causal, False, scale=scale)[0]
@@ -214,29 +195,6 @@ def _has_flash_kernel(query: Tensor) -> bool:
         and torch.backends.cuda.is_flash_attention_available()
         and torch.cuda.get_device_capability(query.device) >= (8, 0)
     )
-
-
-def _has_biased_kernel(query: Tensor) -> bool:
-    fits = _has_flash_kernel(query) and query.shape[-1] in (16, 32, 64, 128)
-    return fits and not torch.version.hip and _biased_kernel() is not None
-
-
-@cache
-def _biased_kernel() -> Any:
-    """Our kernel for T5, or None. Triton comes with torch only on Linux, and needs a C compiler."""
-    try:
-        from summarize.models.fast.biased_flash import attend
-
-        token = torch.ones(1, 1, 64, dtype=torch.bfloat16, device="cuda")
-        bounds = torch.arange(2, dtype=torch.int32, device="cuda")
-        attend([token] * 3, token[0, :, :1], bounds, False, 1.0, 0.0)
-    except Exception as error:  # Whatever Triton lacks, torch's attention remains.
-        log.warning(
-            f"The attention kernel for T5 is off ({type(error).__name__}: {error}). Results are "
-            "the same, but slower."
-        )
-        return None
-    return attend
 
 
 def within_pairs(queries: Spans, keys: Spans, *, causal: bool = False) -> Attention:

@@ -15,7 +15,6 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.activations import NewGELUActivation
 
 from summarize.models.fast.dropout import Dropout
-from summarize.models.fast.fused import AlignedLinear
 
 _IMPLEMENTATION = "summarize"
 
@@ -56,15 +55,16 @@ class Blocks(ABC):
         self.encoder, self.decoder = model.get_encoder(), model.get_decoder()
         # Set for good, since checkpointing calls blocks again later. With an ordinary mask it is
         # transformers' own sdpa, and it is not saved with the model.
-        self._undo = ExitStack()
-        for stack in (self.encoder, self.decoder):
-            replace_attribute(stack.config, "_attn_implementation", _IMPLEMENTATION, self._undo)
-        if model.device.type == "cuda":
-            self.use_fused_kernels(self._undo)
+        self._before = [
+            (s.config, s.config._attn_implementation) for s in (self.encoder, self.decoder)
+        ]
+        for config, _ in self._before:
+            config._attn_implementation = _IMPLEMENTATION
 
     def give_up(self) -> None:
-        """Leave the model with the attention and the layers that it had."""
-        self._undo.close()
+        """Leave the model with the attention that it had."""
+        for config, implementation in self._before:
+            config._attn_implementation = implementation
 
     def embed(self, sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Embed both sides in one look-up, since each costs a gradient the size of the table."""
@@ -85,19 +85,6 @@ class Blocks(ABC):
 
     @abstractmethod
     def logits(self, states: Tensor) -> Tensor: ...
-
-    def fused_kind(self) -> "type[Blocks] | None":
-        """Blocks for the same model that fuse kernels across its layers, if the family has them.
-
-        They call a block's parts and not the block, so only CUDA graphs use them, which never meet
-        FSDP, gradient checkpointing or layer drop.
-        """
-        return None
-
-    def use_fused_kernels(self, undo: ExitStack) -> None:
-        """Give the model the layers that are quicker on a GPU. Closing `undo` takes them back."""
-        if type(head := self.model.lm_head) is nn.Linear and head.bias is None:
-            replace_attribute(head, "__class__", AlignedLinear, undo)
 
     def use_quick_gelu(self) -> None:
         """Put torch's one operator where flan-T5 spells the same function out in eight."""

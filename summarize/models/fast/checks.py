@@ -51,16 +51,8 @@ def checked_blocks(
         verdict.remember()
     if blocks and machine.device.type == "cpu":
         use_quick_linear(model)
-    if blocks:
         blocks.use_quick_gelu()
     return blocks
-
-
-def fused_blocks(blocks: Blocks, machine: Machine) -> Blocks:
-    """The family's fused blocks, if they compute what the model does. Else these `blocks`."""
-    if (kind := blocks.fused_kind()) is None:
-        return blocks
-    return _if_alike(kind, blocks.model, machine, packed_logits, "fused pass") or blocks
 
 
 @torch.no_grad()

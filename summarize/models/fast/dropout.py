@@ -43,10 +43,10 @@ class Dropout(nn.Module):
 
     def __init__(self, rate: float) -> None:
         super().__init__()
-        self.p = rate
+        self.rate = rate
 
     def forward(self, values: Tensor) -> Tensor:
-        return dropout(values, self.p) if self.training else values
+        return dropout(values, self.rate) if self.training else values
 
 
 class DropOutput:

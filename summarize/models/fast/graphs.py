@@ -1,12 +1,15 @@
-"""A training pass and its backward pass as one CUDA graph.
+"""A pass and its backward pass as one CUDA graph.
 
-To the loop and to DDP it is an ordinary loss with a backward pass.
+In a small pass, a GPU mostly waits for Python to hand it the next of a few thousand kernels. A
+graph records them once, for inputs of one shape at fixed addresses, and then hands over all at
+once. To the loop and to DDP it is an ordinary loss with a backward pass.
 """
 
-from collections import Counter
-from collections.abc import Callable
+import gc
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -17,22 +20,18 @@ from summarize.batching.filling import Shape, filled, shape_of
 from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device
 from summarize.models.fast.blocks import Blocks
-from summarize.models.fast.checks import fused_blocks
-from summarize.models.fast.recording import CannotRecord, Recorder, Replay, can_record
 from summarize.models.forward import packed_states
-from summarize.models.memory import (
-    default_max_tokens,
-    is_out_of_memory,
-    recomputes_activations,
-    release_memory,
-)
+from summarize.models.memory import default_max_tokens, is_out_of_memory, recomputes_activations
+from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
+from summarize.runtime.processes import launcher_says
 
+SWITCH = "SUMMARIZE_NO_CUDA_GRAPHS"
 _MOST_GRAPHS = 64
 # Attention may regroup a pass into padded rows. These bound the rows' length, and their cells for
 # each token that a graph may hold.
-_LONGEST, _CELLS_A_TOKEN = 1024, 6
+_LONGEST, _CELLS_A_TOKEN = 1024, 8
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -67,7 +66,7 @@ class _Slot:
     """One shape's inputs, at fixed addresses, and its graph once that is recorded."""
 
     inputs: _Inputs
-    replay: Replay | None = None
+    graph: torch.cuda.CUDAGraph | None = None
 
 
 class _Pass(nn.Module):
@@ -96,7 +95,7 @@ class _Finished(torch.autograd.Function):
 
 
 class Graphs:
-    """Computes the loss and the gradient of micro-batches by replaying CUDA graphs.
+    """Computes the loss and the gradient of small micro-batches by replaying CUDA graphs.
 
     A shape runs directly the first time, is recorded the second, and is replayed from then on, with
     the same numbers each way. All shapes share one set of gradients, so a loss's backward pass must
@@ -106,11 +105,11 @@ class Graphs:
     def __init__(self, blocks: Blocks, machine: Machine, loss: Loss, most_tokens: int) -> None:
         self._pass, self._machine, self._most_tokens = _Pass(blocks, loss), machine, most_tokens
         self._weights = {n: p for n, p in self._pass.named_parameters() if p.requires_grad}
-        self._only_multiplied = _only_multiplied(self._pass) & self._weights.keys()
         self._loss = torch.zeros((), device=machine.device)
         self._gradients: list[Tensor] = []
         self._slots: dict[Shape, _Slot] = {}
-        self._recorder, self._recorded = Recorder(machine.device), 0
+        self._recorded: list[torch.cuda.CUDAGraph] = []
+        self._stream: torch.cuda.Stream | None = None
 
     @classmethod
     def where_useful(cls, blocks: Blocks, machine: Machine, loss: Loss) -> "Graphs | None":
@@ -121,26 +120,32 @@ class Graphs:
         """
         model = blocks.model
         if (
-            not can_record(machine.device)
+            machine.device.type != "cuda"
+            or torch.version.hip
+            or launcher_says(SWITCH)
             or machine.precision == "fp16"
             or machine.sharded
             or family_of(model.config).drops_layers
             or recomputes_activations(model)
         ):
             return None
-        most_tokens = default_max_tokens(model, machine, copies=2)
-        return cls(fused_blocks(blocks, machine), machine, loss, most_tokens)
+        # Graphs keep their memory, and larger passes need theirs beside it. A card with more
+        # memory is also a faster one, which Python holds up at a larger size.
+        return cls(blocks, machine, loss, default_max_tokens(model, machine, copies=3) // 2)
 
     def __call__(self, batch: Batch) -> Tensor | None:
         """The batch's loss, or None if it is for an ordinary pass."""
-        if batch.windows.kept is not None or not self._suits(batch, shape := shape_of(batch)):
+        if batch.windows.kept is not None or not self._suits(shape := shape_of(batch)):
             return None
         try:
             self._compute(batch, shape)
         except RuntimeError as error:
-            if not (isinstance(error, CannotRecord) or is_out_of_memory(error)):
+            if is_out_of_memory(error):
+                cause = "out of memory"
+            elif "synchronizing CUDA operation" in str(error):
+                cause = "the model waits for the GPU in the middle of a pass"
+            else:
                 raise
-            cause = error if isinstance(error, CannotRecord) else "out of memory"
             log.warning(f"CUDA graphs are off ({cause}). Training goes on, more slowly.")
             self.release()
             return None
@@ -148,15 +153,14 @@ class Graphs:
 
     def release(self) -> None:
         """Give the memory back, and take no further pass."""
-        self._most_tokens, self._slots, self._gradients = 0, {}, []
-        self._recorder = Recorder(self._machine.device)
+        self._most_tokens, self._slots, self._recorded, self._gradients = 0, {}, [], []
 
-    def _suits(self, batch: Batch, shape: Shape) -> bool:
+    def _suits(self, shape: Shape) -> bool:
         (pairs, sources, targets), machine = shape, self._machine
         return (
             # Not a step that is being made again in float32.
             torch.is_autocast_enabled(machine.device.type) == (machine.precision != "fp32")
-            and batch.tokens.sum() <= self._most_tokens
+            and sources.tokens + targets.tokens <= self._most_tokens
             and max(sources.longest, targets.longest) <= _LONGEST
             and pairs * (sources.longest + targets.longest) <= _CELLS_A_TOKEN * self._most_tokens
         )
@@ -167,56 +171,74 @@ class Graphs:
         if (slot := self._slots.get(shape)) is None:
             slot = self._slots[shape] = _Slot(_Inputs.of(batch, shape, device))
             slot.inputs.tensors()  # Some are made on first use, which must not be in a recording.
-            self._recorder.rehearse(partial(self._run, slot.inputs))
+            with _no_waiting(device):
+                self._run(slot.inputs)
             return
         new = _Inputs.of(batch, shape, torch.device("cpu"))
         for fixed, values in zip(slot.inputs.tensors(), new.tensors(), strict=True):
             fixed.copy_(values, non_blocking=True)
-        if slot.replay is None and self._recorded < _MOST_GRAPHS:
-            release_memory(device)  # A recording cannot use what ordinary passes left cached.
-            slot.replay = self._recorder.record(partial(self._run, slot.inputs))
-            self._recorded += 1
-        if slot.replay is None:
+        if slot.graph is None and device.type == "cuda" and len(self._recorded) < _MOST_GRAPHS:
+            slot.graph = self._record(slot.inputs)
+        if slot.graph is None:
             self._run(slot.inputs)
         else:
-            slot.replay()
+            slot.graph.replay()
 
     def _run(self, inputs: _Inputs) -> None:
-        kind, stand_ins = self._machine.device.type, self._stand_ins()
+        """Run the pass on stand-ins that share the weights' memory, to keep DDP's hooks out."""
+        stand_ins = {name: p.detach().requires_grad_() for name, p in self._weights.items()}
+        torch._foreach_zero_(self._gradients)
+        for stand_in, gradient in zip(stand_ins.values(), self._gradients, strict=True):
+            stand_in.grad = gradient
+        kind = self._machine.device.type
         # A cast that autocast remembered would not be made again in a replay.
         with torch.autocast(kind, enabled=torch.is_autocast_enabled(kind), cache_enabled=False):
             loss = torch.func.functional_call(self._pass, stand_ins, (inputs,))
         with torch.autocast(kind, enabled=False):
-            found = torch.autograd.grad(loss, list(stand_ins.values()), materialize_grads=True)
-        # Only tensors of one type are copied in one kernel.
-        for dtype in {gradient.dtype for gradient in found}:
-            alike = [at for at, gradient in enumerate(found) if gradient.dtype == dtype]
-            torch._foreach_copy_([self._gradients[at] for at in alike], [found[at] for at in alike])
+            loss.backward()
         self._loss.copy_(loss.detach())
 
-    def _stand_ins(self) -> dict[str, Tensor]:
-        """What the pass runs on in the place of the weights, which keeps DDP's hooks out.
+    def _record(self, inputs: _Inputs) -> torch.cuda.CUDAGraph:
+        graph, self._stream = torch.cuda.CUDAGraph(), self._stream or torch.cuda.Stream()
+        # No graph leaves anything in its pool for later, so all can use the same one.
+        pool = self._recorded[0].pool() if self._recorded else None
+        try:
+            # "thread_local", because NCCL's own threads go on using the GPU meanwhile.
+            with _no_collection(), torch.cuda.graph(graph, pool, self._stream, "thread_local"):
+                self._run(inputs)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            # After a broken recording, torch's random generator and allocator are unusable.
+            raise UserError(
+                f"A CUDA graph could not be recorded: {error}\nSet {SWITCH}=1, and add --resume."
+            ) from error
+        self._recorded.append(graph)
+        return graph
 
-        Those that autocast would cast one by one are cast here all at once. The others share the
-        weights' memory.
-        """
-        kind = self._machine.device.type
-        stand_ins = {name: weight.detach() for name, weight in self._weights.items()}
-        if torch.is_autocast_enabled(kind) and self._only_multiplied:
-            half = torch.get_autocast_dtype(kind)
-            casts = {n: torch.empty_like(stand_ins[n], dtype=half) for n in self._only_multiplied}
-            torch._foreach_copy_(list(casts.values()), [stand_ins[name] for name in casts])
-            stand_ins |= casts
-        return {name: stand_in.requires_grad_() for name, stand_in in stand_ins.items()}
+
+@contextmanager
+def _no_waiting(device: torch.device) -> Iterator[None]:
+    """Make any wait for the GPU an error now, while it is harmless, and not in a recording."""
+    if device.type != "cuda":
+        yield
+        return
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # That the mode is a prototype.
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
 
 
-def _only_multiplied(module: nn.Module) -> set[str]:
-    """The names of the linear layers' parameters, but for those that are tied to another."""
-    uses = Counter(id(weight) for _, weight in module.named_parameters(remove_duplicate=False))
-    return {
-        name
-        for path, layer in module.named_modules()
-        if isinstance(layer, nn.Linear)
-        for name, weight in layer.named_parameters(path)
-        if uses[id(weight)] == 1
-    }
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Pause garbage collection, since freeing another graph would break a recording."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -10,18 +10,16 @@ from hypothesis import strategies as st
 
 from summarize.batching.filling import filled, shape_of
 from summarize.models.fast import attention
-from summarize.models.fast.checks import fused_blocks
 from summarize.models.fast.graphs import Graphs
 from summarize.models.tiny import FAMILIES
-from summarize.runtime.machine import Machine
 from summarize.training.objectives.cross_entropy import _cross_entropy
 from tests.models.test_forward import CPU, assert_same_loss_and_gradient, batch_of, build, placed
 
 
-def with_graphs(model, most_tokens=10_000, machine=CPU):
+def with_graphs(model, most_tokens=10_000):
     objective = placed(model).train()
     loss = partial(_cross_entropy, smoothing=0.0)
-    objective._graphs = Graphs(fused_blocks(objective._blocks, CPU), machine, loss, most_tokens)
+    objective._graphs = Graphs(objective._blocks, CPU, loss, most_tokens)
     return objective
 
 
@@ -63,25 +61,10 @@ def test_inputs_that_are_filled_and_reused_give_the_padded_models_gradient(famil
     assert all(a is b for a, b in zip(weights, objective.parameters(), strict=True))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_weights_that_are_cast_all_at_once_get_the_gradient_of_autocast(family, monkeypatch):
-    monkeypatch.setattr(attention, "PairByPair", attention.AllPairsAtOnce)
-    half, gradients = Machine(CPU.device, "bf16"), []
-    ordinary, graphed = placed(build(family)), with_graphs(build(family), machine=half)
-    for objective in (ordinary, graphed):
-        with half.autocast():
-            loss = objective(batch_of(objective.model, [(9, 3), (4, 5)]))["cross_entropy"]
-        found = torch.autograd.grad(loss, list(objective.parameters()))
-        gradients.append(torch.cat([gradient.flatten() for gradient in found]))
-    assert graphed._graphs._slots
-    assert ("model.lm_head.weight" in graphed._graphs._only_multiplied) == (family == "flan-t5")
-    assert (gradients[0] - gradients[1]).norm() < 2e-2 * gradients[0].norm()
-
-
 def test_a_large_pass_is_an_ordinary_one():
     objective = with_graphs(build("bart"), most_tokens=1024)
-    assert objective._graphs(batch_of(objective.model, [(200, 9)] * 4)) is not None
-    assert objective._graphs(batch_of(objective.model, [(200, 9)] * 5)) is None
+    assert objective._graphs(batch_of(objective.model, [(200, 9)] * 2)) is not None
+    assert objective._graphs(batch_of(objective.model, [(200, 9)] * 3)) is None
 
 
 def test_graphs_give_way_when_memory_runs_out(monkeypatch, capsys):

@@ -14,7 +14,7 @@ from scripts.benchmarks.turns import Clock, Result, measure
 from scripts.benchmarks.workloads import Workload
 from summarize.config import Inference
 from summarize.data.tokens.ragged import Ragged
-from summarize.decoding.summarizer import open_engine, search_all
+from summarize.decoding.summarizer import open_engine, predict, search_all
 from summarize.models.loading import open_model
 from summarize.runtime.processes import Processes
 from summarize.workflows.export import export
@@ -23,8 +23,15 @@ Decoder = Callable[[Ragged], list[list[int]]]
 
 
 def ours(model: str, device: str, precision: str = "auto") -> Decoder:
-    engine = open_engine(model, Inference(device=device, precision=precision), Processes())
-    return partial(search_all, engine)
+    """The plain search, which gives the texts of `generate`."""
+    asked = Inference(device=device, precision=precision, guard=False)
+    return partial(search_all, open_engine(model, asked, Processes()))
+
+
+def guarded(model: str, device: str) -> Decoder:
+    engine = open_engine(model, Inference(device=device, guard=True), Processes())
+    encode = partial(engine.codec.vocabulary.encode, target=True)
+    return lambda sources: encode([found.text for found in predict(engine, sources)])
 
 
 def generate(
@@ -88,6 +95,7 @@ def compare(workload: Workload, rounds: int, scratch: Path) -> str:
         "generate, file order": partial(generate, model, device, 8, False),
         "generate, sorted": partial(generate, model, device, 128 if device == "cuda" else 8, True),
         "summarize": partial(ours, model, device),
+        "summarize, guarded": partial(guarded, model, device),
     }
     if device == "cuda":
         del makers["generate, file order"]  # On a large model it would take most of the time.
@@ -97,7 +105,7 @@ def compare(workload: Workload, rounds: int, scratch: Path) -> str:
         makers["summarize, bf16"] = partial(ours, model, device, "bf16")
     elif find_spec("ctranslate2") and open_model(model).family.exported_as:
         for kind in ("float32", "int8"):
-            export(model, scratch / kind, kind, overwrite=True)
+            export(model, scratch / kind, kind, rerank=False, overwrite=True)
         makers["CTranslate2, float32"] = partial(ctranslate2_alone, model, str(scratch / "float32"))
         makers["summarize, exported int8"] = partial(ours, str(scratch / "int8"), device)
     systems = {name: partial(run, make, workload, rounds) for name, make in makers.items()}

@@ -59,7 +59,7 @@ def whole_command(model: str, texts: list[str], rounds: int, scratch: Path) -> s
     ours = ["-m", "summarize", "predict", "--model", model, "--data", str(file), "--device", "cpu"]
     commands = {
         "A plain transformers script": ["-c", _PLAIN_SCRIPT, model, prefix, str(file)],
-        "`summarize predict`": ours,
+        "`summarize predict --no-guard`": [*ours, "--no-guard"],
     }
     seconds: dict[str, list[float]] = {name: [] for name in commands}
     printed = {}

@@ -64,7 +64,7 @@ def _serve(system: System, model: str, device: str, listener: socket.socket) -> 
     if not system.together:
         batcher._TEXTS_AT_ONCE = 1
     with quietly():
-        app = make_app(system.predictor(model, Inference(device=device)), _QUEUE, None)
+        app = make_app(system.predictor(model, Inference(device=device, guard=False)), _QUEUE, None)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
@@ -107,7 +107,7 @@ def load(port: int, bodies: Sequence[bytes], clients: int) -> list[Answer]:
 def compare(model: str, texts: list[str], device: str) -> str:
     texts = texts[: max(_REQUESTS.values())]
     with quietly():
-        expected = Summarizer.load(model, device=device)(texts)
+        expected = Summarizer.load(model, device=device, guard=False)(texts)
     lines = [
         "| system | clients | summaries a second | median latency | 95th percentile | same texts |",
         "|---" * 6 + "|",

@@ -60,6 +60,7 @@ def test_a_run_begun_on_a_gpu_ends_on_a_cpu(train):
 def test_our_search_finds_what_generate_and_a_cpu_find(train, family, beams):
     run = train(family, max_steps=25, epochs=9, lr=5e-3, validate_every=99, no_test=True)
     asked = {"beams": beams, "no_repeat_ngram_size": 2, "max_target_length": 30, "min_length": 20}
+    asked |= {"guard": family != "bart"}  # For BART, `generate` renormalizes the guard's costs.
     on_gpu, on_cpu, halved = (
         load_engine(str(run), Inference(**asked, device=device, precision=precision), Processes())
         for device, precision in (("cuda", "auto"), ("cpu", "auto"), ("cuda", "bf16"))
@@ -67,7 +68,7 @@ def test_our_search_finds_what_generate_and_a_cpu_find(train, family, beams):
     sources = on_gpu.codec.sources(pair.chq for pair in rule_pairs(30, 5)).rows
     found = search_all(on_gpu, sources)
     assert on_gpu.blocks is not None
-    assert found == [ids for ((_, ids),) in on_gpu._generate(sources)]
+    assert found == [beams[0][1] for beams in on_gpu._generate(sources)]
     assert found == search_all(on_cpu, sources)
     assert halved.blocks is not None
     assert sum(a[:3] == b[:3] for a, b in zip(found, search_all(halved, sources), strict=True)) > 15

@@ -75,7 +75,9 @@ class Steering:
             if not (text := vocabulary.decode([token])):
                 return _Piece("\n" * ("\n" in vocabulary.decode([*letter, token, *letter])))
             begins_word = " " in vocabulary.decode([token, token]) or _IS_UNSPACED.match(text)
-            return _Piece(text, bool(begins_word), text.lower() in _VALUE_WORDS or is_number_word(text))
+            return _Piece(
+                text, bool(begins_word), text.lower() in _VALUE_WORDS or is_number_word(text)
+            )
 
         self._piece = piece
 

@@ -26,7 +26,9 @@ _RUN_OF_WORDS = 4
 # So many words after a number may belong to it, as in "500 mg by mouth every other day".
 _WORDS_OF_A_DOSE = 7
 # In nats: for each time that a run is written too often, and the most that one word costs.
-_REPEAT_COST, _MOST_COST = 5.0, 12.0
+_REPEAT_COST, _MOST_COST = 6.0, 12.0
+# Inside a sentence, a word that is further than this from the model's own would garble it.
+_REACH = 5.0
 # In nats: for each token that a summary lacks, if there is a way to go on within `_DOUBT`.
 _SHORTFALL_COST, _DOUBT = 0.1, 4.0
 # A value or a spelling that is further than this from the model's own is no rival to it.
@@ -96,9 +98,9 @@ class Steering:
 
         repeated = _may_repeat(written, tokens)
         for row in np.flatnonzero(repeated.any(1)):
-            own = self._repeat_costs(sources[row], written[row], tokens[row], repeated[row])
+            own, reach = self._repeat_costs(sources[row], written[row], tokens[row], repeated[row])
             own[ends[row]] = 0
-            costs[row] += _where_avoidable(own, gaps[row])
+            costs[row] += _where_avoidable(own, gaps[row], reach)
 
         # Another spelling or value would escape the costs of the words after it, and so win.
         for row in np.flatnonzero((written == tokens[:, :1]).any(1)):
@@ -108,30 +110,37 @@ class Steering:
 
     def _repeat_costs(
         self, source: int, written: Ints, tokens: Ints, repeated: NDArray[np.bool_]
-    ) -> NDArray[np.float64]:
-        """The cost of each of one beam's next tokens, or NaN for one that is no ordinary word."""
+    ) -> tuple[NDArray[np.float64], float]:
+        """The cost of each of one beam's next tokens, and how unlikely a free one may be.
+
+        The cost is NaN for a token that is no ordinary word.
+        """
         costs, (starts, last) = np.full(len(tokens), np.nan), self._last_words(written)
         if len(starts) < _RUN_OF_WORDS - 1:
-            return costs
+            return costs, 0
         end = _LAST_SENTENCE_END.search(last)
         words = _LETTERS_OR_DIGITS.findall(last, end.end() if end else 0)
         numbers = list(map(is_number_word, words))
         if numbers and numbers[-1]:
-            return costs
+            return costs, 0
+        opens = end is not None and not words
+        wants_capital = opens and self._piece(int(tokens[0])).text[:1].isupper()
         past, before = _searchable(written), int(written[-1])
         context = _searchable(written[starts[_RUN_OF_WORDS - 2] :])
         for at, token in enumerate(tokens.tolist()):
             piece = self._piece(token)
-            if piece.text == "\n" and end and not words:
+            if piece.text == "\n" and opens:
                 costs[at] = 0
-            elif piece.is_sign or not piece.text or self._is_fixed(before, token):
+            elif not piece.text[:1].isalpha() or self._is_fixed(before, token):
                 continue
-            elif not (any(numbers) and piece.text in FUNCTION_WORDS):
+            elif not (wants_capital and piece.text[0].islower()) and not (
+                any(numbers) and piece.text in FUNCTION_WORDS
+            ):
                 run = context + _searchable(tokens[at])
                 times = past.count(run) + 1 - self._more_repeats if repeated[at] else 1
                 allowed = max(1, self._sources[source].count(run)) if times > 1 else 1
                 costs[at] = min(_MOST_COST, _REPEAT_COST * max(0, times - allowed))
-        return costs
+        return costs, _MOST_COST if opens else _REACH
 
     def _is_fixed(self, before: int, token: int) -> bool:
         """Whether the token is a value, or the rest of a word. No such token costs, or gains."""
@@ -161,15 +170,17 @@ def shortfall_cost(expected: Ints, length: ArrayLike) -> NDArray[np.float64]:
     return _SHORTFALL_COST * np.maximum(0, np.subtract(expected, length))
 
 
-def _where_avoidable(costs: NDArray[np.float64], gaps: Scores) -> NDArray[np.float64] | float:
+def _where_avoidable(costs: NDArray[np.float64], gaps: Scores, reach: float) -> ArrayLike:
     """One beam's costs of repeats, if a free token is near enough to be taken instead, or else 0.
 
     A token without a cost of its own pays as much as those that the model prefers to it.
     """
     above = np.maximum.accumulate(np.nan_to_num(costs))
-    if not ((costs == 0) & (gaps < above[-1])).any():
+    if not ((costs == 0) & (gaps < min(reach, above[-1]))).any():
         return 0.0
-    return np.where(np.isnan(costs) | (gaps >= above), np.fmax(above, costs), costs)
+    return np.where(
+        np.isnan(costs) | (gaps >= np.minimum(reach, above)), np.fmax(above, costs), costs
+    )
 
 
 def _may_repeat(written: Ints, tokens: Ints) -> NDArray[np.bool_]:

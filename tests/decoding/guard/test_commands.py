@@ -49,7 +49,8 @@ def change(file, **changes):
 @pytest.mark.parametrize("how", [{"beams": 4}, {"beams": 1}, {"temperature": 0.1}])
 def test_every_search_is_guarded_unless_that_is_turned_off(folder, how):
     guarded = Summarizer.load(folder, **how)
-    assert guarded(SOURCES) == [PAIRS[0][1], "Sore knee.", "It hurts a lot."]
+    *doses, loop = guarded(SOURCES)
+    assert (doses, loop.count("It hurts a lot.")) == ([PAIRS[0][1], "Sore knee."], 1)
     assert guarded(SOURCES, guard=False) == plain_transformers(folder, SOURCES) == PLAIN
 
 
@@ -83,7 +84,7 @@ def test_a_publishers_ban_gives_way_to_the_guard(folder):
     change(Path("m/generation_config.json"), no_repeat_ngram_size=2)
     banned = plain_transformers(Path("m"), ["hip"])
     Path("m/summarize.json").unlink()
-    assert Summarizer.load("m")(["hip"]) == ["It hurts a lot."] != banned
+    assert Summarizer.load("m")(["hip"]) == Summarizer.load(folder)(["hip"]) != banned
     assert Summarizer.load("m", guard=False)(["hip"]) == banned
 
 

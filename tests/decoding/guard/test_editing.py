@@ -23,6 +23,9 @@ DENIES = "She denies fever and chills."
             f"{DENIES}\n\nA\n\n{DENIES}\n\nB\n\n{DENIES}\n\nC",
             f"{DENIES}\n\nA\n\n{DENIES}\n\nB\n\nC",
         ),
+        ("1. Gout.\n2. Gout.\n3. Gout.", "1. Gout."),
+        (f"Lungs: {DENIES}\nHeart: {DENIES}", f"Lungs: {DENIES}"),
+        ("PLAN\n\nA\n\nPLAN\n\nB\n\nPLAN\n\nC", "PLAN\n\nA\n\nPLAN\n\nB\n\nC"),
         ("膝盖痛痛痛痛痛", "膝盖痛"),
     ],
 )

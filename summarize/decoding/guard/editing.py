@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import regex
 
+from summarize.data.facts import is_number_word
 from summarize.data.focus import FUNCTION_WORDS
 from summarize.evaluation import words
 from summarize.evaluation.unsupported import unsupported_numbers
@@ -16,6 +17,7 @@ _FEWEST_WORDS = 5
 # Real notes say a sentence again in another paragraph, and a phrase twice in a row.
 _SENTENCES_IN_ALL, _PHRASES_IN_A_ROW = 2, 2
 _LONGEST_LAP = 40
+_FILLERS, _NEGATIONS = {"a", "an", "the", "and", "or", "nor", "also", "in", "at"}, {"no", "not"}
 _PUNCTUATION = regex.compile(r"(?r)\p{P}*$")
 _LIST_NUMBER = regex.compile(r"^\d{1,2}\.(?!\d)")
 # A measure that describes the noun after it, as in "a 45-year-old woman".
@@ -29,26 +31,26 @@ def without_loops(source: str, summary: str, more: int = 0) -> str:
 
     `more` repeats of anything are allowed beyond the usual.
     """
-    told = _Source(source)
-    spans = _sentences(summary)
+    told, spans = _Source(source), _sentences(summary)
     keys = [_plain(_LIST_NUMBER.sub("", summary[start:end])) for start, end in spans]
     repeats = {spans[at] for laps in _surplus_laps(keys, 1 + more, told) for at in laps}
-    gaps = [summary.count("\n", left[1], right[0]) for left, right in pairwise(spans)]
+    gaps = (summary.count("\n", left[1], right[0]) for left, right in pairwise(spans))
     opens = [True, *(lines > 1 for lines in gaps), True]
-    whole, paragraph, alone = "", "", Counter[str]()
+    whole, paragraph, headings = "", list[str](), Counter[str]()
     for at, (span, key) in enumerate(zip(spans, keys, strict=True)):
-        paragraph = "" if opens[at] else paragraph
-        claim = _plain(summary[slice(*span)].rpartition(": ")[2])
-        claim = claim if len(claim.split()) >= _FEWEST_WORDS else key
-        if len(claim.split()) >= _FEWEST_WORDS:
-            times, here = whole.count(f" {claim} "), paragraph.count(f" {claim} ")
+        paragraph, is_heading = [] if opens[at] else paragraph, opens[at] and opens[at + 1]
+        # A label, as in "Lungs: ...", does not make a claim new.
+        claims = (_plain(summary[slice(*span)].rpartition(": ")[2]), key)
+        if claim := next((one for one in claims if len(one.split()) >= _FEWEST_WORDS), None):
+            times, here = whole.count(f" {claim} "), sum(_says(one, claim) for one in paragraph)
         else:
-            times, here = alone[key] if opens[at] and opens[at + 1] else 0, 0
-        if (times >= _SENTENCES_IN_ALL + more or here > more) and times >= told.count(claim):
+            times, here = headings[key] * is_heading, 0
+        is_frequent = times >= _SENTENCES_IN_ALL + more or here > more
+        if is_frequent and times >= told.count(claim or key):
             repeats.add(span)
         if span not in repeats:
-            whole, paragraph = f"{whole} {key} ", f"{paragraph} {key} "
-            alone[key] += opens[at] and opens[at + 1]
+            whole, paragraph = f"{whole} {key} ", [*paragraph, key]
+            headings[key] += is_heading
     summary = _without(summary, spans, repeats)
     return _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, told)
 
@@ -97,6 +99,14 @@ def _plain(text: str) -> str:
     return " ".join(term[0].casefold() for term in words.terms(text))
 
 
+def _says(sentence: str, claim: str) -> bool:
+    """Whether a sentence has all of a claim's words. With a number, their order counts too."""
+    if f" {claim} " in f" {sentence} ":
+        return True
+    own, theirs = set(claim.split()) - _FILLERS, set(sentence.split())
+    return own <= theirs and not (_NEGATIONS & theirs) - own and not any(map(is_number_word, own))
+
+
 def _without_repeated_phrases(summary: str, most: int, source: _Source) -> str:
     """Shorten each run of words that follows itself, as in "pain, pain, pain"."""
     found = list(words.as_written(summary))
@@ -128,8 +138,11 @@ def _surplus_laps(keys: list[str], most: int, source: _Source) -> Iterator[range
             while most < laps > kept and source.count(" ".join(lap * (kept + 1))):
                 kept += 1
             if most < laps > kept:
-                yield range(at + kept * size, at + laps * size)
-                at += laps * size - 1
+                end = at + laps * size
+                # The length limit may have cut a last lap short, even inside a word.
+                is_cut = " ".join(lap).startswith(" ".join(keys[end : end + size + 1]))
+                yield range(at + kept * size, end := len(keys) if is_cut else end)
+                at = end - 1
                 break
         at += 1
 

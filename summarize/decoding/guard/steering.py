@@ -22,7 +22,7 @@ Scores = NDArray[np.float32]
 # The next tokens of each beam that a search must offer, so that one is left to turn to.
 CHOICES = 8
 # A sign or a line break counts as a word.
-_RUN_OF_WORDS = 4
+_RUN_OF_WORDS = 3
 # So many words after a number may belong to it, as in "500 mg by mouth every other day".
 _WORDS_OF_A_DOSE = 7
 # In nats: for each time that a run is written too often, and the most that one word costs.

@@ -26,6 +26,8 @@ DENIES = "She denies fever and chills."
         ("1. Gout.\n2. Gout.\n3. Gout.", "1. Gout."),
         (f"Lungs: {DENIES}\nHeart: {DENIES}", f"Lungs: {DENIES}"),
         ("PLAN\n\nA\n\nPLAN\n\nB\n\nPLAN\n\nC", "PLAN\n\nA\n\nPLAN\n\nB\n\nC"),
+        ("Unremarkable, unremarkable, unremarkable, unre", "Unremarkable"),
+        (f"{DENIES} She denies chills or fever, or fever.", DENIES),
         ("膝盖痛痛痛痛痛", "膝盖痛"),
     ],
 )
@@ -37,6 +39,8 @@ def test_a_loop_is_taken_out(summary, expected):
     "summary",
     [
         "40 mg daily for 3 days, then 30 mg daily for 3 days, then 20 mg daily for 3 days.",
+        "Take 20 mg for 10 days, then 3 mg. Take 10 mg for 3 days.",
+        "She has no fever and chills. He has no fever and chills. She has fever and chills.",
         "Left knee:\nNo effusion.\nRight knee:\nNo effusion.",
         f"HISTORY\n\n{DENIES}\n\nPLAN\n\n{DENIES}",
         "It is very, very sore. Call 555555555 about hahahaha.",

@@ -71,7 +71,7 @@ def test_an_unlikely_value_cannot_stand_in_for_one_that_is_said_again(costs):
     dose = "Take it 3 times a day. So, 3 times a"
     assert costs(dose, " day", " week", gap=1) == [0, 0]
     day, week = costs(dose, " day", " week", gap=3)
-    assert week > 40 > day == 0
+    assert week > 30 > day == 0
 
 
 def test_an_early_end_costs_by_what_the_summary_lacks(costs):

@@ -77,11 +77,6 @@ def opening_words(text: str, count: int) -> str:
     return text[: ends[-1]] if ends else ""
 
 
-def as_written(text: str) -> Iterator[regex.Match]:
-    """Find the text's words with their punctuation."""
-    return _AS_WRITTEN.finditer(text)
-
-
 def count_words(text: str) -> int:
     return len(_AS_WRITTEN.findall(text))
 

@@ -181,7 +181,7 @@ def run_training(
         from summarize.runtime.machine import find_machine
         from summarize.training.accelerator import accelerator_for
         from summarize.training.checkpoints import check_space, load_best_weights
-        from summarize.training.defaults import are_long, resolve
+        from summarize.training.defaults import resolve
         from summarize.training.objectives import make_objective
         from summarize.training.parallel import Parallel
         from summarize.training.provenance import check_processes_agree, provenance
@@ -224,7 +224,7 @@ def run_training(
 
             # Load the model.
             model = load_for_training(pretrained, asked, machine)
-            guard = Guard.fit(splits.train, *ids["train"], long=are_long(ids["train"][1]))
+            guard = Guard.fit(splits.train, *ids["train"])
             model.generation_config = for_training(model, codec, asked, guard)
             objective = make_objective(model, asked, codec, splits, python.objective)
             special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id

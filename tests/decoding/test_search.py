@@ -76,7 +76,7 @@ def test_long_searches_of_long_sources_forget_dead_entries_and_find_the_same(
 ):
     run = train(family, max_steps=25, epochs=9, lr=5e-3, validate_every=99, no_test=True)
     asked = {"beams": 4, "min_length_ratio": 2, "max_target_length": 60, "no_repeat_ngram_size": 3}
-    engine = load_engine(str(run), Inference(device="cpu", **asked), Processes())
+    engine = load_engine(str(run), Inference(device="cpu", guard=False, **asked), Processes())
     (slow := replace(engine)).blocks = None
     draw, held, advance = np.random.RandomState(0), [], Steps.advance
     sources = Ragged.of([draw.randint(4, 46, length) for length in (24, 9, 20, 16)])

@@ -167,7 +167,7 @@ def test_its_fast_path_has_its_own_loss_gradient_dropout_and_summaries(settings,
 def test_it_takes_texts_as_long_as_its_limits(settings, name):
     pretrained = open_model(str(settings[name]["model"]))
     if pretrained.family.positions("source"):
-        codec = pretrained.codec(Decoding(), None)
+        codec = pretrained.codec(Decoding(truncate=True), None)
         batch, cuts = tokenize(codec, [Pair("ab cd " * 50, "ef gh " * 50)], start_id=2)
         logits = padded_logits(pretrained.load_weights(), batch, torch.device("cpu"))
         assert (len(logits), len(cuts)) == (codec.max_target_length, 2)

@@ -25,6 +25,8 @@ _MOST_PAIRS_READ = 1000
 # Summaries derive numbers if their sources lack this share of all numbers, or one in this share of
 # the summaries that have any. In ACI-Bench, whose notes only add an age, they are 6% and 42%.
 _SHARE_OF_NUMBERS, _SHARE_OF_SUMMARIES = 0.2, 0.7
+# In tokens. Below this, an expected length gained nothing on MTS-Dialog, and padded summaries.
+_PARAGRAPH = 64
 _RATIO_QUANTILE, _LENGTH_QUANTILE = 0.5, 0.75
 # The guard may see a loop in at most this share of the training summaries.
 _SHARE_WITH_LOOPS, _MOST_REPEATS = 0.05, 8
@@ -55,11 +57,11 @@ class Guard:
     replaces: Sequence[str] = ()
 
     @classmethod
-    def fit(cls, pairs: Sequence[Pair], sources: Ragged, targets: Ragged, long: bool) -> Self:
-        """Learn from the training pairs. Only `long` summaries get an expected length."""
+    def fit(cls, pairs: Sequence[Pair], sources: Ragged, targets: Ragged) -> Self:
+        """Learn from the training pairs. Summaries under a paragraph get no expected length."""
         sample = list(pairs[:: len(pairs) // _MOST_PAIRS_READ + 1])
         guard = cls(not derives_numbers(sample), _more_repeats(sample))
-        if not long:
+        if np.median(targets.lengths) < _PARAGRAPH:
             return guard
         ratio = float(f"{np.quantile(targets.lengths / sources.lengths, _RATIO_QUANTILE):.2g}")
         length = int(np.quantile(targets.lengths, _LENGTH_QUANTILE))

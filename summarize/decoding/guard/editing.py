@@ -18,6 +18,8 @@ _FEWEST_WORDS = 5
 _SENTENCES_IN_ALL, _PHRASES_IN_A_ROW = 2, 2
 _LONGEST_LAP = 40
 _FILLERS, _NEGATIONS = {"a", "an", "the", "and", "or", "nor", "also", "in", "at"}, {"no", "not"}
+# A word with its punctuation. A sign after a letter ends one, but none ends a number.
+_WORD = regex.compile(rf"{words.UNSPACED}|\S+?(?:(?<=\p{{L}})[/,;|-]+|(?=\s|$|{words.UNSPACED}))")
 _PUNCTUATION = regex.compile(r"(?r)\p{P}*$")
 _LIST_NUMBER = regex.compile(r"^\d{1,2}\.(?!\d)")
 # A measure that describes the noun after it, as in "a 45-year-old woman".
@@ -109,7 +111,7 @@ def _says(sentence: str, claim: str) -> bool:
 
 def _without_repeated_phrases(summary: str, most: int, source: _Source) -> str:
     """Shorten each run of words that follows itself, as in "pain, pain, pain"."""
-    found = list(words.as_written(summary))
+    found = list(_WORD.finditer(summary))
     keys = [_plain(word[0]) or word[0] for word in found]
     parts, kept_from = [], 0
     for laps in _surplus_laps(keys, most, source):

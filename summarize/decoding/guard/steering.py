@@ -33,6 +33,8 @@ _REACH = 5.0
 _SHORTFALL_COST, _DOUBT = 0.1, 4.0
 # A value or a spelling that is further than this from the model's own is no rival to it.
 _RIVAL = 2.0
+# A beam is circling after so many laps, and so many tokens in them, which is also the longest lap.
+_LAPS, _LONGEST_LAP = 3, 12
 # Like a number, each of these makes a claim false if it is swapped for another.
 _VALUE_WORDS = {*units.UNITS, *units.ADVERBS, *units.TIMES_OF_DAY}
 _VALUE_WORDS |= {"no", "not", "never", "without", "left", "right"}
@@ -101,6 +103,8 @@ class Steering:
             own, reach = self._repeat_costs(sources[row], written[row], tokens[row], repeated[row])
             own[ends[row]] = 0
             costs[row] += _where_avoidable(own, gaps[row], reach)
+            if self._is_circling(sources[row], written[row]):
+                costs[row] += _MOST_COST * ~ends[row]
 
         # Another spelling or value would escape the costs of the words after it, and so win.
         for row in np.flatnonzero((written == tokens[:, :1]).any(1)):
@@ -141,6 +145,18 @@ class Steering:
                 allowed = max(1, self._sources[source].count(run)) if times > 1 else 1
                 costs[at] = min(_MOST_COST, _REPEAT_COST * max(0, times - allowed))
         return costs, _MOST_COST if opens else _REACH
+
+    def _is_circling(self, source: int, written: Ints) -> bool:
+        """Whether a beam ends in laps of the same tokens, as "mg/mg/mg", and its source has none.
+
+        All its next tokens then pay alike, so it loses to other beams without being turned aside.
+        """
+        past = _searchable(written)
+        for size in range(1, _LONGEST_LAP + 1):
+            count = max(_LAPS, _LONGEST_LAP // size) + self._more_repeats
+            if past.endswith(laps := past[-4 * size :] * count):
+                return laps not in self._sources[source]
+        return False
 
     def _is_fixed(self, before: int, token: int) -> bool:
         """Whether the token is a value, or the rest of a word. No such token costs, or gains."""

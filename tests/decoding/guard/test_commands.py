@@ -90,7 +90,7 @@ def test_a_publishers_ban_gives_way_to_the_guard(folder):
 
 def long_pairs(count):
     words = [f"word{n}" for n in range(24)]
-    return [(" ".join(words * 3), " ".join((words * 2)[at : at + 36])) for at in range(count)]
+    return [(" ".join(words * 6), " ".join((words * 4)[at : at + 70])) for at in range(count)]
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_long_summaries_get_an_expected_length_and_no_ban(long_run):
     saved = read_json(long_run / "model/generation_config.json")
     assert (saved["no_repeat_ngram_size"], saved["min_length"]) == (0, 0)
     assert "min_length_ratio" not in saved
-    assert (saved["guard_fit"]["length_ratio"], saved["guard_fit"]["length"]) == (0.51, 38)
+    assert (saved["guard_fit"]["length_ratio"], saved["guard_fit"]["length"]) == (0.49, 72)
 
 
 BANS = {"no_repeat_ngram_size": 3, "min_length_ratio": 0.3}

@@ -28,6 +28,7 @@ DENIES = "She denies fever and chills."
         ("PLAN\n\nA\n\nPLAN\n\nB\n\nPLAN\n\nC", "PLAN\n\nA\n\nPLAN\n\nB\n\nC"),
         ("Unremarkable, unremarkable, unremarkable, unre", "Unremarkable"),
         (f"{DENIES} She denies chills or fever, or fever.", DENIES),
+        ("Take 4 mg/mg/mg/mg/mg daily.", "Take 4 mg daily."),
         ("膝盖痛痛痛痛痛", "膝盖痛"),
     ],
 )
@@ -41,6 +42,7 @@ def test_a_loop_is_taken_out(summary, expected):
         "40 mg daily for 3 days, then 30 mg daily for 3 days, then 20 mg daily for 3 days.",
         "Take 20 mg for 10 days, then 3 mg. Take 10 mg for 3 days.",
         "She has no fever and chills. He has no fever and chills. She has fever and chills.",
+        "Take 1-1-1 from 10/10/10, up to 1,000,000,000 units.",
         "Left knee:\nNo effusion.\nRight knee:\nNo effusion.",
         f"HISTORY\n\n{DENIES}\n\nPLAN\n\n{DENIES}",
         "It is very, very sore. Call 555555555 about hahahaha.",
@@ -112,11 +114,11 @@ def test_a_users_minimum_length_outranks_an_edit():
     assert chosen(summary, fits=lambda text: len(text) > 20) == summary
 
 
-def fitted(pairs, long=False):
+def fitted(pairs):
     rows = [
         Ragged.of([[0] * len(text.split()) for text in side]) for side in zip(*pairs, strict=True)
     ]
-    return Guard.fit([Pair(*pair) for pair in pairs], *rows, long=long)
+    return Guard.fit([Pair(*pair) for pair in pairs], *rows)
 
 
 def test_where_summaries_add_up_their_sources_a_number_is_only_marked():
@@ -136,7 +138,8 @@ def test_where_summaries_repeat_themselves_as_many_repeats_are_allowed():
 
 
 def test_the_expected_length_follows_a_short_source_and_is_capped_for_a_long_one():
-    pairs = [("word " * 200, " ".join(f"w{n}" for n in range(50)))] * 4
-    sources = Ragged.of([[0] * 8, [0] * 100, [0] * 4000])
-    assert fitted(pairs, long=True).expected_lengths(sources).tolist() == [2, 25, 50]
-    assert not fitted(pairs).expected_lengths(sources).any()
+    def expected(words):
+        guard = fitted([("word " * 4 * words, " ".join(f"w{n}" for n in range(words)))] * 4)
+        return guard.expected_lengths(Ragged.of([[0] * 8, [0] * 100, [0] * 4000])).tolist()
+
+    assert (expected(80), expected(20)) == ([2, 25, 80], [0, 0, 0])

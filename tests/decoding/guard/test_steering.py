@@ -74,6 +74,13 @@ def test_an_unlikely_value_cannot_stand_in_for_one_that_is_said_again(costs):
     assert week > 30 > day == 0
 
 
+def test_a_beam_that_circles_in_a_dose_pays_for_every_token_but_the_end(costs):
+    circling = "Take 4 mg" + "/mg" * 8 + "/"
+    again, other, end = costs(circling, "mg", "kg", None)
+    assert again == other > end == 0
+    assert costs(circling, "mg", "kg", None, source=circling) == [0, 0, 0]
+
+
 def test_an_early_end_costs_by_what_the_summary_lacks(costs):
     ends = [costs("No drugs.", None, " She", expected=length) for length in (0, 10, 400)]
     assert [word for _, word in ends] == [0, 0, 0]

@@ -46,6 +46,11 @@ def run_settings(saved: Mapping[str, Any], run: Path) -> dict[str, Any]:
     return {"no_repeat_ngram_size": 0, "min_length": 0} | kept | {"guard": True, "truncate": True}
 
 
+def export_settings(facts: Mapping[str, Any]) -> dict[str, Any]:
+    """An export's decoding settings, with the rules of the release that wrote it."""
+    return {**facts["decoding"], "rules": 2 if "added" in facts["vocabulary"] else 1}
+
+
 def truncates(settings: Mapping[str, Any], usual_limit: int) -> bool:
     """Whether a model's user asked to cut sources, given the limit that it has by default."""
     is_unusual = settings.get("max_source_length", usual_limit) != usual_limit

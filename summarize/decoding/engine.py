@@ -246,7 +246,7 @@ class SavedModel:
         advice = "The model does not fit this device. Use --device cpu."
         with self._machine.isolated(), out_of_memory_advice(advice):
             self._model = self._pretrained.load_weights().to(self._machine.device)
-        settings.adopt(self._model, name, is_ours=bool(self._pretrained.extras))
+        settings.adopt(self._model, name, self._pretrained.extras)
         self._first: TorchEngine | None = None
 
     def engine(self, asked: Inference, candidates: int = 1) -> TorchEngine:

@@ -65,7 +65,7 @@ class Export:
         self._guard = (
             Guard(**self.facts["guard"])
             if "guard" in self.facts
-            else guard_for(str(folder), self.facts["decoding"], is_ours=True)
+            else guard_for(str(folder), migrations.export_settings(self.facts), is_ours=True)
         )
         self._template = extras.get("source_template")
         # A GPU only when asked: CTranslate2 finds one even where its CUDA libraries are missing.

@@ -1,6 +1,7 @@
 """Decoding settings, as the generation config that is saved with a model."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -93,14 +94,17 @@ def for_saved_model(model: Any, codec: Codec, asked: Inference) -> GenerationCon
     return _complete(config, codec, asked)
 
 
-def adopt(model: Any, name: str, is_ours: bool) -> None:
+def adopt(model: Any, name: str, extras: Mapping[str, Any]) -> None:
     """Give a model that has just been loaded a guard, if it was saved without one."""
     config = model.generation_config
     if config.min_new_tokens:
         config.min_length, config.min_new_tokens = config.min_new_tokens + 1, None
     if not hasattr(config, "guard_fit"):
-        own = vars(config) | {"max_target_length": saved_limit(model)}
-        set_guard(config, guard_for(name, own, is_ours))
+        own = vars(config) | {
+            "max_target_length": saved_limit(model),
+            "rules": extras.get("rules", 1),
+        }
+        set_guard(config, guard_for(name, own, is_ours=bool(extras)))
 
 
 def set_guard(config: GenerationConfig, guard: Guard) -> None:

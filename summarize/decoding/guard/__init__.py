@@ -21,7 +21,7 @@ from summarize.decoding.guard.editing import without_loops, without_numbers
 from summarize.evaluation.unsupported import Mark, unsupported_numbers
 from summarize.evaluation.words import count_words, terms
 
-_MOST_PAIRS_READ = 1000
+_MOST_PAIRS_READ, _MOST_CHARACTERS_READ = 500, 8000
 # Summaries derive numbers if their sources lack this share of all numbers, or one in this share of
 # the summaries that have any. In ACI-Bench, whose notes only add an age, they are 6% and 42%.
 _SHARE_OF_NUMBERS, _SHARE_OF_SUMMARIES = 0.2, 0.7
@@ -122,7 +122,7 @@ def derives_numbers(pairs: Sequence[Pair]) -> bool:
 
 def _more_repeats(pairs: Sequence[Pair]) -> int:
     """The fewest further repeats to allow, for nearly all of these summaries to stand whole."""
-    looping = pairs
+    looping = [Pair(pair.chq, pair.faq[:_MOST_CHARACTERS_READ]) for pair in pairs]
     for more in range(_MOST_REPEATS):
         looping = [p for p in looping if without_loops(p.chq, p.faq, more) != p.faq]
         if len(looping) <= _SHARE_WITH_LOOPS * len(pairs):

@@ -24,7 +24,7 @@ _CUT, _MARKS, _LEFT_OUT = "source_cut_at", "unsupported", "left_out"
 class Row(NamedTuple):
     """A record with its summaries, best first, and the characters that were read if it was cut.
 
-    `marks` has the keys that JSON gives the best summary's marks, and `marks_cell` a table's text.
+    `marks` has what JSON says is amiss with the best summary, and `marks_cell` a table's text.
     """
 
     record: Record
@@ -89,6 +89,7 @@ class Output:
                 *(["candidates"] if self.candidates else []),
                 *figures,
                 _LEFT_OUT,
+                "cut_off",
             ]
         others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
         return [*([] if self.source else source), "prediction", *others, *figures]

@@ -30,7 +30,7 @@ from summarize.runtime.processes import Processes
 _USING_TORCH = threading.RLock()
 # The languages are a state of the tokenizer, and the other settings one of the loaded model.
 _FOR_ONE_CALL = {*Decoding.model_fields, "seed"} - {"source_language", "target_language"}
-_CUTS_NAMED = 10
+_ROWS_NAMED = 10
 
 
 class Engine(Protocol):
@@ -159,6 +159,7 @@ class Stream:
         self._engine, self._processes, self._confidence = engine, processes, confidence
         self._losses, self._hit_limit = engine.codec.sources([]).losses, 0
         self._count, self._first_cuts = 0, list[int]()
+        self._shortened, self._first_shortened = 0, list[int]()
 
     def __call__(self, texts: Sequence[str]) -> list[Prediction]:
         """A blank text gets a blank summary."""
@@ -170,16 +171,27 @@ class Stream:
         self._losses += sources.losses
         self._hit_limit += sum(prediction.hit_limit for prediction in decoded)
         cut = [self._count + row + 1 for row in rows if found[row].source_cut_at is not None]
-        self._first_cuts = (self._first_cuts + cut)[:_CUTS_NAMED]
+        self._first_cuts = (self._first_cuts + cut)[:_ROWS_NAMED]
+        shortened = [self._count + row + 1 for row in rows if found[row].left_out]
+        self._first_shortened = (self._first_shortened + shortened)[:_ROWS_NAMED]
+        self._shortened += len(shortened)
         self._count += len(texts)
         return [found.get(row, Prediction("")) for row in range(len(texts))]
 
     def warn(self) -> None:
         warn(self._losses.findings() + limit_findings(self._hit_limit, self._losses.count))
         if 0 < self._losses.cut < self._count:
-            more = ", and others" if self._losses.cut > _CUTS_NAMED else ""
-            numbers = ", ".join(map(str, self._first_cuts))
-            log.warning(f"The sources that were cut, counting from 1: {numbers}{more}.")
+            numbers = _listed(self._first_cuts, self._losses.cut)
+            log.warning(f"The sources that were cut, counting from 1: {numbers}.")
+        if self._shortened:
+            log.warning(
+                "The guard left out a claim with a number that the source lacks. The summaries, "
+                f"counting from 1: {_listed(self._first_shortened, self._shortened)}."
+            )
+
+
+def _listed(first: list[int], count: int) -> str:
+    return ", ".join(map(str, first)) + (", and others" if count > len(first) else "")
 
 
 class Predictor:

@@ -64,6 +64,7 @@ def sentence(marked: int, total: int, left_out: int = 0) -> str:
     return text + (f" The guard took a passage out of {left_out:,}." if left_out else "")
 
 
-def readable(marks: Iterable[Mark]) -> str:
-    """The marks on one line, as in "500 (number); Helen (name)"."""
-    return "; ".join(f"{' '.join(mark.text.split())} ({mark.kind})" for mark in marks)
+def readable(marks: Iterable[Mark], left_out: Sequence[str] = ()) -> str:
+    """The marks on one line, as in "500 (number); Helen (name); Aged 9. (left out)"."""
+    found = [*((mark.text, mark.kind) for mark in marks), *((one, "left out") for one in left_out)]
+    return "; ".join(f"{' '.join(text.split())} ({kind})" for text, kind in found)

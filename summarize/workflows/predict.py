@@ -144,8 +144,8 @@ def _row(record: Record, best: Prediction) -> Row:
         [best.text, *best.alternatives],
         best.source_cut_at,
         best.confidence,
-        unsupported.as_json(marks, best.left_out),
-        unsupported.readable(marks),
+        unsupported.as_json(marks, best.left_out) | ({"cut_off": True} if best.hit_limit else {}),
+        unsupported.readable(marks, best.left_out),
     )
 
 
@@ -186,7 +186,7 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
                         if request.keeps(best):
                             write(row := _row(record, best))
                             kept += 1
-                            marked += bool(row.marks_cell)
+                            marked += bool(row.marks[unsupported.KEY])
                             left_out += bool(best.left_out)
                     stdout.flush()
                     if (done := done + len(chunk)) < given.count:
@@ -200,7 +200,11 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
             f"(--min-confidence).{span}"
         )
     if given and kept:
-        hint = "" if given.output.has_fields or not marked else " --out FILE.jsonl says where."
+        hint = (
+            ""
+            if given.output.has_fields or not (marked or left_out)
+            else " --out FILE.jsonl says where."
+        )
         log.info(unsupported.sentence(marked, kept, left_out) + hint)
     if given and request.out:
         log.info(f"Wrote the summaries of {kept:,} text(s) to {request.out}.")

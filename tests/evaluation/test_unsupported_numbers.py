@@ -150,3 +150,8 @@ def test_marks_are_places_in_the_summary_and_a_copy_has_none(source, summary):
     for mark in unsupported_numbers(source, summary):
         assert mark.text == summary[mark.start : mark.end] != ""
     assert unsupported_numbers(summary, summary) == []
+
+
+def test_the_scale_of_a_rating_goes_without_saying():
+    marks = [unsupported_numbers("It's an eight.", f"Pain {n}/10.") for n in (8, 6)]
+    assert [[mark.text for mark in found] for found in marks] == [[], ["6"]]

@@ -24,11 +24,17 @@ def write(rows):
 
 
 def without_marks(rows):
-    return [{k: v for k, v in row.items() if k not in ("unsupported", "left_out")} for row in rows]
+    return [
+        {k: v for k, v in row.items() if k not in ("unsupported", "left_out", "cut_off")}
+        for row in rows
+    ]
 
 
 def test_marks_are_written_in_every_format(cli, trained, monkeypatch):
-    written = [Prediction("Oliver takes 9 mg."), Prediction("A cough.", left_out=("Aged 9.",))]
+    written = [
+        Prediction("Oliver takes 9 mg.", True),
+        Prediction("A cough.", left_out=("Aged 9.",)),
+    ]
     monkeypatch.setattr(Stream, "__call__", lambda *_: written)
     predict = ("predict", "--model", trained, "--data", write([{"chq": "5 mg"}, {"chq": "cough"}]))
     _, out, err = cli(*predict)
@@ -37,8 +43,12 @@ def test_marks_are_written_in_every_format(cli, trained, monkeypatch):
     cli(*predict, "--out", "o.jsonl"), cli(*predict, "--out", "o.csv")
     first, second = read_jsonl(Path("o.jsonl"))
     assert first["unsupported"][1] == {"text": "9", "start": 13, "end": 14, "kind": "number"}
+    assert (first["cut_off"], "cut_off" in second) == (True, False)
     assert ("left_out" in first, second["left_out"], second["unsupported"]) == (0, ["Aged 9."], [])
-    assert [row["unsupported"] for row in sheet("o.csv")] == ["Oliver (name); 9 (number)", ""]
+    assert [row["unsupported"] for row in sheet("o.csv")] == [
+        "Oliver (name); 9 (number)",
+        "Aged 9. (left out)",
+    ]
 
 
 def test_chunks_give_what_one_pass_gives_and_warn_once(cli, trained, monkeypatch):

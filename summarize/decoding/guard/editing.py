@@ -22,9 +22,10 @@ _FILLERS, _NEGATIONS = {"a", "an", "the", "and", "or", "nor", "also", "in", "at"
 _WORD = regex.compile(rf"{words.UNSPACED}|\S+?(?:(?<=\p{{L}})[/,;|-]+|(?=\s|$|{words.UNSPACED}))")
 _PUNCTUATION = regex.compile(r"(?r)\p{P}*$")
 _LIST_NUMBER = regex.compile(r"^\d{1,2}\.(?!\d)")
-# A measure that describes the noun after it, as in "a 45-year-old woman".
+# A measure that describes the noun after it, as in "a 45-year-old woman" or "a pleasant ...".
 _MEASURE = regex.compile(
-    r"\b(?P<article>[Aa])n? (?P<measure>\w+(?:-\w+)+) (?=(?P<noun>\p{L}+)\b(?<!ing|ed))"
+    r"\b(?P<article>[Aa])n? (?P<adjective>\p{L}+ )?(?P<measure>\w+(?:-\w+)+) "
+    r"(?=(?P<noun>\p{L}+)\b(?<!ing|ed))"
 )
 
 
@@ -69,12 +70,14 @@ def without_numbers(source: str, summary: str) -> tuple[str, tuple[str, ...]]:
 
     def without_measure(found: regex.Match) -> str:
         start, end = found.span("measure")
-        if found["noun"].lower() in FUNCTION_WORDS or not any(
-            start <= m.start < end for m in marks
-        ):
+        adjective, noun = found["adjective"] or "", found["noun"]
+        is_marked = any(start <= mark.start < end for mark in marks)
+        if not is_marked or {adjective.strip(), noun.lower()} & FUNCTION_WORDS:
             return found[0]
         measures.append(found["measure"])
-        return found["article"] + ("n " if found["noun"][0] in "aeiouAEIOU" else " ")
+        if adjective:
+            return found[0].removesuffix(found["measure"] + " ")
+        return found["article"] + ("n " if noun[0] in "aeiouAEIOU" else " ")
 
     summary = _MEASURE.sub(without_measure, summary)
     marks = unsupported_numbers(source, summary) if measures else marks

@@ -23,6 +23,9 @@ def unsupported_numbers(source: str, summary: str) -> list[Mark]:
     owners = drugs.owners(tokens, found)
     dosed = frozenset().union(*compress(owners, map(drugs.is_dose, found)))
     for number, drug in zip(found, owners, strict=True):
+        before = tokens[number.first - 2], tokens[number.first - 1]
+        if number.value == 10 and not number.unit and (before[1] == "/" or before == ("out", "of")):
+            continue  # The scale of "pain 8/10" goes without saying.
         if number.role == "stated":
             kind = _evidence(source).fault(number, tokens, drug, dosed)
         elif number.role == "code" and _evidence(source).contradicts_code(number, tokens):

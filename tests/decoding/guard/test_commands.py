@@ -47,10 +47,11 @@ def change(file, **changes):
 
 
 @pytest.mark.parametrize("how", [{"beams": 4}, {"beams": 1}, {"temperature": 0.1}])
-def test_every_search_is_guarded_unless_that_is_turned_off(folder, how):
+def test_every_search_is_guarded_unless_that_is_turned_off(folder, how, capsys):
     guarded = Summarizer.load(folder, **how)
     *doses, loop = guarded(SOURCES)
     assert (doses, loop.count("It hurts a lot.")) == ([PAIRS[0][1], "Sore knee."], 1)
+    assert "source lacks. The summaries, counting from 1: 2." in capsys.readouterr().err
     assert guarded(SOURCES, guard=False) == plain_transformers(folder, SOURCES) == PLAIN
 
 

@@ -71,6 +71,7 @@ def test_editing_only_takes_words_out(words):
     ("summary", "expected", "left_out"),
     [
         ("A 45-year-old woman has knee pain.", "A woman has knee pain.", "45-year-old"),
+        ("He is a pleasant 53-year-old man.", "He is a pleasant man.", "53-year-old"),
         ("She is an 80-year-old woman.", "She is a woman.", "80-year-old"),
         (
             "Knee pain. She is a 45-year-old who walks.",

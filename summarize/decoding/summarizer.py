@@ -185,8 +185,9 @@ class Stream:
             log.warning(f"The sources that were cut, counting from 1: {numbers}.")
         if self._shortened:
             log.warning(
-                "The guard left out a claim with a number that the source lacks. The summaries, "
-                f"counting from 1: {_listed(self._first_shortened, self._shortened)}."
+                "The guard left out a claim with a number or spelling that the source lacks. "
+                "The summaries, counting from 1: "
+                f"{_listed(self._first_shortened, self._shortened)}."
             )
 
 

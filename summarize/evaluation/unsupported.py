@@ -5,9 +5,9 @@ from typing import Any
 
 from summarize.evaluation.marks import Mark
 from summarize.evaluation.marks.numbers import unsupported_numbers
-from summarize.evaluation.marks.words import unsupported_words
+from summarize.evaluation.marks.words import misspelt_copies, unsupported_words
 
-__all__ = ["Mark", "unsupported", "unsupported_numbers"]
+__all__ = ["Mark", "misspelt_copies", "unsupported", "unsupported_numbers"]
 
 KEY = "unsupported"
 KINDS = {

@@ -2,12 +2,13 @@
 
 A ban forces a model off the word that it believes, and so misspells drugs and changes doses. The
 guard bans nothing. During the search it makes repeats and an early end cost something (`steering`).
-After the search it takes out what is still a loop or an unsupported number (`editing`).
+After the search it takes out loops, unsupported numbers and misspelt copies (`editing`).
 """
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,8 +18,8 @@ from summarize.data.facts.quantities import mentions
 from summarize.data.facts.scanning import Tokens
 from summarize.data.pairs import Pair
 from summarize.data.tokens.ragged import Ints, Ragged
-from summarize.decoding.guard.editing import without_loops, without_numbers
-from summarize.evaluation.unsupported import Mark, unsupported_numbers
+from summarize.decoding.guard.editing import without_claims, without_loops
+from summarize.evaluation.unsupported import Mark, misspelt_copies, unsupported_numbers
 from summarize.evaluation.words import count_words, terms
 
 _MOST_PAIRS_READ, _MOST_CHARACTERS_READ = 500, 8000
@@ -70,9 +71,14 @@ class Guard:
     def expected_lengths(self, sources: Ragged) -> Ints:
         return np.minimum(self.length_ratio * sources.lengths, self.length).astype(np.int64)
 
+    def faults(self, source: str, text: str) -> list[Mark]:
+        """The marks for which a claim is left out."""
+        numbers = unsupported_numbers(source, text) if self.drops_numbers else []
+        return [*numbers, *misspelt_copies(source, text)]
+
     def _edited(self, source: str, text: str) -> Guarded:
         text = without_loops(source, text, self.more_repeats)
-        text, left_out = without_numbers(source, text) if self.drops_numbers else (text, ())
+        text, left_out = without_claims(text, partial(self.faults, source))
         return Guarded(text, 0, left_out)
 
     def choose(
@@ -80,17 +86,17 @@ class Guard:
     ) -> Guarded:
         """Give the summary for a source, from its finished beams, best first.
 
-        It is the first beam, edited. If that has an unsupported number, a later beam serves in its
+        It is the first beam, edited. If that has a fault, a later beam serves in its
         place, provided that it only leaves words out, and fewer than the edit does. So one value
         is never traded for another. No result is taken that is not `is_long_enough`.
         """
         best = self._edited(source, beams[0])
         if best.text != beams[0] and not is_long_enough(best.text):
             best = Guarded(beams[0], 0)
-        remains = self.drops_numbers and bool(unsupported_numbers(source, best.text))
+        remains = bool(self.faults(source, best.text))
         if not (remains or best.left_out):
             return best
-        faults = unsupported_numbers(source, beams[0])
+        faults = self.faults(source, beams[0])
         allowed = _values(beams[0], faults)
         fewest_words = 1 if remains else count_words(best.text)
         for rank, beam in enumerate(beams[1:], 1):
@@ -99,7 +105,7 @@ class Guard:
                 count_words(text) >= fewest_words
                 and _only_leaves_out(text, beams[0])
                 and _values(text) <= allowed
-                and not unsupported_numbers(source, text)
+                and not self.faults(source, text)
                 and is_long_enough(text)
             ):
                 return Guarded(text, rank, tuple(mark.text for mark in faults))

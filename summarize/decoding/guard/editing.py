@@ -1,7 +1,7 @@
 """The guard on a finished summary. It only takes text out, so it cannot change a value."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 
 import regex
@@ -9,7 +9,7 @@ import regex
 from summarize.data.facts import is_number_word
 from summarize.data.focus import FUNCTION_WORDS
 from summarize.evaluation import words
-from summarize.evaluation.unsupported import unsupported_numbers
+from summarize.evaluation.unsupported import Mark
 
 Span = tuple[int, int]
 # A sentence with fewer words, such as "Normal.", may rightly stand under many headings.
@@ -58,20 +58,22 @@ def without_loops(source: str, summary: str, more: int = 0) -> str:
     return _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, told)
 
 
-def without_numbers(source: str, summary: str) -> tuple[str, tuple[str, ...]]:
-    """The summary without its claims of numbers that the source lacks, and those claims.
+def without_claims(
+    summary: str, faults: Callable[[str], list[Mark]]
+) -> tuple[str, tuple[str, ...]]:
+    """The summary without the claims in which `faults` finds a mark, and those claims.
 
     A claim is a measure before a noun, or else the whole sentence: half of a sentence may say the
     opposite of the whole. If no sentence would be left, all stay.
     """
-    if not (marks := unsupported_numbers(source, summary)):
+    if not (marks := faults(summary)):
         return summary, ()
     measures: list[str] = []
 
     def without_measure(found: regex.Match) -> str:
         start, end = found.span("measure")
         adjective, noun = found["adjective"] or "", found["noun"]
-        is_marked = any(start <= mark.start < end for mark in marks)
+        is_marked = any(start <= mark.start < end and mark.kind != "word" for mark in marks)
         if not is_marked or {adjective.strip(), noun.lower()} & FUNCTION_WORDS:
             return found[0]
         measures.append(found["measure"])
@@ -80,7 +82,7 @@ def without_numbers(source: str, summary: str) -> tuple[str, tuple[str, ...]]:
         return found["article"] + ("n " if noun[0] in "aeiouAEIOU" else " ")
 
     summary = _MEASURE.sub(without_measure, summary)
-    marks = unsupported_numbers(source, summary) if measures else marks
+    marks = faults(summary) if measures else marks
     spans = _sentences(summary)
     claims = [(start, end) for start, end in spans if any(start <= m.start < end for m in marks)]
     if len(claims) == len(spans):

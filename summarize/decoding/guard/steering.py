@@ -36,8 +36,8 @@ _RIVAL = 2.0
 # A beam is circling after so many laps, and so many tokens in them, which is also the longest lap.
 _LAPS, _LONGEST_LAP = 3, 12
 # Like a number, each of these makes a claim false if it is swapped for another.
-_VALUE_WORDS = {*units.UNITS, *units.ADVERBS, *units.TIMES_OF_DAY}
-_VALUE_WORDS |= {"no", "not", "never", "without", "left", "right"}
+_VALUE_WORDS = {*units.UNITS, *units.ADVERBS, *units.TIMES_OF_DAY, "left", "right"}
+_NEGATIONS = {"no", "not", "never", "without"}
 _IS_UNSPACED = regex.compile(UNSPACED)
 _LAST_SENTENCE_END = regex.compile(r"(?r)\n|[.!?](?= \p{Lu}|$)")
 _LETTERS_OR_DIGITS = regex.compile(r"\p{L}+|\p{N}+")
@@ -79,9 +79,7 @@ class Steering:
             if not (text := vocabulary.decode([token])):
                 return _Piece("\n" * ("\n" in vocabulary.decode([*letter, token, *letter])))
             begins_word = " " in vocabulary.decode([token, token]) or _IS_UNSPACED.match(text)
-            return _Piece(
-                text, bool(begins_word), text.lower() in _VALUE_WORDS or is_number_word(text)
-            )
+            return _Piece(text, bool(begins_word), _is_value(text) or text.lower() in _NEGATIONS)
 
         self._piece = piece
 
@@ -106,7 +104,7 @@ class Steering:
             if self._is_circling(sources[row], written[row]):
                 costs[row] += _MOST_COST * ~ends[row]
 
-        # Another spelling or value would escape the costs of the words after it, and so win.
+        # Another spelling would escape the costs of the words after it, and so win.
         for row in np.flatnonzero((written == tokens[:, :1]).any(1)):
             if self._is_fixed(int(written[row, -1]), int(tokens[row, 0])):
                 costs[row] += np.where(gaps[row] < _RIVAL, 0, _RUN_OF_WORDS * _MOST_COST)
@@ -124,9 +122,10 @@ class Steering:
             return costs, 0
         end = _LAST_SENTENCE_END.search(last)
         words = _LETTERS_OR_DIGITS.findall(last, end.end() if end else 0)
-        numbers = list(map(is_number_word, words))
-        if numbers and numbers[-1]:
+        # If a run with a value in it cost anything, another value would be a way round the cost.
+        if any(map(_is_value, words[1 - _RUN_OF_WORDS :])):
             return costs, 0
+        is_in_dose = any(map(is_number_word, words))
         opens = end is not None and not words
         wants_capital = opens and self._piece(int(tokens[0])).text[:1].isupper()
         past, before = _searchable(written), int(written[-1])
@@ -138,7 +137,7 @@ class Steering:
             elif not piece.text[:1].isalpha() or self._is_fixed(before, token):
                 continue
             elif not (wants_capital and piece.text[0].islower()) and not (
-                any(numbers) and piece.text in FUNCTION_WORDS
+                is_in_dose and piece.text in FUNCTION_WORDS
             ):
                 run = context + _searchable(tokens[at])
                 times = past.count(run) + 1 - self._more_repeats if repeated[at] else 1
@@ -184,6 +183,10 @@ class Steering:
 def shortfall_cost(expected: Ints, length: ArrayLike) -> NDArray[np.float64]:
     """The cost of ending a summary at `length` tokens."""
     return _SHORTFALL_COST * np.maximum(0, np.subtract(expected, length))
+
+
+def _is_value(word: str) -> bool:
+    return word.lower() in _VALUE_WORDS or is_number_word(word)
 
 
 def _where_avoidable(costs: NDArray[np.float64], gaps: Scores, reach: float) -> ArrayLike:

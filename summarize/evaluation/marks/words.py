@@ -39,6 +39,15 @@ def unsupported_words(source: str, summary: str) -> list[Mark]:
     return marks
 
 
+def misspelt_copies(source: str, summary: str) -> list[Mark]:
+    """The `word` marks that are surest: damaged copies of a word that the source spells right."""
+    marks = [mark for mark in unsupported_words(source, summary) if mark.kind == "word"]
+    if not marks:
+        return []
+    known = _Vocabulary(source)
+    return [m for m in marks if any(map(lexicon.is_listed, known.alike(names.plain(m.text))))]
+
+
 class _Vocabulary:
     """A source's words, in lower case and without accents."""
 

@@ -5,10 +5,14 @@ from hypothesis import strategies as st
 from summarize.data.pairs import Pair
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.guard import Guard
-from summarize.decoding.guard.editing import without_loops, without_numbers
+from summarize.decoding.guard.editing import without_claims, without_loops
 
 VISIT = "I take metformin five hundred milligrams and lisinopril 10 mg. My knee hurts."
 DENIES = "She denies fever and chills."
+
+
+def without_faults(summary):
+    return without_claims(summary, lambda text: Guard().faults(VISIT, text))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +66,7 @@ def test_whatever_the_source_repeats_may_be_repeated_as_often():
 def test_editing_only_takes_words_out(words):
     summary = " ".join(words)
     left = iter(summary.replace(".", "").replace(",", "").split())
-    edited = without_numbers(VISIT, without_loops(VISIT, summary))[0]
+    edited = without_faults(without_loops(VISIT, summary))[0]
     assert all(word in left for word in edited.replace(".", "").replace(",", "").split())
     assert bool(edited.strip()) == bool(words)
 
@@ -86,12 +90,31 @@ def test_editing_only_takes_words_out(words):
     ],
 )
 def test_a_claim_with_an_unsupported_number_is_left_out_whole(summary, expected, left_out):
-    assert without_numbers(VISIT, summary) == (expected, (left_out,))
+    assert without_faults(summary) == (expected, (left_out,))
 
 
 @pytest.mark.parametrize("summary", ["Metformin 500 mg. Knee pain.", "Metformin 850 mg."])
 def test_a_supported_number_stays_and_so_does_the_only_sentence(summary):
-    assert without_numbers(VISIT, summary) == (summary, ())
+    assert without_faults(summary) == (summary, ())
+
+
+@pytest.mark.parametrize("guard", [Guard(), Guard(drops_numbers=False)])
+def test_a_claim_with_a_misspelt_copy_is_left_out(guard):
+    found = guard.choose(VISIT, ["Knee pain. She takes metforormin."], bool)
+    assert (found.text, found.left_out) == ("Knee pain.", ("She takes metforormin.",))
+
+
+@pytest.mark.parametrize(
+    ("source", "summary"),
+    [
+        (VISIT, "Knee pain. She is not obtunded."),
+        (VISIT, "She takes metforormin."),
+        ("I take metforormin. My knee hurts.", "Knee pain. She takes metformin."),
+        ("I take metforormin. My knee hurts.", "Knee pain. She takes metforormin."),
+    ],
+)
+def test_a_rare_word_a_correction_and_the_only_sentence_stay(source, summary):
+    assert Guard().choose(source, [summary], bool).text == summary
 
 
 def chosen(*beams, guard=None, fits=bool):

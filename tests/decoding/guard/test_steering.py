@@ -62,6 +62,25 @@ def test_nothing_costs_inside_a_word_a_number_or_a_dose(costs, start, rest):
     assert costs(f"{start}{rest} {start}{rest} {start}", rest, " some") == [0, 0]
 
 
+@pytest.mark.parametrize(
+    ("said", "other", "rest"),
+    [
+        ("She has left", "She has right", " knee pain"),
+        ("She takes 2", "She takes 3", " small pills"),
+        ("It is 5 mg", "It is 5 g", " taken orally"),
+    ],
+)
+def test_another_value_is_no_way_round_a_cost(costs, said, other, rest):
+    def total(start):
+        written, cost = f"{said}{rest} now. {start}", 0
+        for word in rest.split():
+            cost += costs(written, f" {word}", " some")[0]
+            written += f" {word}"
+        return cost
+
+    assert total(said) == total(other)
+
+
 def test_no_value_and_no_part_of_a_word_takes_a_repeats_place(costs):
     found = costs(f"{SAID} {AGAIN}", " knee", "ish", " 5", " two", " left", " hip", None)
     assert found[0] > 0 and found == [*[found[0]] * 5, 0, 0]

@@ -147,7 +147,7 @@ def serve(flags: Flags) -> None:
         )
     from summarize.server.app import serve
 
-    serve(flags["model"], asked, flags["host"], flags["port"], flags["max_queue"])
+    serve(flags["model"], asked, flags["host"], flags["port"], flags["max_queue"], "no_token" in flags)
 
 
 def score(flags: Flags) -> None:

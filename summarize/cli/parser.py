@@ -224,6 +224,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         metavar="N",
         help="Most texts that may wait (default: 256)",
     )
+    serve.add_argument(
+        "--no-token", action="store_true", help="Listen beyond loopback without SUMMARIZE_TOKEN"
+    )
     serve.add_settings(config.Decoding, config.Sampling, config.Reranking, config.Hardware)
 
     score = command("score", "ROUGE and other metrics for anyone's output")

@@ -88,7 +88,9 @@ def _answer(source: str, prediction: Prediction) -> dict[str, Any]:
     return answer | ({"cut_off": True} if prediction.hit_limit else {})
 
 
-def serve(model: str, asked: Inference, host: str, port: int, most_waiting: int) -> None:
+def serve(
+    model: str, asked: Inference, host: str, port: int, most_waiting: int, no_token: bool = False
+) -> None:
     """Answer requests until a signal comes, and then finish those that were accepted."""
     if (token := os.environ.get(TOKEN)) == "":
         raise UserError(f"{TOKEN} is empty. Set it to a secret, or unset it to require none.")

@@ -1,14 +1,12 @@
 """Chat records, as fine-tuning tools save them, seen as a table of sources and summaries."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from summarize.data.fields import Want, plain
-from summarize.data.table import LISTS, Row, Table, Unusable, value_of
+from summarize.data.table import LISTS, Row, Table, Unusable, unpacked, value_of
 from summarize.runtime.logging import log, quietly
 
 _ROLE_KEYS = ("role", "from", "speaker")
@@ -96,10 +94,7 @@ def _is_answer(field: str) -> bool:
 
 def _list(value: Any) -> Sequence[Any]:
     """The items of a list, also of one that a CSV cell holds as JSON."""
-    if isinstance(value, str) and value.startswith("[{"):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    return list(value) if isinstance(value, LISTS) else []
+    return list(value) if isinstance(value := unpacked(value), LISTS) else []
 
 
 def _first(message: Mapping[str, Any], keys: Sequence[str]) -> Any:

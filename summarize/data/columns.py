@@ -57,7 +57,8 @@ class Column:
         if isinstance(part, Table):
             yield part
         else:
-            with open_part(part, [self._want], self._reading.encoding) as table:
+            ids = filter(None, [rows.id_name(self._reading, self._own)])
+            with open_part(part, [self._want], self._reading.encoding, ids) as table:
                 yield table
 
     def _of_table(self, table: Table) -> Iterator[Record]:

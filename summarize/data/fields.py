@@ -46,6 +46,11 @@ class Want:
     together: tuple[str, ...] = ()
     numbered: bool = False
 
+    @property
+    def names(self) -> list[str]:
+        """Every name that the field, or one that is read with it, may have."""
+        return [name for tier in (*self.tiers, self.together) for name in tier]
+
     def candidates(self, fields: Sequence[str]) -> list[str]:
         """The fields that match the first tier that any matches, else each series' first."""
         return self._named(fields) or [series[0] for series in self._series(fields)]
@@ -101,6 +106,13 @@ def _matching(tier: tuple[str, ...], fields: Sequence[str]) -> list[str]:
 def named(name: str, fields: Sequence[str]) -> list[str]:
     """The fields of this name: spelt just so, or else in another case."""
     return _matching((name,), fields)
+
+
+def outer(name: str, fields: Sequence[str]) -> str | None:
+    """The field that has this name, or else the longest start of it that ends before a dot."""
+    while name and len(found := named(name, fields)) != 1:
+        name = name.rpartition(".")[0]
+    return found[0] if name else None
 
 
 def want(role: str, flag: str, asked: str | None, *tiers: Sequence[str | None]) -> Want:

@@ -14,6 +14,7 @@ class Labels:
     """Reads each row's values of the --group-by fields, and checks that the data has them."""
 
     def __init__(self, asked: Sequence[str]) -> None:
+        self.names = asked
         self._wants = {name: fields.want("group", "--group-by", name) for name in asked}
         self._seen: list[str] = []
         # Rows that are alike share one mapping.

@@ -6,7 +6,7 @@ import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from summarize.data.formats import aligned, open_table
 from summarize.data.formats.objects import read_object
 from summarize.data.labels import Labels
 from summarize.data.layout import HALVES, Given, Part
+from summarize.data.nested import with_nested, with_outer_names
 from summarize.data.pairs import Pair, Pairs, Store
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable, is_blank, text_of, value_of
@@ -59,16 +60,23 @@ class Entry(NamedTuple):
 
 
 @contextmanager
-def open_part(part: Part | Source, wants: Sequence[Want], encoding: str | None) -> Iterator[Table]:
-    """Open a file, a pair of line-aligned files or a Python object as a table."""
-    if isinstance(part, Given):
-        yield chats.as_pairs(read_object(*part), wants)
-    elif isinstance(part, Path) and (sides := aligned.sides(part)):
-        yield aligned.read_aligned(*(Source.of_file(side, encoding) for side in sides))
-    else:
-        source = Source.of_file(part, encoding) if isinstance(part, Path) else part
-        with open_table(source, wants) as table:
-            yield chats.as_pairs(table, wants)
+def open_part(
+    part: Part | Source, wants: Sequence[Want], encoding: str | None, others: Iterable[str] = ()
+) -> Iterator[Table]:
+    """Open a file, a pair of line-aligned files or a Python object as a table.
+
+    `others` name the fields that are read beside the `wants`, since any may be a nested one.
+    """
+    with ExitStack() as stack:
+        if isinstance(part, Given):
+            table = read_object(*part)
+        elif isinstance(part, Path) and (sides := aligned.sides(part)):
+            table = aligned.read_aligned(*(Source.of_file(side, encoding) for side in sides))
+        else:
+            source = Source.of_file(part, encoding) if isinstance(part, Path) else part
+            table = stack.enter_context(open_table(source, list(map(with_outer_names, wants))))
+        names = [*(name for want in wants for name in want.names), *others]
+        yield chats.as_pairs(with_nested(table, names), wants)
 
 
 def inherit(reading: Reading, own: Reading | None) -> Reading:
@@ -165,8 +173,9 @@ class Reader:
         scored: bool,
     ) -> Grouped:
         store, ends, labels = Store(), [], []
+        named = [*filter(None, [rows.id_name(self.reading, self._own), by]), *self.labels.names]
         for part in parts:
-            with open_part(part, self._wants, self.reading.encoding) as table:
+            with open_part(part, self._wants, self.reading.encoding, named) as table:
                 labels.append(table.label)
                 store.begin(f"{table.label}, {table.unit}")
                 labelled, before = self.labels.of(table), len(store.more_references)

@@ -214,9 +214,14 @@ def filled(texts: Sequence[Any], template: Template) -> list[str]:
     return found
 
 
+def id_name(reading: Reading, own: Reading | None) -> str | None:
+    """The name that --id-field gives, or else the one that a run was trained with."""
+    return reading.id_field or (own.id_field if own else None)
+
+
 def id_field(table: Table, reading: Reading, own: Reading | None = None) -> str | None:
     """The table's field for --id-field. The one that a run was trained with may be absent."""
-    if not (name := reading.id_field or (own.id_field if own else None)):
+    if not (name := id_name(reading, own)):
         return None
     there = [] if table.nameless else table.fields
     if found := fields.named(name, there):

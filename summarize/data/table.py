@@ -1,8 +1,10 @@
 """What every format is read into: named fields, and rows that know their place."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -13,6 +15,7 @@ from summarize.data import fields, limits
 from summarize.data.fields import Want
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_INDEX = re.compile(r"-?[0-9]{1,9}")
 LISTS = (list, tuple, np.ndarray)
 
 
@@ -70,15 +73,41 @@ def is_blank(value: Any) -> bool:
 
 
 def value_of(row: Mapping[str, Any] | Unusable, name: str) -> Any:
-    """A row's value for a field, whose name this row may spell in another case."""
+    """A row's value for a field, whose name this row may spell in another case.
+
+    A name such as `a.b.0` leads into objects and lists, also those that a cell holds as JSON.
+    """
     if isinstance(row, Unusable):
         raise Unusable(row.cause)
     if name in row:
         return row[name]
-    alike = [key for key in row if fields.plain(key) == fields.plain(name)]
-    if len(alike) != 1:
-        raise Unusable(f"no field {name!r} (found: {fields.listed(list(row))})")
-    return row[alike[0]]
+    value: Any = row
+    steps = name.split(".")
+    while steps:
+        value = unpacked(value)
+        if isinstance(value, Mapping) and (key := fields.outer(".".join(steps), _keys(value))):
+            value, steps = value[key], steps[key.count(".") + 1 :]
+        elif isinstance(value, LISTS) and _is_index(steps[0], len(value)):
+            value, steps = value[int(steps[0])], steps[1:]
+        else:
+            raise Unusable(f"no field {name!r} (found: {fields.listed(_keys(row))})")
+    return value
+
+
+def unpacked(value: Any) -> Any:
+    """The object or list that a text holds as JSON. Any other value is returned as it is."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _keys(value: Mapping[Any, Any]) -> list[str]:
+    return [key for key in value if isinstance(key, str)]
+
+
+def _is_index(step: str, length: int) -> bool:
+    return bool(_INDEX.fullmatch(step)) and -length <= int(step) < length
 
 
 def text_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -> str:

@@ -31,6 +31,11 @@ else
 FOLDER = $(DATA)
 endif
 
+# A default gives way to ARGS, since a command refuses an input that is named twice.
+NAMED = $(subst =, ,$(ARGS))
+TRAIN_DATA = $(or $(FOLDER),$(if $(filter --data --config,$(NAMED)),,data/sample))
+RUN_FLAG = $(if $(and $(filter file,$(origin RUN)),$(filter --model,$(NAMED))),,--model "$(RUN)")
+
 .PHONY: help setup train evaluate test test-install lint gpu-check gpu-bench bench
 
 help:
@@ -50,10 +55,10 @@ help:
 setup: $(READY)
 
 train: $(READY) $(PREPARED)
-	@$(LAUNCH) -m summarize train --data "$(or $(FOLDER),data/sample)" $(if $(MODEL),--model "$(MODEL)") $(ARGS)
+	@$(LAUNCH) -m summarize train $(if $(TRAIN_DATA),--data "$(TRAIN_DATA)") $(if $(MODEL),--model "$(MODEL)") $(ARGS)
 
 evaluate: $(READY) $(PREPARED)
-	@$(LAUNCH) -m summarize evaluate --model "$(RUN)" $(if $(FOLDER),--data "$(FOLDER)") $(ARGS)
+	@$(LAUNCH) -m summarize evaluate $(RUN_FLAG) $(if $(FOLDER),--data "$(FOLDER)") $(ARGS)
 
 test: $(READY_FOR_DEV)
 	$(PY) -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not install" $(ARGS)

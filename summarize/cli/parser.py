@@ -13,7 +13,6 @@ import summarize
 from summarize import config
 from summarize.data.catalogue import DATA_SETS
 from summarize.runtime.errors import UserError, suggestion
-from summarize.runtime.logging import log
 
 _MODEL = "A run, a model folder, an export or a Hub name"
 _TEXTS = "A text a line, or a table in any format that `train` reads"
@@ -25,13 +24,29 @@ _FLAG = re.compile(r"--?[A-Za-z][\w-]*(=|$)")
 _INPUTS = config.settings_with(config.Trait.PATH | config.Trait.TEXT) - {"out"}
 _INPUTS |= {"config", "document", "from", "prediction_field", "predictions", "split", "text"}
 _INPUTS |= {"sources"}
+# How to name several, where there is a way.
+_FOR_SEVERAL = {
+    "data": " For more training pairs, `train` takes --extra-data. Or join the files.",
+    "source_field": ' To join fields, use --source-template "{one} {other}".',
+    "target_field": " For several references, put all their fields after one --target-field.",
+}
+# Each is a beam or a sample, with a copy of the search's state.
+_MOST_CANDIDATES = 256
 
 
 class _Store(argparse.Action):
-    """Keeps a flag's last value, as argparse does, and tells the parser of each."""
+    """Keeps a flag's last value, as argparse does, but refuses to drop an input for another."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, _: str | None = None) -> None:
-        parser.stored.setdefault(self.dest, []).append(values)
+        if (
+            self.dest in _INPUTS
+            and (first := parser.stored.setdefault(self.dest, values)) != values
+        ):
+            raise UserError(
+                f"{config.flag(self.dest)} is given more than once, as {_shown(first)} and as "
+                f"{_shown(values)}, and only one can be read. Give it once."
+                f"{_FOR_SEVERAL.get(self.dest, '')}"
+            )
         setattr(namespace, self.dest, values)
 
 
@@ -41,7 +56,7 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # No abbreviations: a new flag would break the scripts that used them.
         super().__init__(**options, allow_abbrev=False, argument_default=argparse.SUPPRESS)
-        self.stored: dict[str, list[Any]] = {}
+        self.stored: dict[str, Any] = {}
         for name in (None, "store"):
             self.register("action", name, _Store)
 
@@ -56,16 +71,6 @@ class _Parser(argparse.ArgumentParser):
             hint = suggestion(word, known) or f" See `{self.prog} --help`."
             lines.append(f"`{self.prog}` does not take {word}.{hint}")
         return lines
-
-    def warn_of_repeats(self) -> None:
-        """Name the input that a later flag has taken the place of."""
-        for name, (*earlier, last) in self.stored.items():
-            lost = dict.fromkeys(_shown(value) for value in earlier if value != last)
-            if lost and name in _INPUTS:
-                log.warning(
-                    f"{config.flag(name)} is given more than once, and only the last counts: it "
-                    f"reads {_shown(last)}, and not {' or '.join(lost)}."
-                )
 
     def add_settings(self, *groups: type[config.Settings], only: Sequence[str] = ()) -> None:
         for kind in groups:
@@ -82,7 +87,7 @@ class _Parser(argparse.ArgumentParser):
                 else:
                     options["metavar"] = config.metavar_of(field) or name.split("_")[-1].upper()
                 if config.is_tuple(field.annotation):
-                    # --target-field once took one name, so of two such flags the last still wins.
+                    # A second --target-field may be meant to replace the first, or to add to it.
                     action = "store" if name == "target_field" else "extend"
                     options |= {"nargs": "+", "action": action}
                 if field.default is not None and not config.is_switch(field):
@@ -99,6 +104,12 @@ def _shown(value: Any) -> str:
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"should be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _candidates(text: str) -> int:
+    if _count(text) > _MOST_CANDIDATES:
+        raise argparse.ArgumentTypeError(f"should be at most {_MOST_CANDIDATES}, not {text}")
     return int(text)
 
 
@@ -162,7 +173,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "--config", metavar="FILE", required=True, help="As for `train`, with a list for each axis"
     )
     sweep.add_argument("--out", metavar="DIR", required=True, help="The folder to write or resume")
-    sweep.add_argument("--keep-weights", action="store_true", help="Not only the leader's")
+    sweep.add_argument(
+        "--keep-weights", action="store_true", help="Keep every model, now and on resuming"
+    )
     for parser in (train, sweep):
         parser.add_settings(config.Data, config.Reading, config.Learning, config.Methods)
         parser.add_settings(config.Decoding, config.Hardware, config.Scoring, config.Reporting)
@@ -196,10 +209,14 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     predict.add_argument(
         "--out",
         metavar="FILE",
-        help="Write or replace this. A .jsonl, .csv or .tsv keeps the input's other fields",
+        help="The file to write. A .jsonl, .csv or .tsv keeps the input's other fields",
     )
+    predict.add_argument("--overwrite", action="store_true", help="Replace a file there")
     predict.add_argument(
-        "--candidates", type=_count, metavar="N", help="The N best summaries of each text"
+        "--candidates",
+        type=_candidates,
+        metavar="N",
+        help=f"The N best summaries of each text, up to {_MOST_CANDIDATES}",
     )
     predict.add_argument(
         "--confidence", action="store_true", help="Also write each one's mean log-probability"
@@ -358,5 +375,4 @@ def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
     if unknown:
         stray = f"`{parser.prog}` does not take {unknown[0]}. See `{parser.prog} --help`."
         raise UserError("\n".join(parser.answers(unknown)) or stray)
-    parser.warn_of_repeats()
     return vars(arguments)

@@ -9,7 +9,7 @@ from summarize import UserError
 from summarize.cli.parser import parse_arguments
 from summarize.config import Config, flag
 from summarize.runtime.counterparts import EXPLAINED, RENAMED
-from tests.support import ROOT
+from tests.support import ROOT, succeed
 
 
 def refusal(line):
@@ -25,7 +25,9 @@ def refusal(line):
         ("evaluate", "model"),
         ("evaluate --model m", "data id-field"),
         ("predict --model m", "data text document source-template"),
-        ("score --references r", "predictions"),
+        ("score --references r", "predictions sources bertscore-model"),
+        ("sweep --out o", "config"),
+        ("serve", "model"),
         ("compare x y", "prediction-field target-field"),
         ("inspect --data d", "model val-data"),
         ("prepare meqsum --out o", "from split-by"),
@@ -33,26 +35,46 @@ def refusal(line):
         ("export --out o", "model"),
     ],
 )
-def test_of_input_that_is_named_twice_the_last_wins_and_the_other_is_named(capsys, start, names):
+def test_an_input_that_is_named_twice_is_refused(start, names):
     for name in names.split():
-        twice = [*start.split(), f"--{name}=one", f"--{name}", "two", f"--{name}", "three"]
-        assert parse_arguments(twice)[name.replace("-", "_")] in ("three", ["three"])
-        assert capsys.readouterr().err == (
-            f"warning: --{name} is given more than once, and only the last counts: it reads three, "
-            "and not one or two.\n"
-        )
+        found = refusal(f"{start} --{name}=one --{name} two")
+        assert f"--{name} is given more than once, as one and as two" in found
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("line", "values"),
     [
-        "train --data a --data a --epochs 1 --epochs 2 --out a --out b",
-        "score --predictions p --references a --references b",
+        ("train --data a --data a --epochs 1 --epochs 2", {"data": "a", "epochs": "2"}),
+        ("train --extra-data a --extra-data b", {"extra_data": ["a", "b"]}),
+        ("score --predictions p --references a --references b", {"references": ["a", "b"]}),
     ],
 )
-def test_a_repeated_flag_that_loses_no_input_brings_no_warning(capsys, line):
-    parse_arguments(line.split())
-    assert capsys.readouterr().err == ""
+def test_a_repeated_flag_that_loses_no_input_is_taken(line, values):
+    assert parse_arguments(line.split()).items() >= values.items()
+
+
+def test_candidates_have_a_limit():
+    assert parse_arguments(["predict", "--model=m", "--candidates=256"])["candidates"] == 256
+    assert "at most 256, not 257" in refusal("predict --model m --candidates 257")
+
+
+@pytest.mark.parametrize(
+    ("words", "command"),
+    [
+        (["train", "ARGS=--epochs 2"], "train --data data/sample --epochs 2"),
+        (["train", "ARGS=--data=mine"], "train --data=mine"),
+        (["train", "ARGS=--config mine.toml"], "train --config mine.toml"),
+        (["train", "DATA=a", "ARGS=--data b"], "train --data a --data b"),
+        (["evaluate"], "evaluate --model runs/latest"),
+        (["evaluate", "ARGS=--model m"], "evaluate --model m"),
+        (["evaluate", "RUN=r", "ARGS=--model m"], "evaluate --model r --model m"),
+    ],
+)
+def test_only_the_defaults_of_make_give_way_to_its_arguments(words, command):
+    out, _ = succeed(
+        ["make", "-sf", ROOT / "Makefile", "VENV=", "LAUNCH=echo", *words], {"MAKEFLAGS": ""}
+    )
+    assert out == f"-m summarize {command}\n"
 
 
 @pytest.mark.parametrize(

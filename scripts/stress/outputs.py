@@ -65,7 +65,8 @@ def main() -> None:
         given = ("--model", model, "--data", data, "--beams", 1, "--max-source-length", 6)
         for count in args.lines:
             size = write_pairs(data, count, QUESTIONS).stat().st_size
-            found = run("predict", *given, "--max-target-length", 3, "--out", f"{out}.csv")
+            written = ("--out", f"{out}.csv", "--overwrite")
+            found = run("predict", *given, "--max-target-length", 3, *written)
             figures = f"{size / MB:,.0f} MB | {found.seconds:.0f} s | {found.peak / MB:,.0f} MB"
             print(f"| {count:,} | {figures} |", flush=True)
         if args.examples:

@@ -97,7 +97,7 @@ def sweep(flags: Flags) -> None:
     if result := (made := Sweep(given, Path(out).expanduser(), keep)).run():
         table, folder = result.table, made.folder
         _show(f"\n{table.title}\n\n{plain(table)}\n\n{result.verdict}\n{table.note}")
-        _show(f"\nReport: {folder.page}\nThe leader's settings: {folder.best}")
+        _show(f"\nReport: {folder.page}\nThe leader's settings: {made.best}")
 
 
 def evaluate(flags: Flags) -> None:
@@ -134,6 +134,7 @@ def predict(flags: Flags) -> None:
         _settings(config.Inference, flags),
         "confidence" in flags,
         flags.get("min_confidence"),
+        "overwrite" in flags,
     )
     run_prediction(request, sys.stdout)
 
@@ -147,7 +148,9 @@ def serve(flags: Flags) -> None:
         )
     from summarize.server.app import serve
 
-    serve(flags["model"], asked, flags["host"], flags["port"], flags["max_queue"], "no_token" in flags)
+    serve(
+        flags["model"], asked, flags["host"], flags["port"], flags["max_queue"], "no_token" in flags
+    )
 
 
 def score(flags: Flags) -> None:

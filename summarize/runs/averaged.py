@@ -1,32 +1,63 @@
-"""averaged.json: the runs that an averaged model is the mean of."""
+"""An averaged model's own files: its card, and averaged.json, which names its runs."""
 
+import hashlib
+import json
 import os
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from summarize.runs.run import Run
-from summarize.runtime.files import read_versioned, write_json
+from summarize.runtime.files import read_versioned, sha256, write_json, write_text
 
-_FILE = "averaged.json"
+_FILE, CARD = "averaged.json", "README.md"
 FORMAT_VERSION = 1
 
 
-def record(runs: Sequence[Run], folder: Path) -> None:
-    """The paths are relative, since a model may be moved with its runs, or passed on."""
-    paths = [os.path.relpath(run.path.resolve(), folder.resolve()) for run in runs]
-    content = {"runs": paths, "rerank": runs[0].read_config().rerank}
-    write_json(folder / _FILE, {"format_version": FORMAT_VERSION, **content})
+def record(runs: Sequence[Run], card: str, staging: Path, folder: Path) -> None:
+    """Write both files into `staging`, which is to become `folder`.
+
+    The paths are relative, since a model may be moved with its runs, or passed on.
+    """
+    write_text(staging / CARD, card)
+    content = {
+        "runs": [os.path.relpath(run.path.resolve(), folder.resolve()) for run in runs],
+        "origins": list(map(_origin, runs)),
+        "rerank": runs[0].read_config().rerank,
+        "card_sha256": sha256(staging / CARD),
+    }
+    write_json(staging / _FILE, {"format_version": FORMAT_VERSION, **content})
 
 
-def _read(model: str) -> dict[str, Any]:
+def _origin(run: Run) -> str:
+    """The hash of a run's data and base model, by which a later run in its folder is told apart."""
+    found = run.read_record()
+    text = json.dumps([found.get("data"), found.get("model")], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _read(model: str | Path) -> dict[str, Any]:
     file = Path(model).expanduser() / _FILE
     return read_versioned(file, FORMAT_VERSION) if file.is_file() else {"runs": []}
 
 
+def card_sha256(folder: Path) -> str | None:
+    """The hash of the card as `average` wrote it, if it wrote one."""
+    return _read(folder).get("card_sha256")
+
+
 def runs_of(model: str) -> list[Run]:
-    """The runs, whether or not they are still there. Any other model has none."""
-    return [Run((Path(model).expanduser() / path).resolve()) for path in _read(model)["runs"]]
+    """The runs, whether or not they are still there. Any other model has none.
+
+    A run that another has replaced is gone: its path is marked so, and leads nowhere.
+    """
+    content, runs = _read(model), []
+    for path, origin in zip_longest(content["runs"], content.get("origins", ())):
+        run = Run((Path(model).expanduser() / path).resolve())
+        is_replaced = origin and run.exists() and origin != _origin(run)
+        runs.append(Run(Path(f"{run.path} (since replaced)")) if is_replaced else run)
+    return runs
 
 
 def reranking_run(model: str) -> Run | None:

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from filelock import BaseFileLock
 
 from summarize.config import Config
-from summarize.runs import folders
+from summarize.runs import destinations, folders
 from summarize.runs.resuming import OtherSeed, PreviousRun
 from summarize.runs.run import Run
-from summarize.runs.seeds import Seeds
+from summarize.runs.seeds import SUMMARY_FILES, Seeds
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import make_folder
 from summarize.runtime.logging import log
@@ -50,18 +49,16 @@ class Claim:
             self._run = Run.at(latest)
         if (run := self._run) is None:
             return None
-        folders.check_free(out := run.path, own=run.exists())
+        destinations.check_free(out := run.path, own=run.exists())
         if Seeds(out).runs():
             raise UserError(
                 f"{out} holds the runs of several seeds. Pass --seeds, or another --out."
             )
         if not run.exists():
-            if taken := [path.name for path in run.written_by(config) if path.exists()]:
-                raise UserError(
-                    f"{out} is not a run, and its {', '.join(taken)} would be lost. "
-                    "Choose another --out."
-                )
+            destinations.check_unused(out, [path.name for path in run.written_by(config)], "a run")
             return None
+        if config.overwrite:
+            destinations.check_run_replaceable(run, config)
         try:
             self._lock = self._lock or run.lock()
         except OSError:
@@ -75,7 +72,6 @@ class Claim:
                 f"{out} already holds a run. Choose another --out, or pass{go_on} --overwrite to "
                 "replace it."
             )
-        _check_inputs_survive(run, config)
         return None
 
     def replaced_files(self) -> list[Path]:
@@ -130,12 +126,14 @@ class SeedsClaim:
         config = self._config
         _check_flags(config)
         seeds = self._seeds = Seeds(out := self._choose())
-        folders.check_free(out, own=bool(seeds.runs()))
+        destinations.check_free(out, own=bool(seeds.runs()))
         if Run(out).exists():
             raise UserError(f"{out} is a run of one seed. Give --seeds another --out.")
+        if not (seeds.runs() or (config.overwrite and seeds.has_summary())):
+            destinations.check_unused(out, SUMMARY_FILES, "a folder of seeds")
         if config.overwrite:
             for run in seeds.runs():
-                _check_inputs_survive(run, config)
+                destinations.check_run_replaceable(run, config)
             return seeds
         taken = [run for run in self._wanted() if run.exists()]
         if taken and not config.resume:
@@ -209,15 +207,3 @@ def _names(runs: list[Run]) -> str:
 def _check_flags(config: Config) -> None:
     if config.resume and config.overwrite:
         raise UserError("--resume continues a run, and --overwrite discards it. Pass only one.")
-
-
-def _check_inputs_survive(run: Run, config: Config) -> None:
-    """Refuse to overwrite a run that holds the new one's model or data."""
-    inputs = config.paths() | {"model": folders.model_location(config.model), "out": ()}
-    for used in chain.from_iterable([v] if isinstance(v, str) else v for v in inputs.values()):
-        path = Path(used).expanduser().resolve()
-        if any(path.is_relative_to(written.resolve()) for written in run.written_by(config)):
-            raise UserError(
-                f"Overwriting {run.path} would delete {used}, which this run reads. "
-                "Choose another --out."
-            )

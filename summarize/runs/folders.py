@@ -1,4 +1,4 @@
-"""Choosing a folder to write, and finding the model that a name stands for."""
+"""Making a new folder under runs/, and finding the model that a name stands for."""
 
 import os
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
@@ -58,34 +57,15 @@ def from_here(name: str) -> str:
 
 
 def check_unowned(out: Path) -> None:
-    """Refuse an --out where a run or an evaluation would show what is written as its own."""
-    if run := Run.keeping(out):
-        shown = from_here(str(run.path))
-        raise UserError(
-            f"{out} belongs to the run {shown}, and is only for that run's own results. Choose "
-            f"another --out, such as {Path(shown, f'other-{out.resolve().name}')}."
-        )
-    if out.name in EVALUATION_FILES and EvaluationFolder(out.parent).exists():
-        raise UserError(f"{out} belongs to the evaluation {out.parent}. Choose another --out.")
+    from summarize.runs import destinations
+
+    destinations.check_unowned(out)
 
 
-def check_free(
-    out: Path, names: Sequence[str] = (), overwrite: bool = False, *, own: bool = False
-) -> None:
-    """Refuse an --out that is a file, or that holds any of the files about to be written.
+def check_free(out: Path, names: Sequence[str] = (), overwrite: bool = False) -> None:
+    from summarize.runs import destinations
 
-    It may be a run's folder only if what is written there is that run's `own`.
-    """
-    if not own:
-        check_unowned(out)
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file. Give --out a folder.")
-    if names and Run(out).exists():
-        raise UserError(f"{out} is a run. Give --out a folder of its own, such as {out / 'again'}.")
-    if not overwrite and (taken := [name for name in names if (out / name).exists()]):
-        raise UserError(
-            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
-        )
+    destinations.check_free(out, names, overwrite)
 
 
 def new_folder(label: str) -> Path:

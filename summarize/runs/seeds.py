@@ -11,10 +11,9 @@ from summarize.evaluation.metrics import columns_in
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import read_versioned, write_json, write_text
-from summarize.runtime.logging import log
 
 FORMAT_VERSION = 1
-_SUMMARY, _TABLES = "seeds.json", "seeds.md"
+SUMMARY_FILES = _SUMMARY, _TABLES = "seeds.json", "seeds.md"
 
 
 @dataclass(frozen=True)
@@ -53,10 +52,11 @@ class Seeds:
             if not all(split in scores for scores in each):
                 continue  # One run was given test scores afterwards.
             if len({(scores[split]["count"], scores[split]["signature"]) for scores in each}) > 1:
-                log.warning(
-                    f"The seeds' {split} scores differ in their pairs or their signatures, so the "
-                    "mean mixes unlike figures. Score each again with `summarize evaluate --model "
-                    f"RUN --split {split} --out RUN/{split} --overwrite`."
+                raise UserError(
+                    f"The seeds' {split} scores differ in their pairs or their signatures, so a "
+                    f"mean would mix unlike figures. Score each run in {self.path} again with "
+                    f"`summarize evaluate --model RUN --split {split} --out RUN/{split} "
+                    "--overwrite`, and repeat this command with --resume."
                 )
             splits[split] = {"count": first["count"], "signature": first["signature"]}
             for column in columns_in(first):
@@ -73,8 +73,14 @@ class Seeds:
         write_text(self.path / _TABLES, tables + "\n")
         write_json(self.path / _SUMMARY, summary)
 
+    def has_summary(self) -> bool:
+        """Whether there is a seeds.json that `train` wrote."""
+        with suppress(OSError, UserError):
+            return "scores" in self.read_summary()
+        return False
+
     def remove_summary(self) -> None:
-        for name in (_SUMMARY, _TABLES):
+        for name in SUMMARY_FILES:
             (self.path / name).unlink(missing_ok=True)
 
     def read_summary(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A sweep's folder: the names of its files, and the locks by which workers share its runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +8,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from summarize.runs.destinations import check_free, check_unused, is_edited
 from summarize.runs.evaluation import PAGE, EvaluationFolder
-from summarize.runs.folders import check_free
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
-from summarize.runtime.files import make_folder, read_versioned, write_json
+from summarize.runtime.files import make_folder, read_versioned, sha256, write_json
 
 FORMAT_VERSION = 1
 _RECORD, _RUNS, _SHEET, _BEST = "sweep.json", "runs", "sweep.csv", "best.toml"
@@ -34,30 +34,80 @@ class SweepFolder:
     def best(self) -> Path:
         return self.path / _BEST
 
-    def open(self, plan: Mapping[str, Any]) -> None:
-        """Begin a sweep, or join the one that is here if it has the same `plan`."""
-        record = self.path / _RECORD
-        # Another worker writes the record before anything else, so it is looked for afterwards.
-        try:
-            check_free(self.path, [_RUNS, _SHEET, _BEST, PAGE])
-        except UserError:
-            if not record.exists():
-                raise UserError(f"{self.path} holds other results. Choose another --out.") from None
+    @contextmanager
+    def open(self, plan: Mapping[str, Any], keep_weights: bool) -> Iterator[None]:
+        """Begin a sweep, or join the one that is here if it has the same `plan`.
+
+        If the block fails before any run has begun, a corrected plan may take the folder over.
+        """
+        self._check_folder()
         make_folder(self.path)
         with self.alone():
-            if not (record.exists() and self._has_begun()):
-                write_json(record, {"format_version": FORMAT_VERSION, "plan": plan})
-            then = read_versioned(record, FORMAT_VERSION)["plan"]
-        if changed := [name for name in {**then, **plan} if then.get(name) != plan.get(name)]:
-            raise UserError(
-                f"{self.path} holds a sweep that differs in {', '.join(changed)}. Put that back, "
-                "or choose another --out."
-            )
+            exists = (self.path / _RECORD).exists()
+            if not exists or (self._read().get("failed") and not self._has_begun()):
+                self._write({"plan": plan, "keep_weights": keep_weights})
+            then = self._read()["plan"]
+            if changed := [name for name in {**then, **plan} if then.get(name) != plan.get(name)]:
+                raise UserError(
+                    f"{self.path} holds a sweep that differs in {', '.join(changed)}. Put that "
+                    "back, or choose another --out."
+                )
+            if keep_weights:
+                self.keep_weights()
         make_folder(self.path / _RUNS)
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError), self.alone():
+                if not self._has_begun():
+                    self._write(self._read() | {"failed": True})
+            raise
+
+    def _check_folder(self) -> None:
+        check_free(self.path)
+        try:
+            check_unused(self.path, [_RUNS, _SHEET, _BEST, PAGE], "a sweep")
+        except UserError:
+            # Another worker writes the record before anything else, so it is looked for afterwards.
+            if not (self.path / _RECORD).exists():
+                raise
+        if (self.path / _RECORD).exists():
+            try:
+                self._read()["plan"]
+            except (UserError, KeyError) as error:
+                cause = error if isinstance(error, UserError) else f"{self.path} is not a sweep."
+                raise UserError(f"{cause} It is not replaced: choose another --out.") from None
+
+    def _read(self) -> dict[str, Any]:
+        # A sweep that does not say may have been given --keep-weights.
+        return {"keep_weights": True} | read_versioned(self.path / _RECORD, FORMAT_VERSION)
+
+    def _write(self, record: Mapping[str, Any]) -> None:
+        write_json(self.path / _RECORD, {"format_version": FORMAT_VERSION, **record})
 
     def _has_begun(self) -> bool:
-        """A sweep that failed before its first run may be corrected."""
         return any(Run(path).exists() for path in (self.path / _RUNS).glob("*/"))
+
+    @property
+    def keeps_weights(self) -> bool:
+        return self._read()["keep_weights"]
+
+    def keep_weights(self) -> None:
+        """Let no worker remove a model from now on. The caller must be `alone`."""
+        if not self.keeps_weights:
+            self._write(self._read() | {"keep_weights": True})
+
+    def write_result(self, path: Path, write: Callable[[Path], None]) -> bool:
+        """Write a result file unless it may have been edited, and return whether it was written.
+
+        The caller must be `alone`.
+        """
+        written = (record := self._read()).get("written", {})
+        if is_edited(path, written.get(path.name)):
+            return False
+        write(path)
+        self._write(record | {"written": written | {path.name: sha256(path)}})
+        return True
 
     def alone(self) -> FileLock:
         """The lock for writing what all workers share."""

@@ -5,6 +5,7 @@ its mode and its group, and a symbolic link is followed.
 """
 
 import errno
+import hashlib
 import json
 import os
 import re
@@ -32,6 +33,11 @@ def sync(path: Path) -> None:
         # Windows and some network file systems cannot do it, which loses nothing by itself.
         if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES, errno.EBADF):
             raise
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
@@ -67,14 +73,23 @@ def replacing_file(path: Path) -> Iterator[TextIO]:
     path = _behind_links(path)
     staging = path.with_name(f".{path.name}.new")
     staging.unlink(missing_ok=True)  # One that a kill left has a mode of its own.
+    ours = None
+
+    def is_ours() -> bool:
+        return bool(ours and staging.exists() and os.path.samestat(staging.stat(), ours))
+
     try:
         with writing(path), staging.open("w", encoding="utf-8", newline="\n") as file:
+            ours = os.fstat(file.fileno())
             _keep_access(path, staging)  # First, so that a private text is never open to others.
             yield file
+        if not is_ours():
+            raise UserError(f"Another command has begun to write {path}. Choose another --out.")
         sync(staging)
         staging.replace(path)
     finally:
-        staging.unlink(missing_ok=True)
+        if is_ours():
+            staging.unlink()
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

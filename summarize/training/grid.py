@@ -31,10 +31,10 @@ SEARCH = (
     *("repetition_penalty", "temperature", "top_p", "rerank"),
 )
 # The others would change the references or their scoring, and so leave nothing to pair.
-_MAY_VARY = {*Learning.model_fields, *Methods.model_fields, *Decoding.model_fields}
-_MAY_VARY |= {"extra_data", "extra_share", "extra_epochs", "max_train_samples"}
-_MAY_VARY |= {"source_field", "source_template", "precision"}
-_MAY_VARY -= {"select_by"}
+MAY_VARY = {*Learning.model_fields, *Methods.model_fields, *Decoding.model_fields}
+MAY_VARY |= {"extra_data", "extra_share", "extra_epochs", "max_train_samples"}
+MAY_VARY |= {"source_field", "source_template", "precision"}
+MAY_VARY -= {"select_by"}
 _NOT_FOR_A_SWEEP = ("fold", "train_on_val", "overwrite")
 
 
@@ -72,7 +72,7 @@ class Grid:
         """Tell axes from fixed settings, and check each value."""
         given = {k: v for k, v in given.items() if k not in ("out", "resume", "no_test")}
         if isinstance(given.get("seed"), list):
-            given["seeds"] = given.pop("seed")
+            given.setdefault("seeds", given.pop("seed"))  # A flag beats the file.
         axes = {name: values for name, values in given.items() if is_axis(name, values)}
         fixed = _checked({name: value for name, value in given.items() if name not in axes})
         for name in _NOT_FOR_A_SWEEP:
@@ -80,7 +80,7 @@ class Grid:
                 raise UserError(f"A sweep does not take {flag(name)}. Leave it out.")
         for name, values in axes.items():
             axes[name] = [_checked({name: value})[name] for value in values]
-            if name not in _MAY_VARY:
+            if name not in MAY_VARY:
                 raise UserError(
                     f"{name} cannot be an axis: all trials must be scored alike, on the same "
                     "pairs. Give it one value."

@@ -5,16 +5,18 @@ from pathlib import Path
 
 import torch
 
-from summarize.config import Inference
+from summarize.config import Data, Inference, Reading
 from summarize.decoding.engine import load_engine
 from summarize.models.extending import ADDED
 from summarize.models.extras import read_extras
 from summarize.models.loading import open_model, save_model
+from summarize.reporting.averaged_card import averaged_card
 from summarize.runs import averaged
-from summarize.runs.folders import check_free
+from summarize.runs.destinations import check_model_folder, is_edited
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
+from summarize.runtime.files import updating_folder
 from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes
 
@@ -23,9 +25,13 @@ def average(names: Sequence[str], out: Path, overwrite: bool) -> list[Run]:
     """Write the mean of these runs' models, with the first's settings. Return the runs."""
     runs = [run for name in names for run in _runs_at(Path(name).expanduser())]
     _check_alike(runs)
-    check_free(out, ["config.json"], overwrite)
-    if out.is_dir() and any(out.iterdir()) and not _is_an_average(out):
-        raise UserError(f"{out} holds other files than an averaged model. Choose another --out.")
+    _check_same_data(runs)
+    check_model_folder(out, "an averaged model", "averaged" in read_extras(out), overwrite)
+    if is_edited(card := out / averaged.CARD, averaged.card_sha256(out)):
+        raise UserError(
+            f"{card} holds text of your own, which the new model's card would replace. Move it "
+            "away, or choose another --out."
+        )
 
     first = load_engine(str(runs[0].path), Inference(device="cpu"), Processes())
     for count, run in enumerate(runs[1:], 2):
@@ -33,8 +39,9 @@ def average(names: Sequence[str], out: Path, overwrite: bool) -> list[Run]:
         with torch.no_grad():
             for name, mean in first.model.named_parameters():
                 mean.lerp_(weights[name], 1 / count)
-    save_model(first.model, first.codec, out, averaged=len(runs))
-    averaged.record(runs, out)
+    with updating_folder(out.resolve(), "config.json") as staging:
+        save_model(first.model, first.codec, staging, averaged=len(runs))
+        averaged.record(runs, averaged_card(runs), staging, out)
     if first.reranker:
         log.warning(
             f"A model folder holds no training text, so {out} reranks only while {runs[0].path} is "
@@ -63,7 +70,9 @@ def _check_alike(runs: Sequence[Run]) -> None:
 
     if len(runs) < 2:
         raise UserError("There is only one run. Name several, or a folder of --seeds.")
-    for run in runs[1:]:
+    for at, run in enumerate(runs[1:], 1):
+        if any(run.path.samefile(earlier.path) for earlier in runs[:at]):
+            raise UserError(f"{run.path} is named twice, and would count double. Name it once.")
         if other := [flag for flag, value in start(run).items() if value != start(runs[0])[flag]]:
             raise UserError(
                 f"{run.path} had another {other[0]} than {runs[0].path}, so their mean would be no "
@@ -76,5 +85,15 @@ def _check_alike(runs: Sequence[Run]) -> None:
             )
 
 
-def _is_an_average(folder: Path) -> bool:
-    return "averaged" in read_extras(folder)
+def _check_same_data(runs: Sequence[Run]) -> None:
+    """Refuse runs that named the same data, if it changed between them."""
+    firsts: dict[str, Run] = {}
+    for run in runs:
+        config, record = run.read_config(), run.read_record()
+        named = config.model_dump_json(include={*Data.model_fields, *Reading.model_fields})
+        first = run if record.get("data_objects") else firsts.setdefault(named, run)
+        if first.read_record()["data"]["train"] != record["data"]["train"]:
+            raise UserError(
+                f"{first.path} and {run.path} both read {config.data}, but its training pairs "
+                "changed between them. Train the older one again, or leave it out."
+            )

@@ -26,7 +26,8 @@ from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
 from summarize.models.reading import own_reading
 from summarize.runs.base_model import files_of
-from summarize.runs.folders import check_unowned
+from summarize.runs.destinations import check_file, check_unowned
+from summarize.runtime.errors import UserError
 from summarize.runtime.formatting import describe
 from summarize.runtime.logging import log, progress, quietly
 from summarize.runtime.processes import join
@@ -50,6 +51,7 @@ class Request:
     asked: Inference
     confidence: bool = False
     min_confidence: float | None = None
+    overwrite: bool = False
 
     @property
     def has_confidence(self) -> bool:
@@ -79,6 +81,8 @@ class _Input:
             for record in self._column.records():
                 self.count += 1
                 names |= dict.fromkeys(record.row)
+        if request.out is not None:  # Only now, since --overwrite is no remedy for an input.
+            check_file(request.out, request.overwrite)
         used = self._column.fields
         # The id that a run was trained with would change the lines that scripts read.
         label = label or (self._column.id_field if request.reading.id_field else None)
@@ -120,7 +124,10 @@ def _column(request: Request, own: Reading) -> tuple[Column, str | None]:
     want = fields.source(reading, own)
     if request.text is not None:
         if os.path.isfile(request.text):  # noqa: PTH113 (Path's own raises on a long text)
-            log.warning("--text is the text itself. To read that file, use --data or --document.")
+            raise UserError(
+                f"--text is the text itself, and {request.text} is a file. To read it, use --data "
+                "or --document. To summarize its name, give that on standard input."
+            )
         table = plain.read_text(Source("--text", io.BytesIO(os.fsencode(request.text)), encoding))
     elif request.document is not None:
         table = plain.read_text(Source.of_file(Path(request.document).expanduser(), encoding))
@@ -192,6 +199,8 @@ def run_prediction(request: Request, stdout: TextIO) -> None:
                     if (done := done + len(chunk)) < given.count:
                         advance(done, "")
                     chunk = next(chunks)
+        if given and request.out:  # A file may have come there meanwhile.
+            check_file(request.out, request.overwrite)
     stream.warn()
     if given and kept < given.count:
         span = " The confidences run from {:.2f} to {:.2f}.".format(*extremes) if extremes else ""

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from summarize.reporting import comparison
 from summarize.reporting.writing import report_evaluation, report_run
+from summarize.runs.destinations import check_free
 from summarize.runs.evaluation import REPORT_FILES, EvaluationFolder
-from summarize.runs.folders import check_free
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
@@ -20,10 +20,7 @@ def write_report(folder: Path, out: Path | None, *, examples: bool, overwrite: b
     else:
         saved = _evaluation_at(folder)
     if out is not None:
-        in_place = out.resolve() == saved.path.resolve()
-        check_free(out, REPORT_FILES, overwrite, own=in_place)
-        if EvaluationFolder(out).exists() and not in_place:
-            raise UserError(f"{out} is another evaluation. Give --out a folder of its own.")
+        check_free(out, REPORT_FILES, overwrite, own=out.resolve() == saved.path.resolve())
     return report_evaluation(saved, examples=examples, out=out)
 
 

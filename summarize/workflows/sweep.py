@@ -1,14 +1,24 @@
 """`sweep`: make every run of a grid that no other worker has, and rank the trials."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from summarize.config import Hardware, Inference, as_flags
+from summarize.config import (
+    Config,
+    Data,
+    Hardware,
+    Inference,
+    Reading,
+    Trait,
+    as_flags,
+    settings_with,
+)
 from summarize.config_loading import load_config
 from summarize.data.splits import Corpus
 from summarize.evaluation.metrics import HEADLINE
@@ -16,21 +26,26 @@ from summarize.evaluation.ranking import in_order, pooled
 from summarize.evaluation.table import Column, ScoreTable
 from summarize.reporting.sweep import SweepResult
 from summarize.reporting.tables import write_csv
+from summarize.runs.base_model import content_of
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.folders import from_here
+from summarize.runs.resuming import PreviousRun
 from summarize.runs.sweep import SweepFolder
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import write_text
 from summarize.runtime.launcher import place
 from summarize.runtime.logging import log, quietly
 from summarize.runtime.signals import Interrupted
-from summarize.training.grid import SEARCH, Grid, Job, Trial
+from summarize.training.grid import MAY_VARY, SEARCH, Grid, Job, Trial
 from summarize.workflows.evaluate import Request, run_evaluation
 from summarize.workflows.train import run_training
 
 # Workers may differ in these, as a resumed run may.
 _OF_A_WORKER = {"device", "max_tokens", "gradient_checkpointing", "save_every", "save_minutes"}
-_OF_DATA = {"extra_data", "source_field", "source_template"}
+_OF_PAIRS = {*Data.model_fields, *Reading.model_fields}
+# How the pairs are read and split, which no axis can change.
+_SHARED = _OF_PAIRS - MAY_VARY - settings_with(Trait.PATH) - {"folds", "fold", "target_field"}
+_SPLITS = {"train": "training pairs", "extra": "extra pairs", "val": "validation pairs"}
 
 
 class Sweep:
@@ -42,16 +57,27 @@ class Sweep:
         self._grid, self.folder = Grid.of(given), SweepFolder(out)
         self._jobs = [job for trials in self._grid.models for job in self._grid.jobs(trials)]
         self._keep_weights = keep_weights
+        # New runs read as the first did, even if a default has changed since.
+        first = next(self._begun(), None)
+        self._shared = first.config.model_dump(include=_SHARED, exclude_none=True) if first else {}
+        self._known: dict[str, Any] = {}
+        # The file with the leader's settings or, if that may have been edited, their flags.
+        self.best = str(self.folder.best)
         self._scores: dict[int, list[ScoreTable]] = {}
         self._references: dict[int | None, list[tuple[str, ...]]] = {}
 
     def run(self) -> SweepResult | None:
         """Work until no run is left to take. The result is None while others still work."""
-        grid, started, made = self._grid, time.monotonic(), 0
+        grid = self._grid
         fixed = {name: value for name, value in grid.fixed.items() if name not in _OF_A_WORKER}
         plan = {"folds": grid.folds, "seeds": grid.seeds, "axes": list(grid.axes)}
-        self._check_inputs()
-        self.folder.open(fixed | grid.axes | plan)
+        self._open_inputs()
+        with self.folder.open(fixed | grid.axes | plan, self._keep_weights):
+            self._check_runs()
+            return self._work()
+
+    def _work(self) -> SweepResult | None:
+        grid, started, made = self._grid, time.monotonic(), 0
         where = f"{grid.folds} folds" if grid.folds else "the validation pairs"
         log.info(
             f"{len(grid.trials):,} trial(s) of {len(grid.models):,} trained model(s), with "
@@ -66,21 +92,48 @@ class Sweep:
         if left := len(self._left()):
             log.info(f"Other workers have the last {left:,} run(s). The last to end reports.")
             return None
+        self._check_runs()  # Other workers' too.
         self._drop_beaten_weights()
         return self._report()
 
-    def _check_inputs(self) -> None:
-        """Open what the axes name, so that a mistyped one is found while it can be corrected."""
+    def _open_inputs(self) -> None:
+        """Read the data and open the models, so that a mistyped name is found before any run."""
         from summarize.models.loading import open_model  # It imports torch.
 
-        grid, by_data = self._grid, {}
-        for model in grid.axes.get("model", ()):
+        for model in self._grid.axes.get("model", ()):
             open_model(model)
-        for trial in grid.trials if _OF_DATA & grid.axes.keys() else ():
-            by_data[repr([v for name, v in trial.values.items() if name in _OF_DATA])] = trial
-        for trial in by_data.values():
-            with quietly():  # Each run says what it finds.
-                Corpus(load_config(grid.settings(trial) | {"no_test": True})).load()
+        for job in self._jobs:
+            _inputs(load_config(self._settings(job, job.trials[0])), self._known)
+
+    def _begun(self) -> Iterator[PreviousRun]:
+        runs = (self.folder.run(job.name) for job in self._jobs)
+        return (PreviousRun.of(run) for run in runs if run.has_begun())
+
+    def _check_runs(self) -> None:
+        """Refuse runs whose pairs or model are no longer as they read them."""
+        for made in self._begun():
+            then = _described(made.record["data"], made.record["model"].get("sha256"))
+            if changed := _changed(then, _inputs(made.config, self._known)):
+                raise UserError(
+                    f"The {changed} have changed since {made.path} was made, so the sweep would "
+                    "mix old trials with new. Put them back, or choose another --out."
+                )
+
+    def _unchanged(self, job: Job, trial: Trial) -> Config:
+        """Return a trial's settings, once its pairs and model are found as they were at first."""
+        config = load_config(self._settings(job, trial))
+        if changed := _changed(_inputs(config, self._known), _inputs(config, {})):
+            raise UserError(
+                f"The {changed} have changed during the sweep, which would mix old trials with "
+                "new. Put them back and repeat the command, or choose another --out."
+            )
+        return config
+
+    def _settings(self, job: Job, trial: Trial) -> dict[str, Any]:
+        out = self.folder.run(job.name).path
+        own = {"seed": job.seed, "out": out, "resume": True, "no_test": True}
+        own |= {"folds": self._grid.folds, "fold": job.fold} if job.fold else {}
+        return self._shared | self._grid.settings(trial) | own
 
     def _evaluation(self, job: Job, trial: Trial) -> EvaluationFolder:
         return self.folder.evaluation(job.name, None if trial == job.trials[0] else trial.number)
@@ -106,13 +159,12 @@ class Sweep:
         return True
 
     def _make(self, job: Job) -> None:
-        grid, (first, *others), out = self._grid, job.trials, self.folder.run(job.name).path
-        own = {"seed": job.seed, "out": out, "resume": True, "no_test": True}
-        own |= {"folds": grid.folds, "fold": job.fold} if job.fold else {}
-        run_training(grid.settings(first) | own)
+        (first, *others), out = job.trials, self.folder.run(job.name).path
+        self._unchanged(job, first)
+        run_training(self._settings(job, first))
         for trial in others:
             if not (folder := self._evaluation(job, trial)).exists():
-                config = load_config(grid.settings(trial) | own)
+                config = self._unchanged(job, trial)
                 names = {*SEARCH, *Hardware.model_fields, "seed"} - {"precision"}
                 asked = Inference(**config.model_dump(include=names))
                 request = Request(str(out), None, "val", config.max_val_samples, asked=asked)
@@ -143,11 +195,11 @@ class Sweep:
         return next((c for c in columns if c.key == self._grid.fixed.get("select_by")), HEADLINE)
 
     def _drop_beaten_weights(self) -> None:
-        if self._keep_weights or not (scores := self._finished_scores()):
+        if not (scores := self._finished_scores()):
             return
         leader = in_order(scores, self._criterion(scores))[0]
         with self.folder.alone():
-            for job in self._jobs:
+            for job in () if self.folder.keeps_weights else self._jobs:
                 numbers = [trial.number for trial in job.trials]
                 if numbers[0] in scores and leader not in numbers:
                     self.folder.run(job.name).remove_model()
@@ -162,8 +214,38 @@ class Sweep:
             "Command": f"summarize train {as_flags({'config': from_here(str(folder.best))})}",
             "Signature": self._evaluation(job, leader).scores["signature"],
         }
+        best = tomli_w.dumps(grid.settings(leader))
+        writers = {
+            folder.sheet: partial(write_csv, result.table),
+            folder.best: partial(write_text, text=best),
+            folder.page: partial(write_text, text=result.html(facts)),
+        }
         with folder.alone():
-            write_csv(result.table, folder.sheet)
-            write_text(folder.best, tomli_w.dumps(grid.settings(leader)))
-            write_text(folder.page, result.html(facts))
+            folder.keep_weights()  # The models that a finished sweep has are the user's.
+            left = [path for path, write in writers.items() if not folder.write_result(path, write)]
+        for path in left:
+            log.warning(f"{path} may hold your edits, so it stays. Delete it to get a new one.")
+        if folder.best in left:
+            self.best = as_flags(grid.settings(leader))
         return result
+
+
+def _inputs(config: Config, known: dict[str, Any]) -> dict[str, Any]:
+    """Return the hashes of the pairs and of the local model that a run would read.
+
+    `known` keeps them, so that trials which share their data or their model read it once.
+    """
+    if (pairs := config.model_dump_json(include=_OF_PAIRS)) not in known:
+        with quietly():  # Each run says what it finds.
+            known[pairs] = Corpus(config).load().hashes
+    if config.model not in known:
+        known[config.model] = content_of(config.model)
+    return _described(known[pairs], known[config.model])
+
+
+def _described(data: Mapping[str, Any], model: Mapping[str, str] | None) -> dict[str, Any]:
+    return {noun: data.get(split) for split, noun in _SPLITS.items()} | {"model's files": model}
+
+
+def _changed(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    return " and the ".join(noun for noun in then if then[noun] != now[noun])

@@ -37,6 +37,7 @@ def inputs(tmp_path):
     "line",
     [
         f"{PREDICT} --data pairs --out pairs/test.jsonl",
+        f"{PREDICT} --data pairs --out pairs/test.jsonl --overwrite",
         f"{PREDICT} --data pairs --out pairs/train.jsonl",
         f"{PREDICT} --data lines --out lines/test.target",
         f"{PREDICT} --data lines --out lines/val.tgt",
@@ -76,9 +77,9 @@ def test_a_runs_training_data_is_not_replaced_by_its_evaluation(cli):
 
 
 def test_a_file_beside_the_input_is_replaced_and_negatives_are_written_beside_theirs(cli):
-    assert cli(*f"{PREDICT} --data article.txt --out summary.txt".split())[0] == 0
+    assert cli(*f"{PREDICT} --data article.txt --out summary.txt --overwrite".split())[0] == 0
     assert Path("summary.txt").read_text() != "word1\n"
-    assert cli(*f"{PREDICT} --data docs/a.txt --out docs/b.md".split())[0] == 0
+    assert cli(*f"{PREDICT} --data docs/a.txt --out docs/b.md --overwrite".split())[0] == 0
     before = load_dataset("pairs")
     assert cli("negatives", "--data", "pairs", "--out", "pairs")[0] == 0
     assert list(map(sorted, load_dataset("pairs"))) == list(map(sorted, before))

@@ -55,13 +55,37 @@ def test_a_runs_own_files_take_nothing_else(cli, line):
     [
         ("evaluate --model finished --split val --overwrite --out finished/test", "own test pairs"),
         ("evaluate --model finished --data lost-pairs --overwrite --out finished/test", "own test"),
-        ("report finished --overwrite --out lost-evaluation", "another evaluation"),
+        ("report finished --overwrite --out lost-evaluation", "is an evaluation"),
         ("predict --model tiny --text a --out lost-evaluation/predictions.jsonl", "the evaluation"),
     ],
 )
 def test_an_evaluation_keeps_to_its_own_pairs_and_report(cli, line, message):
     before = files()
     status, _, err = cli(*line.split())
+    assert (status, message in err) == (2, True), err
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "message"),
+    [
+        (TRAIN, "run.json", "not ours"),
+        (f"{TRAIN} --seeds 1", "seed-1/run.json", "not ours"),
+        (f"{TRAIN} --seeds 1", "seeds.json", "seeds.json would be lost"),
+        (f"{TRAIN} --seeds 1", "seeds.md", "seeds.md would be lost"),
+        (TRAIN, "sweep.json", "is a sweep"),
+        ("evaluate --model finished", "sweep.json", "is a sweep"),
+        ("evaluate --model finished", "comparison.json", "is a comparison"),
+        ("compare finished methods-finished", "sweep.json", "is a sweep"),
+        ("report finished", "comparison.json", "is a comparison"),
+        ("average lost-seeds", "config.json", "not an averaged model"),
+    ],
+)
+def test_overwrite_replaces_only_what_the_same_command_wrote(cli, line, name, message):
+    Path("out", name).parent.mkdir(parents=True)
+    Path("out", name).write_text('{"mine": 1}')
+    before = files()
+    status, _, err = cli(*line.split(), "--out", "out", "--overwrite")
     assert (status, message in err) == (2, True), err
     assert files() == before
 

@@ -126,10 +126,12 @@ def test_a_link_that_moves_does_not_take_the_run_along(train, seeds):
     assert held("other") == []
 
 
-def test_a_mean_of_scores_with_different_signatures_is_warned_of(cli):
+def test_a_mean_of_scores_with_different_signatures_is_refused(cli):
     shutil.copytree(ROOT / "tests/stored/version-1", ".", dirs_exist_ok=True)
     line = ("train", "--resume", "--out", "lost-seeds", "--seeds", 1, 2)
     assert "unlike figures" not in cli(*line)[2]
     file = Path("lost-seeds/seed-2/test/scores.json")
     file.write_text(file.read_text().replace("rouge-score:", "rouge-score:9"))
-    assert "test scores differ in their pairs or their signatures" in cli(*line)[2]
+    status, out, err = cli(*line)
+    assert (status, out) == (2, "")
+    assert "test scores differ in their pairs or their signatures" in err

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from summarize import UserError
 from summarize.runtime.files import replacing_file, replacing_folder, updating_folder, write_text
 from tests.training.test_resume import at_step
 
@@ -49,7 +50,7 @@ def test_predict_writes_through_a_link_and_keeps_the_mode(cli, trained, umask):
     real.chmod(0o640)
     Path("out.txt").symlink_to(real)
     line = ("predict", "--model", trained, "--text", "drug1")
-    assert cli(*line, "--out", "out.txt")[0] == 0
+    assert cli(*line, "--out", "out.txt", "--overwrite")[0] == 0
     assert (Path("out.txt").is_symlink(), mode(real)) == (True, 0o640)
     assert real.read_text() == cli(*line)[1]
 
@@ -59,6 +60,17 @@ def test_a_private_file_is_private_while_it_is_written(umask):
     Path(".private.new").touch(0o444)
     with replacing_file(path) as file:
         assert mode(file.name) == 0o600
+
+
+def test_of_two_writers_of_one_file_the_first_never_publishes_the_seconds_half():
+    first, second = replacing_file(path := Path("out")), replacing_file(path)
+    first.__enter__().write("first")
+    with second as file:
+        with pytest.raises(UserError, match="Another command"):
+            first.__exit__(None, None, None)
+        assert not path.exists()
+        file.write("second")
+    assert path.read_text() == "second"
 
 
 def test_a_replaced_file_keeps_its_group():

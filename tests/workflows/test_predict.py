@@ -72,10 +72,32 @@ def test_a_bad_last_row_is_found_before_the_model_is_loaded(cli):
     assert (status, out, "in.jsonl, line 5001" in err, Path("o.jsonl").exists()) == (2, "", 1, 0)
 
 
-def test_a_files_name_as_the_text_gets_a_warning(cli, trained):
-    for text, warned in ((write([{"chq": "word1"}]), True), ("word1 " * 1000, False)):
-        status, _, err = cli("predict", "--model", trained, "--text", text)
-        assert (status, "use --data or --document" in err) == (0, warned)
+def test_a_files_name_as_the_text_is_refused(cli, trained):
+    status, _, err = cli("predict", "--model", trained, "--text", write([{"chq": "word1"}]))
+    assert (status, "use --data or --document" in err) == (2, True)
+    assert cli("predict", "--model", trained, "--text", "word1 " * 1000)[0] == 0
+
+
+def test_a_file_is_replaced_only_with_overwrite(cli, trained):
+    Path("o.txt").write_text("mine")
+    Path("link.txt").symlink_to("o.txt")
+    for name in ("o.txt", "link.txt"):  # Refused before the model is looked for.
+        status, _, err = cli("predict", "--model", "./none", "--text", "a", "--out", name)
+        assert (status, "--overwrite" in err, Path("o.txt").read_text()) == (2, True, "mine")
+    predict = ("predict", "--model", trained, "--text", TEXTS[0])
+    Path("empty.txt").touch()
+    cli(*predict, "--out", "o.txt", "--overwrite"), cli(*predict, "--out", "empty.txt")
+    assert Path("o.txt").read_text() == Path("empty.txt").read_text() == cli(*predict)[1]
+
+
+def test_a_file_that_comes_while_decoding_is_not_replaced(cli, trained, monkeypatch):
+    def decode(*_):
+        Path("o.txt").write_text("mine")
+        return [Prediction("a")]
+
+    monkeypatch.setattr(Stream, "__call__", decode)
+    assert cli("predict", "--model", trained, "--text", "a", "--out", "o.txt")[0] == 2
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"o.txt": "mine"}
 
 
 def test_the_inputs_other_fields_are_kept(cli, trained):

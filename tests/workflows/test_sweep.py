@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import signal
 import sys
 import time
@@ -16,7 +17,18 @@ from summarize.config import Config
 from summarize.data.splits import Corpus
 from summarize.runtime.errors import UserError
 from summarize.training.grid import Grid
-from tests.support import QUICK, WORKER, finish, read_jsonl, start, write_data
+from summarize.workflows import sweep as workflow
+from tests.runs.test_base_model import retrain
+from tests.support import (
+    QUICK,
+    WORKER,
+    finish,
+    read_json,
+    read_jsonl,
+    start,
+    write_data,
+    write_pairs,
+)
 
 AXES = {"lr": [1e-5, 1e-2], "no_repeat_ngram_size": [0, 1]}
 
@@ -91,6 +103,92 @@ def test_a_mistyped_value_of_an_axis_is_found_before_any_run(cli, file, axis):
     assert (status, "mroe" in err, Path("s").exists()) == (2, True, False)
 
 
+@pytest.fixture
+def sweep(cli, tiny, monkeypatch):
+    """Runs a sweep of two one-step trials into `s`."""
+    monkeypatch.setattr("summarize.evaluation.intervals._RESAMPLES", 10)
+    write_data(Path("data"), 4, 2, 0)
+    shutil.copytree(tiny["t5"], "m")
+    settings = QUICK | {"model": "m", "data": "data", "max_steps": 1, "lr": [1e-5, 1e-2]}
+    Path("two.toml").write_text(tomli_w.dumps(settings))
+    return lambda *more: cli("sweep", "--config", "two.toml", "--out", "s", *more)
+
+
+def after_each_run(monkeypatch, action):
+    def train(given, real=workflow.run_training):
+        real(given)
+        action()
+
+    monkeypatch.setattr(workflow, "run_training", train)
+
+
+def stop():
+    raise KeyboardInterrupt
+
+
+def models():
+    return len(list(Path("s/runs").glob("*/model/model.safetensors")))
+
+
+def test_kept_models_and_edits_outlast_the_same_command(sweep, monkeypatch):
+    with monkeypatch.context() as patch:
+        after_each_run(patch, stop)
+        assert sweep("--keep-weights")[0] == 130
+    assert (sweep()[0], models()) == (0, 2)
+
+    best, sheet = Path("s/best.toml"), Path("s/sweep.csv")
+    first = best.read_text(), sheet.read_text()
+    best.write_text(edited := first[0].replace("epochs = 2", "epochs = 9"))
+    sheet.write_text("mine")
+    status, out, err = sweep()
+    assert (status, best.read_text(), sheet.read_text()) == (0, edited, "mine")
+    assert ("--epochs 2" in out, err.count("may hold your edits")) == (True, 2)
+    best.unlink(), sheet.unlink()
+    assert "your edits" not in sweep()[2]
+    assert (best.read_text(), sheet.read_text()) == first
+
+    # Earlier releases recorded only the plan.
+    record = {"format_version": 1, "plan": read_json(Path("s/sweep.json"))["plan"]}
+    Path("s/sweep.json").write_text(json.dumps(record))
+    best.write_text(edited)
+    assert (sweep()[0], models(), best.read_text()) == (0, 2, edited)
+
+    shutil.rmtree("s/runs")
+    assert "differs in seed" in sweep("--seed", 1)[2]
+
+
+def test_old_trials_are_never_mixed_with_new(sweep, monkeypatch):
+    file = Path("data/contrast.noperturb")
+    pairs = file.read_text()
+    with monkeypatch.context() as patch:
+        after_each_run(patch, lambda: write_pairs(file, rule_pairs(4, 9)))
+        assert "training pairs have changed during the sweep" in sweep()[2]
+    status, _, err = sweep()
+    assert (status, "training pairs have changed since s/runs/trial-1" in err) == (2, True)
+    assert models() == 1
+    file.write_text(pairs)
+    assert (sweep()[0], models()) == (0, 1)
+    retrain(Path("m"))
+    assert "model's files have changed" in sweep()[2]
+
+
+def test_a_sweep_json_is_replaced_only_if_its_sweep_failed_before_any_run(sweep, monkeypatch):
+    Path("s").mkdir()
+    (record := Path("s/sweep.json")).write_text('{"method": "bayes"}')
+    assert (sweep()[0], record.read_text()) == (2, '{"method": "bayes"}')
+    record.unlink()
+    assert "fp16" in sweep("--precision", "fp16")[2]
+    assert read_json(record)["plan"]["precision"] == "fp16"
+
+    def starting(_):
+        assert "differs in seed" in sweep("--seed", 1)[2]
+        stop()
+
+    monkeypatch.setattr(workflow, "run_training", starting)
+    assert sweep()[0] == 130
+    assert "precision" not in read_json(record)["plan"]
+
+
 def test_lists_are_axes_unless_a_setting_takes_a_list():
     given = {"data": "sample", "seed": [1, 2], "metrics": ["rouge", "chrf"], "extra_share": 0.5}
     given |= {"beams": [1, 4], "length_penalty": [1, 2], "extra_data": [[], ["a", "b"]]}
@@ -99,6 +197,7 @@ def test_lists_are_axes_unless_a_setting_takes_a_list():
     assert (len(grid.trials), len(grid.models)) == (6, 2)
     assert "extra_share" not in grid.settings(grid.trials[0])
     assert grid.settings(grid.trials[1])["extra_data"] == ["a", "b"]
+    assert Grid.of({"seed": [1, 2], "seeds": [3]}).seeds == [3]
     assert Grid.of({"rerank": [False, True]}).models[0][0].values == {"rerank": True}
 
 

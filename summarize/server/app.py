@@ -1,14 +1,12 @@
-"""The routes, and the listening."""
+"""The routes, and the server's start."""
 
 import asyncio
-import hmac
-import ipaddress
 import os
-import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -24,34 +22,40 @@ from summarize.evaluation.result import Prediction
 from summarize.runtime.errors import UserError
 from summarize.runtime.formatting import describe
 from summarize.runtime.logging import log, quietly
-from summarize.server.batcher import Batcher, QueueFull
+from summarize.server.access import TOKEN, check_is_local, check_token
+from summarize.server.batcher import Batcher, QueueFull, size_class
+from summarize.server.listening import http_server, is_loopback, listen
 from summarize.server.requests import Parameters, Request
 
-TOKEN = "SUMMARIZE_TOKEN"
 MOST_BYTES = 1_000_000
 # A caller that never finishes its body must not hold up the server's end.
 _SECONDS_FOR_A_BODY = 30
+# A prediction, and the characters of its source that the tokenizer lost, if it lost any text.
+Decoded = tuple[Prediction, list[str] | None]
 
 
-def make_app(predictor: Predictor, most_waiting: int, token: str | None) -> Starlette:
-    batcher, own = Batcher(predictor, most_waiting), predictor.engine.settings
+def make_app(
+    predictor: Predictor, most_waiting: int, token: str | None, local_name: str | None = "localhost"
+) -> Starlette:
+    """Return the app. `local_name` is the host that it listens as, or None beyond loopback."""
+    batcher, own = Batcher(partial(_decode, predictor), most_waiting), predictor.engine.settings
 
-    async def health(_: HttpRequest) -> JSONResponse:
+    async def health(http: HttpRequest) -> JSONResponse:
+        if local_name:
+            check_is_local(http.headers, local_name)
         return JSONResponse({"status": "ok", "waiting": batcher.waiting})
 
     async def summarize(http: HttpRequest) -> JSONResponse:
-        _check_token(http.headers, token)
+        if local_name:
+            check_is_local(http.headers, local_name)
+        check_token(http.headers, token)
         async with asyncio.timeout(_SECONDS_FOR_A_BODY):
             request = Request.of(await http.body())
-        asked = request.parameters or Parameters()
+        asked, sources = request.parameters or Parameters(), request.sources(predictor)
+        settings = asked.settings(own)
+        decoding = batcher.submit(sources, settings, size_class(sources, own | settings))
         try:
-            sources = predictor.sources(request.texts)
-        except TypeError:
-            raise UserError(
-                "inputs should be texts, or objects if the model has a template."
-            ) from None
-        try:
-            found = await batcher(sources, asked.settings(own))
+            found = await _unless_hung_up(http, decoding)
         except UserError as error:
             raise UserError(asked.reworded(str(error))) from None
         return JSONResponse(await asyncio.to_thread(lambda: list(map(_answer, sources, found))))
@@ -66,23 +70,43 @@ def make_app(predictor: Predictor, most_waiting: int, token: str | None) -> Star
             HTTPException: lambda _, e: JSONResponse({"error": e.detail}, e.status_code, e.headers),
             UserError: failing(422),
             TimeoutError: failing(408, "The body did not arrive in time."),
-            ClientDisconnect: failing(400, "The body broke off."),
+            ClientDisconnect: failing(400, "The client hung up."),
             QueueFull: failing(503, "Too many texts are waiting.", **{"Retry-After": "1"}),
         },
     )
 
 
-def _check_token(headers: Mapping[str, str], token: str | None) -> None:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    matches = hmac.compare_digest(given.encode("latin-1"), os.fsencode(token or ""))
-    if token and not (scheme.lower() == "bearer" and matches):
-        raise HTTPException(401, "Send the server's bearer token.", {"WWW-Authenticate": "Bearer"})
+async def _unless_hung_up(http: HttpRequest, decoding: Future[list[Decoded]]) -> list[Decoded]:
+    """Return the result of `decoding`, or cancel it if the client hangs up first."""
+    # Once the body is read, the only message that can still come is the disconnection.
+    hung_up: asyncio.Future[Any] = asyncio.ensure_future(http.receive())
+    found = asyncio.wrap_future(decoding)
+    try:
+        await asyncio.wait([found, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        if not found.done():
+            raise ClientDisconnect
+        return found.result()
+    finally:
+        found.cancel()
+        hung_up.cancel()
 
 
-def _answer(source: str, prediction: Prediction) -> dict[str, Any]:
+def _decode(
+    predictor: Predictor, sources: Sequence[str], settings: Mapping[str, Any]
+) -> list[Decoded]:
+    """Decode a batch. Losses are found here too, since a tokenizer serves one thread at a time."""
+    losses = (predictor.engine.codec.cut_sources([source.strip()]).losses for source in sources)
+    unknown = [sorted(lost.unknown) if lost.rows_with_unknown else None for lost in losses]
+    return list(zip(predictor(sources, settings), unknown, strict=True))
+
+
+def _answer(source: str, decoded: Decoded) -> dict[str, Any]:
+    prediction, unknown = decoded
     answer: dict[str, Any] = {"summary_text": prediction.text}
     marks = unsupported.unsupported(source, prediction.text)
     answer |= unsupported.as_json(marks, prediction.left_out)
+    if unknown is not None:
+        answer["unknown_characters"] = unknown
     if prediction.source_cut_at is not None:
         answer["source_cut_at"] = prediction.source_cut_at
     return answer | ({"cut_off": True} if prediction.hit_limit else {})
@@ -93,27 +117,16 @@ def serve(
 ) -> None:
     """Answer requests until a signal comes, and then finish those that were accepted."""
     if (token := os.environ.get(TOKEN)) == "":
-        raise UserError(f"{TOKEN} is empty. Set it to a secret, or unset it to require none.")
-    try:  # Before the model loads, which takes far longer than finding the port taken.
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise UserError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port."
-        ) from error
-    with listener:
+        raise UserError(f"{TOKEN} is empty. Set it to a secret, or unset it.")
+    # Before the model loads, which takes far longer than finding the port taken.
+    with listen(host, port, beyond_loopback=bool(token) or no_token) as listener:
         address, port = listener.getsockname()[:2]
-        if not (token or ipaddress.ip_address(address).is_loopback):
-            log.warning(
-                f"Anyone who reaches {address} can use the model. Set {TOKEN} to limit that."
-            )
         predictor = Predictor(model, asked)
         with quietly():
             predictor(["The first call checks the fast search."], {})
         lexicon.load()
         log.info(f"Decoding: {describe(predictor.engine.settings)}")
         log.info(f"Serving at http://{f'[{address}]' if ':' in address else address}:{port}")
-        app = make_app(predictor, most_waiting, token)
-        config = uvicorn.Config(app, access_log=False, log_level="warning", server_header=False)
+        app = make_app(predictor, most_waiting, token, host if is_loopback(address) else None)
         with quietly():  # Some warnings quote characters of a text, and each answer has its own.
-            uvicorn.Server(config).run([listener])
+            http_server(app).run([listener])

@@ -1,16 +1,29 @@
 """What a caller may ask for, under the names that transformers and the Hub's clients use."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from summarize.config import flag
 from summarize.data.findings import TOO_LONG
+from summarize.data.template import Template
+from summarize.decoding.summarizer import Predictor
 from summarize.runtime.errors import UserError
 
 MOST_TEXTS, MOST_BEAMS = 64, 8
+# Logits that are divided by far less overflow float32.
+_LEAST_TEMPERATURE = 1e-20
+_AS_THEY_ARE = {"beams", "length_penalty", "no_repeat_ngram_size", "repetition_penalty", "guard"}
+# Parameters of `generate` that we lack, with the values at which they ask for nothing.
+_NEUTRAL = {
+    **dict.fromkeys(["num_return_sequences", "num_beam_groups"], 1),
+    **dict.fromkeys(["typical_p", "encoder_repetition_penalty"], 1),
+    **dict.fromkeys(["diversity_penalty", "encoder_no_repeat_ngram_size"], 0),
+}
 Text = str | dict[str, Any]
 
 
@@ -23,19 +36,27 @@ class Parameters(_Strict):
 
     beams: int | None = Field(default=None, ge=1, le=MOST_BEAMS, validation_alias="num_beams")
     max_target_length: int | None = Field(default=None, ge=1, validation_alias="max_new_tokens")
-    # It counts the start token, which is no part of a summary.
+    min_new_tokens: int | None = Field(default=None, ge=0)
+    # These two count the start token, which is no part of a summary.
     max_length: int | None = Field(default=None, ge=2)
     min_length: int | None = Field(default=None, ge=0)
     length_penalty: float | None = None
     no_repeat_ngram_size: int | None = Field(default=None, ge=0, le=1000)
     repetition_penalty: float | None = Field(default=None, ge=0.01, le=100)
+    guard: bool | None = None
+    do_sample: bool | None = None
     temperature: float | None = Field(default=None, ge=0, le=100)
     top_p: float | None = Field(default=None, gt=0, le=1)
+    top_k: int | None = Field(default=None, ge=0)
     seed: int | None = Field(default=None, ge=0, lt=2**32)
-    do_sample: bool | None = None
-    truncation: Literal[True, False, "do_not_truncate", "longest_first", "only_first"] | None = None
-    # Decoding keeps the spaces that the model wrote.
-    clean_up_tokenization_spaces: Literal[False] | None = None
+    truncation: (
+        Literal[True, False, "do_not_truncate", "longest_first", "only_first", "only_second"] | None
+    ) = None
+    # Clients send these by habit. When a search ends is the model's to say, and decoding keeps
+    # the spaces that the model wrote: transformers' clean-up turns "of .5" into "of.5".
+    early_stopping: Literal[True, False, "never"] | None = None
+    clean_up_tokenization_spaces: bool | None = None
+    use_cache: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -46,23 +67,51 @@ class Parameters(_Strict):
         inner = given.pop("generate_parameters", None) or {}
         if not isinstance(inner, dict):
             raise ValueError("generate_parameters should be an object")
-        return given | inner
+        both = (*given.items(), *inner.items())
+        return {name: value for name, value in both if value not in (None, _NEUTRAL.get(name))}
+
+    @field_validator("temperature")
+    @classmethod
+    def _can_divide_logits(cls, temperature: float) -> float:
+        if 0 < temperature < _LEAST_TEMPERATURE:
+            raise ValueError(f"it should be 0, or at least {_LEAST_TEMPERATURE}")
+        return temperature
 
     def settings(self, own: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings that were asked for, under our names. The server's `own` bound them."""
-        others = {"do_sample", "truncation", "clean_up_tokenization_spaces", "max_length"}
-        asked = self.model_dump(exclude_none=True, exclude=others)
-        if self.max_length:  # As in `generate`, max_new_tokens comes first.
-            asked.setdefault("max_target_length", self.max_length - 1)
+        """Return what the request changes in the server's `own` settings, under our names."""
+        asked = self.model_dump(exclude_none=True, include=_AS_THEY_ARE) | self._lengths(own)
         if self.truncation is not None:
-            asked["truncate"] = self.truncation not in (False, "do_not_truncate")
-        if self.do_sample is False:
-            asked = {k: v for k, v in asked.items() if k != "top_p"} | {"temperature": 0}
-        elif self.do_sample and "temperature" not in own:
-            asked.setdefault("temperature", 1.0)
-        if asked.get("max_target_length", 0) > (most := own["max_target_length"]):
-            raise UserError(f"This server writes at most {most:,} new tokens. Ask for fewer.")
+            asked["truncate"] = self.truncation in (True, "longest_first", "only_first")
+        sampled = "seed" in own
+        samples = (sampled if self.do_sample is None else self.do_sample) and self.temperature != 0
+        if samples and self.top_k:
+            raise UserError("Sampling here does not follow top_k. Leave it out, or use top_p.")
+        if samples:
+            asked |= {} if sampled else {"temperature": 1.0}
+            asked |= self.model_dump(exclude_none=True, include={"temperature", "top_p", "seed"})
+        elif sampled:
+            asked |= {"temperature": 0, "top_p": None}
+        usual_beams = own["beams"] if samples == sampled else 1 if samples else None
+        if asked and (self.beams or usual_beams) == 1:
+            asked["length_penalty"] = 1.0  # As in `generate`, it means nothing to one beam.
         return asked
+
+    def _lengths(self, own: Mapping[str, Any]) -> dict[str, int]:
+        """The limits of a summary's length. As in `generate`, those in new tokens come first."""
+        limit = own["max_target_length"]
+        most = min(limit, self.max_target_length or (self.max_length or limit + 1) - 1)
+        lengths = {"max_target_length": most} if most < limit else {}
+        least = self.min_length if self.min_new_tokens is None else self.min_new_tokens + 1
+        if least is None:
+            return lengths | ({"min_length": most} if own["min_length"] > most else {})
+        if least > most + 1:
+            name = "min_length" if self.min_new_tokens is None else "min_new_tokens"
+            who = "the request" if lengths else "this server"
+            raise UserError(
+                f"{name} is {getattr(self, name):,}, and {who} allows at most {most:,} new tokens. "
+                f"Lower {name}."
+            )
+        return lengths | {"min_length": min(least, most)}
 
     def reworded(self, message: str) -> str:
         """A message about flags, with the names that a caller can send in their place."""
@@ -93,8 +142,17 @@ class Request(_Strict):
                     f"inputs should be a text, or a list of 1 to {MOST_TEXTS} texts."
                 ) from None
             place = ".".join(map(str, fault["loc"]))[:100] or "The body"
-            raise UserError(f"{place}: {fault['msg']}.") from None
+            raise UserError(f"{place}: {fault['msg'].removeprefix('Value error, ')}.") from None
 
-    @property
-    def texts(self) -> list[Text]:
-        return self.inputs if isinstance(self.inputs, list) else [self.inputs]
+    def sources(self, predictor: Predictor) -> list[str]:
+        """Return the inputs as the model is to read them, with its template filled in."""
+        texts = self.inputs if isinstance(self.inputs, list) else [self.inputs]
+        template = predictor.engine.codec.source_template
+        fields = Template(template).fields if template else ()
+        if not (fields[1:] and any(isinstance(text, str) for text in texts)):
+            with suppress(TypeError):
+                return predictor.sources(texts)
+        if not fields:
+            raise UserError("inputs should be texts, since the model has no template.")
+        example = json.dumps(dict.fromkeys(fields, "..."), ensure_ascii=False)
+        raise UserError(f"Each of inputs should be an object with the model's fields: {example}.")

@@ -1,5 +1,6 @@
 """The figures of a comparison."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from summarize.data.findings import Finding, worded
 from summarize.data.predictions import Texts
+from summarize.evaluation import leaks
 from summarize.evaluation.intervals import central_95, spread
 from summarize.evaluation.metrics import Saved
 from summarize.evaluation.result import size_findings
@@ -19,11 +21,16 @@ from summarize.evaluation.significance import mean_figures, mean_resampled, pair
 from summarize.evaluation.table import Column, ScoreTable
 
 FORMAT_VERSION = 1
+# The parts of a signature that tell how the predictions were made, and not how they were scored.
+OF_PREDICTIONS = re.compile(r"\|(?:engine|marks):[^|]*")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One set of predictions to compare, with its scores."""
+    """One set of predictions to compare, with its scores.
+
+    `decoding` has the model and the settings that wrote them, and `training` a run's others.
+    """
 
     name: str
     predictions: Sequence[str]
@@ -31,7 +38,8 @@ class Entry:
     scores: ScoreTable
     signature: str
     split: str | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
+    decoding: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
     # From the faithfulness metric: each pair's judged sentences, and how often its flag is right.
     support: Sequence[Sequence[dict[str, Any]]] | None = None
@@ -47,9 +55,18 @@ class Entry:
         return self.scores.values
 
     @property
+    def configuration(self) -> list[dict[str, Any]]:
+        """Its settings, whatever the seed."""
+        return [settings | {"seed": None} for settings in (self.decoding, self.training)]
+
+    @property
+    def scoring_signature(self) -> str:
+        return OF_PREDICTIONS.sub("", self.signature)
+
+    @property
     def seed(self) -> int | None:
-        """Only a run has one."""
-        return self.settings.get("seed")
+        """That of a run, or of sampling."""
+        return (self.decoding | self.training).get("seed")
 
     def with_support(self, lines: Iterable[Mapping[str, Any]], summary: Saved) -> "Entry":
         """The entry with what its predictions.jsonl and scores.json say of faithfulness."""
@@ -93,9 +110,14 @@ class System:
         return [entry.scores for entry in self.entries]
 
     @property
-    def settings(self) -> dict[str, Any]:
-        seeds = {"seed": [entry.seed for entry in self.entries]} if self.entries[1:] else {}
-        return self.entries[0].settings | seeds
+    def leaks(self) -> list[str]:
+        return leaks.sentences(finding for entry in self.entries for finding in entry.findings)
+
+    def settings(self, group: str) -> dict[str, Any]:
+        """Its entries' `decoding` or `training`, with all their seeds."""
+        found = getattr(self.entries[0], group)
+        several = self.entries[1:] and "seed" in found
+        return found | ({"seed": [entry.seed for entry in self.entries]} if several else {})
 
     def scores(self) -> dict[str, Any]:
         means, intervals = mean_figures(self.by_seed), central_95(mean_resampled(self.by_seed))
@@ -103,6 +125,7 @@ class System:
         return {
             "name": self.name,
             **{column.key: {column.field: mean, "ci95": ci95} for column, mean, ci95 in figures},
+            **leaks.entry(self.leaks),
         }
 
     def over_seeds(self) -> dict[str, Any]:
@@ -112,10 +135,12 @@ class System:
             "name": self.name,
             "seeds": [entry.seed for entry in self.entries],
             **{column.key: spread(values, column.field) for column, values in figures},
+            **leaks.entry(self.leaks),
         }
 
     def against(self, first: "System") -> dict[str, Any]:
         figures = zip(self.columns, paired_differences(self.by_seed, first.by_seed), strict=True)
+        theirs = ["The first system had seen some of these pairs."] if first.leaks else []
         return {
             "name": self.name,
             "against": first.name,
@@ -123,7 +148,23 @@ class System:
                 column.key: {"difference": mean, "ci95": [low, high], "p": p}
                 for column, (mean, low, high, p) in figures
             },
+            **leaks.entry(self.leaks + theirs),
         }
+
+
+def differing_settings(systems: Sequence[System]) -> dict[str, list[Any]]:
+    """Each setting that differs among the systems that it is known of, with every system's value.
+
+    A file of predictions has no settings, and only a run has those of training.
+    """
+    found: dict[str, list[Any]] = {}
+    for group in ("decoding", "training"):
+        each = [system.settings(group) for system in systems]
+        for name in dict.fromkeys(name for settings in each for name in settings):
+            known = [settings.get(name) for settings in each if settings]
+            if any(value != known[0] for value in known):
+                found[f"{group} {name}" if name in found else name] = [s.get(name) for s in each]
+    return found
 
 
 def _by_configuration(entries: Sequence[Entry]) -> list[System]:
@@ -131,10 +172,7 @@ def _by_configuration(entries: Sequence[Entry]) -> list[System]:
     groups: list[list[Entry]] = []
     for entry in entries:
         for group in groups if entry.seed is not None else ():
-            alike = (
-                group[0].seed is not None
-                and group[0].settings | {"seed": entry.seed} == entry.settings
-            )
+            alike = group[0].seed is not None and group[0].configuration == entry.configuration
             if alike and all(other.seed != entry.seed for other in group):
                 group.append(entry)
                 break
@@ -160,21 +198,6 @@ class Comparison:
             return self._configurations
         return [System([entry]) for entry in self.entries]
 
-    def _differing_settings(self) -> dict[str, list[Any]]:
-        """Each setting that differs, with every system's value.
-
-        A file of predictions has no settings, and an evaluation has fewer than a run.
-        """
-        known = [system.settings for system in self.systems]
-        found = {}
-        for name in dict.fromkeys(name for settings in known for name in settings):
-            # It is unset, and not just unknown, where another system of the same kind has it.
-            kinds = {"seed" in settings for settings in known if name in settings}
-            values = [s.get(name) for s in known if s and ("seed" in s) in kinds]
-            if any(value != values[0] for value in values):
-                found[name] = [settings.get(name) for settings in known]
-        return found
-
     def _warnings(self) -> list[str]:
         """Each warning once, with the systems that it is about."""
         about = defaultdict(list)
@@ -187,15 +210,17 @@ class Comparison:
     @cached_property
     def figures(self) -> dict[str, Any]:
         """The content of comparison.json."""
-        first, *others = self.systems
+        (first, *others), signatures = self.systems, {entry.signature for entry in self.entries}
         return {
             "format_version": FORMAT_VERSION,
             "split": next((entry.split for entry in self.entries if entry.split), None),
             "count": len(self.entries[0].table),
-            "signature": self.entries[0].signature,
+            "signature": signatures.pop()
+            if len(signatures) == 1
+            else self.entries[0].scoring_signature,
             "systems": [system.scores() for system in self.systems],
             "differences": [system.against(first) for system in others],
             "seeds": [system.over_seeds() for system in self._configurations if system.entries[1:]],
-            "settings": self._differing_settings(),
+            "settings": differing_settings(self.systems),
             "warnings": self._warnings(),
         }

@@ -15,16 +15,18 @@ class Place(NamedTuple):
     key: Any
     figures: dict[Column, float]
     behind: Difference | None
+    leaks: Sequence[str]
 
     @property
     def is_within_noise(self) -> bool:
-        return self.behind is not None and self.behind.high >= 0
+        return self.behind is not None and not self.behind.is_significant
 
 
 def pooled(folds: Sequence[ScoreTable]) -> ScoreTable:
     """The folds' pairs as one table."""
     statistics = {key: np.vstack([f.statistics[key] for f in folds]) for key in folds[0].statistics}
-    return ScoreTable(folds[0].columns, np.vstack([fold.values for fold in folds]), statistics)
+    values = np.vstack([fold.values for fold in folds])
+    return ScoreTable(folds[0].columns, values, statistics, _leaks(folds))
 
 
 def in_order(systems: Mapping[Any, Sequence[ScoreTable]], by: Column) -> list[Any]:
@@ -36,7 +38,14 @@ def ranking(systems: Mapping[Any, Sequence[ScoreTable]], by: Column) -> list[Pla
     leader, *others = in_order(systems, by)
     at = list(systems[leader][0].columns).index(by)
     behind = {key: paired_differences(systems[key], systems[leader])[at] for key in others}
-    return [Place(key, _figures(systems[key]), behind.get(key)) for key in (leader, *others)]
+    return [
+        Place(key, _figures(systems[key]), behind.get(key), _leaks(systems[key]))
+        for key in (leader, *others)
+    ]
+
+
+def _leaks(tables: Sequence[ScoreTable]) -> list[str]:
+    return list(dict.fromkeys(leak for table in tables for leak in table.leaks))
 
 
 def _figures(tables: Sequence[ScoreTable]) -> dict[Column, float]:

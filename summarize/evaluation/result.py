@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from summarize.data import sentences
 from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
-from summarize.evaluation import cutting, unsupported
+from summarize.evaluation import cutting, leaks, unsupported
 from summarize.evaluation.baselines import (
     Baseline,
     TrainingPriors,
@@ -88,6 +88,7 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """The content of scores.json."""
         first = self.scores.summary() | {unsupported.KEY: unsupported.share(self.marks)}
+        first |= leaks.entry(leaks.sentences(self.input_findings))
         if self.cut is None:
             return first
         texts = [prediction.text for prediction in self.predictions]

@@ -42,11 +42,15 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class ScoreTable:
-    """One system's scores as [pair, column], with the statistics of its corpus-level columns."""
+    """One system's scores as [pair, column], with the statistics of its corpus-level columns.
+
+    `leaks` has a sentence for each way in which the system is known to have seen the pairs.
+    """
 
     columns: Sequence[Column]
     values: NDArray[np.float64]
     statistics: Mapping[str, NDArray[np.int64]] = field(default_factory=dict)
+    leaks: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -54,7 +58,7 @@ class ScoreTable:
     def take(self, rows: Any) -> "ScoreTable":
         """Some of the pairs, by a mask or by their numbers."""
         statistics = {key: counts[rows] for key, counts in self.statistics.items()}
-        return ScoreTable(self.columns, self.values[rows], statistics)
+        return ScoreTable(self.columns, self.values[rows], statistics, self.leaks)
 
     @property
     def corpus_level(self) -> list[tuple[int, Column]]:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from summarize.evaluation import leaks
 from summarize.evaluation.metrics import columns_in, is_reference_free, names_in
 from summarize.evaluation.metrics.rouge import ROUGE_L
 from summarize.evaluation.table import Column, ScoreTable
 from summarize.evaluation.words import count_words
-from summarize.reporting.tables import Cell, Estimate, Quoted, Table
+from summarize.reporting.tables import Cell, Estimate, Quoted, Table, View
 from summarize.runs.evaluation import SIGNS, EvaluationFolder
 
 _MOST_BANDS = 5
@@ -21,6 +22,7 @@ MOST_GROUPS = 50
 # With fewer pairs, a bootstrap interval is far too narrow.
 _FEWEST_PAIRS = 10
 BLANK = "(blank)"
+HEURISTIC = "Heuristic"
 
 
 def estimates(summary: Mapping[str, Any]) -> list[Cell]:
@@ -54,7 +56,8 @@ def scores(saved: EvaluationFolder) -> Table:
             f" In {' and '.join(copied)}, copying scores high, so the opening is no floor there: "
             "a summary can be true to its source and still miss its point."
         )
-    return Table("scores", title, score_header(saved.columns), rows, note)
+    leaked = list(map(leaks.of, saved.systems.values()))
+    return Table("scores", title, score_header(saved.columns), rows, note, leaked)
 
 
 def _figures(table: ScoreTable) -> list[Cell]:
@@ -97,9 +100,14 @@ def largest_groups(values: Sequence[str]) -> list[str]:
     return [value for value, _ in Counter(values).most_common(MOST_GROUPS)]
 
 
+def group_filter(field: str) -> str:
+    return f"Field {field}"
+
+
 def by_group(saved: EvaluationFolder, examples: bool) -> Table | None:
     """Scores by the fields of --group-by. Without `examples`, the groups are only numbered."""
     rows, note = list[list[Cell]](), _few(saved)
+    views: dict[tuple[int, int], View] = {}
     for field, values in saved.groups.items():
         largest = largest_groups(values)
         listed = sorted(largest, key=_natural) if examples else largest
@@ -107,6 +115,7 @@ def by_group(saved: EvaluationFolder, examples: bool) -> Table | None:
         group = np.array([places.get(value, -1) for value in values])
         for value, at in places.items():
             name = (Quoted(value) if value else BLANK) if examples else f"Group {at + 1}"
+            views[len(rows), 2] = {group_filter(field): value or BLANK}
             rows.append([Quoted(field), name, *_figures(saved.score_table.take(group == at))])
         if rest := len(set(values)) - len(largest):
             name = f"{rest:,} smaller groups together"
@@ -114,7 +123,7 @@ def by_group(saved: EvaluationFolder, examples: bool) -> Table | None:
     if not examples:
         note += " The groups' names are the data's text, so they are numbered by size instead."
     header = ["Field", "Value", "Pairs", *(c.heading for c in saved.columns)]
-    return Table("by-group", "By group", header, rows, note) if rows else None
+    return Table("by-group", "By group", header, rows, note, views=views) if rows else None
 
 
 def word_counts(saved: EvaluationFolder) -> dict[str, NDArray[np.int64]]:
@@ -151,4 +160,5 @@ def checks(saved: EvaluationFolder) -> Table:
             rows[list(SIGNS).index(name)][1:] = None, None
         note += " A file of predictions does not tell what was left out or cut off."
     title = "What ROUGE hides" if ROUGE_L in saved.columns else "What the scores hide"
-    return Table("checks", title, ["Heuristic", "Summaries", "%"], rows, note)
+    views = {(at, 1): {HEURISTIC: label} for at, label in enumerate(SIGNS.values())}
+    return Table("checks", title, [HEURISTIC, "Summaries", "%"], rows, note, views=views)

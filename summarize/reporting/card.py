@@ -8,6 +8,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 
 from summarize.config import Config
+from summarize.evaluation import leaks
 from summarize.evaluation.metrics import title_of
 from summarize.reporting import breakdowns, tables
 from summarize.reporting.tables import Quoted, Table
@@ -48,7 +49,8 @@ def _metadata(saved: EvaluationFolder, config: Config, base: str | None) -> str:
     """The card's YAML header, which the Hub reads."""
     details, results = saved.details, None
     metrics = {column: title_of(column).lower() for column in saved.columns}
-    if not config.rerank:  # The Hub would show them as this folder's own.
+    # The Hub would show them bare, as this folder's own scores on held-out pairs.
+    if not (config.rerank or leaks.of(saved.scores)):
         results = [
             EvalResult(
                 task_type="summarization",

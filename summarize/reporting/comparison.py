@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from summarize.evaluation import leaks
 from summarize.evaluation.comparison import Comparison, Entry
 from summarize.evaluation.metrics import HEADLINE, columns_in, headline_of
-from summarize.evaluation.significance import FLIPS
+from summarize.evaluation.significance import FLIPS, LEVEL
 from summarize.evaluation.table import Column
 from summarize.reporting import examples, page, tables
 from summarize.reporting.breakdowns import estimates, score_header, score_word
 from summarize.reporting.examples import Listing, Order, Row
-from summarize.reporting.tables import Cell, Estimate, Probability, Quoted, Table
+from summarize.reporting.tables import Cell, Estimate, Probability, Quoted, Table, View
 from summarize.runs.evaluation import LATEX, MARKDOWN, PAGE
 from summarize.runtime.files import make_folder, write_json, write_text
 from summarize.runtime.formatting import literal
@@ -25,6 +26,8 @@ FILES = (FIGURES, PAGE, MARKDOWN, LATEX, *_SHEETS)
 _MOST_EXAMPLES = 500
 _KINDS = ("Better", "Worse", "Same score", "Same summary")
 _BETTER, _WORSE, _TIED, _SAME = range(len(_KINDS))
+_SYSTEM, _CHANGE = "System", "Change"
+_LARGEST = {_BETTER: "Largest gain first", _WORSE: "Largest loss first"}
 Figures = Mapping[str, Any]
 
 
@@ -32,7 +35,8 @@ def _scores(figures: Figures) -> Table:
     pairs = " ".join(filter(None, [f"{figures['count']:,}", figures["split"], "pairs"]))
     rows = [[Quoted(system["name"]), *estimates(system)] for system in figures["systems"]]
     header = score_header(columns_in(figures["systems"][0]))
-    return Table("scores", f"{len(rows)} systems on {pairs}", header, rows)
+    leaked = list(map(leaks.of, figures["systems"]))
+    return Table("scores", f"{len(rows)} systems on {pairs}", header, rows, leaks=leaked)
 
 
 def _differences(figures: Figures) -> Table:
@@ -47,12 +51,13 @@ def _differences(figures: Figures) -> Table:
         for column in columns_in(found)
     ]
     note = (
-        f"The interval is a paired bootstrap, and p is from {FLIPS:,} random swaps within pairs, "
-        "two-sided. Both leave out the spread between seeds. p is not corrected for the number of "
-        "rows."
+        f"The interval and the two-sided p are from the same {FLIPS:,} random swaps within pairs, "
+        f"so p is below {LEVEL} exactly when the interval leaves out 0. Both leave out the spread "
+        "between seeds, and neither is corrected for the number of rows."
     )
     header = ["System", "Metric", "Difference (95% interval)", "p"]
-    return Table("differences", "Against the first system", header, rows, note)
+    leaked = [leaks.of(found) for found in figures["differences"] for _ in columns_in(found)]
+    return Table("differences", "Against the first system", header, rows, note, leaked)
 
 
 def _seeds(figures: Figures) -> Table:
@@ -62,7 +67,8 @@ def _seeds(figures: Figures) -> Table:
         rows.append([*first, "Mean", *(column.mean(found) for column in columns)])
         rows.append([*first, "Standard deviation", *(found[c.key]["sd"] for c in columns)])
     header = ["Configuration", "Seeds", score_word(columns), *(c.heading for c in columns)]
-    return Table("seeds", "Over seeds", header, rows)
+    leaked = [leaks.of(found) for found in figures["seeds"] for _ in range(2)]
+    return Table("seeds", "Over seeds", header, rows, leaks=leaked)
 
 
 def _settings(figures: Figures) -> Table:
@@ -84,11 +90,12 @@ def verdicts(figures: Figures) -> Iterator[str]:
     for found in figures["differences"]:
         headline = headline_of(found)
         gain, p = found[headline.key]["difference"], Probability(found[headline.key]["p"])
-        if p < 0.05:
-            how = f"is {abs(gain):.2f} points {'above' if gain > 0 else 'below'}"
+        if p < LEVEL:
+            how = f"is {tables.rounded(abs(gain), 2)} points {'above' if gain > 0 else 'below'}"
         else:
             how = "cannot be told from"
-        yield f"In {headline.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
+        said = f"In {headline.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
+        yield said + (" That rests on leaked scores." if leaks.of(found) else "")
 
 
 class _Changes(NamedTuple):
@@ -127,14 +134,19 @@ def _changes(first: Entry, other: Entry) -> _Changes:
     return _Changes(other, kinds, sorted(list(chosen)[:_MOST_EXAMPLES]))
 
 
-def _totals(changes: Sequence[_Changes]) -> Table:
+def _totals(changes: Sequence[_Changes], differences: Sequence[Figures]) -> Table:
     """How many pairs changed in each way, and how many the page has if that is fewer."""
-    rows: list[list[Cell]] = []
-    for entry, kinds, kept in changes:
+    rows, leaked = list[list[Cell]](), list[list[str]]()
+    views: dict[tuple[int, int], View] = {}
+    for (entry, kinds, kept), difference in zip(changes, differences, strict=True):
         found, here = (np.bincount(k, minlength=len(_KINDS)).tolist() for k in (kinds, kinds[kept]))
-        rows.append([Quoted(entry.name), "All", *found])
-        if here[:_SAME] != found[:_SAME]:
-            rows.append([Quoted(entry.name), "On this page", *here])
+        counts = {"All": found} | ({"On this page": here} if here[:_SAME] != found[:_SAME] else {})
+        for label, numbers in counts.items():
+            for kind, name in enumerate(_KINDS[:_SAME]):
+                order = {"order": _LARGEST[kind]} if kind in _LARGEST else {}
+                views[len(rows), 2 + kind] = {_SYSTEM: entry.name, _CHANGE: name, **order}
+            rows.append([Quoted(entry.name), label, *numbers])
+            leaked.append(leaks.of(difference))
     columns = _shown_columns(changes[0].entry)
     faithful = ", and the least faithful" if columns[1:] else ""
     note = (
@@ -142,13 +154,18 @@ def _totals(changes: Sequence[_Changes]) -> Table:
         f"{_MOST_EXAMPLES:,} pairs whose summaries differ: the largest gains and the largest "
         f"losses{faithful}. A system of several seeds is counted and shown by its first."
     )
-    return Table("changes", "Pairs that changed", ["System", "Pairs", *_KINDS], rows, note)
+    header = [_SYSTEM, "Pairs", *_KINDS]
+    return Table("changes", "Pairs that changed", header, rows, note, leaked, views)
+
+
+def _sources(entry: Entry) -> Sequence[str] | None:
+    return entry.references.others.get(entry.references.usual("sources") or "chq")
 
 
 def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
     """The list of the examples whose score changed most."""
     first = comparison.systems[0].entries[0]
-    known = (entry.references.usual("sources") for entry in comparison.entries)
+    known = map(_sources, comparison.entries)
     sources, ids, rows = next(filter(None, known), None), first.references.ids, []
     limit = examples.source_limit(
         [sources[at] for c in changes for at in c.kept if sources], 2 if first.support else 0
@@ -159,7 +176,7 @@ def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
         if not (entry.support and sources):
             return part
         # Systems may have been given the same pair in other words, as by another template.
-        own = (entry.references.usual("sources") or sources)[at]
+        own = (_sources(entry) or sources)[at]
         return examples.supported(part, entry.support[at], own, limit, own == sources[at])
 
     for option, (other, kinds, kept) in enumerate(changes):
@@ -181,12 +198,12 @@ def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
     columns += [text for column in faithfulness for text in (f"{column.heading} from", "to")]
     orders = [
         Order("Largest change first", len(columns), True),
-        Order("Largest gain first", 2, True),
-        Order("Largest loss first", 2),
+        Order(_LARGEST[_BETTER], 2, True),
+        Order(_LARGEST[_WORSE], 2),
     ]
     if shown[-1].key == examples.FAITHFULNESS:
         orders.append(Order(examples.LEAST_FAITHFUL, len(columns) - 1 if faithfulness else 1))
-    filters = [("System", [c.entry.name for c in changes]), ("Change", _KINDS[:_SAME])]
+    filters = [(_SYSTEM, [c.entry.name for c in changes]), (_CHANGE, _KINDS[:_SAME])]
     return Listing(rows, columns, orders, filters, limit)
 
 
@@ -208,7 +225,7 @@ def write_comparison(comparison: Comparison, folder: Path, *, with_examples: boo
         facts=facts,
         warnings=figures["warnings"],
         verdicts=list(verdicts(figures)),
-        changes=_totals(changes),
+        changes=_totals(changes, figures["differences"]),
         first=first,
     )
     make_folder(folder)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.data.findings import Finding, worded
+from summarize.evaluation import leaks
 from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
@@ -38,13 +39,17 @@ class Content:
     def tables(self) -> dict[str, Table]:
         saved = self.saved
         found = (
-            breakdowns.scores(saved),
             breakdowns.checks(saved),
             breakdowns.by_length(saved),
             breakdowns.by_group(saved, self.examples),
             breakdowns.lengths(self.word_counts),
         )
-        return {table.name: table for table in found if table}
+        others = {table.name: table.all_leaked(self.leaks) for table in found if table}
+        return {"scores": breakdowns.scores(saved), **others}
+
+    @property
+    def leaks(self) -> list[str]:
+        return leaks.of(self.saved.scores)
 
     @property
     def verdict(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from summarize.evaluation import words
 from summarize.evaluation.metrics import prominent_columns
 from summarize.evaluation.table import Column
 from summarize.evaluation.unsupported import Mark, sentence
-from summarize.reporting.breakdowns import BLANK, largest_groups
+from summarize.reporting.breakdowns import BLANK, HEURISTIC, group_filter, largest_groups
+from summarize.reporting.tables import View
 from summarize.runs.evaluation import SIGNS, EvaluationFolder
 
 # A browser opens a page with this much of the sources, and of all else, in a few seconds.
@@ -19,6 +21,8 @@ _SOURCE_CHARACTERS, _OTHER_CHARACTERS = 40_000_000, 20_000_000
 _ROW_CHARACTERS = 300
 _SHARED, _NEW = 0, 1
 FAITHFULNESS, LEAST_FAITHFUL = "faithfulness", "Least faithful first"
+# The filter for the examples with an unsupported sentence, and its one option.
+FLAGGED = ("Support", "Has an unsupported sentence")
 # The `support` of a line of predictions.jsonl.
 Sentences = Sequence[Mapping[str, Any]]
 
@@ -57,6 +61,17 @@ class Listing(NamedTuple):
     # Each filter's name and options.
     filters: Sequence[tuple[str, Sequence[str]]]
     source_limit: int | None
+
+    def address(self, view: View | None) -> str | None:
+        """The link to a view, unless the page has none of its examples."""
+        wanted = [
+            (at, options.index(view[name]) if view[name] in options else None)
+            for at, (name, options) in enumerate(self.filters)
+            if view and name in view
+        ]
+        if view and any(all(one in row.tags[at] for at, one in wanted) for row in self.rows):
+            return f"#{urlencode(view)}"
+        return None
 
 
 class Support(NamedTuple):
@@ -195,16 +210,16 @@ def of_evaluation(saved: EvaluationFolder) -> Listing:
     # Each filter's options, and the ones that each line meets.
     filters: dict[str, tuple[Sequence[str], Sequence[Sequence[int]]]] = {}
     failed = [[list(SIGNS).index(name) for name in found] for found in saved.signs]
-    filters["Heuristic"] = list(SIGNS.values()), failed
+    filters[HEURISTIC] = list(SIGNS.values()), failed
     if has_support:
         flagged = [[0] if _is_flagged(one) else [] for one in saved.values("support")]
-        filters["Support"] = ["Has an unsupported sentence"], flagged
+        filters[FLAGGED[0]] = FLAGGED[1:], flagged
     if any(cut := [[] if at is None else [0] for at in saved.values("source_cut_at")]):
         filters["Source"] = ["Source cut for the model"], cut
     for field, found in saved.groups.items():
         listed = largest_groups(found)
         places = [[listed.index(value)] if value in listed else [] for value in found]
-        filters[f"Field {field}"] = [value or BLANK for value in listed], places
+        filters[group_filter(field)] = [value or BLANK for value in listed], places
 
     def row(at: int) -> Row:
         line, references = saved.rows[at], saved.references[at]

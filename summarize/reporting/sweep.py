@@ -1,7 +1,7 @@
 """The tables and the page of a sweep."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,7 +46,9 @@ class SweepResult:
             "choice of pairs, and not that of seeds. The leader's score is too kind, since it was "
             "chosen by it."
         )
-        return Table("sweep", f"Trials on {len(seeds[0]):,} {pairs}{over}", header, rows, note)
+        title = f"Trials on {len(seeds[0]):,} {pairs}{over}"
+        leaks = [place.leaks for place in self.places]
+        return Table("sweep", title, header, rows, note, leaks, by_value=True)
 
     @property
     def verdict(self) -> str:
@@ -62,16 +64,29 @@ class SweepResult:
         for number, values in self.values.items():
             by_value.setdefault(_shown(values[axis]), []).extend(self.scores[number])
         seeds = len(self.scores[self.leader])
+        places = ranking(by_value, self.by)
         rows = [
-            [p.key, len(by_value[p.key]) // seeds, p.figures[self.by], *_against(p)]
-            for p in ranking(by_value, self.by)
+            [p.key, len(by_value[p.key]) // seeds, p.figures[self.by], *_against(p)] for p in places
         ]
         header = [axis, "Trials", f"Mean {self.by.heading}", *_AGAINST]
-        return Table(f"axis-{axis}", f"The effect of {axis}", header, rows)
+        leaks = [place.leaks for place in places]
+        return Table(
+            f"axis-{axis}", f"The effect of {axis}", header, rows, leaks=leaks, by_value=True
+        )
 
     def html(self, facts: Mapping[str, str]) -> str:
         effects = list(map(self.effect, self.values[self.leader]))
-        return page.render("sweep.html", None, result=self, effects=effects, facts=facts)
+        table = _leading_with(self.table, self.by.heading)
+        return page.render(
+            "sweep.html", None, verdict=self.verdict, table=table, effects=effects, facts=facts
+        )
+
+
+def _leading_with(table: Table, heading: str) -> Table:
+    """The table with that column beside the first, where a phone shows it without scrolling."""
+    order = sorted(range(len(table.header)), key=lambda at: at > 0 and table.header[at] != heading)
+    rows = [[row[at] for at in order] for row in table.rows]
+    return replace(table, header=[table.header[at] for at in order], rows=rows)
 
 
 def _against(place: Place) -> list[Cell]:

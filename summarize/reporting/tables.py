@@ -1,10 +1,11 @@
 """A table, and its forms in Markdown, CSV and LaTeX. In each of them, users' text stays text."""
 
+import math
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from summarize.evaluation.significance import FLIPS
 from summarize.runs.evaluation import LATEX, MARKDOWN
@@ -51,6 +52,13 @@ class Probability(float):
         return f"p {'<' if self.is_bound else '='} {self:.4f}"
 
 
+def rounded(value: float, decimals: int, sign: str = "") -> str:
+    """A difference to so many decimals, or to its first digit if it would look like 0."""
+    if value and not round(value, decimals):
+        decimals = -math.floor(math.log10(abs(value)))
+    return f"{value:{sign}.{decimals}f}"
+
+
 class Estimate(NamedTuple):
     """A figure and its 95% interval, if it has one. A difference is `signed`."""
 
@@ -60,23 +68,49 @@ class Estimate(NamedTuple):
 
     def parts(self, dash: str) -> tuple[str, str]:
         """The figure and its interval, as two texts."""
-        sign, between = ("+", " to ") if self.signed else ("", dash)
-        ends = between.join(f"{end:{sign}.1f}" for end in self.interval or ())
-        return f"{self.value:{sign}.2f}", f"({ends})" if ends else ""
+        if self.signed:
+            ends = " to ".join(rounded(end, 1, "+") for end in self.interval or ())
+        else:
+            ends = dash.join(f"{end:.1f}" for end in self.interval or ())
+        return f"{self.value:{'+' if self.signed else ''}.2f}", f"({ends})" if ends else ""
 
 
 Cell = str | int | float | Estimate | None
+# A choice among a page's examples: the options of its filters and its order, by their names.
+View = Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Table:
-    """A table of a report. `name` is that of its CSV file, without the ending."""
+    """A table of a report. `name` is that of its CSV file, without the ending.
+
+    `leaks` has, for each row, the sentences on how its figures are leaked. Every form shows them.
+    `views` has the examples that a cell counts, by its row and column, for a page to link to.
+    """
 
     name: str
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
+    leaks: Sequence[Sequence[str]] = ()
+    views: Mapping[tuple[int, int], View] = field(default_factory=dict)
+    # Whether a row's first cell is only a value, which needs its heading to name the row.
+    by_value: bool = False
+
+    def all_leaked(self, leaks: Sequence[str]) -> Self:
+        return replace(self, leaks=[leaks] * len(self.rows))
+
+    def notices(self, show: Callable[[Cell], str] | None = None) -> list[str]:
+        """A line for each leak, which names its rows by their first cells unless it is in all."""
+        about: dict[str, dict[str, None]] = {}
+        for row, leaks in zip(self.rows, self.leaks, strict=False):
+            if leaks:
+                about.setdefault(" ".join(leaks), {})[(show or shown)(row[0])] = None
+        if len(about) == 1 and all(self.leaks):
+            return [f"Leaked: {text}" for text in about]
+        noun = f"{shown(self.header[0])} " if self.by_value else ""
+        return [f"Leaked ({noun}{', '.join(names)}): {text}" for text, names in about.items()]
 
     def columns_with(self, *kinds: type) -> list[bool]:
         return [
@@ -109,7 +143,8 @@ def code(text: str) -> str:
 
 def plain(table: Table) -> str:
     """The table for a terminal."""
-    return aligned([list(map(shown, row)) for row in (table.header, *table.rows)])
+    body = aligned([list(map(shown, row)) for row in (table.header, *table.rows)])
+    return "\n\n".join([body, *table.notices()])
 
 
 def markdown(table: Table) -> str:
@@ -119,7 +154,8 @@ def markdown(table: Table) -> str:
         return code(cell).replace("|", r"\|") if isinstance(cell, Quoted) else shown(cell)
 
     body = aligned([list(map(safe, row)) for row in (table.header, *table.rows)])
-    return f"{body}\n\n{table.note}".rstrip()
+    notices = (f"**{notice}**" for notice in table.notices(safe))
+    return "\n\n".join([body, *notices, table.note]).rstrip()
 
 
 def warning_blocks(warnings: Sequence[str]) -> list[str]:
@@ -141,9 +177,10 @@ def latex(tables: Iterable[Table]) -> str:
         columns = "".join("r" if numeric else "l" for numeric in table.numeric)
         for start in range(0, len(table.rows), _LATEX_ROWS):
             caption = f"{table.title}, continued." if start else f"{table.title}. {table.note}"
+            caption = " ".join([caption.strip(), *table.notices()])
             lines = [
                 *(r"\begin{table}[htbp]", r"\centering\footnotesize"),
-                rf"\caption{{{escaped(caption.strip())}}}",
+                rf"\caption{{{escaped(caption)}}}",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.header), r"\midrule"),
                 *map(line, table.rows[start : start + _LATEX_ROWS]),
@@ -154,13 +191,16 @@ def latex(tables: Iterable[Table]) -> str:
 
 
 def write_csv(table: Table, path: Path) -> None:
-    """Write a table as CSV, with all digits, and with columns for an interval's ends."""
+    """Write a table as CSV, with all digits, and with columns for an interval's ends and leaks."""
 
     def cells(cell: Cell, wide: bool) -> Sequence[str]:
         parts = [cell.value, *(cell.interval or ())] if isinstance(cell, Estimate) else [cell]
         texts = [str(part) if isinstance(part, int | float) else shown(part) for part in parts]
         return (*texts, "", "")[: 3 if wide else 1]
 
+    if any(table.leaks):
+        rows = [[*row, " ".join(leaks)] for row, leaks in zip(table.rows, table.leaks, strict=True)]
+        table = replace(table, header=[*table.header, "Leaked"], rows=rows)
     wide = table.columns_with(Estimate)
     with replacing_file(path) as file:
         sheet = SheetWriter(file)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from summarize.config import Config, ResolvedConfig, Trait, flag, recipe_settings, settings_with
+from summarize.evaluation import leaks
 from summarize.evaluation.metrics import columns_in, names_in
 from summarize.reporting.breakdowns import estimates, score_header, score_word
 from summarize.reporting.tables import Table, plain
@@ -13,7 +14,8 @@ from summarize.runtime.formatting import aligned, literal
 def score_table(systems: Mapping[str, Mapping[str, Any]]) -> str:
     """A row for each system, from its scores as scores.json has them."""
     header = score_header(columns_in(next(iter(systems.values()))))
-    return plain(Table("", "", header, [[name, *estimates(s)] for name, s in systems.items()]))
+    rows = [[name, *estimates(scores)] for name, scores in systems.items()]
+    return plain(Table("", "", header, rows, leaks=list(map(leaks.of, systems.values()))))
 
 
 def seed_tables(summary: Mapping[str, Any]) -> str:
@@ -30,7 +32,7 @@ def seed_tables(summary: Mapping[str, Any]) -> str:
             rows.append(["Standard deviation", *(scores[column.key]["sd"] for column in columns)])
         header = [score_word(columns), *(column.heading for column in columns)]
         title = f"{names_in(scores)} on {scores['count']:,} {split} pairs"
-        blocks += [title, plain(Table("", "", header, rows))]
+        blocks += [title, plain(Table("", "", header, rows).all_leaked(leaks.of(scores)))]
     return "\n\n".join([*blocks, f"Signature: {scores['signature']}"])
 
 

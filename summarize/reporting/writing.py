@@ -1,5 +1,6 @@
 """Writing the report of a run or an evaluation."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from summarize.evaluation.metrics import headline_of
@@ -8,7 +9,7 @@ from summarize.reporting.card import model_card
 from summarize.reporting.content import Content
 from summarize.runs.evaluation import PAGE, SHEETS, EvaluationFolder
 from summarize.runs.run import Run
-from summarize.runtime.files import make_folder, write_text
+from summarize.runtime.files import make_folder, write_text, writing
 
 
 def report_run(run: Run, *, examples: bool) -> Path:
@@ -17,8 +18,8 @@ def report_run(run: Run, *, examples: bool) -> Path:
     html = _page(last)
     for saved in run.evaluations().values():
         _write_tables(last if saved == last.saved else Content(saved, run, examples), saved.path)
-    if run.model.is_dir() and not run.model_card.exists():  # Its owner may have added to it.
-        write_text(run.model_card, model_card(run))
+    if run.model.is_dir():
+        _write_card(run, last.leaks)
     write_text(run.page, html)
     return run.page
 
@@ -31,6 +32,15 @@ def report_evaluation(saved: EvaluationFolder, *, examples: bool, out: Path | No
     _write_tables(content, folder)
     write_text(folder / PAGE, html)
     return folder / PAGE
+
+
+def _write_card(run: Run, leaks: Sequence[str]) -> None:
+    """Write the model card. Its owner may have edited one that is there, so that only grows."""
+    if not run.model_card.exists():
+        write_text(run.model_card, model_card(run))
+    elif leaks and (said := " ".join(leaks)).encode() not in run.model_card.read_bytes():
+        with writing(run.model_card), run.model_card.open("a", encoding="utf-8") as card:
+            card.write(f"\n\n**The scores on this card are leaked: {said}**\n")
 
 
 def _write_tables(content: Content, folder: Path) -> None:
@@ -56,4 +66,5 @@ def _page(content: Content) -> str:
         lengths=charts.lengths(content.word_counts),
         support=examples.support_of(saved),
         least_faithful=examples.LEAST_FAITHFUL,
+        flagged=dict([examples.FLAGGED]),
     )

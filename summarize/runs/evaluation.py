@@ -1,13 +1,14 @@
 """An evaluation's folder: the names of its files, writing them, and reading them back."""
 
 import json
+import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from summarize.config import Scoring, parse
 from summarize.data.findings import Finding, worded
 from summarize.data.pairs import digest, records
-from summarize.evaluation import heuristics, unsupported
+from summarize.evaluation import heuristics, leaks, unsupported
 from summarize.evaluation.cutting import with_cut
 from summarize.evaluation.metrics import columns_in
 from summarize.evaluation.result import Evaluation
@@ -38,6 +39,11 @@ SHEETS = ("scores.csv", "by-length.csv", "by-group.csv", "lengths.csv", "checks.
 REPORT_FILES = (PAGE, MARKDOWN, LATEX, *SHEETS)
 EVALUATION_FILES = (_PREDICTIONS, _SCORES, _DETAILS, *REPORT_FILES)
 SIGNS = unsupported.KINDS | {"left_out": "A passage left out by the guard"} | heuristics.CHECKS
+# A leak, as it stands in an evaluation.json that has only the wording of its findings.
+_LEAK = re.compile(
+    r"([\d,]+) of ([\d,]+) (\w+ sources) are (near copies of )?(training|validation) sources: "
+    r"scores (?:are|may be) inflated\. Compare (.*) with (.*)\."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,12 @@ class EvaluationFolder:
     """The saved scores and predictions of one split. Each file is read once, when first needed."""
 
     path: Path
+
+    @classmethod
+    def holding(cls, predictions: str) -> Self | None:
+        """The evaluation whose predictions.jsonl this file is, if it is one's."""
+        file = Path(predictions).expanduser().resolve()
+        return saved if file.name == _PREDICTIONS and (saved := cls(file.parent)).exists() else None
 
     @property
     def predictions_file(self) -> Path:
@@ -85,14 +97,14 @@ class EvaluationFolder:
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        """The content of scores.json."""
+        """The content of scores.json, with the leaks among the findings."""
         try:
             scores = json.loads((self.path / _SCORES).read_bytes())
         except ValueError:
             scores = None
         if not isinstance(scores, dict):
             raise UserError(f"{self.path / _SCORES} is damaged. Restore it from a copy.")
-        return scores
+        return scores | leaks.entry(leaks.sentences(self.findings))
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
@@ -131,13 +143,17 @@ class EvaluationFolder:
     @property
     def findings(self) -> list[Finding]:
         both = zip_longest(self.details["warnings"], self.details.get("findings", ()))
-        return [Finding.restore(wording, saved) for wording, saved in both if wording]
+        return [_restored(wording, saved) for wording, saved in both if wording]
 
     @cached_property
     def systems(self) -> dict[str, dict[str, Any]]:
         """The scores of the model and of each baseline, by the names that a table gives them."""
-        baselines = {found["name"]: found["scores"] for found in self.details["baselines"].values()}
-        return with_cut("Model", self.scores) | baselines
+        own = leaks.entry(leaks.of(self.scores))
+        systems = {name: scores | own for name, scores in with_cut("Model", self.scores).items()}
+        inherited = leaks.entry(leaks.sentences(filter(leaks.is_inherited, self.findings)))
+        for key, found in self.details["baselines"].items():
+            systems[found["name"]] = found["scores"] | (inherited if key == "pretrained" else {})
+        return systems
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -153,7 +169,7 @@ class EvaluationFolder:
         """`table`, with the statistics that the corpus-level scores are made of."""
         counted = (column for column in self.columns if column.of_statistics)
         statistics = {c.key: np.array(self.values(c.statistics_key), np.int64) for c in counted}
-        return ScoreTable(self.columns, self.table, statistics)
+        return ScoreTable(self.columns, self.table, statistics, leaks.of(self.scores))
 
     def values(self, key: str, default: Any = None) -> list[Any]:
         """One key of every line of predictions.jsonl."""
@@ -200,6 +216,15 @@ class EvaluationFolder:
             for checks, marks, row in zip(failed, self.marks, self.rows, strict=True)
         )
         return [[name for name in SIGNS if name in found] for found in shown]
+
+
+def _restored(wording: str, saved: Mapping[str, Any] | None) -> Finding:
+    finding = Finding.restore(wording, saved)
+    if finding.kind != "sentence" or not (leak := _LEAK.fullmatch(wording)):
+        return finding
+    count, total = (int(number.replace(",", "")) for number in leak.group(1, 2))
+    facts = {"total": total, "subject": leak[3], "other": leak[5]}
+    return Finding("near_leak" if leak[4] else "exact_leak", count, facts, leak.group(6, 7))
 
 
 def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:

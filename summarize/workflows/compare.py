@@ -1,43 +1,48 @@
 """`compare`: find the systems, check that they can be compared, test their differences, report."""
 
-import re
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from summarize.config import Reading, Scoring, Trait, as_flags, flag, settings_with
+from summarize.config import Decoding, Reading, Scoring, Trait, as_flags, flag, settings_with
 from summarize.data import fields, sentences
 from summarize.data.inputs import sparing_inputs
-from summarize.data.predictions import (
-    Texts,
+from summarize.data.predictions import Texts, file_with_sources, read_predictions, read_sources
+from summarize.evaluation import leaks
+from summarize.evaluation.alignment import (
     ascend,
     check_together,
-    file_with_sources,
     first_difference,
     order_by_id,
-    read_predictions,
     read_references,
-    read_sources,
 )
-from summarize.evaluation.comparison import Comparison, Entry
+from summarize.evaluation.comparison import (
+    OF_PREDICTIONS,
+    Comparison,
+    Entry,
+    System,
+    differing_settings,
+)
 from summarize.evaluation.metrics import metric_of
 from summarize.evaluation.result import empty_findings
-from summarize.evaluation.scoring import Scorer, Scores, uses_model, without_references
+from summarize.evaluation.scoring import Scorer, uses_model, without_references
 from summarize.reporting.comparison import FILES, write_comparison
 from summarize.runs import data as run_data
+from summarize.runs.destinations import check_free
 from summarize.runs.evaluation import EvaluationFolder
-from summarize.runs.folders import check_free, new_folder
-from summarize.runs.run import Run
+from summarize.runs.folders import new_folder
+from summarize.runs.run import Run, is_our_model
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
+from summarize.runtime.formatting import literal
 from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes, join
 from summarize.runtime.spreadsheets import unguarded
 
 _HASH_SHOWN = 12
-# The parts of a signature that tell how the predictions were made, and not how they were scored.
-_OF_PREDICTIONS = re.compile(r"\|(?:engine|marks):[^|]*")
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,11 @@ class Systems(NamedTuple):
     references: Texts
     sources: Sequence[str] | None
 
+    @property
+    def given(self) -> tuple[Sequence[tuple[str, ...]] | None, Sequence[str] | None]:
+        """The references and the sources, as a scorer takes them."""
+        return self.references.rows if any(self.references.rows) else None, self.sources
+
 
 def run_comparison(
     request: Request, out: Path | None, *, examples: bool, overwrite: bool
@@ -70,24 +80,39 @@ def run_comparison(
     names = [one for name in request.systems for one in _folders(name)]
     if len(names) < 2:
         raise UserError("There is only one system. Name at least two, or a folder of seeds.")
-    folders = {name: found for name in names if (found := _folder(name, request.split))}
+    folders: dict[str, EvaluationFolder] = {}
+    faults: list[str] = []
+    for name in names:
+        with _noting(faults):
+            folders |= {name: found} if (found := _folder(name, request.split)) else {}
+    _refuse(faults)
+    saved = {name: _saved(name, folder, names) for name, folder in folders.items()}
     scoring, stale = _scoring(folders, request, has_files=bool({*names} - {*folders}))
     processes = join(request.device) if uses_model(scoring) else Processes()
     scorer = Scorer(scoring, device=request.device, processes=processes)
     if out is not None:
-        processes.on_main(_check_destination, out, overwrite)
+        processes.on_main(check_free, out, FILES, overwrite)
     with processes.together():
-        with sparing_inputs([out / name for name in FILES] if out else []):
-            systems = _read(names, folders, request, scorer.needs_sources)
+        faults = _unlike_options(folders, scoring, request.scoring)
+        with _noting(faults), sparing_inputs([out / name for name in FILES] if out else []):
+            systems = _read(names, dict(saved), request, scorer.needs_sources, faults)
+        _refuse(faults, list(saved.values()))
         if not (folders or any(systems.references.rows)):
             scorer = Scorer(without_references(scoring), device=request.device, processes=processes)
         if systems.files or stale:
             scorer.check_given(any(systems.references.rows), systems.sources is not None)
-            scorer.check()
+            scorer.check(*systems.given)
     entries = systems.saved | {name: _rescored(name, systems, scorer) for name in stale}
     entries |= {name: _of_file(name, systems, scorer) for name in systems.files}
+    if len({entry.scoring_signature for entry in entries.values()}) > 1:
+        log.warning(
+            f"The scores have different signatures:\n{_signatures(folders)}So all predictions are "
+            f"scored afresh and alike, by {', '.join(scorer.settings.metrics)}."
+        )
+        with processes.together():
+            scorer.check(*systems.given)
+        entries |= {name: _rescored(name, systems, scorer) for name in saved if name not in stale}
     comparison = Comparison([entries[name] for name in names])
-    _check_signatures(comparison.entries, folders)
     folder = out or processes.on_main(new_folder, "comparison")
     page = processes.on_main(write_comparison, comparison, folder, with_examples=examples)
     for warning in comparison.figures["warnings"]:
@@ -95,24 +120,41 @@ def run_comparison(
     return comparison.figures, page
 
 
-def _check_destination(out: Path, overwrite: bool) -> None:
-    if EvaluationFolder(out).exists():
-        raise UserError(f"{out} is an evaluation. Give --out a folder of its own.")
-    check_free(out, FILES, overwrite)
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    """Add a refusal to the `faults`, and go on, so that the user hears of them all at once."""
+    try:
+        yield
+    except UserError as error:
+        faults.append(str(error))
+
+
+def _refuse(faults: Sequence[str], saved: Sequence[Entry] = ()) -> None:
+    """Raise the faults as one error, if there are any, with all else that differs."""
+    if not faults:
+        return
+    lines = list(dict.fromkeys(faults))
+    if settings := differing_settings([System([entry]) for entry in saved]):
+        names = ", ".join(entry.name for entry in saved)
+        lines.append(f"These settings of {names} differ too, which bars no comparison:")
+        for name, values in settings.items():
+            shown = ("unset" if value is None else literal(value) for value in values)
+            lines.append(f"  {name}: {', '.join(shown)}")
+    raise UserError("\n".join(lines))
 
 
 def _read(
     names: Sequence[str],
-    folders: Mapping[str, EvaluationFolder],
+    saved: dict[str, Entry],
     request: Request,
     needs_sources: bool,
+    faults: list[str],
 ) -> Systems:
-    """Read the systems, and check that they are of the same pairs.
+    """Read the files, and add to `faults` every way in which the systems' pairs differ.
 
     A file of predictions takes the references that are given, else its own, else another system's.
     """
     reading = request.reading
-    saved = {name: _saved(name, folder, names) for name, folder in folders.items()}
     files = {
         name: read_predictions(name, request.prediction_field, reading, request.references)
         for name in dict.fromkeys(names)
@@ -161,16 +203,19 @@ def _read(
 
     base, *others = known()
     for other in others:
-        if any(other.rows):
-            _check_references(base, other)
-        else:
-            check_together(other, base)
+        with _noting(faults):
+            if any(other.rows):
+                _check_references(base, other)
+            else:
+                check_together(other, base)
     with_sources = [*(entry.references for entry in saved.values()), *sources]
     for other in with_sources[1:]:
         if not (any(other.rows) and any(with_sources[0].rows)):
-            _check_sources(with_sources[0], other)
+            with _noting(faults):
+                _check_sources(with_sources[0], other)
     for file in files.values():
-        check_together(file, base)
+        with _noting(faults):
+            check_together(file, base)
     return Systems(saved, files, base, with_sources[0].others["chq"] if with_sources else None)
 
 
@@ -190,17 +235,26 @@ def _check_sources(ours: Texts, theirs: Texts) -> None:
         )
 
 
-def _check_signatures(entries: Sequence[Entry], folders: Mapping[str, EvaluationFolder]) -> None:
-    for entry in entries[1:]:
-        first = entries[0]
-        # One system may write sentence marks where another does not.
-        if len({one.signature.replace(sentences.SIGNATURE, "") for one in (first, entry)}) > 1:
-            files = " ".join(str(folder.predictions_file) for folder in folders.values())
-            raise UserError(
-                f"The scores have different signatures:\n  {first.name}: {first.signature}\n  "
-                f"{entry.name}: {entry.signature}\nTo score them all afresh and alike, name their "
-                f"predictions in place of the folders: {files}"
-            )
+def _signatures(folders: Mapping[str, EvaluationFolder]) -> str:
+    return "".join(f"  {name}: {one.scores['signature']}\n" for name, one in folders.items())
+
+
+def _unlike_options(
+    folders: Mapping[str, EvaluationFolder], scoring: Scoring, asked: Scoring
+) -> list[str]:
+    """A fault that names every scoring option that differs and was not asked for, if any does."""
+    choices = {}
+    for option in (name for name in scoring.scoring_options if name not in asked.model_fields_set):
+        values = dict.fromkeys(getattr(one.scoring, option) for one in folders.values())
+        if len(values) > 1:
+            flags = (as_flags({option: value}) for value in values if value is not None)
+            choices[flag(option)] = " or ".join(flags)
+    fault = (
+        f"The scores have different signatures, since {' and '.join(choices)} "
+        f"{'differ' if len(choices) > 1 else 'differs'}:\n{_signatures(folders)}"
+        f"To score them all alike, pass {', and '.join(choices.values())}."
+    )
+    return [fault] if choices else []
 
 
 def _scoring(
@@ -226,16 +280,6 @@ def _scoring(
     scoring = first.scoring.model_copy(update={"metrics": named or ("overlap",)}).overridden(asked)
 
     options = scoring.scoring_options
-    for option in (name for name in options if name not in asked.model_fields_set):
-        values = {getattr(one.scoring, option): name for name, one in folders.items()}
-        if len(values) > 1:
-            lines = (f"  {name}: {folders[name].scores['signature']}\n" for name in values.values())
-            choices = (as_flags({option: value}) for value in values if value is not None)
-            raise UserError(
-                f"The scores have different signatures, since {flag(option)} differs:\n"
-                f"{''.join(lines)}To score them all alike, pass {' or '.join(choices)}."
-            )
-
     changed = [
         name
         for name, one in folders.items()
@@ -295,6 +339,10 @@ def _check_references(ours: Texts, theirs: Texts) -> None:
         how = "are in another order" if sorted(here) == sorted(there) else "differ"
         fault = f"those of {ours.name} and {theirs.name} {how}, first in record {at:,}"
     else:
+        # Two models may have read the same pairs in other words. Only their order must agree.
+        if ours.noun == theirs.noun == "pairs":
+            others = {"as read" if k == "chq" else k: v for k, v in ours.others.items()}
+            ours = replace(ours, others=others)
         check_together(theirs, ours)
         return
     raise UserError(
@@ -322,6 +370,12 @@ def _folder(name: str, split: str) -> EvaluationFolder | None:
         return saved
     if path.exists() and not path.is_dir():
         return None
+    if is_our_model(path):
+        raise UserError(
+            f"{name} is a model, and has no scores. Evaluate it on the others' pairs, and name "
+            f"that folder: summarize evaluate {as_flags({'model': name})} --data "
+            f"RUN/{split}/predictions.jsonl --out FOLDER"
+        )
     raise UserError(f"{name} is not a run, an evaluation or a file. Check the path.")
 
 
@@ -335,47 +389,45 @@ def _saved(name: str, saved: EvaluationFolder, names: Sequence[str]) -> Entry:
         saved.score_table,
         saved.scores["signature"],
         saved.details["split"],
-        _run_settings(run) if run else _evaluation_settings(saved, names),
+        _decoding(saved, run.read_config().model if run else _model(saved, names)),
+        _training(run) if run else {},
         saved.findings,
     ).with_support(saved.rows, saved.scores)
 
 
-def _score(predictions: Sequence[str], systems: Systems, scorer: Scorer) -> Scores:
-    references = systems.references.rows
-    return scorer(predictions, references if any(references) else None, systems.sources)
-
-
 def _rescored(name: str, systems: Systems, scorer: Scorer) -> Entry:
     entry = systems.saved[name]
-    scores = _score(entry.predictions, systems, scorer)
+    scores = scorer(entry.predictions, *systems.given)
     return replace(
         entry,
         references=replace(entry.references, rows=systems.references.rows),
         scores=scores.table,
-        signature=scores.signature + "".join(_OF_PREDICTIONS.findall(entry.signature)),
+        signature=scores.signature + "".join(OF_PREDICTIONS.findall(entry.signature)),
     ).with_support(scores.lines(), scores.summary())
 
 
 def _of_file(name: str, systems: Systems, scorer: Scorer) -> Entry:
     predictions, references = systems.files[name], systems.references
-    scores = _score(predictions.firsts, systems, scorer)
+    scores = scorer(predictions.firsts, *systems.given)
     others = {**predictions.others, **references.others}
     others |= {"chq": systems.sources} if systems.sources else {}
     marks = sentences.SIGNATURE if predictions.had_marks or references.had_marks else ""
+    origin = EvaluationFolder.holding(name)
     return Entry(
         name,
         predictions.firsts,
         replace(references, name=name, others=others),
         scores.table,
         scores.signature + marks,
-        findings=empty_findings(scores),
+        findings=[*leaks.among(origin.findings if origin else ()), *empty_findings(scores)],
     ).with_support(scores.lines(), scores.summary())
 
 
-def _run_settings(run: Run) -> dict[str, Any]:
+def _training(run: Run) -> dict[str, Any]:
     """The settings that shaped a run's model. The pairs' hashes stand in for their paths."""
     record = run.read_record()
-    found = run.read_config().model_dump(exclude_none=True, exclude=settings_with(Trait.INCIDENTAL))
+    others = {*settings_with(Trait.INCIDENTAL), *Decoding.model_fields, "model", "rerank"}
+    found = run.read_config().model_dump(exclude_none=True, exclude=others)
     for split in ("train", "val"):
         data = record["data"][split]
         found[f"{split} pairs"] = f"{data['pairs']:,} ({data['sha256'][:_HASH_SHOWN]})"
@@ -383,13 +435,20 @@ def _run_settings(run: Run) -> dict[str, Any]:
     return found | {name: value for name, value in more.items() if value}
 
 
-def _evaluation_settings(saved: EvaluationFolder, names: Sequence[str]) -> dict[str, Any]:
-    """An evaluation's model and decoding settings.
+def _decoding(saved: EvaluationFolder, model: str) -> dict[str, Any]:
+    """The model, the sources and the settings that gave some saved predictions, if they are known.
 
-    A run's `model` is the one that it began with, so the result of a compared run reads otherwise.
+    They are the evaluation's and not the run's, whose split may have been evaluated again.
     """
     if not saved.was_decoded:
         return {}
+    sources = hashlib.sha256(ascii(sorted(saved.values("chq"))).encode()).hexdigest()
+    usual = {"sources": sources[:_HASH_SHOWN], "engine": "torch", "rerank": False}
+    return {"model": model} | usual | saved.details["decoding"]
+
+
+def _model(saved: EvaluationFolder, names: Sequence[str]) -> str:
+    """An evaluation's model. A compared run's result is told from the model that it began with."""
     path = Path(saved.model).resolve()
     own = (f"as trained in {name}" for name in names if Path(name).expanduser().resolve() == path)
-    return {"model": next(own, saved.model), "rerank": False} | saved.details["decoding"]
+    return next(own, saved.model)

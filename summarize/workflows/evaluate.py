@@ -18,12 +18,13 @@ from summarize.data.splits import first
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.agreement import check_engines_agree
 from summarize.decoding.summarizer import Engine, decode, open_engine, with_cuts
+from summarize.evaluation import leaks
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.cutting import Cut
 from summarize.evaluation.result import Evaluation, Prediction
 from summarize.evaluation.scoring import Scorer, scoring_of
 from summarize.models.reading import own_reading
-from summarize.runs import averaged, base_model, lineage, reevaluating
+from summarize.runs import averaged, base_model, destinations, lineage
 from summarize.runs import data as run_data
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
 from summarize.runs.folders import from_here, lasting_model_name, new_folder
@@ -89,15 +90,15 @@ def run_evaluation(
     scoring = _scoring(request, run or averaged.first_run(request.model))
     scorer = Scorer(scoring, device=request.asked.device, processes=processes)
     if out is not None:
-        processes.on_main(reevaluating.check_destination, out, request.model, overwrite)
+        processes.on_main(destinations.check_evaluation, out, request.model, overwrite)
     if run and wanted.score_pretrained:
         processes.on_main(base_model.check_unchanged, run)
     with processes.together():
         with sparing_inputs([out / name for name in EVALUATION_FILES] if out else []):
             name, pairs, priors, findings, reading = _read_split(request, run)
         if out is not None:
-            reevaluating.check_pairs(out, name, pairs)
-        scorer.check()
+            destinations.check_pairs(out, name, pairs)
+        scorer.check(pairs.references(), pairs.sources())
         engine = open_engine(request.model, request.asked, processes)
         sources = engine.codec.sources(pairs.sources(), pairs.place)
     check_engines_agree(engine, processes)
@@ -198,17 +199,26 @@ def _read_split(
     name, config = request.split or "test", run.read_config() if run else None
     reading, group_by, limit = request.reading, request.reporting.group_by, request.max_test_samples
     priors, found = None, []
-    if request.data is not None:
+    layout = None if request.data is None else find(request.data, reading)
+    is_own_file = config and request.data and lasting_name(request.data) == config.data
+    # A split of the one file that the run divided is the run's own.
+    if layout and not (layout.is_whole and is_own_file and request.split):
         own = own_reading(request.model)
-        layout, reader = find(request.data, reading), Reader(reading, own, group_by)
-        pairs = reader.pairs(layout.split(name), scored=True)
-        if layout.is_whole:
-            name = "evaluated"
-            reader.check_target_fields()
-            if request.split:
-                log.warning(f"{layout.name} is one file, so all of it is used, and --split is not.")
-        else:
+        reader = Reader(reading, own, group_by)
+        rows = reader.grouped(layout.split(name), None, scored=True, marked=layout.is_whole)
+        pairs = rows.pairs
+        if not layout.is_whole:
             priors = TrainingPriors.beside(layout, reading, own)
+        else:
+            reader.check_target_fields()
+            if len(marked := rows.marked()) > 1 or (marked and request.split):
+                pairs = rows.only(name, layout.name).pairs
+            else:
+                name = "evaluated"
+                if request.split:
+                    log.warning(
+                        f"{layout.name} has no splits, so all of it is used, and --split is not."
+                    )
     elif owner := run or averaged.first_run(request.model):
         pairs, reader = run_data.own_split(owner, name, reading, group_by)
         found += run_data.changes(owner, name, pairs) if limit is None else []
@@ -223,15 +233,31 @@ def _read_split(
 
     if run and config and (seen := run_data.trained_on(run)):
         priors = priors or TrainingPriors.of(seen.train, seen.val)
-        _, leaks = leakage(name, Fingerprints(pairs), "train", Fingerprints(seen.train))
-        found += leaks
-        if seen.extra:
-            found += leakage(name, Fingerprints(pairs), "extra", Fingerprints(seen.extra))[1]
-        if leaks and name == "evaluated" and lasting_name(request.data or "") == config.data:
+        known = {"train": seen.train, "extra": seen.extra}
+        if name not in ("train", "val") and not config.train_on_val:
+            known["val"] = seen.val
+        ours = Fingerprints(pairs)
+        overlaps = [
+            finding
+            for split, others in known.items()
+            if others
+            for finding in leakage(name, ours, split, Fingerprints(others))[1]
+        ]
+        found += overlaps
+        if overlaps and name == "evaluated" and is_own_file:
             found.append(Finding("training_file"))
+    elif run:
+        found += _recorded_leaks(run, pairs)
     found += lineage.earlier_leaks(request.model, name, pairs)
     warn(found)
     return name, pairs, priors, reader.findings + found, reader.reading
+
+
+def _recorded_leaks(run: Run, pairs: Pairs) -> list[Finding]:
+    """The leaks that a run found in these very pairs, while its training data was there."""
+    sha256 = digest(pairs)
+    same = (one for one in run.evaluations().values() if one.details["data_sha256"] == sha256)
+    return [f for one in same for f in leaks.among(one.findings) if not leaks.is_inherited(f)]
 
 
 def _decode_pretrained(

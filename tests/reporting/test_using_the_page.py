@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 from pathlib import Path
 from urllib.parse import urldefrag
 
@@ -11,12 +12,13 @@ from playwright.sync_api import expect
 
 from summarize.cli import main
 from summarize.reporting import comparison, examples
+from summarize.reporting.sweep import SweepResult
 from summarize.reporting.writing import report_evaluation
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runtime.files import write_json
 from tests.reporting.browsing import is_in_view, numbers, texts
 from tests.reporting.made import evaluation
-from tests.support import read_json
+from tests.support import ROOT, read_json
 
 COMMAND = "summarize evaluate --model 'my  model' --split test"
 ACCURACY = "Of 40 flagged sentences, <b>31</b> were wrong."
@@ -101,6 +103,93 @@ def test_a_comparison_keeps_both_directions_and_states_the_true_totals(opened, c
     assert numbers(page) == [31, 32, 33, 34, 35]
     assert page.text_content(".lead").endswith("(p < 0.0001).")
     assert texts(page, "#differences td:last-child") == ["< 0.0001"] * 4
+
+
+def test_better_and_worse_lead_to_those_examples_every_time(opened, compared):
+    page = opened(compared)
+    links = page.locator("#changes a")
+    assert links.all_text_contents() == ["30", "6", "5", "5"]  # The page has no other pairs.
+    for at, first in ((0, 1), (1, 31), (1, 31)):
+        links.nth(at).click()
+        assert numbers(page) == list(range(first, first + 5))
+        assert is_in_view(page.locator("article").first)
+    page.go_back()
+    assert (numbers(page)[0], is_in_view(links.nth(1))) == (1, True)
+
+
+def test_every_count_that_is_a_link_shows_so_many_examples(opened, saved):
+    page = opened(saved)
+    links = page.locator("#checks a, #by-group a").all()
+    assert len(links) == 4
+    for link in [*links, links[-1]]:
+        link.click()
+        assert page.text_content("#count").endswith(f" of {link.text_content()}, out of 60")
+        assert is_in_view(page.locator("article").first)
+
+
+@on_desktop
+def test_a_count_is_no_link_if_its_examples_are_not_known(opened):
+    shutil.copytree(ROOT / "tests/stored/version-1/finished/test", "e")
+    report_evaluation(EvaluationFolder(Path("e")), examples=True)
+    row = opened("e").locator("#checks tr", has_text="Cut off")
+    assert (texts(row, "td")[1], row.locator("a").count()) == ("3", 0)
+
+
+@on_phone
+def test_an_example_has_an_address_and_back_returns_to_the_place_in_the_list(opened, saved):
+    def place():
+        return page.evaluate("scrollY"), texts(page, ".unfold:visible"), numbers(page)
+
+    page = opened(saved, "order=As+in+the+file")
+    page.get_by_text("Show more").click()
+    link = page.get_by_role("link", name="#9", exact=True)
+    link.evaluate("(one) => one.scrollIntoView({ block: 'center' })")
+    before = place()
+    link.click()
+    assert (urldefrag(page.url).fragment, numbers(page)) == ("example=9", [9])
+    page.go_back()
+    assert place() == before
+    page.reload()
+    assert place() == before
+    opened(saved, "example=41", afresh=True)
+    assert (numbers(page), is_in_view(page.locator("article"))) == ([41], True)
+    page.click("#clear")
+    assert page.text_content("#count") == "1 to 25 of 60"
+
+
+@on_phone
+def test_each_search_is_a_step_for_back(opened, saved):
+    page = opened(saved)
+    for query in ("men", "gout"):
+        page.locator("#search").select_text()
+        page.locator("#search").press_sequentially(query)
+        page.keyboard.press("Enter")
+    page.go_back()
+    assert (page.input_value("#search"), numbers(page)) == ("men", [2, 3])
+
+
+@on_phone
+def test_long_names_leave_a_comparisons_and_a_sweeps_figures_on_a_phone(opened, saved, cli):
+    def fits(selector):
+        box = page.locator(selector).first.bounding_box()
+        return (
+            box["x"] + box["width"] <= page.evaluate("document.documentElement.scrollWidth") <= 360
+        )
+
+    shutil.copytree(saved, name := "flanT5largeWithLoraAndAVeryLongName2026")
+    cli("compare", name, saved, "--out", "c")
+    page = opened("c")
+    assert fits("#scores td.figure")
+    table = EvaluationFolder(saved).score_table
+    values = {n: {"model": name, "no_repeat_ngram_size": n} for n in (1, 2)}
+    result = SweepResult(values, {1: [table], 2: [table]}, table.columns[2], None)
+    Path("report.html").write_text(result.html({}), encoding="utf-8")
+    page = opened(".")
+    assert fits("#sweep th:has-text('ROUGE-L'):not(:has-text('sum'))")
+    page = opened(saved)
+    page.locator("#by-group").evaluate("(table) => table.parentElement.scrollBy(999, 0)")
+    page.locator("#by-group").scroll_into_view_if_needed()
+    assert is_in_view(page.locator("#by-group bdi", has_text="Otorhino"))
 
 
 def test_a_long_source_is_marked_and_opens_to_show_the_models_cut(opened, saved):
@@ -274,9 +363,10 @@ def test_an_unsupported_sentence_is_marked_and_shown_with_its_passage(opened, sa
     assert ("1 of 61 sentences, in 1 of 60 summaries" in said, ACCURACY in said) == (True, True)
     page.get_by_text("Read the least faithful first").click()
     assert (numbers(page)[:2], page.input_value("#order")) == ([4, 1], "Least faithful first")
-    page.select_option("[name=Support]", index=1)
+    page.get_by_text("Read those summaries").click()
     assert (numbers(page), texts(page, "article .unsupported")) == ([4], ["She takes 50 mg."])
-    assert texts(page, ".flagged :is(b, .text)") == ["Unsupported (12): ", UNREAD[1:]]
+    label = "Unsupported (support score 12 of 100): "
+    assert texts(page, ".flagged :is(b, .text)") == [label, UNREAD[1:]]
     assert "did not read this passage" in page.inner_text(".flagged")
     page.get_by_text("Show in the source").click()
     assert (texts(page, ".passage"), is_in_view(page.locator(".passage"))) == ([UNREAD[1:]], True)

@@ -1,10 +1,12 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from summarize.runtime.files import json_line, write_json, write_lines
 from tests.reporting.made import evaluation, sheet
 from tests.support import read_json, read_jsonl
 
@@ -55,20 +57,67 @@ def test_seeds_of_one_configuration_count_as_one_system(cli, train):
 
 
 @pytest.mark.parametrize(
-    ("rows", "engine", "message"),
+    ("rows", "message"),
     [
-        (ROWS[1:], None, "a has 30, and b has 29"),
-        (ROWS[::-1], None, "are in another order, first in record 1"),
-        ([*ROWS[:-1], ROWS[-1] | {"faq": "x"}], None, "differ, first in record 30"),
-        ([*ROWS[:-1], ROWS[-1] | {"faq": [ROWS[-1]["faq"], "x"]}], None, "first in record 30"),
-        (ROWS, "ctranslate2-int8", "the folders: a/predictions.jsonl b/predictions.jsonl"),
+        (ROWS[1:], "a has 30, and b has 29"),
+        (ROWS[::-1], "are in another order, first in record 1"),
+        ([*ROWS[:-1], ROWS[-1] | {"faq": "x"}], "differ, first in record 30"),
+        ([*ROWS[:-1], ROWS[-1] | {"faq": [ROWS[-1]["faq"], "x"]}], "first in record 30"),
     ],
 )
-def test_other_references_or_signatures_are_refused(cli, rows, engine, message):
-    evaluation("a", ROWS, report=False), evaluation("b", rows, engine=engine, report=False)
+def test_other_references_are_refused(cli, rows, message):
+    evaluation("a", ROWS, report=False), evaluation("b", rows, report=False)
     status, out, err = cli("compare", "a", "b")
     assert (status, out, message in err, Path("runs").exists()) == (2, "", True, False)
-    assert cli("compare", "a/predictions.jsonl", "b/predictions.jsonl")[0] == (0 if engine else 2)
+    assert cli("compare", "a/predictions.jsonl", "b/predictions.jsonl")[0] == 2
+
+
+def amend(file, **changes):
+    write_json(Path(file), read_json(Path(file)) | changes)
+
+
+def test_a_refusal_has_all_that_differs(cli):
+    for name, rows in {"a": ROWS, "b": ROWS[1:], "c": ROWS[2:]}.items():
+        evaluation(name, rows, report=False)
+    scoring = {"no_stem": True, "sentences": "lines"}
+    amend("b/evaluation.json", scoring=scoring, decoding={"beams": 1, "engine": "ctranslate2-int8"})
+    status, _, err = cli("compare", "a", "b", "c")
+    said = ["--no-stem", "--sentences lines", "b has 29", "c has 28", "beams: 4, 1, 4", "int8"]
+    assert (status, [text for text in said if text not in err]) == (2, [])
+    err = cli("compare", "a", "gone", "lost")[2]
+    assert "gone is not a run" in err and "lost is not a run" in err
+
+
+def test_scores_of_another_release_of_a_metric_are_made_afresh(cli):
+    evaluation("a", ROWS, report=False), evaluation("b", ROWS, report=False)
+    amend("b/scores.json", signature="rouge-score:0.0.4")
+    lines = (row | {"rougeL": 1.0} for row in read_jsonl(Path("b/predictions.jsonl")))
+    write_lines(Path("b/predictions.jsonl"), map(json_line, lines))
+    found = figures(cli, "a", "b")
+    assert found["differences"][0]["rougeL"] == {"difference": 0, "ci95": [0, 0], "p": 1}
+    assert found["signature"] == read_json(Path("a/scores.json"))["signature"]
+
+
+def test_a_run_is_compared_with_its_export_and_all_that_differs_is_listed(cli, trained):
+    pytest.importorskip("ctranslate2")
+    cli("export", "--model", trained, "--out", "x")
+    assert "x is a model, and has no scores" in cli("compare", trained, "x")[2]
+    held_out = ("--data", trained / "test/predictions.jsonl")
+    assert cli("evaluate", "--model", "x", *held_out, "--beams", 2, "--out", "e")[0] == 0
+    found = figures(cli, "e", trained)
+    assert found["signature"] == read_json(trained / "test/scores.json")["signature"]
+    assert found["settings"].pop("model")[0] == "x"
+    assert found["settings"] == {"engine": ["ctranslate2-float32", "torch"], "beams": [2, 4]}
+
+
+def test_a_runs_decoding_is_that_of_its_scores_and_other_sources_are_named(cli, trained):
+    shutil.copytree(trained, "again")
+    decoding = read_json(trained / "test/evaluation.json")["decoding"]
+    amend("again/test/evaluation.json", decoding=decoding | {"beams": 1})
+    assert figures(cli, trained, "again")["settings"] == {"beams": [4, 1]}
+    evaluation("a", ROWS, report=False)
+    evaluation("b", [row | {"chq": row["chq"].replace("s", "title")} for row in ROWS], report=False)
+    assert list(figures(cli, "a", "b")["settings"]) == ["sources"]
 
 
 def test_plain_files_need_references_and_their_names_stay_text(cli):

@@ -9,6 +9,8 @@ const counted = (number, one, many = `${one}s`) => `${count(number)} ${number ==
 let terms = [];
 let shown = [];
 let page = 1;
+// The number of the one example that the address asks for, or 0.
+let example = 0;
 
 // Searching
 
@@ -171,7 +173,7 @@ function passageOf(source, passage, quote) {
 function supportOf(text, sentences, source) {
   const item = ([start, end, score, supported, passage, quote]) =>
     element("li", [
-      element("b", [`${supported ? "Supported" : "Unsupported"} (${count(score)}): `]),
+      element("b", [`${supported ? "Supported" : "Unsupported"} (support score ${count(score)} of 100): `]),
       element("bdi", [slice(text, start, end).replaceAll("\r\n", "\n")]),
       note("The closest passage:"),
       ...passageOf(source, passage, quote),
@@ -208,7 +210,8 @@ function card(row) {
     element("dt", part[0].split(/(?<=[/\\_])/).flatMap((piece) => [piece, element("wbr", [])])),
     part === source ? element("dd", sourceCell(part), { className: "source" }) : element("dd", textCell(part, source)),
   ]);
-  const header = element("header", [element("b", [`#${row.number}`]), ...figures, ...tags]);
+  const link = element("a", [`#${row.number}`], { href: `#example=${row.number}`, title: "This example's own address" });
+  const header = element("header", [element("b", [link]), ...figures, ...tags]);
   return element("article", [header, element("dl", texts)]);
 }
 
@@ -232,13 +235,14 @@ function choose() {
   const wanted = filters.map((select) => select.selectedIndex - 1);
   shown = rows.filter(
     (row) =>
+      (!example || row.number === example) &&
       wanted.every((option, filter) => option < 0 || row.tags[filter].includes(option)) &&
       terms.every((term) => row.parts.some(([, text]) => text.search(term) >= 0)),
   );
   const [, column, descending] = listing.orders[order.selectedIndex] ?? [];
   const key = (row) => (column === undefined ? row.number : row.values[column]);
   shown.sort((a, b) => (descending ? key(b) - key(a) : key(a) - key(b)));
-  byId("clear").disabled = !search.value && wanted.every((option) => option < 0);
+  byId("clear").disabled = !example && !search.value && wanted.every((option) => option < 0);
 }
 
 function draw(wantedPage) {
@@ -248,58 +252,118 @@ function draw(wantedPage) {
   byId("rows").replaceChildren(...shown.slice(start, end).map(card));
   byId("count").textContent = shown.length
     ? `${count(start + 1)} to ${count(end)} of ${count(shown.length)}${ofAll}`
-    : "No example matches";
+    : example
+      ? `Example ${example} is not on this page`
+      : "No example matches";
   for (const turner of turners) turner.disabled = turner.dataset.turn < 0 ? start === 0 : end === shown.length;
   fitFolds();
 }
 
 // The view, which the URL holds after its "#"
 
-// Typing a search is one step for Back, however many keys it takes.
-function record(isTyping = false) {
-  const view = new URLSearchParams(search.value ? { search: search.value } : {});
-  for (const menu of menus) if (menu.selectedIndex) view.set(menu.name, menu.value);
-  if (page > 1) view.set("page", page);
-  history[isTyping && history.state?.isTyping ? "replaceState" : "pushState"]({ isTyping }, "", `#${view}`);
+// The browser alone would go back to the same height in a list whose texts have closed again.
+history.scrollRestoration = "manual";
+// For each step of the history, the height that its reader left it at, and which texts were open.
+const places = new Map();
+const openable = () => Array.from(document.querySelectorAll("#rows dd > .fold, #rows details"));
+let step;
+let isTyping = false;
+
+function leave() {
+  const open = openable().map((one) => one.open || one.classList.contains("open"));
+  places.set(step, { top: scrollY, open });
 }
 
-function restore() {
+function newStep(url, replace = false) {
+  step = Math.random();
+  history[replace ? "replaceState" : "pushState"]({ step }, "", url);
+}
+
+function address() {
+  const view = new URLSearchParams(search.value ? { search: search.value } : {});
+  for (const menu of menus) if (menu.selectedIndex) view.set(menu.name, menu.value);
+  if (example) view.set("example", example);
+  if (page > 1) view.set("page", page);
+  return `#${view}`;
+}
+
+function showAddress() {
   const view = new URLSearchParams(location.hash.slice(1));
   search.value = view.get("search") ?? "";
+  example = parseInt(view.get("example")) || 0;
   for (const menu of menus) {
     menu.selectedIndex = Math.max(0, Array.from(menu.options, (option) => option.value).indexOf(view.get(menu.name)));
   }
+  isTyping = false;
   choose();
   draw(parseInt(view.get("page")) || 1);
-  // A link has led here. After Back, the browser knows where the reader was.
-  if (!history.state && location.hash.includes("=")) {
-    byId("examples").focus({ preventScroll: true });
-    byId("examples").scrollIntoView();
-    history.replaceState({}, "");
-  }
 }
 
-function change(isTyping) {
+// Brings up the controls, as far as that leaves room for the first example.
+function goToExamples() {
+  byId("count").focus({ preventScroll: true });
+  byId("controls").scrollIntoView();
+  scrollBy(0, Math.max(0, byId("rows").getBoundingClientRect().top - 0.7 * innerHeight));
+}
+
+// After Back, Forward, a reload, or an address from elsewhere.
+function arrive() {
+  showAddress();
+  const place = places.get(history.state?.step) ?? history.state?.place;
+  if (history.state) step = history.state.step;
+  else newStep(location.href, true);
+  if (place) {
+    openable().forEach((one, at) => place.open[at] && (one.matches("details") ? (one.open = true) : one.classList.add("open")));
+    fitFolds();
+    scrollTo(0, place.top);
+  } else if (location.hash.includes("=")) goToExamples();
+}
+
+// Typing a search is one step for Back, however many keys it takes.
+function change(byTyping = false) {
+  leave();
+  example = 0;
   choose();
   draw(1);
-  record(isTyping);
+  newStep(address(), byTyping && isTyping);
+  isTyping = byTyping;
 }
 
 byId("controls").addEventListener("input", ({ target }) => change(target === search));
+search.addEventListener("change", () => (isTyping = false));
 byId("clear").addEventListener("click", () => {
   for (const control of [search, ...filters]) control.value = "";
-  change(false);
+  change();
   byId("count").focus(); // The button is disabled now. The search box would raise a phone's keyboard.
 });
 for (const turner of turners) {
   turner.addEventListener("click", () => {
+    leave();
     draw(page + Number(turner.dataset.turn));
-    record();
+    newStep(address());
+    isTyping = false;
     const upper = document.querySelector(`[data-turn="${turner.dataset.turn}"]`);
     (upper.disabled ? byId("count") : upper).focus({ preventScroll: true });
     upper.parentElement.scrollIntoView({ block: "nearest" });
   });
 }
+// A browser does nothing for a link to the address that it is at already.
+addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  leave();
+  newStep(link.hash, link.hash === location.hash);
+  showAddress();
+  goToExamples();
+});
 addEventListener("resize", () => fitFolds());
-addEventListener("popstate", restore);
-restore();
+addEventListener("popstate", () => {
+  leave();
+  arrive();
+});
+addEventListener("beforeunload", () => {
+  leave();
+  history.replaceState({ step, place: places.get(step) }, "");
+});
+arrive();

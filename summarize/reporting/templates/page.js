@@ -26,7 +26,7 @@ function fitTables() {
     frame.previousElementSibling.hidden = !isWide;
     frame.tabIndex = isWide ? 0 : -1;
     // The rows' names stay in view, if that leaves room for the figures.
-    const names = frame.querySelector("th");
+    const names = frame.querySelector("th.name");
     frame.classList.toggle("pinned", isWide && names.offsetWidth < frame.clientWidth / 2);
   }
 }

@@ -13,6 +13,7 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic.fields import FieldInfo
 
+from summarize.runtime.doubts import doubt
 from summarize.runtime.errors import UserError, suggestion
 
 Count = Annotated[int, Field(gt=0)]
@@ -29,6 +30,8 @@ Tracker = Literal["tensorboard", "wandb", "mlflow"]
 
 # It goes up when the same settings come to mean something else. A stored run keeps its own number.
 RULES = 2
+# An epoch is then a hundred times the user's own pairs, and it grows without bound towards 1.
+MOST_EXTRA_SHARE = 0.99
 _RECIPES = files("summarize") / "recipes"
 
 
@@ -125,6 +128,9 @@ class Reading(Settings):
         None, "Of text files that are not Unicode, such as cp1251", _INCIDENTAL
     )
     skip_invalid: bool = _setting(False, "Count unusable rows, and go on without them", _INCIDENTAL)
+    infer_splits: bool = _setting(
+        True, "Follow a field of splits or of groups, and files such as eval.csv", _INCIDENTAL
+    )
     data_config: Name | None = _setting(
         None, "The configuration of a data set on the Hub", _DATA_NAME
     )
@@ -250,7 +256,8 @@ class Data(Settings):
         None, "More training pairs, which are never validated or tested on", _DATA_PATH, "DATA"
     )
     extra_share: Annotated[float, Field(gt=0, lt=1)] | None = _setting(
-        None, "Their share of each epoch; by default an epoch has them all"
+        None,
+        f"Their share of each epoch, up to {MOST_EXTRA_SHARE}; by default an epoch has them all",
     )
     extra_epochs: Count | None = _setting(None, "Train on them alone first, for so many epochs")
     train_on_val: bool = _setting(False, "Train on the validation pairs too, and validate nothing")
@@ -260,6 +267,9 @@ class Data(Settings):
     fold: Count | None = _setting(None, "The one of them to validate on, from 1", metavar="N")
     split_by: Name | None = _setting(
         None, "When splitting, keep rows alike in this field together", Trait.TEXT, "FIELD"
+    )
+    keep_leaks: bool = _setting(
+        False, "Train also on pairs whose source is in validation or test", _INCIDENTAL
     )
     max_train_samples: Count | None = _setting(None, "Use only the first N training pairs")
     max_val_samples: Count = _setting(1000, "Use only the first N validation pairs")
@@ -440,7 +450,7 @@ class Output(Settings):
     overwrite: bool = _setting(
         False, "Replace what an earlier run wrote there", _INCIDENTAL | Trait.UNSAVED
     )
-    no_test: bool = _setting(False, "Leave the test split unread, for tuning", Trait.INCIDENTAL)
+    no_test: bool = _setting(False, "Do not score the test split, for tuning", Trait.INCIDENTAL)
     track: Tracker | None = _setting(
         None, "Also log the run's figures there", _INCIDENTAL, "|".join(get_args(Tracker))
     )
@@ -551,6 +561,11 @@ def check_data_settings(config: Config) -> None:
     for name in ("extra_share", "extra_epochs"):
         if getattr(config, name) and not config.extra_data:
             raise UserError(f"{flag(name)} is for --extra-data. Pass that, or leave it out.")
+    if (config.extra_share or 0) > MOST_EXTRA_SHARE:
+        doubt(
+            f"--extra-share {config.extra_share} is past the limit of {MOST_EXTRA_SHARE}, where an "
+            "epoch has 99 extra pairs for each of yours. Lower it, or use --extra-epochs."
+        )
     if (config.fold or config.folds) and not 0 < (config.fold or 0) <= (config.folds or 0):
         raise UserError(
             "Pass --folds K with --fold N, from 1 to K. To run them all, use `summarize sweep`."

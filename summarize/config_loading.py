@@ -69,16 +69,19 @@ def read_unchecked(path: str | os.PathLike[str]) -> dict[str, Any]:
     return _from_toml(re.sub(r"\r\n?", "\n", decode(content, str(path))), str(path))
 
 
-def _warn_if_recipe_is_undone(recipe: str, saved: Mapping[str, Any], file: object) -> None:
-    """Warn that a run's config.toml, which has every setting, overrides another --recipe."""
+def _check_recipe(recipe: str, saved: Mapping[str, Any], file: object, is_runs: bool) -> None:
+    """Warn of a file's lines that beat --recipe. Refuse a run's own, which nobody chose."""
     wanted = recipe_settings(recipe)
     undone = [name for name, value in wanted.items() if saved.get(name, value) != value]
     undone += ["epochs"] if "epoch_factor" in wanted and "epochs" in saved else []
     if undone:
-        log.warning(
+        message = (
             f"{file} is for another recipe, and its {', '.join(undone)} beat --recipe {recipe}. "
-            "Remove those lines to let the recipe decide."
+            "Remove those lines from a copy of it to let the recipe decide."
         )
+        if is_runs:
+            raise UserError(message)
+        log.warning(message)
 
 
 def given_settings(
@@ -89,13 +92,14 @@ def given_settings(
     """Merge what the user chose. A flag beats the file."""
     saved = read(file) if file is not None else {}
     # A run's own file has every setting with a default, and the first release had no `rules`.
-    if saved.keys() >= {"recipe", "max_val_samples", "gradient_checkpointing", "max_tokens"}:
+    is_runs = saved.keys() >= {"recipe", "max_val_samples", "gradient_checkpointing", "max_tokens"}
+    if is_runs:
         assert file is not None
         saved = migrations.run_settings({"rules": 1} | saved, Path(file).expanduser().parent)
     flagged = {name: value for name, value in flags.items() if value is not None}
     if "recipe" in saved and flagged.get("recipe", saved["recipe"]) != saved["recipe"]:
         left = {name: value for name, value in saved.items() if name not in flagged}
-        _warn_if_recipe_is_undone(flagged["recipe"], left, file)
+        _check_recipe(flagged["recipe"], left, file, is_runs)
     return saved | flagged
 
 

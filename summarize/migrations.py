@@ -4,6 +4,8 @@ Before the guard, `train` fitted a ban on repeats and a minimum length to long s
 them as if the user had given them. The guard takes the place of those that were fitted.
 
 Nor did a model say whether its source limit had been asked for. Only one that was still cuts.
+
+A run that does not name `keep_leaks` trained on all its pairs, and took no hint about its splits.
 """
 
 import json
@@ -44,6 +46,11 @@ def run_settings(saved: Mapping[str, Any], run: Path) -> dict[str, Any]:
     fitted = fitted_bans(saved, run)
     kept = {name: value for name, value in saved.items() if name not in fitted}
     return {"no_repeat_ngram_size": 0, "min_length": 0} | kept | {"guard": True, "truncate": True}
+
+
+def data_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's settings, completed so that they give the pairs and splits that it had."""
+    return {"keep_leaks": True, "infer_splits": False, **saved}
 
 
 def export_settings(facts: Mapping[str, Any]) -> dict[str, Any]:

@@ -59,6 +59,9 @@ def test_a_recipe_that_a_runs_config_would_undo_is_warned_of(capsys):
     assert load_config({"recipe": "best", "average_last": 0.5}, "c.toml").label_smoothing == 0
     named = "its epoch_factor, label_smoothing, select_by, rerank, epochs beat --recipe best"
     assert named in capsys.readouterr().err
+    Path("run.toml").write_text(load_config({"epochs": 3, "max_tokens": 9}).to_toml())
+    with pytest.raises(UserError, match="epochs beat --recipe best"):
+        load_config({"recipe": "best"}, "run.toml")
 
 
 def test_the_manual_names_every_setting_and_every_export():

@@ -74,7 +74,8 @@ def test_a_command_takes_its_released_flags_and_states_the_same_defaults(cli, mo
     assert status == 0
     for name, flag in released["flags"].items():
         for words in values(flag):
-            parsed = parse_arguments([*least, name, *words])
+            at = least.index(name) if name in least else len(least)  # An input is named once.
+            parsed = parse_arguments([*least[:at], *least[at + 2 :], name, *words])
             if words != [flag.get("default")]:
                 changed = [value for key, value in parsed.items() if without.get(key) != value]
                 assert changed, name

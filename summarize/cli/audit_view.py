@@ -28,6 +28,8 @@ def show(result: Mapping[str, Any]) -> str:
         for leak in result["leakage"]:
             rows.append([leak["split"], leak["in"], f"{leak['exact']:,}", f"{leak['near']:,}"])
         blocks.append(aligned(rows))
+    if any(leak["in"] == "train" and leak["exact"] for leak in result["leakage"]):
+        blocks.append("`train` leaves out the training pairs whose source is held out.")
     return "\n\n".join(blocks)
 
 

@@ -36,8 +36,11 @@ class Audit:
         return [finding for found in self.findings.values() for finding in found]
 
 
-def audit_pairs(splits: Mapping[str, Pairs]) -> Audit:
-    """Count duplicates, and the sources that each split shares with those before it."""
+def audit_pairs(splits: Mapping[str, Pairs], trains_on_val: bool = False) -> Audit:
+    """Count duplicates, and the sources that each split shares with those before it.
+
+    If a run `trains_on_val`, those pairs shape its model only as training pairs.
+    """
     audit, prints = Audit(), {name: Fingerprints(pairs) for name, pairs in splits.items()}
     for name, pairs in splits.items():
         repeats, example, same_source = prints[name].duplicates()
@@ -52,7 +55,8 @@ def audit_pairs(splits: Mapping[str, Pairs]) -> Audit:
             places = list(map(pairs.place, example))
             audit.findings[name].append(Finding("duplicates", repeats, facts, places))
     for earlier, name in combinations(splits, 2):
-        if name == "extra":  # It is not scored, so it may share sources with the training pairs.
+        # Extra pairs are not scored, so they may share sources with the training pairs.
+        if name == "extra" or (trains_on_val and earlier == "val"):
             continue
         found, findings = leakage(name, prints[name], earlier, prints[earlier])
         audit.leakage.append(found)

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from summarize.data.fields import Want, plain
 from summarize.data.table import LISTS, Row, Table, Unusable, unpacked, value_of
-from summarize.runtime.logging import log, quietly
+from summarize.runtime.doubts import doubt
+from summarize.runtime.logging import log
 
 _ROLE_KEYS = ("role", "from", "speaker")
 _TEXT_KEYS = ("content", "value", "parts", "text", "utterance")
 _USERS, _ANSWERERS = {"user", "human"}, {"assistant", "gpt", "model", "bot", "chatbot", "ai"}
+_SYSTEMS = {"system", "developer"}
 # Fields that each hold one side of a chat, as a text or as a list of turns.
 _SIDES = {"prompt": "user", "completion": "assistant", "response": "assistant"}
-_ROWS_SEARCHED = 20
 
 
 class Turn(NamedTuple):
@@ -56,7 +57,7 @@ def as_pairs(table: Table, wants: Sequence[Want]) -> Table:
     )
 
     def rows(names: Sequence[str] | None) -> Iterator[Row]:
-        longer = 0
+        is_checked, systems = wants[0].asked or wants[0].role != "source", set[str]()
         for number, row in table.rows(names and [*chat, *(n for n in names if n in table.fields)]):
             try:
                 turns = [turn for name in chat for turn in _turns(value_of(row, name), name)]
@@ -65,18 +66,28 @@ def as_pairs(table: Table, wants: Sequence[Want]) -> Table:
                 yield number, fault
             else:
                 assert not isinstance(row, Unusable)
-                longer += earlier
+                if not is_checked:
+                    systems.add(" ".join(str(t.content) for t in turns if t.role in _SYSTEMS))
+                    if is_checked := earlier or len(systems - {""}) > 1:
+                        _doubt_exchange(table.place(number), chat[0], earlier)
                 yield number, {**row, **pair}
-        if longer:
-            log.warning(f"{table.label}: {longer:,} chats have earlier turns, which are not read.")
 
     return replace(table, fields=all_fields, rows=rows)
 
 
+def _doubt_exchange(place: str, field: str, has_earlier_turns: bool) -> None:
+    """Refuse to take a chat's last exchange for all of it."""
+    lost = "earlier turns" if has_earlier_turns else "a system turn unlike the others'"
+    doubt(
+        f"{place}: the chat has {lost}, which would not be read. To summarize whole chats, pass "
+        f"--source-field {field}, and name any summaries with --target-field. To read only the "
+        "last exchange, pass --source-field chq."
+    )
+
+
 def _chat_fields(table: Table) -> list[str]:
     """The one field that holds the turns, or else a prompt's and its completion's."""
-    with quietly():
-        first = [r for _, r in islice(table.rows(None), _ROWS_SEARCHED) if isinstance(r, Mapping)]
+    first = [row for _, row in table.first_rows if isinstance(row, Mapping)]
     sides = sorted((f for f in table.fields if plain(f) in _SIDES), key=_is_answer)
     whole = [
         name

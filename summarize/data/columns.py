@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from summarize.config import Reading
-from summarize.data import chats, fields, formats, rows
+from summarize.data import chats, fields, formats, guesses, rows
 from summarize.data.fields import Want
 from summarize.data.formats import aligned, plain
 from summarize.data.formats.delimited import find_layout
 from summarize.data.formats.objects import read_object
 from summarize.data.inputs import note_input
-from summarize.data.layout import Layout, Part, find, locate
+from summarize.data.layout import Part, find, locate
 from summarize.data.reader import Faults, inherit, open_part
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log, quietly
+
+_ABOUT_A_FOLDER = ("readme", "license", "licence")
 
 
 class Record(NamedTuple):
@@ -67,6 +69,8 @@ class Column:
         if want.role == "source":
             sources, summaries = rows.Sources(table, chosen, self._reading, self._own), None
             names, read = sources.names, lambda row: [sources(row, may_be_blank=True)]
+            if not (table.nameless or sources.template) and want.is_guess(chosen):
+                guesses.check_source(table, chosen)
             self.is_filled = sources.template is not None
         else:
             summaries = rows.Summaries(table, want, chosen, self._reading, scored=True)
@@ -105,6 +109,12 @@ def find_column(data: str, want: Want, reading: Reading, own: Reading | None = N
     """A text a line, or one field of a table. A folder of splits gives its test split."""
     layout, found = find(data, reading), list[Part | Source | Table]()
     parts = layout.split("test")
+    is_named_exactly = not layout.is_whole and "test" not in layout.inexact
+    if is_named_exactly and (folder := locate(data)) and _documents(folder, want, reading):
+        raise UserError(
+            f"{folder} holds other documents than {parts[0]}, so that may be no test split. Name "
+            "the file to read."
+        )
     for path in layout.files():  # Those that give no text here are the user's data all the same.
         note_input(path)
     if not layout.is_whole:
@@ -126,33 +136,37 @@ def find_documents(data: str, want: Want, reading: Reading) -> list[Path]:
     """The documents in a folder, or none if `data` is anything else, such as a folder of splits."""
     if (folder := locate(data)) is None or not folder.is_dir():
         return []
+    if not (found := _documents(folder, want, reading)):
+        return []
+    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+    if others := sorted(names - {path.name for path in found}):
+        log.warning(f"Not reading {fields.listed(others)} in {folder}: only .txt and .md files.")
+    return found
+
+
+def _documents(folder: Path, want: Want, reading: Reading) -> list[Path]:
+    """A folder's documents, also those with a name such as test.txt. None if it holds splits.
+
+    Files of plain text are splits only if they have a split's exact name, and no other is there.
+    """
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     found = [p for p in paths if p.suffix.lower() in plain.DOCUMENT_SUFFIXES and not p.is_dir()]
     if not found:
         return []
     with quietly():
-        layout = find(data, reading)
-    if _has_splits(layout, want, reading):
-        if set(layout.parts) == {"test"} and layout.parts["test"][0] in found and found[1:]:
-            log.warning(
-                f"{layout.parts['test'][0]} is taken as the test split, and the other files are "
-                "not read. If they are all documents, rename that one."
-            )
-        return []
-    if others := sorted({path.name for path in paths} - {path.name for path in found}):
-        log.warning(f"Not reading {fields.listed(others)} in {folder}: only .txt and .md files.")
-    return found
-
-
-def _has_splits(layout: Layout, want: Want, reading: Reading) -> bool:
-    """Whether a folder holds splits, and not just documents with names like blood-test.txt."""
-    if layout.is_whole or layout.parts.keys() - layout.inexact:
-        return True
-    paths = [Path(layout.name, name) for names in layout.ambiguous.values() for name in names[:2]]
-    paths += [parts[0] for parts in layout.parts.values() if isinstance(parts[0], Path)]
-    return any(
-        aligned.sides(p) or _is_table(Source.of_file(p, reading.encoding), want) for p in paths
-    )
+        layout = find(folder, reading)
+        exact = [p for s, parts in layout.parts.items() if s not in layout.inexact for p in parts]
+        if exact and all(p in exact or p.stem.lower() in _ABOUT_A_FOLDER for p in found):
+            return []
+        named = [part for parts in layout.parts.values() for part in parts]
+        named += [Path(layout.name, n) for names in layout.ambiguous.values() for n in names[:2]]
+        has_tables = any(
+            not isinstance(part, Path)
+            or aligned.sides(part)
+            or _is_table(Source.of_file(part, reading.encoding), want)
+            for part in named
+        )
+    return [] if has_tables else found
 
 
 def _is_table(source: Source, want: Want) -> bool:

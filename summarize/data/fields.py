@@ -51,6 +51,10 @@ class Want:
         """Every name that the field, or one that is read with it, may have."""
         return [name for tier in (*self.tiers, self.together) for name in tier]
 
+    def is_guess(self, chosen: str) -> bool:
+        """Whether a field was chosen for being one of many usual names."""
+        return not self.asked and not any(named(t[0], [chosen]) for t in self.tiers if len(t) == 1)
+
     def candidates(self, fields: Sequence[str]) -> list[str]:
         """The fields that match the first tier that any matches, else each series' first."""
         return self._named(fields) or [series[0] for series in self._series(fields)]

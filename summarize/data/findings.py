@@ -16,6 +16,10 @@ _WORDING = {
     "skipped": "Skipped {count:,} unusable {subject} of {places[0]} (--skip-invalid).",
     "duplicates": _SOME
     + " are duplicates, and count more than once. {places[0]} repeats {places[1]}.",
+    "left_out": "Left out "
+    + _SOME
+    + ", which share their {shared} with held-out pairs. --keep-leaks trains on them too. "
+    + _COMPARE,
     "exact_leak": _SOME + " are {other} sources: scores are inflated. " + _COMPARE,
     "near_leak": _SOME + " are near copies of {other} sources: scores may be inflated. " + _COMPARE,
     "earlier_exact_leak": _SOME

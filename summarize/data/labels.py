@@ -31,7 +31,7 @@ class Labels:
 
     def read(self, row: Row, names: Mapping[str, str]) -> Mapping[str, str]:
         """A row's label for each of the fields that `of` found."""
-        found = tuple((asked, _label(row, name)) for asked, name in names.items())
+        found = tuple((asked, label_of(row, name)) for asked, name in names.items())
         return self._known.setdefault(found, dict(found))
 
     def check(self, splits: Mapping[str, Pairs]) -> None:
@@ -49,7 +49,8 @@ class Labels:
                 log.warning(f"The {split} pairs have no field {name!r}, so they are not grouped.")
 
 
-def _label(row: Row, name: str) -> str:
+def label_of(row: Row, name: str) -> str:
+    """A row's value of a field as text, which is empty if it has none."""
     try:
         return as_text(value_of(row[1], name)).strip()
     except Unusable:  # A row may lack the field, as it may leave it blank.

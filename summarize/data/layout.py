@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -28,13 +28,16 @@ _QFCL = (("contrast.noperturb", "contrast.nopeturb"), ("contrast.perturb", "cont
 _ECL = (("train_no_perturbation.json",), ("train_perturbation.json",))
 HALVES = {name for half in (*_QFCL, *_ECL) for name in half}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SPLIT_WORDS = {
-    split: re.compile(f"(?:{words})(?:set|data|split)?", re.IGNORECASE)
-    for split, words in (
-        ("train", "train|training"),
-        ("val", "val|valid|validation|dev|devel|development"),
-        ("test", "test|testing"),
-    )
+_WORDS = {
+    "train": "train|training",
+    "val": "val|valid|validation|dev|devel|development",
+    "test": "test|testing",
+}
+# Words that may mean something else, and count only where none of those is there.
+_LESS_SURE = {
+    "train": "trn",
+    "val": "validat(?:e|ed|ing|ions)|vali|eval|evaluate|evaluation",
+    "test": "tests|tst|(?:hold|held)[ _-]?out",
 }
 # Files such as test_predictions.csv were made from a split.
 _MADE = re.compile("(?:pred|prediction|result|score|metric|log)s?|generated", re.IGNORECASE)
@@ -144,7 +147,7 @@ def find(
     """
     hub_config = reading.data_config
     if not isinstance(data, str | os.PathLike):
-        return _of_object(label, data)
+        return _of_object(label, data, reading)
     name = os.fspath(data)
     if (path := locate(data)) is None:
         last = Path(name).name
@@ -155,15 +158,17 @@ def find(
         if last in DATA_SETS and (last == "meqsum" or name == f"data/{last}" or not may_be_on_hub):
             remedy = f"Run `summarize prepare {last} --out DIR` first."
         elif may_be_on_hub:
-            return _of_object(name, objects.load_from_hub(name, hub_config))
+            return _of_object(name, objects.load_from_hub(name, hub_config), reading)
         else:
             remedy = "Check the path."
         raise UserError(f"There is no file or folder {name}. {remedy}")
     if not path.is_dir():
         return Layout(str(path), {WHOLE: [path]})
     if objects.is_saved_dataset(path):
-        return _of_object(str(path), objects.load_saved_dataset(path))
-    of_this = partial(of_folder, exact=reading.rules == 1, apart=apart or {})
+        return _of_object(str(path), objects.load_saved_dataset(path), reading)
+    of_this = partial(
+        of_folder, exact=reading.rules == 1, apart=apart or {}, infer=reading.infer_splits
+    )
     found = of_this(path)
     # A clone of a data set on the Hub keeps its files one level down.
     if not found.parts and (path / "data").is_dir() and (path / "README.md").exists():
@@ -171,9 +176,13 @@ def find(
     return found
 
 
-def _of_object(label: str, data: Any) -> Layout:
+def _of_object(label: str, data: Any, reading: Reading) -> Layout:
     keys = {str(key).lower(): key for key in data} if isinstance(data, Mapping) else {}
     present = {split: [keys[n] for n in _NAMES[split] if n in keys] for split in SPLITS}
+    if reading.infer_splits and (present["train"] or "training" in keys):
+        for key, split in splits_named(keys).items():
+            if split and not present[split]:
+                present[split] = [keys[key]]
     if not any(present.values()) and not (keys and hasattr(data, "column_names")):
         return Layout(label, {WHOLE: [Given(label, data)]})
     parts: dict[str, list[Part]] = {
@@ -187,8 +196,33 @@ def _of_object(label: str, data: Any) -> Layout:
     return Layout(label, parts, unread | {WHOLE: list(keys)})
 
 
-def of_folder(folder: Path, *, exact: bool, apart: Mapping[str, Any]) -> Layout:
-    """The splits in a folder, by the names of its files: `exact` ones, or any with their word."""
+def splits_named(values: Collection[str]) -> dict[str, str | None]:
+    """The split that each value names, as `Train`, `dev_set`, `test1` and `held-out` do."""
+    words = {value: re.sub(r"[\W\d_]", "", value[:40].lower()) for value in values}
+    sure, less = (
+        {
+            value: next((s for s in SPLITS if _is_word(known[s], word)), None)
+            for value, word in words.items()
+        }
+        for known in (_WORDS, _LESS_SURE)
+    )
+    # Beside train and dev, eval is the test split.
+    is_test = "val" in sure.values() and "test" not in (*sure.values(), *less.values())
+    return {
+        value: sure[value] or ("test" if is_test and word.startswith("eval") else less[value])
+        for value, word in words.items()
+    }
+
+
+def _is_word(words: str, word: str) -> bool:
+    return bool(re.fullmatch(f"(?:{words})(?:set|data|split)?", word, re.IGNORECASE))
+
+
+def of_folder(folder: Path, *, exact: bool, apart: Mapping[str, Any], infer: bool) -> Layout:
+    """The splits in a folder, by the names of its files: `exact` ones, or any with their word.
+
+    If it is to `infer` them, a word such as eval names a split that no other file does.
+    """
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     files = [path for path in paths if not path.is_dir()]
     named = (locate(data) for data in apart.values() if isinstance(data, str | os.PathLike))
@@ -209,7 +243,15 @@ def of_folder(folder: Path, *, exact: bool, apart: Mapping[str, Any]) -> Layout:
     endings = {_ending(p, pairs) for found in parts.values() for p in found if isinstance(p, Path)}
     free = [p for p in files if p not in placed and pairs.get(p, [p])[0] == p]
     free = [p for p in free if _ending(p, pairs) in (endings or _ENDINGS)]
-    candidates = {s: _with_word(s, free) for s in SPLITS if not (exact or s in parts or s in apart)}
+    lacking = [s for s in SPLITS if not (exact or s in parts or s in apart)]
+    candidates = {split: _with_word(_WORDS[split], free) for split in lacking}
+    for split in lacking if infer else ():
+        claimed = {path for found in candidates.values() for copy in found for path in copy}
+        # Beside train and dev, eval is the test split.
+        words = _LESS_SURE[split] + "|eval|evaluation" * (split == "test" and "val" not in apart)
+        last = re.compile(rf"(?<![a-z])(?:{words})[ _-]?(?:set|data|split)?[\d _-]*\.", re.I)
+        rest = [p for p in free if p not in claimed and last.search(_SHARD.sub("", p.name))]
+        candidates[split] = candidates[split] or _with_word(".+", rest)
     claims = Counter(copy[0] for found in candidates.values() for copy in found)
     ambiguous, may_stop = {}, "train" not in parts
     for split, found in candidates.items():
@@ -237,12 +279,12 @@ def _ending(path: Path, pairs: Container[Path]) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _with_word(split: str, paths: list[Path]) -> list[list[Path]]:
-    """The files that have a word for the split in their name, with a set of shards as one."""
+def _with_word(wanted: str, paths: list[Path]) -> list[list[Path]]:
+    """The files that have one of the `wanted` words in their name, with a set of shards as one."""
     found: dict[str, list[Path]] = {}
     for path in paths:
         words = _WORD.findall(path.name)
-        if any(map(_SPLIT_WORDS[split].fullmatch, words)) and not any(map(_MADE.fullmatch, words)):
+        if any(_is_word(wanted, word) for word in words) and not any(map(_MADE.fullmatch, words)):
             found.setdefault(_SHARD.sub("-*", path.name), []).append(path)
     return list(found.values())
 
@@ -287,7 +329,7 @@ def check_nothing_hidden(out: Path, ours: Sequence[Path]) -> None:
     """Refuse a folder in which another file would compete with ours for a split."""
     if not out.is_dir():
         return
-    layout = of_folder(out, exact=True, apart={})
+    layout = of_folder(out, exact=True, apart={}, infer=False)
     unread = (
         out / name for split, names in layout.unread.items() if split != WHOLE for name in names
     )

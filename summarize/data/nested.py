@@ -47,21 +47,22 @@ def with_nested(table: Table, names: Iterable[str]) -> Table:
 
 def _found(table: Table, field: str, name: str) -> list[str]:
     """The name, if any row has it. Otherwise the paths inside the first row's `field`."""
-    paths: list[str] = []
+    others: list[str] = []
     with quietly():
         for _, row in table.rows([field]):
             with suppress(Unusable):
-                paths = paths or list(islice(_paths(value_of(row, field), field), _MOST_SUGGESTED))
+                others = others or list(islice(paths(value_of(row, field), field), _MOST_SUGGESTED))
                 value_of(row, name)
                 return [name]
-    return [path for path in paths if path != field]
+    return [path for path in others if path != field]
 
 
-def _paths(value: Any, path: str) -> Iterator[str]:
+def paths(value: Any, path: str) -> Iterator[str]:
+    """The name of each plain value inside the one at `path`. Of a list, only its first item's."""
     if isinstance(value, Mapping):
         for key, inner in value.items():
-            yield from _paths(inner, f"{path}.{key}")
+            yield from paths(inner, f"{path}.{key}")
     elif isinstance(value, LISTS) and len(value):
-        yield from _paths(value[0], f"{path}.0")
+        yield from paths(value[0], f"{path}.0")
     else:
         yield path

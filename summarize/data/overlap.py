@@ -51,16 +51,16 @@ class Fingerprints:
     def duplicates(self) -> tuple[int, tuple[int, int] | None, int]:
         """The count of repeated pairs, the rows of the first, and the count of repeated sources."""
         whole = np.fromiter(map(hash, self.pairs), np.int64, len(self.pairs))
-        earliest = _first_equal(whole, whole)
+        earliest = first_equal(whole, whole)
         repeats = np.flatnonzero(earliest != np.arange(len(whole)))
         example = (int(repeats[0]), int(earliest[repeats[0]])) if len(repeats) else None
         return len(repeats), example, len(whole) - len(repeats) - len(np.unique(self.sources))
 
     def shared_with(self, other: "Fingerprints") -> tuple[Matches, Matches]:
         """The exact and the near matches of sources, each from a row here to a row of `other`."""
-        same = _first_equal(self.sources, other.sources)
+        same = first_equal(self.sources, other.sources)
         exact = {row: int(same[row]) for row in np.flatnonzero(same >= 0).tolist()}
-        proposed = np.stack(list(map(_first_equal, self.bands, other.bands)), axis=1)
+        proposed = np.stack(list(map(first_equal, self.bands, other.bands)), axis=1)
         near = {}
         for row in np.flatnonzero((proposed >= 0).any(axis=1) & (same < 0)).tolist():
             ours, votes = _word_pairs(self.pairs[row].chq), proposed[row].tolist()
@@ -73,7 +73,16 @@ class Fingerprints:
         return exact, near
 
 
-def _first_equal(values: NDArray[np.integer], among: NDArray[np.integer]) -> NDArray[np.int32]:
+def copies(pairs: Pairs, others: Pairs) -> NDArray[np.int32]:
+    """For each source, where `others` first has it, in any case and punctuation, or -1."""
+    ours, theirs = (
+        np.fromiter((hash(b" ".join(_words(text))) for text in one.sources()), np.int64, len(one))
+        for one in (pairs, others)
+    )
+    return first_equal(ours, theirs)
+
+
+def first_equal(values: NDArray[np.integer], among: NDArray[np.integer]) -> NDArray[np.int32]:
     """For each value, where it first stands in `among`, or -1."""
     distinct, first = np.unique(among, return_index=True)
     at = np.searchsorted(distinct, values).clip(max=len(distinct) - 1)

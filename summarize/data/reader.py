@@ -1,8 +1,6 @@
 """The one reader: tables become pairs, and every row that cannot is accounted for."""
 
-import hashlib
 import re
-import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,20 +10,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from summarize.config import Reading
-from summarize.data import chats, fields, rows
+from summarize.data import chats, fields, guesses, rows
 from summarize.data.fields import Want
 from summarize.data.findings import Finding
 from summarize.data.formats import aligned, open_table
 from summarize.data.formats.objects import read_object
-from summarize.data.labels import Labels
+from summarize.data.hints import Grouped, Hints, hash_of
+from summarize.data.labels import Labels, label_of
 from summarize.data.layout import HALVES, Given, Part
 from summarize.data.nested import with_nested, with_outer_names
 from summarize.data.pairs import Pair, Pairs, Store
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable, is_blank, text_of, value_of
+from summarize.runtime.doubts import doubt
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -39,14 +38,6 @@ _FAULTS_COUNTED = 1000
 _LONGEST_NAME = 30
 _SPREADSHEET_ERRORS = {"#NAME?", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
 Keep = Callable[[Mapping[str, Any], Sequence[str]], None]
-
-
-class Grouped(NamedTuple):
-    """Pairs, and which of them must stay in one split."""
-
-    pairs: Pairs
-    # For each pair, 64 bits that are the same for all pairs that must stay in one split.
-    groups: NDArray[np.uint64]
 
 
 class Entry(NamedTuple):
@@ -126,12 +117,18 @@ class Reader:
     def for_extra_data(self) -> "Reader":
         """A reader of files that may have this one's fields, usual ones, or those of `predict`."""
         own = self.reading.model_copy(update=self.field_names)
-        kept = own.model_dump(include={"encoding", "skip_invalid", "rules"})
+        kept = own.model_dump(include={"encoding", "skip_invalid", "rules", "infer_splits"})
         other = Reader(Reading(**kept), own)
         summary = other._wants[1]
         other._wants[1] = replace(summary, tiers=(*summary.tiers, ("prediction",)))
         other.findings, other._takes_predictions = self.findings, True
         return other
+
+    def lenient(self) -> "Reader":
+        """A reader that tries this one's fields and then the usual ones, and skips what it must."""
+        names = dict.fromkeys(["source_field", "source_template", "target_field", "id_field"])
+        reading = self.reading.model_copy(update=names | {"skip_invalid": True})
+        return Reader(reading, self._own or self.reading)
 
     @property
     def field_names(self) -> dict[str, Any]:
@@ -152,27 +149,28 @@ class Reader:
                 raise UserError(f"The data has no field {name!r}. Take it out of --target-field.")
 
     def pairs(self, parts: Sequence[Part], *, scored: bool = False) -> Pairs:
-        """Read pairs. In those that are only `scored`, a list of summaries needs no flag."""
-        return self._read(parts, None, None, None, scored).pairs
+        """Read all pairs. In those that are only `scored`, a list of summaries needs no flag."""
+        return self.grouped(parts, scored=scored).pairs
 
     def grouped(
-        self, parts: Sequence[Part], by: str | None, keep: Keep | None = None, scored: bool = False
-    ) -> Grouped:
-        """Read pairs for splitting, each with the hash of its source or of the field `by`.
-
-        `keep` is given each usable row whole, and the names of the fields that its pair replaces.
-        """
-        return self._read(parts, by, array("Q"), keep, scored)
-
-    def _read(
         self,
         parts: Sequence[Part],
-        by: str | None,
-        groups: "array[int] | None",
-        keep: Keep | None,
-        scored: bool,
+        by: str | None = None,
+        keep: Keep | None = None,
+        *,
+        scored: bool = False,
+        marked: bool = False,
+        drawn: bool = False,
     ) -> Grouped:
-        store, ends, labels = Store(), [], []
+        """Read pairs with the hash of the field `by`, in the tables that have it.
+
+        If splits may be `drawn`, all must have it, and without it the sources are hashed. If the
+        pairs may be `marked`, a field of splits is read. `keep` is given each usable row whole,
+        and the names of the fields that its pair replaces.
+        """
+        store, groups, ends, labels = Store(), array("Q"), [], []
+        infer = self.reading.infer_splits
+        hints = Hints(splits=infer and marked, groups=infer and drawn and not by)
         named = [*filter(None, [rows.id_name(self.reading, self._own), by]), *self.labels.names]
         for part in parts:
             with open_part(part, self._wants, self.reading.encoding, named) as table:
@@ -180,17 +178,16 @@ class Reader:
                 store.begin(f"{table.label}, {table.unit}")
                 labelled, before = self.labels.of(table), len(store.more_references)
                 sources, summaries = self._choose(table, scored)
-                if groups is not None and (own_split := fields.named("split", table.fields)):
-                    log.warning(
-                        f"{table.label} has a field {own_split[0]!r}, but its rows are split by "
-                        "hash. To keep a split that it gives, save each part as a file."
-                    )
+                texts = [*sources.names, *summaries.names]
+                hinting = hints.of(table, texts, sources.names if sources.template else ())
                 # Only pairs that may be scored need an id.
-                with_ids = scored or groups is not None
+                with_ids = scored or drawn or hints.marks
                 id_field = rows.id_field(table, self.reading, self._own) if with_ids else None
-                group = table.choose([fields.want("group", "--split-by", by)])[0] if by else None
-                others = [*filter(None, [id_field, group]), *labelled.values()]
-                wanted = None if keep else [*sources.names, *summaries.names, *others]
+                want = fields.want("group", "--split-by", by)
+                group = table.choose([want])[0] if by and drawn else None
+                loosely = want.candidates(table.fields)[:1] if by and not drawn else []
+                others = [*filter(None, [id_field, group]), *labelled.values(), *loosely, *hinting]
+                wanted = None if keep else [*texts, *others]
                 for entry in self._usable(table, wanted, sources, summaries, id_field, group):
                     if entry.summaries[1:]:
                         store.more_references[len(store)] = tuple(entry.summaries[1:])
@@ -199,12 +196,11 @@ class Reader:
                     if entry.id:
                         store.ids[len(store)] = entry.id
                     store.add([entry.source, entry.summaries[0]], entry.row[0])
-                    if groups is not None:
-                        groups.append(_hash(entry.group or entry.source))
+                    key = label_of(entry.row, loosely[0]) if loosely else entry.group
+                    groups.append(hash_of(key or entry.source) if key or drawn else 0)
+                    hints.add(entry.row, groups[-1])
                     if keep and not isinstance(cells := entry.row[1], Unusable):
-                        keep(
-                            cells, [*([] if sources.template else sources.names), *summaries.names]
-                        )
+                        keep(cells, summaries.names if sources.template else texts)
                 store.had_marks |= summaries.had_marks
                 if several := len(store.more_references) - before:
                     use = SEVERAL_REFERENCES if scored else _SEVERAL_PAIRS
@@ -217,7 +213,7 @@ class Reader:
                 f"{labels[0]} repeats the ids {fields.listed(again)}, so `score` and `compare` "
                 "cannot join on them."
             )
-        found = Grouped(Pairs(store), np.asarray(groups or [], np.uint64))
+        found = hints.grouped(Pairs(store), np.asarray(groups, np.uint64), labels[0])
         if len(parts) == 2 and isinstance(parts[0], Path) and parts[0].name.lower() in HALVES:
             return _once_each(found, ends[0], [Path(label).name for label in labels])
         return found
@@ -233,7 +229,7 @@ class Reader:
     ) -> Iterator[Entry]:
         """The usable rows. Unusable ones stop the reading, or with --skip-invalid are counted."""
         faults, empty, skipping = Faults(table), 0, self.reading.skip_invalid
-        doubt = None
+        oddity = None
         for row in table.rows(wanted):
             number, content = row
             try:
@@ -252,9 +248,9 @@ class Reader:
                 if faults.enough and not skipping:
                     break
                 continue
-            if doubt is None and (doubt := self._doubt(entry.source, entry.summaries[0])):
+            if oddity is None and (oddity := self._oddity(entry.source, entry.summaries[0])):
                 log.warning(
-                    f"{table.place(number)}: {doubt} It is read as a pair, as are any more."
+                    f"{table.place(number)}: {oddity} It is read as a pair, as are any more."
                 )
             yield entry
 
@@ -270,7 +266,7 @@ class Reader:
         if empty:
             log.info(f"{table.label}: skipped {empty:,} with neither a source nor a summary.")
 
-    def _doubt(self, source: str, target: str) -> str | None:
+    def _oddity(self, source: str, target: str) -> str | None:
         """Why a usable row may still not be a real pair, if there is a reason."""
         for text in (source, target):
             if text[0] == "#" and text in _SPREADSHEET_ERRORS:
@@ -291,8 +287,7 @@ class Reader:
         summaries = rows.Summaries(table, self._wants[1], summary, self.reading, scored=scored)
         if table.nameless:
             return sources, summaries
-        if both := set(sources.names) & set(summaries.names):
-            log.warning(f"{table.label}: {min(both)!r} is both the source and the summary.")
+        self._check(table, sources, summaries)
         chosen = tuple(sources.names), tuple(summaries.names)
         as_asked = all(one.asked for one in self._wants) and chosen[1] == self.reading.target_fields
         if not as_asked and chosen not in (*self._names, (("chq",), ("faq",))):
@@ -301,6 +296,23 @@ class Reader:
         self._names.append(chosen)
         self._one_summary &= summaries.is_one_field and not self._wants[1].together
         return sources, summaries
+
+    def _check(self, table: Table, sources: rows.Sources, summaries: rows.Summaries) -> None:
+        """Refuse fields that are likely to make wrong pairs."""
+        source, texts = sources.names[0], [*sources.names, *summaries.names]
+        if both := set(sources.names) & set(summaries.names):
+            fault = f"{table.label}: {min(both)!r} is both the source and the summary."
+            if sources.template:
+                doubt(f"{fault} Take it out of --source-template.")
+            else:
+                log.warning(fault)
+        if not sources.template and self._wants[0].is_guess(source):
+            guesses.check_source(table, source, summaries.names)
+        for want, name in zip(self._wants, (source, summaries.names[0]), strict=True):
+            if want.is_guess(name):
+                guesses.check_not_lists(table, name)
+        if self._takes_predictions and summaries.names == ["prediction"]:
+            guesses.check_unreviewed(table, texts)
 
 
 def _is_empty(table: Table, name: str) -> bool:
@@ -320,16 +332,10 @@ def _group_of(table: Table, row: Row, name: str) -> str:
     return text_of(table, row, name) if isinstance(value, str) or is_blank(value) else str(value)
 
 
-def _hash(text: str) -> int:
-    """Hash a text for drawing splits. Users' splits depend on this: it must never change."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8], "big")
-
-
 def _once_each(both: Grouped, cut: int, names: list[str]) -> Grouped:
     """Join the two halves of a split, without the second's copies of pairs in the first."""
     known: set[Pair] = set(both.pairs[:cut])
     new = np.array([True] * cut + [pair not in known for pair in both.pairs[cut:]], bool)
     again = f"; {(~new).sum()} in both count once" if not new.all() else ""
     log.info(f"Reading both {names[0]} ({cut}) and {names[1]} ({len(new) - cut}){again}.")
-    return Grouped(both.pairs[new], both.groups[new] if len(both.groups) else both.groups)
+    return both[new]

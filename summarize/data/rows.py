@@ -92,6 +92,7 @@ class Sources:
             return  # The one text that a row has fills the one place.
         elif table.nameless and not asked:
             log.warning(f"{saved}. {table.label} has no fields, so each text must be a whole one.")
+            self._check_whole(self.template)
             self.template = None
         elif asked:
             raise UserError(
@@ -104,6 +105,18 @@ class Sources:
                 f"{fields.listed(there)}). Give another {flag}, or name a field that holds "
                 "whole sources with --source-field."
             )
+
+    def _check_whole(self, template: Template) -> None:
+        """Refuse a bare text that cannot be the template filled in."""
+        with quietly():
+            for number, row in self._table.rows(None):
+                text = None if isinstance(row, Unusable) else row[self.names[0]]
+                if isinstance(text, str) and text.strip() and not template.could_give(text):
+                    raise UserError(
+                        f"{self._table.place(number)} is not in the form of the model's sources, "
+                        f"{template.text!r}. Give the fields {fields.listed(template.fields)}, or "
+                        'pass --source-template "{text}" to summarize it as it stands.'
+                    )
 
     def __call__(self, row: Row, *, may_be_blank: bool = False) -> str:
         if self.template is None:

@@ -13,9 +13,9 @@ from typing import IO, Any, BinaryIO, Self, TextIO
 
 from summarize.data import limits
 from summarize.data.inputs import note_input
+from summarize.runtime.doubts import doubt
 from summarize.runtime.encoding import detect
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log
 
 _CHUNK = 1 << 20
 _HELD_IN_MEMORY = 16 << 20
@@ -145,9 +145,9 @@ class Source:
             lone_cr, has_lf = lone_cr or number * line.endswith("\r"), has_lf or line.endswith("\n")
             yield line.strip()
         if lone_cr and has_lf:
-            log.warning(
+            doubt(
                 f"{self.name}, line {lone_cr}: a lone carriage return ends this line, unlike the "
-                "others. If it is inside a text, the later lines are out of step: remove it."
+                "others, so the later lines may be out of step. Remove it, or make it a line feed."
             )
 
     def opening(self) -> str:

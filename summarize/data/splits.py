@@ -1,21 +1,25 @@
 """The training, validation and test pairs of a run."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from summarize.config import Config, TargetList, check_data_settings, flag, parse
 from summarize.data import drawing
-from summarize.data.findings import Finding
+from summarize.data.findings import Finding, warn
+from summarize.data.hints import Grouped
 from summarize.data.layout import SPLITS, Layout, find
 from summarize.data.negatives import GivenNegatives, read_negatives
+from summarize.data.overlap import copies, first_equal
 from summarize.data.pairs import Pair, Pairs, digest, pair_with
-from summarize.data.reader import Grouped, Reader
+from summarize.data.reader import Reader
+from summarize.runtime.doubts import doubt, known_data
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log
+from summarize.runtime.logging import log, quietly
 
 SETTINGS = {"train": "data", "val": "val_data", "test": "test_data"}
 
@@ -24,7 +28,7 @@ SETTINGS = {"train": "data", "val": "val_data", "test": "test_data"}
 class Splits:
     """The pairs of a run, and what reading them found.
 
-    `drawn` says which pairs were held out, if a split was drawn by hash. If the run
+    `drawn` says which pairs were held out, if they came from the training data. If the run
     `trains_on_val`, those pairs are at the end of `train` too.
     """
 
@@ -74,6 +78,7 @@ class Corpus:
         named = {split: getattr(config, name) for split, name in SETTINGS.items()}
         named |= {s: objects[name] for s, name in SETTINGS.items() if objects and name in objects}
         self._named = {split: data for split, data in named.items() if data is not None}
+        self._read: dict[str, Grouped] = {}
         if "train" not in self._named:
             raise UserError("No data was named. Pass --data PATH, or --data sample to try it out.")
 
@@ -85,72 +90,144 @@ class Corpus:
     def _main(self) -> Layout:
         return self._find("train")
 
-    @cached_property
-    def drawn(self) -> dict[str, Pairs]:
-        """The splits that come from the training data by hash; none if it needs no splitting."""
-        main, by = self._main, self._config.split_by
-        rule = f"by a hash of {f'the field {by!r}' if by else 'the source'}"
-        if main.is_whole and len(self._named) == 1:
-            found = drawing.three_ways(self.reader.grouped(main.split("train"), by), main.name)
-            sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in found.items())
-            log.info(f"Split {main.name} about 80/10/10 {rule}: {sizes}.")
-            return found
-        if "val" not in self._named and not main.has("val"):
-            found = drawing.carve(self.reader.grouped(main.split("train"), by), main.name)
-            log.warning(
-                f"{main.name} has no validation split, so {len(found['val']):,} of its training "
-                f"pairs are set aside as one, {rule}."
-            )
-            return found
-        if by and not self._config.folds:
-            log.warning("--split-by is not used: the data is split already.")
-        return {}
+    def _has(self, split: str) -> bool:
+        """Whether a split is given apart from the training pairs."""
+        return split in self._named or self._main.has(split)
+
+    @property
+    def _is_lone(self) -> bool:
+        return self._main.is_whole and len(self._named) == 1
+
+    @property
+    def _draws(self) -> bool:
+        return bool(self._config.folds) or not self._has("val")
 
     @cached_property
-    def _fold(self) -> dict[str, Pairs]:
+    def _pool(self) -> Grouped:
+        """All pairs of the training data, before any is held out."""
+        main, config = self._main, self._config
+        marked = main.is_whole or not self._has("val")
+        found = self.reader.grouped(
+            main.split("train"), config.split_by, marked=marked, drawn=self._draws
+        )
+        if config.split_by and not found.groups.any():
+            doubt(f"{main.name} has no field {config.split_by!r}. Name another with --split-by.")
+        return found
+
+    @cached_property
+    def _within(self) -> dict[str, Grouped]:
+        """The splits that the training data gives: those that its rows name, and drawn ones."""
+        pool, name = self._pool, self._main.name
+        if self._has("val") or (self._config.folds and not self._is_lone):
+            return pool.marked() | {"train": pool.only("train", name)}
+        return drawing.divide(pool, name, self._config.split_by, test=self._is_lone)
+
+    @property
+    def drawn(self) -> dict[str, Pairs]:
+        """The held-out splits that come from the training data."""
+        within = self._within.items()
+        return {s: one.pairs for s, one in within if s != "train" and not self._has(s)}
+
+    @cached_property
+    def _fold(self) -> dict[str, Grouped]:
         """The training and validation pairs, dealt anew into folds. No test pair is among them."""
-        main, config, by = self._main, self._config, self._config.split_by
-        pool = self.reader.grouped(main.split("train"), by)
-        if main.is_whole and len(self._named) == 1:
-            is_open = ~np.isin(pool.pairs.rows, drawing.three_ways(pool, main.name)["test"].rows)
-            pool = Grouped(pool.pairs[is_open], pool.groups[is_open])
-        elif "val" in self._named or main.has("val"):
-            layout = self._find("val") if "val" in self._named else main
-            val = self.reader.grouped(layout.split("val"), by, scored=True)
-            pool = Grouped(Pairs.join(pool.pairs, val.pairs), np.append(pool.groups, val.groups))
-        return drawing.one_fold(pool, config.fold or 1, config.folds or 1, main.name)
+        pool, config, name = self._pool, self._config, self._main.name
+        if by := self._within["train"].by:
+            pool = Grouped(pool.pairs, pool.candidates[by], by=by)
+        if test := self._within.get("test"):
+            pool = pool[~np.isin(pool.pairs.rows, test.pairs.rows)]
+        if self._has("val"):
+            pool = pool.followed_by(self._apart("val", self.reader, drawn=True))
+        return drawing.one_fold(pool.kept_together(name), config.fold or 1, config.folds or 1, name)
+
+    def _apart(self, split: str, reader: Reader, *, drawn: bool = False) -> Grouped:
+        """Read a held-out split that has files of its own."""
+        layout = self._find(split) if split in self._named else self._main
+        return read_split(layout, split, reader, self._config.split_by, drawn=drawn)
+
+    def _held_out(self, split: str) -> Grouped | None:
+        """The validation or the test pairs. Only the latter may be lacking."""
+        if self._config.folds and split == "val":
+            return self._fold[split]
+        if self._has(split):
+            if split not in self._read:
+                self._read[split] = self._apart(split, self.reader)
+            return self._read[split]
+        return self._within.get(split) if self._main.is_whole or not self._has("val") else None
+
+    @cached_property
+    def _test(self) -> Grouped | None:
+        """The test pairs. With --no-test they only keep their copies out of training."""
+        if not (self._config.no_test and self._has("test")):
+            return self._held_out("test")
+        with suppress(UserError), quietly(), known_data():
+            return self._apart("test", self.reader.lenient())
+        return None
+
+    def _without_leaks(self, data: Grouped, subject: str, *, may_be_none: bool = False) -> Pairs:
+        """The pairs to train on: those that share no source, and no group, with held-out ones."""
+        config, by = self._config, self._by
+        if config.keep_leaks:
+            return data.pairs.for_training()
+        leaks, places = np.zeros(len(data.pairs), bool), []
+        for held in filter(
+            None, [None if config.train_on_val else self._held_out("val"), self._test]
+        ):
+            if not held.pairs:
+                continue
+            there = copies(data.pairs, held.pairs)
+            if by:
+                alike = np.where(data.groups, first_equal(data.groups, held.groups), -1)
+                there = np.maximum(there, alike)
+            if not places and there[at := int(there.argmax())] >= 0:
+                places = [data.pairs.place(at), held.pairs.place(there[at])]
+            leaks |= there >= 0
+        shared = f"source or their {by!r}" if by else "source"
+        if leaks.all() and not may_be_none:
+            raise UserError(
+                f"All {subject} share their {shared} with validation or test pairs, as {places[0]} "
+                f"does with {places[1]}. Name other data, or pass --keep-leaks to train on them."
+            )
+        if places:
+            facts = {"total": len(leaks), "subject": subject, "shared": shared}
+            self.reader.findings.append(
+                found := Finding("left_out", int(leaks.sum()), facts, places)
+            )
+            warn([found])
+        return data.pairs[~leaks].for_training()
+
+    @property
+    def _train(self) -> Grouped:
+        return (self._fold if self._config.folds else self._within)["train"]
+
+    @property
+    def _by(self) -> str | None:
+        """The field whose groups are kept together, whether it was named or found."""
+        return self._config.split_by or self._train.by
 
     def _extra(self) -> Pairs:
         """Each file of --extra-data, or the training split of each folder."""
-        reader = self.reader.for_extra_data()
-        layouts = (find(name, reader.reading) for name in self._config.extra_data or ())
-        return Pairs.join(*(reader.pairs(one.split("train")).for_training() for one in layouts))
+        reader, names = self.reader.for_extra_data(), self._config.extra_data
+        if not names:
+            return Pairs()
+        found = (read_split(find(n, reader.reading), "train", reader, self._by) for n in names)
+        return self._without_leaks(reduce(Grouped.followed_by, found), "extra training pairs")
 
     def split(self, name: str) -> Pairs:
         """Read all of one split. Only the test split can be empty."""
-        if self._config.folds and name != "test":
-            return self._fold[name].for_training() if name == "train" else self._fold[name]
-        if name != "train" and name in self._named:
-            return self.reader.pairs(self._find(name).split(name), scored=True)
-        if name == "test" and not self._main.is_whole:
-            present = self._main.has(name)
-            return self.reader.pairs(self._main.split(name), scored=True) if present else Pairs()
-        if name in self.drawn:
-            pairs = self.drawn[name]
-        elif name == "test":
-            return Pairs()
-        else:
-            pairs = self.reader.pairs(self._main.split(name), scored=name == "val")
-        return pairs.for_training() if name == "train" else pairs
+        if name == "train":
+            return self._without_leaks(self._train, "training pairs")
+        return found.pairs if (found := self._held_out(name)) else Pairs()
 
     def load(self) -> Splits:
         """Read the pairs that a training run uses."""
         config = self._config
         check_data_settings(config)
         train = first(self.split("train"), config.max_train_samples, "train")
-        val = first(all_val := self.split("val"), config.max_val_samples, "val")
-        if config.train_on_val:
-            train = Pairs.join(train, all_val.for_training())
+        val = first(self.split("val"), config.max_val_samples, "val")
+        if config.train_on_val and (all_val := self._held_out("val")):
+            more = self._without_leaks(all_val, "validation pairs", may_be_none=True)
+            train = Pairs.join(train, more)
         extra = self._extra()
         test = Pairs() if config.no_test else self.split("test")
         if not (test or config.no_test):
@@ -160,8 +237,8 @@ class Corpus:
                 f"validation score is too kind, since {why}. Add --test-data FILE."
             )
         held_out = {} if config.folds else self.drawn
-        numbers = {k: (pairs.rows + 1).tolist() for k, pairs in held_out.items() if k != "train"}
-        drawn = {"format_version": 1, "by": config.split_by, **numbers} if numbers else None
+        numbers = {split: (pairs.rows + 1).tolist() for split, pairs in held_out.items()}
+        drawn = {"format_version": 1, "by": self._by, **numbers} if numbers else None
         test = first(test, config.max_test_samples, "test")
         negatives, reader = None, self.reader
         if not config.no_test:
@@ -172,6 +249,15 @@ class Corpus:
             negatives = read_negatives(parts, Pairs.join(train, extra), config)
         found = reader.findings, reader.field_names, drawn, negatives
         return Splits(train, val, test, *found, extra, config.train_on_val)
+
+
+def read_split(
+    layout: Layout, split: str, reader: Reader, by: str | None = None, *, drawn: bool = False
+) -> Grouped:
+    """Read a folder's split. A lone file gives all its rows, unless they name their splits."""
+    parts, scored = layout.split(split), split != "train"
+    found = reader.grouped(parts, by, scored=scored, marked=layout.is_whole, drawn=drawn)
+    return found.only(split, layout.name)
 
 
 def first(pairs: Pairs, limit: int | None, split: str) -> Pairs:
@@ -195,6 +281,8 @@ def load_dataset(
     skip_invalid: bool = False,
     encoding: str | None = None,
     data_config: str | None = None,
+    keep_leaks: bool = False,
+    infer_splits: bool = True,
 ) -> tuple[Sequence[Pair], Sequence[Pair], Sequence[Pair]]:
     """The training, validation and test pairs that `train` would read, stripped and uncapped.
 
@@ -210,6 +298,8 @@ def load_dataset(
         "skip_invalid": skip_invalid,
         "encoding": encoding,
         "data_config": data_config,
+        "keep_leaks": keep_leaks,
+        "infer_splits": infer_splits,
     }
     corpus = Corpus(parse(Config, settings), {"data": folder})
     train, val, test = (

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -13,9 +15,12 @@ import numpy as np
 
 from summarize.data import fields, limits
 from summarize.data.fields import Want
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import quietly
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INDEX = re.compile(r"-?[0-9]{1,9}")
+_FIRST_ROWS = 20
 LISTS = (list, tuple, np.ndarray)
 
 
@@ -50,6 +55,15 @@ class Table:
     fields: Sequence[str]
     rows: Callable[[Sequence[str] | None], Iterator[Row]]
     nameless: bool = False
+
+    @cached_property
+    def first_rows(self) -> list[Row]:
+        """The first few rows, to judge the fields by. A fault in them waits for the reading."""
+        found: list[Row] = []
+        # A Dataset needs another library to decode a picture or a sound.
+        with quietly(), suppress(UserError, ImportError):
+            found.extend(islice(self.rows(None), _FIRST_ROWS))
+        return found
 
     def place(self, number: int) -> str:
         return f"{self.label}, {self.unit} {number}"

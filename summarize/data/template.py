@@ -22,6 +22,14 @@ class Template:
         if not self.fields:
             raise UserError(f"--source-template {text!r} names no field. {_EXAMPLE}")
 
+    def could_give(self, source: str) -> bool:
+        """Whether a text has the template's own words and signs, in their order."""
+        at = 0
+        for word in self.fill(dict.fromkeys(self.fields, " ")).split():
+            if (at := source.find(word, at)) < 0:
+                return False
+        return True
+
     def fill(self, texts: Mapping[str, str]) -> str:
         """The source, given a text for each field. It is blank if they all are."""
         if not any(texts.values()):

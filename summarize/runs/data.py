@@ -9,7 +9,9 @@ from summarize.data.pairs import Pairs, digest
 from summarize.data.reader import Reader
 from summarize.data.splits import SETTINGS, Corpus, Splits
 from summarize.runs.lineage import Stage
+from summarize.runs.resuming import config_of
 from summarize.runs.run import Run
+from summarize.runtime.doubts import known_data
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log, quietly
 
@@ -18,7 +20,7 @@ def own_split(
     run: Run, split: str, reading: Reading, group_by: Sequence[str] | None
 ) -> tuple[Pairs, Reader]:
     """Read one split from the files that the run names. `reading` overrides its own settings."""
-    config, objects = run.read_config(), _stand_ins(run)
+    config, objects = config_of(run), _stand_ins(run)
     if config.data is None or SETTINGS[split] in objects:
         raise UserError(
             f"The run {run.path} was given its pairs in Python, not as files. Pass --data."
@@ -28,7 +30,9 @@ def own_split(
     names = dict.fromkeys(["source_field", "source_template", "target_field", "id_field"])
     now = config.model_copy(update=names | asked)
     corpus = Corpus(now, objects, Reader(now, config, group_by))
-    if not (pairs := corpus.split(split)):
+    with known_data():
+        pairs = corpus.split(split)
+    if not pairs:
         raise UserError(f"The run {run.path} had no {split} split. Pass --data.")
     return pairs, corpus.reader
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from summarize import migrations
 from summarize.config import Config, Data, Reading
 from summarize.data.audit import leakage
 from summarize.data.findings import Finding
@@ -14,7 +15,9 @@ from summarize.data.splits import Corpus, Splits
 from summarize.runs import averaged
 from summarize.runs.base_model import adapted_model
 from summarize.runs.folders import from_here, lasting_model_name
+from summarize.runs.resuming import config_of
 from summarize.runs.run import Run, is_our_model
+from summarize.runtime.doubts import known_data
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import quietly
 
@@ -42,7 +45,7 @@ class Stage:
         return cls(
             str(run.path.resolve()),
             {split: record["data"][split] for split in _SEEN if split in record["data"]},
-            run.read_config().model_dump(include=names, exclude_none=True),
+            config_of(run).model_dump(include=names, exclude_none=True),
             record.get("data_objects", []),
         )
 
@@ -50,9 +53,10 @@ class Stage:
         """Its training and validation pairs as they are now, if they can still be read."""
         # Pairs that were given in Python are lost, but they still decide what is split.
         stand_ins: dict[str, list[Any]] = {name: [] for name in self.data_objects}
+        config = Config(**migrations.data_settings(self.settings), no_test=True)
         try:
-            with quietly():  # The run has said all of this.
-                return Corpus(Config(**self.settings, no_test=True), stand_ins).load()
+            with quietly(), known_data():  # The run has said all of this.
+                return Corpus(config, stand_ins).load()
         except (UserError, OSError):
             return None
 

@@ -15,6 +15,11 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 
+def config_of(run: Run) -> Config:
+    """The settings that give a run's own pairs and splits again."""
+    return parse(Config, migrations.data_settings(run.read_config().model_dump(exclude_unset=True)))
+
+
 @dataclass(frozen=True)
 class PreviousRun:
     """A run as --resume found it. Every process has a copy, since only the first has the files."""
@@ -27,7 +32,7 @@ class PreviousRun:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        settings = migrations.run_settings(run.read_config().saved, run.path)
+        settings = migrations.run_settings(config_of(run).saved, run.path)
         return cls(run, parse(Config, settings), run.read_record())
 
     @property

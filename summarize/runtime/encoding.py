@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from summarize.runtime.doubts import doubt
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -19,6 +20,11 @@ _CANDIDATES = (
 )
 _SAMPLE_BYTES = 200_000
 _ASCII_RUN = re.compile(rb"(?<![\0-\x7f])[\0-\x7f]{804,}")
+_ISO_2022 = re.compile(rb"\x1b\$[@AB()]")
+# chardet gives a sentence in its own code page 0.1 or more, and a wrong guess a few hundredths.
+_LEAST_CONFIDENCE = 0.04
+# What cp1252 makes of a word in another script, or of a Polish letter.
+_MISREAD = re.compile("[À-ÿ]{4}|[a-z][£¥³¹¼½¾][a-zà-ÿ]")
 _REMEDY = "Save it as UTF-8, or name its encoding with --encoding."
 
 
@@ -35,11 +41,16 @@ def detect(chunks: Chunks, name: str, legacy: str | None = None, remedy: str = _
     import chardet
 
     sample = _sample(chunks())
-    found = chardet.detect(
+    guess = chardet.detect(
         sample, compat_names=False, include_encodings=_CANDIDATES, no_match_encoding=None
-    )["encoding"]
-    if found and found.startswith("utf"):
+    )
+    if (found := guess["encoding"]) and found.startswith("utf") and not _is_seven_bit(sample):
         encoding = found
+    elif _is_seven_bit(sample):  # ISO 2022 and its kin spell all their characters in ASCII.
+        is_named = legacy and b"a,b\n".decode(legacy, "ignore") == "a,b\n"
+        encoding = legacy if legacy and is_named else "utf-8"
+        if not legacy and _ISO_2022.search(sample):
+            doubt(f"{name} has the escapes of an encoding such as iso2022_jp. {remedy}")
     elif _is_utf8(sample, may_be_damaged=not legacy):
         encoding = "utf-8"
     else:
@@ -52,15 +63,27 @@ def detect(chunks: Chunks, name: str, legacy: str | None = None, remedy: str = _
             f"{name}, line {line}: not {shown} text. The file may be damaged or cut off, mix two "
             f"encodings, or not be text. {remedy}"
         )
-    if not is_unicode:
-        words = [word for word in sample.decode(encoding, "ignore").split() if not word.isascii()]
-        shown = " ".join(word[:20] for word in list(dict.fromkeys(words))[:3])
-        notice = f"{name} is not UTF-8, and is read as {encoding} ({shown})."
-        if legacy:
-            log.info(notice)
-        else:
-            log.warning(f"{notice} Is that wrong? {remedy}")
+    if is_unicode or (text := sample.decode(encoding, "ignore")).isascii():
+        return encoding
+    words = dict.fromkeys(word for word in text.split() if not word.isascii())
+    shown = " ".join(word[:20] for word in list(words)[:3])
+    notice = f"{name} is not UTF-8, and is read as {encoding} ({shown})."
+    is_western = text == sample.decode("cp1252", "ignore")
+    if legacy:
+        log.info(notice)
+    elif _MISREAD.search(text) if is_western else guess["confidence"] < _LEAST_CONFIDENCE:
+        doubt(
+            f"{name} is not UTF-8, and it is not clear what it is. As {encoding} it would read: "
+            f"{shown}. {remedy}"
+        )
+    else:
+        log.warning(f"{notice} Is that wrong? {remedy}")
     return encoding
+
+
+def _is_seven_bit(sample: bytes) -> bool:
+    """Whether all bytes are ASCII, and none is the zero that UTF-16 and UTF-32 are full of."""
+    return sample.isascii() and b"\0" not in sample
 
 
 def _sample(chunks: Iterable[bytes]) -> bytes:

@@ -6,9 +6,10 @@ from typing import Any
 from summarize.config import Config
 from summarize.data.audit import audit_pairs
 from summarize.data.findings import Finding, warn, worded
-from summarize.data.layout import WHOLE, find
+from summarize.data.layout import SPLITS, WHOLE, find
 from summarize.data.pairs import Pairs
 from summarize.data.reader import Reader
+from summarize.data.splits import read_split
 from summarize.data.tokenizing import tokenize_splits
 from summarize.models.reading import own_reading
 from summarize.runtime.errors import UserError
@@ -20,19 +21,21 @@ def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]
     named = {"val": config.val_data, "test": config.test_data}
     apart = {name: path for name, path in named.items() if path}
     own = own_reading(config.model) if "model" in config.model_fields_set else None
-    main, reader, found = find(data, config, apart=apart), Reader(config, own), {}
-    if main.is_whole and not apart:
-        pairs = reader.pairs(main.split(WHOLE))
-        found[WHOLE] = pairs.for_training() if config.target_list == "references" else pairs
-    else:
-        if main.is_whole or main.has("train") or not main.parts:
-            found["train"] = reader.pairs(main.split("train")).for_training()
-        for name in named:
-            if name in apart or main.has(name):
-                layout = find(apart[name], config) if name in apart else main
-                found[name] = reader.pairs(layout.split(name), scored=True)
+    main, reader, found = find(data, config, apart=apart), Reader(config, own), dict[str, Pairs]()
+    if main.is_whole or main.has("train") or not main.parts:
+        data = reader.grouped(main.split("train"), marked=main.is_whole)
+        if "train" in (marked := data.marked()):
+            found = {name: one.pairs for name, one in marked.items()}
+        else:
+            found = {WHOLE if main.is_whole and not apart else "train": data.pairs}
+        if (first := next(iter(found))) == "train" or config.target_list == "references":
+            found[first] = found[first].for_training()
+    for name in named:
+        if name in apart or main.has(name):
+            layout = find(apart[name], config) if name in apart else main
+            found[name] = read_split(layout, name, reader).pairs
     reader.check_target_fields()
-    return found, reader.findings
+    return {name: found[name] for name in (WHOLE, *SPLITS) if name in found}, reader.findings
 
 
 def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]) -> dict[str, Any]:

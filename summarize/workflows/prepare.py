@@ -53,7 +53,9 @@ def prepare(
         others.append(json.dumps(rest).encode())
 
     reader = Reader(reading)
-    splits = drawing.three_ways(reader.grouped(parts, by, keep), layout.name)
+    found = reader.grouped(parts, by, keep, marked=True, drawn=True)
+    divided = drawing.divide(found, layout.name, by, test=True)
+    splits = {name: divided[name].pairs if name in divided else Pairs() for name in paths}
     reader.check_target_fields()
     make_folder(out)
     for name, pairs in splits.items():

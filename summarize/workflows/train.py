@@ -30,6 +30,7 @@ from summarize.runs.lineage import Lineage
 from summarize.runs.resuming import PreviousRun
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
+from summarize.runtime.doubts import known_data
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes, device_type, join
@@ -162,7 +163,7 @@ def run_training(
             _check_own_metrics(pattern, python)
         scorer = Scorer(scoring_of(asked), python.metrics, asked.device, processes)
         replaced = claim.replaced_files()
-        with processes.together(), sparing_inputs(replaced):
+        with processes.together(), sparing_inputs(replaced), known_data(pattern is not None):
             splits = Corpus(asked, python.data).load()
         content = processes.on_main(base_model.content_of, asked.model)
         if pattern:
@@ -207,7 +208,7 @@ def run_training(
                 )
 
             # Audit the pairs, and tokenize them.
-            audit = audit_pairs(splits.named)
+            audit = audit_pairs(splits.named, splits.trains_on_val)
             if splits.trains_on_val:
                 audit.findings["val"] = [Finding("trained_on_val")] * ("val" in splits.scored)
             for split, found in lineage.findings.items():
@@ -332,7 +333,7 @@ def _check_finished(
     """Check that a finished run is the one asked for. Data is read only if it is named again."""
     hashes = content = None
     if python.data or given.keys() & SETTINGS.values():
-        with processes.together():
+        with processes.together(), known_data():
             hashes = Corpus(asked, python.data).load().hashes
     if processes.on_main(previous.is_model_renamed, asked):
         content = processes.on_main(base_model.content_of, asked.model)

@@ -74,7 +74,8 @@ def test_train_warns_of_what_inspect_finds(cli, train, tiny):
     write_pairs(Path("d/train.jsonl"), pairs + pairs[:3])
     write_pairs(Path("d/val.jsonl"), [pairs[0], (pairs[1].chq + " ?", pairs[1].faq)])
     found = json.loads(cli("inspect", "--data", "d", "--model", tiny["bart"], "--json")[1])
-    assert read_json(train(data="d", max_steps=1) / "run.json")["warnings"] == found["warnings"]
+    run = train(data="d", max_steps=1, keep_leaks=True)
+    assert read_json(run / "run.json")["warnings"] == found["warnings"]
     expected = ("3 of 11 train pairs are duplicates", "1 of 2 val sources are near copies")
     assert [text in " ".join(found["warnings"]) for text in expected] == [True, True]
 

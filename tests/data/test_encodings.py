@@ -60,8 +60,24 @@ def test_english_with_one_accent_or_sign_is_read_as_windows_saved_it(text):
 
 def test_a_named_encoding_beats_the_guess():
     pairs = [("½ tablet, 2 m², £5 ±1 Tylenol®", "x")]
-    assert read(saved("a.csv", delimited(pairs).encode("cp850"))) != pairs
-    assert read("a.csv", encoding="cp850") == pairs
+    assert read(saved("a.csv", delimited(pairs).encode("cp850")), encoding="cp850") == pairs
+
+
+@pytest.mark.parametrize(
+    ("pairs", "encoding"),
+    [
+        ([("50 µg ± 2, Ménière", "x")], "cp1252"),
+        ([*PLAIN * 5, ("She wrote Привет on it.", "x")], "cp1251"),
+        ([*PLAIN * 5, ("Mr Wałęsa rang.", "x")], "cp1250"),
+        ([("新しい薬を飲みました。", "薬")], "iso2022_jp"),
+        ([("새 약을 먹었다", "약")], "iso2022_kr"),
+    ],
+)
+def test_a_guess_that_would_garble_the_text_is_refused_and_the_name_is_followed(pairs, encoding):
+    with pytest.raises(UserError, match=r"a\.csv .*--encoding"):
+        read(saved("a.csv", delimited(pairs).encode(encoding)))
+    assert read("a.csv", encoding=encoding) == pairs
+    assert read(saved("b.csv", delimited(PLAIN)), encoding="utf-16") == PLAIN
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

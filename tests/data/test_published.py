@@ -3,6 +3,7 @@
 import copy
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pandas
@@ -51,12 +52,13 @@ def test_a_longer_list_of_summaries_needs_its_reading_named_only_in_training():
     with pytest.raises(UserError, match=r"line 1: .*--target-list references.*list sentences"):
         summarize.load_dataset("d")
     assert references(file) == list(map(tuple, SUMMARIES))
-    assert summarize.load_dataset("d", target_list="sentences")[:2] == (PAIRS, PAIRS)
-    train, val, _ = summarize.load_dataset("d", target_list="references")
+    load = partial(summarize.load_dataset, keep_leaks=True)
+    assert load("d", target_list="sentences")[:2] == (PAIRS, PAIRS)
+    train, val, _ = load("d", target_list="references")
     assert train == [(" ".join(a), b) for a, bs in zip(SOURCES, SUMMARIES, strict=True) for b in bs]
     assert [pair.references for pair in copy.deepcopy(val)] == list(map(tuple, SUMMARIES))
     assert [tuple(pair) for pair in val] == train[::2]
-    again = summarize.load_dataset({"train": train, "val": val})[1]
+    again = load({"train": train, "val": val})[1]
     assert [pair.references for pair in again] == list(map(tuple, SUMMARIES))
 
 
@@ -89,7 +91,7 @@ def test_a_plain_name_beats_numbered_ones_and_two_series_are_refused():
 @pytest.mark.parametrize("asked", [None, "summary", ["summary1", "summary2"]])
 def test_a_folders_splits_may_differ_in_their_references(asked):
     for split in ("train", "val"):
-        jsonl(f"d/{split}.jsonl", [{"dialogue": "t", "summary": "a"}])
+        jsonl(f"d/{split}.jsonl", [{"dialogue": split, "summary": "a"}])
     jsonl("d/test.jsonl", [{"dialogue": "u", "summary1": "b", "summary2": "c"}])
     train, _, test = summarize.load_dataset("d", target_field=asked)
     assert (train[0].references, test[0].references) == (("a",), ("b", "c"))
@@ -192,14 +194,20 @@ def test_a_chats_last_answer_is_its_summary(kind):
     assert read(jsonl("a.jsonl", rows)) == read(parquet("a.parquet", rows)) == PAIRS
     assert read(saved("a.json", json.dumps(rows, indent=1))) == PAIRS
     assert read(jsonl("one.jsonl", rows[:1])) == PAIRS[:1]
-    assert summarize.load_dataset({"train": rows, "val": rows})[0] == PAIRS
+    assert summarize.load_dataset({"train": rows[:1], "val": rows[1:]})[0] == PAIRS[:1]
 
 
-def test_earlier_turns_are_counted_and_a_chat_with_no_answer_is_unusable(capsys):
+def test_earlier_turns_are_dropped_only_if_asked_and_a_chat_with_no_answer_is_unusable():
     roles = ["user", "assistant", "user", "user", "assistant", "user"]
     rows = [{"messages": [turn(role, f"t{n}") for n, role in enumerate(roles)]}] * 2
-    assert read(jsonl("a.jsonl", rows)) == [("t2\n\nt3", "t4")] * 2
-    assert "2 chats have earlier turns" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"line 1: .*earlier turns.*--source-field messages"):
+        read(jsonl("a.jsonl", rows))
+    assert read("a.jsonl", source_field="chq") == [("t2\n\nt3", "t4")] * 2
+    rows = [CHATS["ShareGPT"](*pair) for pair in PAIRS]
+    rows = [{"messages": row["conversations"]} for row in rows]
+    asked = [{"messages": [turn("system", f"Task {n}"), *rows[0]["messages"]]} for n in (1, 2)]
+    with pytest.raises(UserError, match="line 2: the chat has a system turn unlike"):
+        read(jsonl("s.jsonl", asked))
     with pytest.raises(UserError, match="line 3: the chat has no answer"):
         read(jsonl("b.jsonl", [*rows, {"messages": [turn("user", "a")]}]))
     picture = [turn("user", [{"type": "image_url"}]), turn("assistant", "b")]
@@ -225,11 +233,10 @@ def test_beside_a_summary_a_chat_is_the_text_to_summarize():
 
 
 def test_what_may_mislead_gets_a_warning(capsys):
-    rows = [{"kind": "k", "text": "t" * n, "summary": "s", "Split": "test"} for n in range(20)]
+    rows = [{"kind": "k", "text": "t" * n, "summary": "s"} for n in range(20)]
     summarize.load_dataset(jsonl("a.jsonl", rows), source_template="{kind}: {text}")
     err = capsys.readouterr().err
     assert "line 1: the field 'text' is blank. The template" in err
-    assert "has a field 'Split', but its rows are split by hash" in err
 
 
 def test_a_models_control_tokens_in_its_predictions_cost_no_score():
@@ -318,8 +325,8 @@ def test_line_aligned_files_under_their_usual_names(names, capsys):
     splits = ("train", "valid", "test")
     for split in splits:
         for name, side in zip(names, "ab", strict=True):
-            saved("d/" + name.format(split), f"{side} {split}\n{side}, again\n")
-    expected = tuple([(f"a {s}", f"b {s}"), ("a, again", "b, again")] for s in splits)
+            saved("d/" + name.format(split), f"{side} {split}\n{side}, {split}2\n")
+    expected = tuple([(f"a {s}", f"b {s}"), (f"a, {s}2", f"b, {s}2")] for s in splits)
     assert summarize.load_dataset("d") == expected
     assert "Not reading" not in capsys.readouterr().err
     assert [read("d/" + name.format("test")) for name in names] == [expected[2]] * 2
@@ -332,9 +339,11 @@ def test_half_of_a_pair_names_the_other_and_tables_are_no_halves():
     assert read(saved("x.src.csv", "text,summary\na,b\n")) == [("a", "b")]
 
 
-def test_a_list_that_a_csv_holds_as_text_gets_a_warning(capsys):
+def test_a_list_that_a_csv_holds_as_text_is_read_only_if_named(capsys):
     pandas.DataFrame({"text": SOURCES, "summary": ["a", "b"]}).to_csv("a.csv")
-    assert read("a.csv")[0].chq == str(SOURCES[0])
+    with pytest.raises(UserError, match="'text' are lists that were saved as text"):
+        read("a.csv")
+    assert read("a.csv", source_field="text")[0].chq == str(SOURCES[0])
     assert "line 2: this text looks like a list" in capsys.readouterr().err
 
 

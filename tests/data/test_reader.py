@@ -185,10 +185,10 @@ def test_a_row_that_can_be_read_but_is_doubtful_is_pointed_out(content, warning,
     assert f"warning: a.csv, {warning}" in err if warning else err == ""
 
 
-def test_a_stray_carriage_return_in_aligned_files_is_pointed_out(capsys):
+def test_a_stray_carriage_return_in_aligned_files_is_refused():
     saved("a.target", "1\n2\rx\n")
-    read(saved("a.source", "a\rx\nb\n"))
-    assert "a.source, line 1: a lone carriage return" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"a\.source, line 1: a lone carriage return"):
+        read(saved("a.source", "a\rx\nb\n"))
 
 
 def test_score_refuses_ids_in_another_order(cli):

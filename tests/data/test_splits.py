@@ -66,9 +66,9 @@ def test_a_folder_may_mix_names_and_formats(tmp_path, val):
     Path("train.source").write_text("a\nb\n")
     Path("train.target.gz").write_bytes(gzip.compress(b"1\n2"))
     Path(val).write_text("Text,Summary\nv,w\n")
-    for shard, pair in enumerate([C, A]):
+    for shard, pair in enumerate([C, ("d", "4")]):
         write_pairs(tmp_path / f"test-0000{shard}-of-00002.jsonl", [pair])
-    assert load_dataset(tmp_path) == ([A, B], [("v", "w")], [C, A])
+    assert load_dataset(tmp_path) == ([A, B], [("v", "w")], [C, ("d", "4")])
     Path("test-00001-of-00002.jsonl").unlink()
     with pytest.raises(UserError, match="one of 2 files, and 1 are there"):
         load_dataset(tmp_path)
@@ -140,7 +140,7 @@ def test_missing_validation_is_carved_and_a_missing_test_is_skipped_and_both_are
 
 def test_a_file_beside_named_splits_is_all_training_data(tmp_path):
     (file := tmp_path / "pairs.jsonl").write_text('{"x": "a", "gist": "1"}\n' * 3)
-    names = {"source_field": "x", "target_field": "gist"}
+    names = {"source_field": "x", "target_field": "gist", "keep_leaks": True}
     splits = load(data=file, val_data=file, no_test=True, max_val_samples=2, **names)
     assert [list(p) for p in (splits.train, splits.val, splits.test)] == [[A] * 3, [A] * 2, []]
 

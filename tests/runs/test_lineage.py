@@ -79,9 +79,10 @@ def test_every_stage_of_a_chain_is_checked_though_its_runs_are_deleted(cli, trai
 
 def test_going_on_with_the_same_pairs_repeats_no_warning(train, capsys):
     data = folder("A", A[:6], A[6:8], [A[0], A[9]])
-    first = train(out="first", data=data, **SHORT)
+    first = train(out="first", data=data, keep_leaks=True, **SHORT)
     shutil.move(data, "moved")
-    assert warnings(train(model=first, data="moved", **SHORT) / "test").count("sources") == 2
+    second = train(model=first, data="moved", keep_leaks=True, **SHORT)
+    assert warnings(second / "test").count("sources") == 2
     assert "not checked" not in capsys.readouterr().err
 
 

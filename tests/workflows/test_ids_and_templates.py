@@ -87,9 +87,10 @@ def test_data_that_cannot_fill_the_template_is_never_taken_in_silence(cli, clini
     out = cli(*predict, "--data", "a.csv", "--source-field", "dialogue")[1]
     assert out.splitlines() == list(TEST.dialogue)
     assert cli(*predict, "--text", "drug1", "--source-template", "word2 {x}")[1] == "word2 drug1\n"
-    assert "each text must be a whole one" in cli(*predict, "--text", "drug1")[2]
+    status, _, err = cli(*predict, "--text", "drug1")
+    assert (status, "Give the fields kind, dialogue" in err) == (2, True)
     model = summarize.Summarizer.load(clinic / "run")
-    assert model(["drug1"]) == ["drug1"]
+    assert model(FILLED) == FILLED
     assert "each text must be a whole one" in capsys.readouterr().err
     with pytest.raises(summarize.UserError, match="index 0: no field 'kind'"):
         model([{"dialogue": "drug1"}])
@@ -118,6 +119,24 @@ def test_predict_writes_ids_and_the_names_of_documents(cli, trained, echo):
     cli(*predict, "--data", "notes", "--out", "n.csv")
     assert pandas.read_csv("n.csv").drop(columns="unsupported").to_dict("records")[0] == first
     assert cli(*predict, "--document", "notes/blood-test.txt")[1] == prefix + "\n"
+
+
+def test_documents_named_like_splits_are_documents_beside_others(cli, trained, echo):
+    predict = ["predict", "--model", trained, "--prefix", "", "--data", "notes"]
+    Path("notes").mkdir()
+    for name, text in {
+        "train.txt": "drug1",
+        "test.txt": "drug2\nword2",
+        "README.md": "can",
+    }.items():
+        Path("notes", name).write_text(text)
+    assert cli(*predict)[1] == "drug2\nword2\n"
+    Path("notes/bus.txt").write_text("drug3")
+    assert cli(*predict)[1].splitlines() == [
+        *("README.md\tcan", "bus.txt\tdrug3", "test.txt\tdrug2 word2", "train.txt\tdrug1")
+    ]
+    status, _, err = cli("score", "--predictions", "notes/test.txt", "--references", "notes")
+    assert (status, "holds other documents" in err) == (2, True)
 
 
 def test_predict_reads_json_lines_and_chats_from_a_txt_file(cli, trained, echo):
@@ -171,7 +190,7 @@ def test_the_keys_of_a_json_object_are_ids(cli, orient):
     assert "in different orders" in cli(*files)[2]
     assert json.loads(cli(*files, "--id-field", "id")[1])["rouge1"]["f1"] == 100
     Path("r.json").write_text('["a", "b", "c"]')
-    assert "rows are matched by their place" in cli(*files)[2]
+    assert "in another order" in cli(*files)[2]
 
 
 @pytest.mark.parametrize("run", ["run", "without"])

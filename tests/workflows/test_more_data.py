@@ -44,7 +44,7 @@ def test_extra_data_is_audited_and_known_again(train, data, cli):
     leaked = read_jsonl(data / "test.json")[0]
     write_pairs(Path("a.jsonl"), rule_pairs(4, 8))
     Path("b.csv").write_text(f"text,summary\n{leaked['chq']},{leaked['faq']}\n")
-    run = train(extra_data=["a.jsonl", Path("b.csv")], epochs=1)
+    run = train(extra_data=["a.jsonl", Path("b.csv")], epochs=1, keep_leaks=True)
     assert (sum(steps(run, "pairs")), read_json(run / "run.json")["data"]["extra"]["pairs"]) == (
         18,
         5,
@@ -57,6 +57,8 @@ def test_extra_data_is_audited_and_known_again(train, data, cli):
         train(extra_data="a.jsonl", epochs=1, resume=True)
     with pytest.raises(UserError, match="--extra-share is for --extra-data"):
         train(out="other", extra_share=0.5)
+    with pytest.raises(UserError, match=r"--extra-share 0\.999999 is past the limit of 0\.99"):
+        train(out="other", extra_data="never-read.jsonl", extra_share=0.999999)
 
 
 def test_training_on_validation_gives_no_score_that_looks_held_out(train):
@@ -134,6 +136,7 @@ def test_confidence_is_the_models_own_and_chooses_pairs_for_self_training(traine
     Path("in.txt").write_text("".join(f"{pair.chq}\n" for pair in rule_pairs(9, 7)))
 
     def predicted(model, *flags):
+        Path("p.jsonl").unlink(missing_ok=True)
         status, _, err = cli(
             "predict", "--model", model, "--data", "in.txt", "--out", "p.jsonl", *flags
         )

@@ -128,7 +128,7 @@ def test_training_goes_on_from_a_runs_best_model_and_prefix(train, trained):
     assert read_json(run / "model/summarize.json")["prefix"] == "word1 word2 "
 
 
-def test_no_test_leaves_the_test_split_unread(tiny, data):
+def test_no_test_needs_no_readable_test_split(tiny, data):
     shutil.copytree(data, "d")
     Path("d/test.json").write_text("not json")
     run = summarize.train(**QUICK, model=tiny["bart"], data="d", no_test=True)

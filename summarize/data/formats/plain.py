@@ -33,13 +33,18 @@ def read_lines(source: Source, want: Want) -> Table:
     """The table with a text on each line, blank ones too."""
     if formats.binary_format(source):
         raise UserError(f"{source.name} is not a text a line. Name the file with --data.")
+    if (record := first_record(source)) is not None and want.candidates(list(record)):
+        raise UserError(
+            f"{source.name} is JSON Lines, and not a text a line. Name the file with --data, which "
+            "also takes /dev/stdin."
+        )
 
     def rows(_: Sequence[str] | None) -> Iterator[Row]:
         count = tabbed = 0
         for count, line in enumerate(source.texts(), 1):
             tabbed += "\t" in line
             yield count, {_TEXT: line}
-        if (record := first_record(source)) is not None:
+        if record is not None:
             log.warning(
                 f"{source.name} looks like JSON Lines, but each whole line is taken as a text. To "
                 f"read a field ({fields.listed(list(record))}), name the file, and {want.flag}."

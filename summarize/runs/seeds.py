@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from summarize.evaluation import leaks
 from summarize.evaluation.intervals import spread
 from summarize.evaluation.metrics import columns_in
 from summarize.runs.run import Run
@@ -59,6 +60,7 @@ class Seeds:
                     "--overwrite`, and repeat this command with --resume."
                 )
             splits[split] = {"count": first["count"], "signature": first["signature"]}
+            splits[split] |= leaks.entry(leaks.of(*(scores[split] for scores in each)))
             for column in columns_in(first):
                 if all(column.key in scores[split] for scores in each):
                     by_seed = [column.mean(scores[split]) for scores in each]

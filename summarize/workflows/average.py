@@ -13,6 +13,7 @@ from summarize.models.loading import open_model, save_model
 from summarize.reporting.averaged_card import averaged_card
 from summarize.runs import averaged
 from summarize.runs.destinations import check_model_folder, is_edited
+from summarize.runs.resuming import config_of
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
@@ -89,7 +90,7 @@ def _check_same_data(runs: Sequence[Run]) -> None:
     """Refuse runs that named the same data, if it changed between them."""
     firsts: dict[str, Run] = {}
     for run in runs:
-        config, record = run.read_config(), run.read_record()
+        config, record = config_of(run), run.read_record()
         named = config.model_dump_json(include={*Data.model_fields, *Reading.model_fields})
         first = run if record.get("data_objects") else firsts.setdefault(named, run)
         if first.read_record()["data"]["train"] != record["data"]["train"]:

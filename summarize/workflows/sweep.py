@@ -31,6 +31,7 @@ from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.folders import from_here
 from summarize.runs.resuming import PreviousRun
 from summarize.runs.sweep import SweepFolder
+from summarize.runtime.doubts import known_data
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import write_text
 from summarize.runtime.launcher import place
@@ -71,7 +72,8 @@ class Sweep:
         grid = self._grid
         fixed = {name: value for name, value in grid.fixed.items() if name not in _OF_A_WORKER}
         plan = {"folds": grid.folds, "seeds": grid.seeds, "axes": list(grid.axes)}
-        self._open_inputs()
+        with known_data(bool(self._shared)):
+            self._open_inputs()
         with self.folder.open(fixed | grid.axes | plan, self._keep_weights):
             self._check_runs()
             return self._work()
@@ -113,7 +115,9 @@ class Sweep:
         """Refuse runs whose pairs or model are no longer as they read them."""
         for made in self._begun():
             then = _described(made.record["data"], made.record["model"].get("sha256"))
-            if changed := _changed(then, _inputs(made.config, self._known)):
+            with known_data():
+                now = _inputs(made.config, self._known)
+            if changed := _changed(then, now):
                 raise UserError(
                     f"The {changed} have changed since {made.path} was made, so the sweep would "
                     "mix old trials with new. Put them back, or choose another --out."
@@ -122,7 +126,9 @@ class Sweep:
     def _unchanged(self, job: Job, trial: Trial) -> Config:
         """Return a trial's settings, once its pairs and model are found as they were at first."""
         config = load_config(self._settings(job, trial))
-        if changed := _changed(_inputs(config, self._known), _inputs(config, {})):
+        with known_data():
+            now = _inputs(config, {})
+        if changed := _changed(_inputs(config, self._known), now):
             raise UserError(
                 f"The {changed} have changed during the sweep, which would mix old trials with "
                 "new. Put them back and repeat the command, or choose another --out."

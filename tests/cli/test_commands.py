@@ -235,7 +235,7 @@ def test_score_says_when_it_may_be_scoring_the_references_or_the_wrong_rows(cli)
     status, _, err = score(rows[::-1])
     assert (status, "same order" in err) == (2, True)
     status, _, err = score([rows[0], rows[1] | {"chq": "z"}])
-    assert (status, "first in record 2" in err) == (0, True)
+    assert (status, "record 2" in err) == (2, True), err
 
 
 def test_json_lines_read_as_plain_text_are_pointed_out(cli, trained):
@@ -247,7 +247,7 @@ def test_a_run_knows_its_field_names_and_notices_changed_data(cli, train):
     Path("d").mkdir()
     for name in ("d/train.jsonl", "d/val.jsonl", "d/test.jsonl", "new.jsonl"):
         Path(name).write_text('{"text": "drug1", "gist": "drug1"}\n')
-    run = train(data="d", source_field="text", target_field="gist")
+    run = train(data="d", source_field="text", target_field="gist", keep_leaks=True)
     for command in ("evaluate", "predict"):
         assert cli(command, "--model", run, "--data", "new.jsonl")[0] == 0
     assert "differ" not in cli("evaluate", "--model", run)[2]
@@ -264,5 +264,6 @@ def test_the_file_that_a_run_was_split_from_is_not_taken_for_its_test_split(cli,
     _, _, err = cli("evaluate", *given, "--out", "e")
     assert "leave out --data" in err
     assert "--split" not in err + read_json(Path("e/evaluation.json"))["command"]
-    assert "all of it is used" in cli("evaluate", *given, "--split", "test")[2]
+    assert cli("evaluate", *given, "--split", "test", "--out", "own")[0] == 0
+    assert read_json(Path("own/scores.json")) == read_json(run / "test/scores.json")
     assert json.loads(cli("inspect", *given, "--json")[1])["splits"]["all"]["pairs"] == 40

@@ -126,6 +126,14 @@ def test_a_link_that_moves_does_not_take_the_run_along(train, seeds):
     assert held("other") == []
 
 
+def test_the_mean_of_leaked_scores_says_so(train, data):
+    seen = data / "contrast.noperturb"
+    seeds = train(seeds=[1], val_data=seen, keep_leaks=True, **SHORT)
+    leak = "13 of 13 val sources are training sources."
+    assert read_json(seeds / "seeds.json")["scores"]["val"]["leaked"] == [leak]
+    assert leak in (seeds / "seeds.md").read_text()
+
+
 def test_a_mean_of_scores_with_different_signatures_is_refused(cli):
     shutil.copytree(ROOT / "tests/stored/version-1", ".", dirs_exist_ok=True)
     line = ("train", "--resume", "--out", "lost-seeds", "--seeds", 1, 2)

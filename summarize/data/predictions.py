@@ -1,47 +1,37 @@
-"""Reading predictions, references and sources, and checking that their rows line up."""
+"""Reading one file's predictions, references or sources, with the other fields of its rows."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
+
+import regex
 
 from summarize.config import Reading
 from summarize.data import fields
 from summarize.data.columns import find_column
 from summarize.data.fields import Want
 from summarize.data.layout import locate
-from summarize.data.pairs import Pairs, Store
+from summarize.data.postprocessing import postprocessed
 from summarize.data.reader import SEVERAL_REFERENCES, repeated
 from summarize.data.rows import as_id
 from summarize.data.values import as_text
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
-from summarize.runtime.spreadsheets import unguarded
 
 _USUAL = {"sources": fields.source(Reading()), "ids": fields.want("id", "", "id")}
-_LIKE_AN_ID = re.compile(r"(?i:(?:.*[ _-])?(?:id|uid|uuid|guid|idx))|.*[a-z](?:Id|ID)")
-
-
-class Mark(NamedTuple):
-    """One field's values as hashes, to show whether two files have their rows in one order."""
-
-    name: str
-    hashes: list[int]
-    numeric: bool
-
-    @classmethod
-    def of(cls, name: str, texts: Sequence[str]) -> "Mark":
-        return cls(name, [hash(unguarded(text)) for text in texts], all(map(str.isdecimal, texts)))
-
-    def has_the_values_of(self, other: "Mark") -> bool:
-        """Whether both have the same values in any order, and those tell most rows apart."""
-        # Any two counts from 1 have the same values, so those must share their name too.
-        if self.numeric and fields.plain(self.name) != fields.plain(other.name):
-            return False
-        telling = 2 * len(set(self.hashes)) > len(self.hashes)
-        return telling and sorted(self.hashes) == sorted(other.hashes)
+_LIKE_AN_ID = regex.compile(r"(?i:(?:.*[ _-])?(?:id|uid|uuid|guid|idx))|.*[a-z](?:Id|ID)")
+# An id before a separator that no sentence has. The text after it may be empty.
+_ID = regex.compile(
+    r"([^\s|]{1,200}|[^\t|]{1,200}\.(?:txt|md)) *(?:\|{2,3}|\t|::+ )\s*"
+    r"|(?=[^\s|]{0,200}\d)([^\s|]{1,200}) *(?:\|\s*|\Z)"
+)
+# An id before a separator that a sentence may have too, as in "2019: Sales rose".
+_PERHAPS_AN_ID = regex.compile(
+    r"[\[(#]?(?=[\w./-]{0,60}\d)[\w./-]{1,60}?(?:[\]),;:.](?!\d)| [-–] | +(?=\p{Lu}\p{Ll}))"
+    r"|\p{L}+ #?\d+:(?!\d)|(?:\S{1,60}_|0)\d+ "
+)
+_FEWEST_NUMBERED, _WORDS_OF_A_TEXT = 3, 3
 
 
 @dataclass(frozen=True)
@@ -49,8 +39,9 @@ class Texts:
     """A file's predictions, references or sources. A row may have several references, or none.
 
     From a table, `fields` are those that were read, `others` has the rest of those that every row
-    has, and `id_field` is the one of them that --id-field names. `is_joined` says that ids have
-    put the rows in their order. `groups` has those fields of --group-by that the file has.
+    has, and `id_field` is the one of them with the ids, which `is_id_asked` if --id-field names it.
+    `is_joined` says that ids have put the rows in their order. `is_guessed` says that predictions
+    come from a field with a summary's name. `groups` has those fields of --group-by that it has.
     """
 
     name: str
@@ -62,6 +53,8 @@ class Texts:
     is_joined: bool = False
     noun: str = "references"
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    is_id_asked: bool = False
+    is_guessed: bool = False
 
     @property
     def firsts(self) -> list[str]:
@@ -71,10 +64,10 @@ class Texts:
     def ids(self) -> list[str] | None:
         return list(map(as_id, self.others[self.id_field])) if self.id_field else None
 
-    def usual(self, kind: str) -> Sequence[str] | None:
-        """The file's "sources" or "ids", if exactly one field has a usual name for them."""
+    def usual(self, kind: str) -> str | None:
+        """The field with the file's "sources" or "ids", if exactly one has a usual name."""
         names = _USUAL[kind].candidates(list(self.others))
-        return self.others[names[0]] if len(names) == 1 else None
+        return names[0] if len(names) == 1 else None
 
     def with_likely_ids(self) -> "Texts":
         """These texts, with a field that is named like an id and tells them apart as their id."""
@@ -111,9 +104,9 @@ def _read(data: str, want: Want, reading: Reading, noun: str, group_by: Sequence
         for name, values in labels.items()
         if any(value is not None for value in values)
     }
-    return Texts(
-        data, rows, whole, column.fields, id_field, column.had_marks, noun=noun, groups=groups
-    )
+    found = Texts(data, rows, whole, column.fields, id_field, column.had_marks, noun=noun)
+    found = replace(found, groups=groups, is_id_asked=id_field is not None)
+    return without_extras(found) if reading.reads_marks else found
 
 
 def _label(row: Mapping[str, Any], name: str) -> str | None:
@@ -124,9 +117,75 @@ def _label(row: Mapping[str, Any], name: str) -> str | None:
     return None
 
 
-def read_sources(data: str, reading: Reading, group_by: Sequence[str] = ()) -> Texts:
-    """The sources in a file, as `train` would read them."""
-    found = _read(data, fields.source(reading), reading, "sources", group_by)
+def without_extras(given: Texts) -> Texts:
+    """The texts without an id before each line, and summaries without what a model left in."""
+    found = given
+    if not given.fields and all(len(row) == 1 for row in given.rows):
+        found = _with_ids_apart(given)
+    if found.noun == "sources":
+        return found
+    every = [text for row in found.rows for text in row]
+    plain = iter(postprocessed(every, found.name))
+    rows = [tuple(next(plain) for _ in row) for row in found.rows]
+    return replace(found, rows=rows, had_marks=found.had_marks or rows != list(found.rows))
+
+
+def _with_ids_apart(lines: Texts) -> Texts:
+    """Texts that have no header, with their ids as a field if each line starts with one."""
+    matches = [found for text in lines.firsts if (found := _ID.match(text))]
+    ids = [found[1] or found[2] for found in matches]
+    are_ids = all(regex.search(r"\d", id_) for id_ in ids) or (ids[1:] and not repeated(ids))
+    has_texts = any(found.end() < len(found.string) for found in matches)
+    if len(matches) == len(lines.rows) and are_ids and has_texts:
+        log.info(f"{lines.name}: what starts each line, as {matches[0][0]!r} does, is its id.")
+        rows = [(found.string[found.end() :],) for found in matches]
+        lines = replace(lines, rows=rows, others={**lines.others, "id": ids}, id_field="id")
+    if lines.noun != "sources":
+        _check_are_only_texts(lines)
+    return lines
+
+
+def _check_are_only_texts(lines: Texts) -> None:
+    """Refuse lines that all hold more than a summary, where it is not plain which part that is."""
+    texts = list(filter(None, lines.firsts))
+    starts = [
+        found[0] for text in texts if (found := _ID.match(text) or _PERHAPS_AN_ID.match(text))
+    ]
+    if len(texts) > 1 and all("\t" in text for text in texts):
+        fault = "has several columns, with tabs between them"
+    elif len(set(starts)) == len(texts) >= _FEWEST_NUMBERED and any(
+        start != text for start, text in zip(starts, texts, strict=True)
+    ):
+        fault = f"starts with what looks like an id, such as {starts[0]!r}"
+    else:
+        return
+    raise UserError(
+        f"Each text of {lines.name} {fault}, which would be scored too. Remove that, or give a "
+        "table with a header. If it is part of the summaries, pass --keep-marks (keep_marks=True "
+        "in Python)."
+    )
+
+
+def _besides(want: Want, data: str, read: Sequence[Texts]) -> Want:
+    """The `want` without the names of the fields that were `read` from the same file already."""
+    taken = {
+        fields.plain(name) for one in read if _is_same_file(one.name, data) for name in one.fields
+    }
+    tiers = tuple(tuple(n for n in tier if fields.plain(n) not in taken) for tier in want.tiers)
+    return want if want.asked else replace(want, tiers=tiers)
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    here, there = locate(one), locate(other)
+    return here.samefile(there) if here and there else one == other
+
+
+def read_sources(
+    data: str, reading: Reading, group_by: Sequence[str] = (), besides: Sequence[Texts] = ()
+) -> Texts:
+    """The sources in a file, as `train` would read them, from no field of the texts `besides`."""
+    want = _besides(fields.source(reading), data, besides)
+    found = _read(data, want, reading, "sources", group_by)
     if blank := found.rows.count(("",)):
         log.warning(f"{blank:,} of {len(found.rows):,} sources are blank, and support nothing.")
     return found
@@ -135,7 +194,22 @@ def read_sources(data: str, reading: Reading, group_by: Sequence[str] = ()) -> T
 def file_with_sources(read: Sequence[Texts | None], reading: Reading) -> str | None:
     """The first of the files that were read for other texts which has the sources too."""
     want = fields.source(reading)
-    return next((one.name for one in read if one and want.candidates([*one.others])), None)
+    for one in filter(None, read):
+        names = list(one.others)
+        if want.candidates(names) or (want.asked and fields.outer(want.names[0], names)):
+            return one.name
+    return None
+
+
+def read_summaries(
+    data: str, reading: Reading, group_by: Sequence[str] = (), besides: Sequence[Texts] = ()
+) -> Texts:
+    """The references in one file, from no field of the texts `besides`."""
+    want = _besides(fields.target(reading), data, besides)
+    found = _read(data, want, reading, "references", group_by)
+    if several := sum(len(row) > 1 for row in found.rows):
+        log.info(f"{data}: {several:,} {SEVERAL_REFERENCES}")
+    return found
 
 
 def read_predictions(
@@ -157,152 +231,35 @@ def read_predictions(
         )
     if not found.fields or (asked and reading.target_field):
         return found
-    every = [*found.fields, *found.others]
-    are_references = found.fields[0] in (*summaries.candidates(every), *summaries.group(every))
-    if are_references and any(_is_same_file(data, file) for file in references):
+    own, every = found.fields[0], [*found.fields, *found.others]
+    names = summaries.candidates(every)
+    if own not in (name for first in names for name in summaries.with_others(first, every)):
+        return found
+    remedy = f"Name the predictions with --prediction-field (found: {fields.listed(every)})"
+    if any(_is_same_file(data, file) for file in references) and not (asked and names[1:]):
         raise UserError(
-            f"The field {found.fields[0]!r} of {data} would be scored against itself. Name the "
-            f"predictions with --prediction-field (found: {fields.listed(every)})."
+            f"The field {own!r} of {data} would be scored against itself. {remedy}, and the "
+            "references with --target-field."
         )
-    if are_references and not asked:
-        log.warning(
-            f"{data} has no field 'prediction', so its {found.fields[0]!r} is scored. If those "
-            "are the references, name the right field with --prediction-field."
+    if asked:
+        return found
+    if rivals := _other_texts(found, reading):
+        raise UserError(
+            f"{data} has no field 'prediction', and its predictions could be any of "
+            f"{fields.listed([own, *rivals])}. {remedy}."
         )
-    return found
+    log.info(f"{data} has no field 'prediction', so its {own!r} is read.")
+    return replace(found, is_guessed=True)
 
 
-def _is_same_file(one: str, other: str) -> bool:
-    here, there = locate(one), locate(other)
-    return here.samefile(there) if here and there else one == other
-
-
-def read_references(files: Sequence[str], reading: Reading, group_by: Sequence[str] = ()) -> Texts:
-    """The references of all the files, row by row: each file adds one, or a list of them."""
-    found = [_read(file, fields.target(reading), reading, "references", group_by) for file in files]
-    found[1:] = [joined(one, found[0]) for one in found[1:]]
-    for one in found:
-        if several := sum(len(row) > 1 for row in one.rows):
-            log.info(f"{one.name}: {several:,} {SEVERAL_REFERENCES}")
-    for one in found[1:]:
-        check_together(found[0], one)
-    # A blank line stands for a source that has no reference in that file.
-    rows = [
-        tuple(text for row in together for text in row if text) or ("",)
-        for together in zip(*(one.rows for one in found), strict=True)
+def _other_texts(found: Texts, reading: Reading) -> list[str]:
+    """The fields of a file that hold texts of several words, but for its sources."""
+    want, names = fields.source(reading), list(found.others)
+    sources = {*want.candidates(names), *want.group(names), *fields.recognised(names, [])}
+    return [
+        name
+        for name, texts in found.others.items()
+        if name not in sources
+        and sum(len(text.split()) for text in texts if text[:1] not in "[{")
+        >= _WORDS_OF_A_TEXT * len(texts)
     ]
-    if blank := rows.count(("",)):
-        log.warning(f"{blank:,} of {len(rows):,} references are blank, and score 0.")
-    return replace(found[0], rows=rows, had_marks=any(one.had_marks for one in found))
-
-
-def joined(ours: Texts, theirs: Texts) -> Texts:
-    """Our rows in the order of theirs, if both have ids."""
-    order = order_by_id(ours, theirs)
-    return ours if order is None else ours.take(order)
-
-
-def lined_up(ours: Texts, theirs: Texts) -> Texts:
-    """Our rows as they go with theirs: joined if both have ids, and checked."""
-    check_together(ours := joined(ours, theirs), theirs)
-    return ours
-
-
-def as_pairs(
-    predictions: Texts, references: Texts | None, sources: Texts, group_by: Sequence[str]
-) -> Pairs:
-    """The pairs that files in one order make, with the ids and groups that any of them has."""
-    files = [one for one in (sources, references, predictions) if one]
-    groups = {name: values for one in reversed(files) for name, values in one.groups.items()}
-    if lacking := [name for name in group_by if name not in groups]:
-        found = list(dict.fromkeys(name for one in files for name in one.others))
-        raise UserError(
-            f"None of the files has a field {lacking[0]!r} (found: {fields.listed(found)}). Name "
-            "another with --group-by."
-        )
-    (store := Store()).begin(f"{sources.name}, record")
-    store.ids = dict(enumerate(sources.ids or ()))
-    for at, source in enumerate(sources.firsts):
-        first, *more = references.rows[at] if references else [""]
-        store.add([source, first], at + 1)
-        store.more_references |= {at: tuple(more)} if more else {}
-        store.groups |= {at: {name: groups[name][at] for name in group_by}} if group_by else {}
-    return Pairs(store)
-
-
-def order_by_id(ours: Texts, theirs: Texts) -> list[int] | None:
-    """For each of their rows, ours with that id. Missing and repeated ids are an error."""
-    if (here := ours.ids) is None or (there := theirs.ids) is None:
-        return None
-    faults = []
-    for one, own, other in ((ours, here, there), (theirs, there, here)):
-        present = set(own)
-        lacking = [id_ for id_ in dict.fromkeys(other) if id_ not in present]
-        for verb, ids in (("repeats", repeated(own)), ("lacks", lacking)):
-            faults += [f"  {one.name} {verb} {len(ids):,}: {fields.listed(ids)}\n"] if ids else []
-    if faults:
-        raise UserError(
-            f"The ids of {ours.name} and {theirs.name} do not match:\n{''.join(faults)}"
-            "Give each id one row in each."
-        )
-    places = {id_: at for at, id_ in enumerate(here)}
-    return [places[id_] for id_ in there]
-
-
-def check_together(ours: Texts, references: Texts) -> None:
-    """Refuse files whose rows differ in number or order, and warn if their sources differ."""
-    if len(ours.rows) != len(references.rows):
-        raise UserError(
-            f"{ours.name} has {len(ours.rows):,} {ours.noun} and {references.name} has "
-            f"{len(references.rows):,} {references.noun}. Give one a line, in the same order."
-        )
-    both = f"{ours.name} and {references.name}"
-    if found := _out_of_order(ours, references):
-        raise UserError(
-            f"{both} have the values of {found[0]!r} in different orders, first in record "
-            f"{found[1]:,}. Put the records in the same order, or join them with --id-field."
-        )
-    for kind in _USUAL:
-        if kind == "ids" and ours.id_field and references.id_field:
-            break  # They were joined, perhaps on another field than this.
-        if (here := ours.usual(kind)) and (there := references.usual(kind)):
-            here, there = (list(map(unguarded, texts)) for texts in (here, there))
-            if at := first_difference(here, there):
-                fault = f"{both} have different {kind}, first in record {at:,}."
-                if sorted(here) == sorted(there):
-                    raise UserError(f"{fault} Put the records in the same order.")
-                log.warning(f"{fault} Check that they belong together.")
-            return
-    ours = ours.with_likely_ids()
-    shown = [*references.others.values(), references.firsts]
-    is_checked = (
-        ours.is_joined
-        or references.id_field
-        or any(values in shown for values in ours.others.values())
-    )
-    if ours.ids and not is_checked and not ascend(ours.ids):
-        log.warning(
-            f"The ids of {ours.name} ({ours.id_field!r}) are not in order, and {references.name} "
-            "has none like them, so rows are matched by their place. Check that this is right."
-        )
-
-
-def ascend(ids: list[str]) -> bool:
-    """Whether ids are in order, as texts or as numbers."""
-    return ids in (sorted(ids), sorted(ids, key=lambda id_: (len(id_), id_)))
-
-
-def _out_of_order(ours: Texts, references: Texts) -> tuple[str, int] | None:
-    """A field whose values both files have in different orders, and the first row to differ."""
-    columns = {**references.others, "".join(references.fields[:1]): references.firsts}
-    here, there = ([Mark.of(*one) for one in found.items()] for found in (ours.others, columns))
-    agreed = [a.hashes for a, b in product(here, there) if a.hashes == b.hashes]
-    for a, b in product(here, there):
-        if a.hashes not in agreed and b.hashes not in agreed and a.has_the_values_of(b):
-            return a.name, first_difference(a.hashes, b.hashes)
-    return None
-
-
-def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    """The first place at which two sequences differ, counted from 1, or 0 if they do not."""
-    return next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=True), 1) if a != b), 0)

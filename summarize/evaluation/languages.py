@@ -1,10 +1,15 @@
-"""Which references are in a language that rouge-score's a-z tokenizer would spoil."""
+"""What language texts are in, as far as a metric's tokenizer or model depends on it."""
 
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import regex
+
+from summarize.data.facts import lexicon
+
+Language = Literal["english", "chinese", "other"]
 
 _LETTERS = regex.compile(r"\p{L}+")
 _ACCENTED = regex.compile(r"(?![a-z])\p{Latin}")
@@ -14,6 +19,26 @@ _ENGLISH = "the of and to is are was for with from by has have that this what ho
 # The share of words with an accent is under 1% in English, and 10% or more in most that use them.
 _SHARE_OF_ALL, _SHARE_OF_ONE = 0.05, 0.25
 _SEVERAL = 3
+_HAN, _KANA = regex.compile(r"\p{Han}"), regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+_TEXTS_READ, _CHARACTERS_READ = 200, 1000
+# The word lists have over 90% of English's words, medical ones too, and under half of others'.
+_LISTED_SHARE, _SHORTEST_WORD = 0.7, 3
+
+
+def language_of(texts: Sequence[str]) -> Language:
+    """The language of most of the texts, from an even sample of them. With no words, English."""
+    sample = [text[:_CHARACTERS_READ] for text in texts[:: len(texts) // _TEXTS_READ + 1]]
+    whole = " ".join(sample)
+    if is_mostly_not_ascii(whole):
+        han, letters = len(_HAN.findall(whole)), sum(map(str.isalpha, whole))
+        return "chinese" if 2 * han > letters and han > 10 * len(_KANA.findall(whole)) else "other"
+    words = [
+        word
+        for word in _words(sample).elements()
+        if len(word) >= _SHORTEST_WORD or not word.isascii()
+    ]
+    listed = sum(map(lexicon.is_listed, words))
+    return "english" if listed >= _LISTED_SHARE * len(words) else "other"
 
 
 def needs_unicode(references: Sequence[str]) -> list[bool]:

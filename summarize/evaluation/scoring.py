@@ -1,6 +1,6 @@
 """Scoring predictions by the metrics that were asked for."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,9 @@ from summarize.config import Config, Hardware, Scoring, flag, parse
 from summarize.data import sentences
 from summarize.data.arguments import as_list
 from summarize.data.pairs import Pair
+from summarize.data.predictions import Texts, without_extras
 from summarize.evaluation import intervals, unsupported
+from summarize.evaluation.alignment import SAME_ORDER, Aligned, align
 from summarize.evaluation.metrics import METRICS, all_columns, metric_of
 from summarize.evaluation.metrics.base import Metric, PairScores
 from summarize.evaluation.metrics.own import OwnMetric, name_of
@@ -102,13 +104,20 @@ class Scorer:
     def needs_sources(self) -> bool:
         return any(metric.needs_sources for metric in self.metrics)
 
-    def check(self) -> Self:
-        """Make sure that every metric can run. The processes do not talk to each other in this."""
+    def check(
+        self, references: Iterable[Reference] | None = None, sources: Iterable[str] | None = None
+    ) -> Self:
+        """Make sure that every metric can run, on the texts that are given or else on English.
+
+        The processes do not talk to each other in this.
+        """
         used = {"metrics", *self.settings.scoring_options}
         for name in self.settings.model_dump(exclude_defaults=True, exclude=used):
             log.warning(f"{flag(name)} has no effect, since its metric is not among --metrics.")
-        for one in self.metrics:
-            one.check()
+        if with_models := [metric for metric in self.metrics if metric.uses_model]:
+            several, read = _as_rows(references), list(sources or ())
+            for metric in with_models:
+                metric.check(several, read)
         return self
 
     def for_validation(self, criterion: str) -> Self:
@@ -131,17 +140,8 @@ class Scorer:
     ) -> Scores:
         """Score by every metric. `like` has the same predictions' scores on other references."""
         self.check_given(references is not None, sources is not None)
-        for noun, texts in (("reference", references), ("source", sources)):
-            if texts is not None and len(texts) != len(predictions):
-                raise UserError(
-                    f"There are {len(predictions):,} predictions and {len(texts):,} {noun}s. "
-                    f"Give one prediction for each {noun}, in the same order."
-                )
-        if not predictions:
-            raise UserError(
-                "There is nothing to score. Give at least one prediction and reference."
-            )
-        several = [[given] if isinstance(given, str) else given for given in references or ()]
+        _check_counts(predictions, references, sources)
+        several = _as_rows(references)
         by_metric = {
             metric: like.by_metric[metric]
             if like and not metric.needs_references
@@ -166,6 +166,21 @@ class Scorer:
                         f"{metric.name} needs the {noun}. Pass {flag(noun)} ({noun}= in Python), "
                         "or choose other --metrics."
                     )
+
+
+def _as_rows(references: Iterable[Reference] | None) -> list[Sequence[str]]:
+    return [[given] if isinstance(given, str) else given for given in references or ()]
+
+
+def _check_counts(predictions: Sized, references: Sized | None, sources: Sized | None) -> None:
+    for noun, texts in (("reference", references), ("source", sources)):
+        if texts is not None and len(texts) != len(predictions):
+            raise UserError(
+                f"There are {len(predictions):,} predictions and {len(texts):,} {noun}s. "
+                f"Give one prediction for each {noun}, in the same order."
+            )
+    if not predictions:
+        raise UserError("There is nothing to score. Give at least one prediction and reference.")
 
 
 def _in_order(names: Sequence[str]) -> tuple[str, ...]:
@@ -220,6 +235,7 @@ def score(
     sources: Iterable[str] | None = None,
     metrics: Any = None,
     keep_marks: bool = False,
+    check_order: bool = True,
     device: str = "auto",
     **settings: Any,
 ) -> dict[str, Any]:
@@ -227,7 +243,8 @@ def score(
 
     `metrics` has names as for --metrics, and functions or classes of your own. `settings` are the
     other scoring flags with underscores, such as `no_stem=True`. A reference may be a list of
-    texts. Sentence marks that run through the texts are sentence ends, unless `keep_marks`.
+    texts. Sentence marks, subword marks and reasoning are taken out, unless `keep_marks`. Lists
+    whose words show them to be in different orders are refused, unless `check_order` is False.
     """
     ours = _strings(predictions, "predictions")
     theirs = None if references is None else list(map(_texts, as_list(references, "references")))
@@ -239,14 +256,22 @@ def score(
         asked = without_references(asked)
     scorer = Scorer(asked, own, parse(Hardware, {"device": device}).device)
     scorer.check_given(theirs is not None, read is not None)
-    scorer.check()
-    plain = ours, theirs
-    if not keep_marks:
-        plain = sentences.without_marks(ours, "predictions"), theirs and _without_marks(theirs)
-    summary = scorer(*plain, read).summary()
+    _check_counts(ours, theirs, read)
+    texts = Aligned(
+        _as_texts("predictions", [[text] for text in ours], keep_marks),
+        _as_texts("references", theirs, keep_marks) if theirs else None,
+        _as_texts("sources", [[text] for text in read], keep_marks=True) if read else None,
+    )
+    try:
+        texts = align(*texts) if check_order and (theirs or read) else texts
+    except UserError as error:
+        remedy = "Put the lists in the same order, or pass check_order=False."
+        raise UserError(str(error).replace(SAME_ORDER, remedy)) from None
+    ours, several, read = texts.predictions.firsts, texts.reference_texts, texts.source_texts
+    summary = scorer.check(several, read)(ours, several, read).summary()
     if read is not None:
-        summary[unsupported.KEY] = unsupported.share_of(read, plain[0])
-    return summary if plain == (ours, theirs) else sentences.signed(summary)
+        summary[unsupported.KEY] = unsupported.share_of(read, ours)
+    return sentences.signed(summary) if texts.had_marks else summary
 
 
 def _strings(given: Iterable[str], name: str) -> list[str]:
@@ -268,6 +293,11 @@ def _texts(reference: object) -> list[str]:
     return texts
 
 
-def _without_marks(references: list[list[str]]) -> list[list[str]]:
-    plain = iter(sentences.without_marks([t for row in references for t in row], "references"))
-    return [[next(plain) for _ in row] for row in references]
+def _as_texts(noun: str, rows: list[list[str]], keep_marks: bool) -> Texts:
+    """A caller's texts, read as the lines of a file are."""
+    given = [text for row in rows for text in row]
+    plain = given if keep_marks else sentences.without_marks(given, noun)
+    each = iter(plain)
+    found = [tuple(next(each) for _ in row) for row in rows]
+    texts = Texts(noun, found, {}, had_marks=plain != given, noun=noun)
+    return texts if keep_marks else without_extras(texts)

@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from summarize.config import Reading, Reporting, Scoring, as_flags
 from summarize.data import fields, sentences
-from summarize.data.findings import warn
+from summarize.data.findings import Finding, warn
 from summarize.data.inputs import sparing_inputs
 from summarize.data.layout import find, lasting_name
 from summarize.data.predictions import (
     Texts,
-    as_pairs,
     file_with_sources,
-    lined_up,
     read_predictions,
-    read_references,
     read_sources,
+    read_summaries,
 )
-from summarize.evaluation import cutting, unsupported
+from summarize.evaluation import cutting, leaks, unsupported
+from summarize.evaluation.alignment import Aligned, align, merged
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.metrics.own import import_metric
 from summarize.evaluation.result import Evaluation, Prediction, empty_findings
@@ -71,18 +70,6 @@ class Request:
         return f"summarize score {as_flags(settings)}"
 
 
-class Given(NamedTuple):
-    """The texts to score, all in one order."""
-
-    predictions: Texts
-    references: Texts | None
-    sources: Texts | None
-
-    @property
-    def had_marks(self) -> bool:
-        return any(texts.had_marks for texts in (self.predictions, self.references) if texts)
-
-
 def score_files(request: Request) -> dict[str, Any]:
     """Read, check and score the files. Return what scores.json would hold."""
     if request.reporting.group_by:
@@ -92,13 +79,15 @@ def score_files(request: Request) -> dict[str, Any]:
     scorer = _scorer(request, processes)
     with processes.together():
         given = _read(request, scorer, needs_sources=scorer.needs_sources)
-        scorer.check()
-    predictions = given.predictions.firsts
-    references = given.references.rows if given.references else None
-    sources = given.sources.firsts if given.sources else None
+        scorer.check(given.reference_texts, given.source_texts)
+    predictions, references, sources = (
+        given.predictions.firsts,
+        given.reference_texts,
+        given.source_texts,
+    )
     scores = scorer(predictions, references, sources)
-    warn(empty_findings(scores))
-    summary = scores.summary()
+    warn([*(leaked := _leaks(request)), *empty_findings(scores)])
+    summary = scores.summary() | leaks.entry(leaks.sentences(leaked))
     if sources:
         summary[unsupported.KEY] = unsupported.share_of(sources, predictions)
     if request.cut and references:
@@ -119,8 +108,8 @@ def evaluate_files(
             priors = _priors(request)
         if given.sources is None:
             raise UserError("The report in --out needs the sources. Pass --sources FILE.")
-        pairs = as_pairs(*given[:2], given.sources, request.reporting.group_by or ())
-        scorer.check()
+        pairs = given.pairs(request.reporting.group_by or ())
+        scorer.check(given.reference_texts, given.source_texts)
     evaluation = Evaluation(
         request.predictions,
         "evaluated",
@@ -128,6 +117,7 @@ def evaluate_files(
         [Prediction(text) for text in given.predictions.firsts],
         decoding={},
         priors=priors,
+        input_findings=_leaks(request),
         cut=request.cut,
         command=request.command,
         had_marks=given.had_marks,
@@ -146,44 +136,63 @@ def _scorer(request: Request, processes: Processes) -> Scorer:
     own = [import_metric(name) for name in request.own_metrics]
     if request.references:
         return Scorer(request.scoring, own, request.device, processes)
-    if not request.sources:
-        raise UserError(
-            "There is nothing to score the predictions against. Pass --references FILE, "
-            "--sources FILE, or both."
-        )
     if request.cut:
         raise UserError("--cut-references needs the references. Pass --references FILE.")
     return Scorer(without_references(request.scoring), own, request.device, processes)
 
 
-def _read(request: Request, scorer: Scorer, *, needs_sources: bool) -> Given:
-    """Read the files, and put their rows in the order of the references, or else of the sources.
-
-    Without --sources, the sources are a field of another file, if one has it.
-    """
+def _read(request: Request, scorer: Scorer, *, needs_sources: bool) -> Aligned:
+    """Read the files, and put their rows in one order."""
     reading, groups = request.reading, request.reporting.group_by or ()
     predictions = read_predictions(
         request.predictions, request.prediction_field, reading, request.references, groups
     )
-    references = (
-        read_references(request.references, reading, groups) if request.references else None
-    )
-    sources = None
-    try:
-        if file := request.sources or file_with_sources([references, predictions], reading):
-            found_sources = read_sources(file, reading, groups)
-            sources = lined_up(found_sources, references) if references else found_sources
-    except UserError as error:
-        if request.sources or needs_sources:
-            raise
-        log.info(f"The sources are not read, so nothing is marked as unsupported. {error}")
+    files = [read_summaries(name, reading, groups, [predictions]) for name in request.references]
+    references = merged(files) if files else None
+    sources = _sources(request, [*files, predictions], are_needed=needs_sources or not files)
+    if not (references or request.sources or (sources and not predictions.is_guessed)):
+        raise UserError(
+            "There is nothing to score the predictions against. Pass --references FILE, "
+            "--sources FILE, or both."
+        )
     scorer.check_given(references is not None, sources is not None)
-    if references is None:
-        assert sources
-        if found := fields.target(reading).candidates([*sources.others]):
-            log.info(f"To score against its {found[0]!r}, pass {sources.name} as --references too.")
-        return Given(lined_up(predictions, sources), None, sources)
-    return Given(lined_up(predictions, references), references, sources)
+    if (
+        sources
+        and not references
+        and (found := fields.target(reading).candidates([*sources.others]))
+    ):
+        log.info(f"To score against its {found[0]!r}, pass {sources.name} as --references too.")
+    return align(predictions, references, sources)
+
+
+def _sources(request: Request, read: Sequence[Texts], *, are_needed: bool) -> Texts | None:
+    """The sources of --sources, or else those of the first file that was `read` and has them."""
+    reading, groups = request.reading, request.reporting.group_by or ()
+    if request.sources:
+        return read_sources(request.sources, reading, groups, read)
+    errors, want = [], fields.source(reading)
+    for file in filter(None, (file_with_sources([one], reading) for one in read)):
+        try:
+            return read_sources(file, reading, groups, read)
+        except UserError as error:
+            errors.append(error)
+    if errors and (are_needed or want.asked):
+        raise errors[0]
+    if want.asked:
+        found = list(dict.fromkeys(name for one in read for name in one.others))
+        raise UserError(
+            f"None of the files has a field {want.names[0]!r} (found: {fields.listed(found)}). "
+            f"Name another with {want.flag}, or pass --sources FILE."
+        )
+    if errors:
+        log.info(f"The sources are not read, so nothing is marked as unsupported. {errors[0]}")
+    return None
+
+
+def _leaks(request: Request) -> list[Finding]:
+    """The leaks that are known of the predictions, if they are those of a saved evaluation."""
+    origin = EvaluationFolder.holding(request.predictions)
+    return leaks.among(origin.findings) if origin else []
 
 
 def _priors(request: Request) -> TrainingPriors | None:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from summarize import load_dataset, score
+from summarize.evaluation.languages import language_of
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.words import sentences
 
@@ -106,3 +107,23 @@ def test_sentences_end_where_they_did_in_the_first_release(text):
     end = rf"(?<=(?:(?<!\b{short})\.|[!?])[\"'”’)\]]*)\s+|(?<=[。！？])\s*|\s*[\r\n]\s*"
     expected = [sentence for sentence in regex.split(end, text.strip()) if sentence]
     assert sentences(text, "punct1") == sentences(text, "punct2") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("", "english"),
+        ("Hypertension, on lisinopril 10 mg. No dyspnea.", "english"),
+        ("Zoë's café in São Paulo opens at seven and serves porridge until nine.", "english"),
+        ("Die Pumpe im Keller ist seit gestern undicht.", "other"),
+        ("De pomp in de kelder lekt sinds gisteren.", "other"),
+        ("La pompe de la cave fuit depuis hier et le patient demande une intervention.", "other"),
+        ("La pompa della cantina perde da ieri.", "other"),
+        ("Pompa di ruang bawah tanah bocor sejak kemarin.", "other"),
+        ("Насос в подвале течёт.", "other"),
+        ("地下室のポンプが漏れています。", "other"),
+        ("地下室的水泵从昨天开始漏水。", "chinese"),
+    ],
+)
+def test_the_language_for_a_model_is_told_without_accents_too(text, language):
+    assert language_of([text]) == language

@@ -12,6 +12,7 @@ from summarize.batching.synthetic import WORDS
 from summarize.config import Scoring
 from summarize.evaluation.judges.base import Judge
 from summarize.evaluation.metrics import faithfulness, model_based
+from summarize.evaluation.metrics.bertscore import DEFAULT_MODELS
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.support import Source
 from summarize.models.tiny import save_tiny, word_tokenizer
@@ -122,6 +123,40 @@ def test_bertscore_takes_the_references_layer_or_warns(models, capsys):
     assert "so its last, 3, is used" in capsys.readouterr().err
     with pytest.raises(UserError, match="has 3 layers, and no layer 10"):
         bertscore({"nli": shutil.copytree(models["nli"], "roberta-base")})
+
+
+@pytest.mark.parametrize(("kind", "first"), [("roberta", "Ġa"), ("bart", "a")])
+def test_bertscore_starts_a_text_with_a_space_where_the_package_asks_for_one(kind, first, inputs):
+    names = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "a", "b", "Ġ", "Ġa", "Ġb"]
+    merges = [("Ġ", "a"), ("Ġ", "b")]
+    tokenizer = transformers.RobertaTokenizer({n: at for at, n in enumerate(names)}, merges)
+    shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    shape |= {"decoder_layers": 1} if kind == "bart" else {}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=len(names), **shape)
+    transformers.AutoModel.from_config(config).save_pretrained(kind)
+    tokenizer.save_pretrained(kind)
+    found = score([" a b", ""], ["a b", "a b"], metrics="bertscore", bertscore_model=kind)
+    assert sorted(map(tokenizer.convert_ids_to_tokens, inputs), key=len) == [
+        ["<s>", "</s>"],
+        *[["<s>", first, "Ġb", "</s>"]] * 2,
+    ]
+    assert ("-space-" in found["signature"]) == (kind == "roberta")
+
+
+def test_the_default_models_go_by_the_language(models, monkeypatch):
+    german = ["Die Pumpe im Keller ist seit gestern undicht."]
+    monkeypatch.setitem(DEFAULT_MODELS, "other", models["nli"])
+    monkeypatch.setitem(DEFAULT_MODELS, "english", "./english")
+    monkeypatch.setitem(DEFAULT_MODELS, "chinese", "./chinese")
+    named = score(["word1"], german, metrics="bertscore", bertscore_model=models["nli"])
+    assert score(["word1"], german, metrics="bertscore") == named
+    for language, text in (("english", "The pump leaks."), ("chinese", "地下室的水泵漏水。")):
+        with pytest.raises(UserError, match=f"no folder ./{language}"):
+            score(german, [text], metrics="bertscore")
+    given = {"predictions": german, "sources": german, "metrics": "faithfulness"}
+    with pytest.raises(UserError, match=r"not in English.*--faithfulness-model"):
+        score(**given)
+    assert score(**given, faithfulness_model=models["nli"])["count"] == 1
 
 
 @pytest.mark.parametrize("method", ["yes-no", "nli"])

@@ -52,13 +52,10 @@ def test_bleu_finds_the_words_of_a_script_without_spaces(text, tokenizer):
 
 
 def test_intervals_are_of_resampled_corpora():
-    random, texts = np.random.RandomState(0), np.array([OURS, THEIRS, REFERENCES], object)
+    random, texts = np.random.RandomState(0), np.array([OURS, REFERENCES], object)
     draws = [texts[:, random.randint(6, size=6)] for _ in range(1000)]
-    ours, theirs = (np.array([corpus("bleu", d[at], d[2]) for d in draws]) for at in (0, 1))
-    here, there = SCORER(OURS, REFERENCES), SCORER(THEIRS, REFERENCES)
-    assert here.summary()["bleu"]["ci95"] == pytest.approx(np.percentile(ours, [2.5, 97.5]))
-    _, found = paired_differences([here.table], [there.table])
-    assert found[1:3] == pytest.approx(np.percentile(ours - theirs, [2.5, 97.5]))
+    expected = np.percentile([corpus("bleu", *draw) for draw in draws], [2.5, 97.5])
+    assert SCORER(OURS, REFERENCES).summary()["bleu"]["ci95"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seeds", [[OURS], [OURS, ANOTHER_SEED]])

@@ -55,6 +55,12 @@ class Similarity(Judge):
         model = self.load_weights(transformers.AutoModel, unused=("pooler.", "decoder."))
         self.model = model.get_encoder() if self.config.is_encoder_decoder else model
         self.room = self.room_beside(self.vocabulary.source_frame.size)
+        # bert-score asks these tokenizers for a space before a text, which transformers 5 ignores.
+        # BART's was a class of its own, and got none.
+        spaced = isinstance(
+            self.tokenizer, transformers.RobertaTokenizer | transformers.GPT2Tokenizer
+        )
+        self.prefix = " " if spaced and self.config.model_type != "bart" else ""
 
     def _layer(self, asked: int | None) -> int:
         if not (depth := getattr(self.config, "num_hidden_layers", None)):
@@ -73,7 +79,7 @@ class Similarity(Judge):
 
     def is_long(self, text: str) -> bool:
         """Whether the text is read in windows."""
-        return len(self.vocabulary.encode([text.strip()])[0]) > self.room
+        return len(self._encode([text])[0]) > self.room
 
     def matches(self, pairs: Sequence[tuple[str, str]], report: Report) -> list[Match]:
         """Match each prediction with its reference."""
@@ -81,9 +87,14 @@ class Similarity(Judge):
         embedded = dict(zip(texts, self._embed(texts, report), strict=True))
         return [_match(embedded[ours], embedded[theirs]) for ours, theirs in pairs]
 
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return self.vocabulary.encode(
+            [text and self.prefix + text for text in map(str.strip, texts)]
+        )
+
     def _embed(self, texts: list[str], report: Report) -> list[_Embedded]:
         head, tail = self.vocabulary.source_frame
-        rows = self.vocabulary.encode([text.strip() for text in texts])
+        rows = self._encode(texts)
         spans = [windows(len(row), self.room, self.room // 4) for row in rows]
         inputs = [
             # A tokenizer that adds no control tokens would leave an empty text no position.

@@ -46,8 +46,10 @@ class Metric(ABC):
     def __init__(self, settings: Scoring, device: str = "auto", processes: Sharing = ALONE) -> None:
         self.settings, self.device, self.processes = settings, device, processes
 
-    def check(self) -> None:  # noqa: B027 (most metrics need nothing)
-        """Fetch what `score` will need, so that a fault shows before any training or decoding."""
+    def check(  # noqa: B027 (only a metric that `uses_model` needs it)
+        self, references: Sequence[Sequence[str]], sources: Sequence[str]
+    ) -> None:
+        """Load the model for such texts, so that a fault shows before any training or decoding."""
 
     @abstractmethod
     def score(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from summarize.evaluation.languages import Language, language_of
 from summarize.evaluation.metrics.base import Column, PairScores
 from summarize.evaluation.metrics.model_based import ModelMetric, Texts
 from summarize.runtime.logging import log
@@ -13,7 +14,12 @@ from summarize.runtime.logging import log
 if TYPE_CHECKING:
     from summarize.evaluation.judges.similarity import Similarity
 
-DEFAULT_MODEL = "FacebookAI/roberta-large"
+# As in the bert-score package.
+DEFAULT_MODELS: dict[Language, str] = {
+    "english": "FacebookAI/roberta-large",
+    "chinese": "google-bert/bert-base-chinese",
+    "other": "google-bert/bert-base-multilingual-cased",
+}
 
 
 class BertScore(ModelMetric["Similarity"]):
@@ -22,10 +28,13 @@ class BertScore(ModelMetric["Similarity"]):
     name = "BERTScore"
     columns = (Column("bertscore", "BERTScore", "f1"),)
 
-    def open(self) -> "Similarity":
+    def model_for(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> str:
+        every = [text for texts in references for text in texts]
+        return self.settings.bertscore_model or DEFAULT_MODELS[language_of(every)]
+
+    def open(self, name: str) -> "Similarity":
         from summarize.evaluation.judges.similarity import Similarity
 
-        name = self.settings.bertscore_model or DEFAULT_MODEL
         return Similarity(name, self.settings.bertscore_layer, self.device)
 
     def score(
@@ -34,6 +43,7 @@ class BertScore(ModelMetric["Similarity"]):
         references: Sequence[Sequence[str]],
         sources: Sequence[str],
     ) -> PairScores:
+        self.choose_judge(references, sources)
         rows = zip(predictions, references, strict=True)
         pairs = [Texts(ours, theirs) for ours, several in rows for theirs in several]
         self._warn_of_long({text for pair in pairs for text in pair})
@@ -41,7 +51,8 @@ class BertScore(ModelMetric["Similarity"]):
         combine = np.mean if self.settings.references_rule == "mean" else np.max
         table = np.array([combine(list(islice(matches, len(r))), axis=0) for r in references])
         precision, recall, f1 = np.hsplit(100 * table, 3)
-        signature = f"bertscore:{self.judge.identity}-layer{self.judge.layer}-noidf-raw"
+        space = "-space" if self.judge.prefix else ""
+        signature = f"bertscore:{self.judge.identity}-layer{self.judge.layer}{space}-noidf-raw"
         return PairScores(f1, signature, {"precision": precision, "recall": recall})
 
     def _warn_of_long(self, texts: set[str]) -> None:

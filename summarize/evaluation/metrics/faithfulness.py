@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from summarize.evaluation.languages import language_of
 from summarize.evaluation.metrics.base import Column, PairScores
 from summarize.evaluation.metrics.model_based import ModelMetric, Texts
 from summarize.evaluation.support import METHOD, Source, Support, claims
+from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 if TYPE_CHECKING:
@@ -32,14 +34,22 @@ class Faithfulness(ModelMetric["Entailment"]):
     needs_references = False
     needs_sources = True
 
-    @property
-    def model_name(self) -> str:
+    def check(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> None:
+        if not self.settings.faithfulness_model and language_of(sources) != "english":
+            raise UserError(
+                f"The sources are not in English, and {DEFAULT_MODEL}, the default model of "
+                "faithfulness, is known to judge only that. Give --faithfulness-model a "
+                "multilingual classifier for NLI, or choose other --metrics."
+            )
+        super().check(references, sources)
+
+    def model_for(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> str:
         return self.settings.faithfulness_model or DEFAULT_MODEL
 
-    def open(self) -> "Entailment":
+    def open(self, name: str) -> "Entailment":
         from summarize.evaluation.judges.entailment import Entailment
 
-        return Entailment(self.model_name, self.device)
+        return Entailment(name, self.device)
 
     def score(
         self,
@@ -47,6 +57,7 @@ class Faithfulness(ModelMetric["Entailment"]):
         references: Sequence[Sequence[str]],
         sources: Sequence[str],
     ) -> PairScores:
+        self.choose_judge(references, sources)
         pairs = [Texts(*texts) for texts in zip(predictions, sources, strict=True)]
         self._warn_of_unreadable(pairs)
         found = self.shared_out(pairs, self._support)
@@ -60,7 +71,7 @@ class Faithfulness(ModelMetric["Entailment"]):
 
     def summary(self, scores: PairScores) -> dict[str, Any]:
         summary = super().summary(scores)
-        if self.model_name == DEFAULT_MODEL:
+        if self.judge.name == DEFAULT_MODEL:
             summary["faithfulness"]["flag_accuracy"] = FLAG_ACCURACY
         return summary
 
@@ -76,7 +87,7 @@ class Faithfulness(ModelMetric["Entailment"]):
     def _warn_of_unreadable(self, pairs: list[Texts]) -> None:
         if count := sum(self.judge.cannot_read(pair.prediction) for pair in pairs):
             log.warning(
-                f"{count:,} of {len(pairs):,} summaries have characters that {self.model_name} "
+                f"{count:,} of {len(pairs):,} summaries have characters that {self.judge.name} "
                 "does not know, so only the count of shared words sees those. For another "
                 "language, name a --faithfulness-model that reads it."
             )

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from summarize.evaluation.metrics.base import Metric
@@ -25,20 +24,30 @@ class Texts(NamedTuple):
 
 
 class ModelMetric(Metric, Generic[J]):
-    """A metric with a model, which is opened on first use and then kept."""
+    """A metric with a model, which is opened on first use and then kept.
+
+    The model may depend on the texts, so `score` begins with `choose_judge`.
+    """
 
     uses_model = True
+    judge: J
 
     @abstractmethod
-    def open(self) -> J:
+    def model_for(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> str:
+        """The name of the model that was asked for, or of the default for these texts."""
+
+    @abstractmethod
+    def open(self, name: str) -> J:
         """Import the judge's module, and torch with it, and load the model."""
 
-    @cached_property
-    def judge(self) -> J:
-        return self.open()
+    def check(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> None:
+        self.choose_judge(references, sources)
 
-    def check(self) -> None:
-        _ = self.judge
+    def choose_judge(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> None:
+        """Make `judge` the model for these texts, unless it is already."""
+        name = self.model_for(references, sources)
+        if not hasattr(self, "judge") or self.judge.name != name:
+            self.judge = self.open(name)
 
     def shared_out(
         self, pairs: Sequence[Texts], work: Callable[[list[Texts], "Report"], Sequence[T]]

@@ -1,0 +1,307 @@
+"""Matching the rows of predictions, references and sources, and checking the match."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+from summarize.config import Reading
+from summarize.data import fields
+from summarize.data.pairs import Pairs, Store
+from summarize.data.predictions import Texts, read_summaries
+from summarize.data.reader import repeated
+from summarize.data.rows import as_id
+from summarize.evaluation import row_order
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
+from summarize.runtime.spreadsheets import unguarded
+
+_MATCHES_SHOWN = 3
+SAME_ORDER = "Put the records in the same order, or join them with --id-field."
+
+
+class Aligned(NamedTuple):
+    """The texts to score, all in one order."""
+
+    predictions: Texts
+    references: Texts | None
+    sources: Texts | None
+
+    @property
+    def had_marks(self) -> bool:
+        return any(texts.had_marks for texts in (self.predictions, self.references) if texts)
+
+    @property
+    def reference_texts(self) -> Sequence[tuple[str, ...]] | None:
+        return self.references.rows if self.references else None
+
+    @property
+    def source_texts(self) -> list[str] | None:
+        return self.sources.firsts if self.sources else None
+
+    def pairs(self, group_by: Sequence[str]) -> Pairs:
+        """The sources and references as pairs, with the ids and groups that any file has."""
+        predictions, references, sources = self
+        assert sources
+        files = [one for one in (sources, references, predictions) if one]
+        groups = {name: values for one in reversed(files) for name, values in one.groups.items()}
+        if lacking := [name for name in group_by if name not in groups]:
+            found = list(dict.fromkeys(name for one in files for name in one.others))
+            raise UserError(
+                f"None of the files has a field {lacking[0]!r} (found: {fields.listed(found)}). "
+                "Name another with --group-by."
+            )
+        (store := Store()).begin(f"{sources.name}, record")
+        store.ids = dict(enumerate(next(filter(None, (one.ids for one in files)), ())))
+        for at, source in enumerate(sources.firsts):
+            first, *more = references.rows[at] if references else [""]
+            store.add([source, first], at + 1)
+            store.more_references |= {at: tuple(more)} if more else {}
+            store.groups |= {at: {name: groups[name][at] for name in group_by}} if group_by else {}
+        return Pairs(store)
+
+
+def align(predictions: Texts, references: Texts | None, sources: Texts | None) -> Aligned:
+    """Put all rows in the order of the references, or else of the sources, and check each two."""
+    base = references or sources
+    assert base
+    predictions = joined(predictions, base)
+    if references and sources:
+        sources = joined(sources, references)
+        if not (sources.is_joined or references.id_field):
+            sources = joined(sources, predictions)
+    for ours, theirs in ((predictions, references), (sources, references), (predictions, sources)):
+        if ours and theirs:
+            check_together(ours, theirs)
+    return Aligned(predictions, references, sources)
+
+
+def read_references(files: Sequence[str], reading: Reading) -> Texts:
+    """The references of all the files, row by row."""
+    return merged([read_summaries(file, reading) for file in files])
+
+
+def merged(files: Sequence[Texts]) -> Texts:
+    """The references of several files, in the first one's order: each adds one, or a list."""
+    first = files[0]
+    rest = [joined(one, first) for one in files[1:]]
+    for one in rest:
+        check_together(first, one)
+    # A blank line stands for a source that has no reference in that file.
+    rows = [
+        tuple(text for row in together for text in row if text)
+        for together in zip(first.rows, *(one.rows for one in rest), strict=True)
+    ]
+    if blank := rows.count(()):
+        raise UserError(
+            f"{first.name}, record {rows.index(()) + 1:,}: the reference is blank ({blank:,} of "
+            f"{len(rows):,} are), so any prediction would score 0. Give each record a reference, "
+            "or take those records out of every file."
+        )
+    return replace(first, rows=rows, had_marks=any(one.had_marks for one in files))
+
+
+def joined(ours: Texts, theirs: Texts) -> Texts:
+    """Our rows in the order of theirs, if both have ids, or one has and the other has the same."""
+    order = order_by_id(ours, theirs)
+    if order is None and (ours.id_field or theirs.id_field):
+        here, there = ours.with_likely_ids(), theirs.with_likely_ids()
+        order = order_by_id(here, there) if set(here.ids or ()) == set(there.ids or ()) else None
+    return ours if order is None else replace(ours.take(order), is_joined=True)
+
+
+def order_by_id(ours: Texts, theirs: Texts) -> list[int] | None:
+    """For each of their rows, ours with that id. Missing and repeated ids are an error."""
+    if (here := ours.ids) is None or (there := theirs.ids) is None:
+        return None
+    if here == there and not ours.is_id_asked:
+        return list(range(len(here)))
+    faults = []
+    for one, own, other in ((ours, here, there), (theirs, there, here)):
+        present = set(own)
+        lacking = [id_ for id_ in dict.fromkeys(other) if id_ not in present]
+        for verb, ids in (("repeats", repeated(own)), ("lacks", lacking)):
+            faults += [f"  {one.name} {verb} {len(ids):,}: {fields.listed(ids)}\n"] if ids else []
+    if faults:
+        raise UserError(
+            f"The ids of {ours.name} and {theirs.name} do not match:\n{''.join(faults)}"
+            "Give each id one row in each."
+        )
+    places = {id_: at for at, id_ in enumerate(here)}
+    return [places[id_] for id_ in there]
+
+
+def check_together(ours: Texts, theirs: Texts) -> None:
+    """Refuse two files whose rows, place for place, are not of the same pairs."""
+    if len(ours.rows) != len(theirs.rows):
+        raise UserError(
+            f"{ours.name} has {len(ours.rows):,} {ours.noun} and {theirs.name} has "
+            f"{len(theirs.rows):,} {theirs.noun}. Give one a line, in the same order."
+        )
+    if found := _out_of_order(ours, theirs):
+        raise UserError(
+            f"{ours.name} and {theirs.name} have the values of {found[0]!r} in different orders, "
+            f"first in record {found[1]:,}. {SAME_ORDER}"
+        )
+    doubt = None
+    if ours.usual("sources") and theirs.usual("sources"):
+        _check_sources(ours, theirs)
+    elif not (ours.is_joined or (ours.id_field and theirs.id_field)):
+        doubt = _check_ids(ours, theirs)
+    if ours.name != theirs.name or ours.noun == "predictions":
+        _check_words(ours, theirs, is_in_doubt=doubt is not None)
+    if ours.is_guessed and theirs.noun != "sources":
+        _check_are_no_references(ours, theirs)
+    if doubt:
+        log.warning(
+            f"{doubt}, so rows are matched by their place. Their words show no other order."
+        )
+
+
+def ascend(ids: list[str]) -> bool:
+    """Whether ids are in order, as texts or as numbers."""
+    return ids in (sorted(ids), sorted(ids, key=lambda id_: (len(id_), id_)))
+
+
+def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
+    """The first place at which two sequences differ, counted from 1, or 0 if they do not."""
+    return next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=True), 1) if a != b), 0)
+
+
+class _Hashed(NamedTuple):
+    """One field's values as hashes, to show whether two files have their rows in one order."""
+
+    name: str
+    hashes: list[int]
+    numeric: bool
+
+    @classmethod
+    def of(cls, name: str, texts: Sequence[str]) -> "_Hashed":
+        return cls(name, [hash(unguarded(text)) for text in texts], all(map(str.isdecimal, texts)))
+
+    def has_the_values_of(self, other: "_Hashed") -> bool:
+        """Whether both have the same values in any order, and those tell most rows apart."""
+        # Any two counts from 1 have the same values, so those must share their name too.
+        if self.numeric and fields.plain(self.name) != fields.plain(other.name):
+            return False
+        telling = 2 * len(set(self.hashes)) > len(self.hashes)
+        return telling and sorted(self.hashes) == sorted(other.hashes)
+
+
+def _out_of_order(ours: Texts, theirs: Texts) -> tuple[str, int] | None:
+    """A field whose values both files have in different orders, and the first row to differ."""
+    own = {"".join(ours.fields[:1]) or "source": ours.firsts} if ours.noun == "sources" else {}
+    columns = {**theirs.others, "".join(theirs.fields[:1]): theirs.firsts}
+    here, there = (
+        [_Hashed.of(*one) for one in found.items()] for found in ({**own, **ours.others}, columns)
+    )
+    agreed = [a.hashes for a, b in product(here, there) if a.hashes == b.hashes]
+    for a, b in product(here, there):
+        if a.hashes not in agreed and b.hashes not in agreed and a.has_the_values_of(b):
+            return a.name, first_difference(a.hashes, b.hashes)
+    return None
+
+
+def _check_sources(ours: Texts, theirs: Texts) -> None:
+    """Refuse files that have other sources. One's may be the other's, cut or put in a template."""
+    names = [one.usual("sources") or "" for one in (ours, theirs)]
+    here, there = (
+        list(map(unguarded, one.others[name]))
+        for one, name in zip((ours, theirs), names, strict=True)
+    )
+    if not (at := _first_unrelated(here, there)):
+        return
+    # A usual name may be that of a title or a query, with the sources in another field.
+    rivals = [*product([here], theirs.others.values()), *product(ours.others.values(), [there])]
+    if not all(_first_unrelated(*pair) for pair in rivals):
+        return
+    fault = (
+        f"{ours.name} ({names[0]!r}) and {theirs.name} ({names[1]!r}) have different sources, "
+        f"first in record {at:,}."
+    )
+    is_one_field = (
+        len(set(map(fields.plain, names))) == 1
+        or ("chq" in names and ours.noun != "sources")
+        or not set(here).isdisjoint(there)
+    )
+    if is_one_field:
+        raise UserError(
+            f"{fault} Give files of the same pairs, in the same order. If one of those fields "
+            "does not hold the sources, rename it."
+        )
+    log.warning(f"{fault} Check that they belong together.")
+
+
+def _first_unrelated(ours: Sequence[str], theirs: Sequence[str]) -> int:
+    """The first row, from 1, whose text is another row's or lacks half the shorter one's words."""
+    others = set(theirs)
+    for at, (here, there) in enumerate(zip(ours, theirs, strict=True), 1):
+        if here != there:
+            words = row_order.keywords(here), row_order.keywords(there)
+            shared = len(set.intersection(*words))
+            if here in others or 2 * shared < max(1, min(map(len, words))):
+                return at
+    return 0
+
+
+def _check_ids(ours: Texts, theirs: Texts) -> str | None:
+    """Refuse files whose ids, which no flag names, disagree. Return any doubt that they leave."""
+    if (mine := ours.usual("ids")) and (other := theirs.usual("ids")):
+        here, there = list(map(as_id, ours.others[mine])), list(map(as_id, theirs.others[other]))
+        if not (at := first_difference(here, there)):
+            return None
+        fault = f"{ours.name} and {theirs.name} have different ids, first in record {at:,}"
+        if set(here).isdisjoint(there) or _are_row_numbers(here) or _are_row_numbers(there):
+            return fault
+        raise UserError(f"{fault}. {SAME_ORDER}")
+    ours, shown = ours.with_likely_ids(), [*theirs.others.values(), theirs.firsts]
+    if not ours.ids or ascend(ours.ids) or any(values in shown for values in ours.others.values()):
+        return None
+    return (
+        f"The ids of {ours.name} ({ours.id_field!r}) are not in order, and {theirs.name} has none "
+        "like them"
+    )
+
+
+def _are_row_numbers(ids: Sequence[str]) -> bool:
+    return any(all(id_ == str(at) for at, id_ in enumerate(ids, first)) for first in (0, 1))
+
+
+def _check_words(ours: Texts, theirs: Texts, *, is_in_doubt: bool) -> None:
+    """Refuse files whose texts match those of other rows, unless --id-field has paired them."""
+    # In `compare`, a system without references has empty rows, and its sources beside them.
+    here, there = (
+        [" ".join(row) for row in one.rows] if any(one.rows) else one.others.get("chq", ())
+        for one in (ours, theirs)
+    )
+    if not (here and there and (found := row_order.misplaced(here, there, is_in_doubt))):
+        return
+    shown = ", ".join(f"{a + 1:,} with {b + 1:,}" for a, b in found.rows[:_MATCHES_SHOWN])
+    first, second = (
+        one.noun if one.name == one.noun else f"{one.noun} of {one.name}" for one in (ours, theirs)
+    )
+    fault = (
+        f"The {first} are in another order than the {second}: {len(found.rows):,} of them share "
+        f"their words with another record than their own ({shown})."
+    )
+    if found.shift:
+        fault += (
+            f" They are shifted by {abs(found.shift)}, so look for a missing or an extra line at "
+            f"record {found.rows[0][0] + 1:,} or before it."
+        )
+    if not (ours.is_id_asked and theirs.id_field):
+        raise UserError(f"{fault} {SAME_ORDER}")
+    log.warning(f"{fault} They are scored as --id-field pairs them.")
+
+
+def _check_are_no_references(predictions: Texts, references: Texts) -> None:
+    """Refuse predictions, from a field with a summary's name, that are mostly references."""
+    known = {frozenset(row_order.keywords(text)) for row in references.rows for text in row}
+    copies = sum(frozenset(row_order.keywords(text)) in known for text in predictions.firsts)
+    if 2 * copies > len(predictions.rows):
+        every = [*predictions.fields, *predictions.others]
+        raise UserError(
+            f"{predictions.name} has no field 'prediction', and its {every[0]!r} holds the "
+            f"references of {references.name}. Name the predictions with --prediction-field "
+            f"(found: {fields.listed(every)})."
+        )

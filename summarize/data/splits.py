@@ -169,7 +169,7 @@ class Corpus:
         config, by = self._config, self._by
         if config.keep_leaks:
             return data.pairs.for_training()
-        leaks, places = np.zeros(len(data.pairs), bool), []
+        leaks, places = np.zeros(len(data.pairs), bool), list[str]()
         for held in filter(
             None, [None if config.train_on_val else self._held_out("val"), self._test]
         ):

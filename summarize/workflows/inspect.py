@@ -23,11 +23,11 @@ def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]
     own = own_reading(config.model) if "model" in config.model_fields_set else None
     main, reader, found = find(data, config, apart=apart), Reader(config, own), dict[str, Pairs]()
     if main.is_whole or main.has("train") or not main.parts:
-        data = reader.grouped(main.split("train"), marked=main.is_whole)
-        if "train" in (marked := data.marked()):
+        rows = reader.grouped(main.split("train"), marked=main.is_whole)
+        if "train" in (marked := rows.marked()):
             found = {name: one.pairs for name, one in marked.items()}
         else:
-            found = {WHOLE if main.is_whole and not apart else "train": data.pairs}
+            found = {WHOLE if main.is_whole and not apart else "train": rows.pairs}
         if (first := next(iter(found))) == "train" or config.target_list == "references":
             found[first] = found[first].for_training()
     for name in named:

@@ -69,12 +69,18 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
     with accelerator_for(objective := CrossEntropy(model), machine) as accelerator:
         parallel = Parallel(objective, machine, accelerator)
         assert not objective._padded, "the padding-free pass failed its start-up check"
+        is_ddp = isinstance(parallel.module, torch.nn.parallel.DistributedDataParallel)
+        assert is_ddp == (machine.parallelism == "ddp"), "the model is not wrapped as it is said"
+        gathered = set[torch.dtype]()
+        model.lm_head.register_forward_hook(lambda layer, *_: gathered.add(layer.weight.dtype))
         step = TrainingStep(parallel, pairs, Schedule(Order(count, count), 1, 0, 1), max_tokens)
         if machine.device.type == "cuda":  # So that a CUDA graph is recorded, of other pairs.
             for _ in range(2):
                 step.accumulate(random_pairs(model, count, seed=0), 1)
                 step.optimizer.zero_grad()
         loss = parallel.total(step.accumulate(pairs, 1)["cross_entropy"])
+    if machine.sharded:
+        assert gathered == {machine.half or torch.float32}, f"FSDP gathered {gathered}"
     wanted, found = flat_gradient(reference), flat_gradient(model) / step.optimizer.loss_scale
     errors = [(found - wanted).norm() / wanted.norm(), abs(loss.item() / expected.detach() - 1)]
     return torch.stack(errors).max().item()
@@ -96,7 +102,7 @@ def main() -> int:
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     device = parser.parse_args().device
     machine = find_machine(device, "auto", join(device), training=True)
-    precisions = sorted({"fp32", machine.precision, *(["fp16"] if device == "cuda" else [])})
+    precisions = sorted({"fp32", machine.precision, "fp16" if device == "cuda" else "bf16"})
     failed = False
     for passed, text in check(machine, precisions):
         failed |= not passed

@@ -24,6 +24,7 @@ from summarize.decoding import settings
 from summarize.decoding.guard import Guard
 from summarize.decoding.guard.steering import Steering
 from summarize.decoding.limits import Ranked, beams_for, min_lengths, runs_of_equal
+from summarize.decoding.pauses import pause
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.sampling import Sampler, seed_of
 from summarize.decoding.search import Beams, beam_search, end_ids, steering_generate
@@ -241,12 +242,17 @@ class SavedModel:
     ) -> None:
         self._machine = find_machine(asked.device, asked.precision, processes, training=False)
         self._pretrained = open_model(name, revision)
+        self._pretrained.check_languages(asked)
         self._reranker = load_reranker(name, asked.rerank)
         self._pretrained.family.check_precision(self._machine.precision)
         advice = "The model does not fit this device. Use --device cpu."
         with self._machine.isolated(), out_of_memory_advice(advice):
             self._model = self._pretrained.load_weights().to(self._machine.device)
         settings.adopt(self._model, name, self._pretrained.extras)
+        # Each pass of the encoder and each step of either search starts with an embedding.
+        for module in self._model.modules():
+            if isinstance(module, torch.nn.Embedding):
+                module.register_forward_pre_hook(pause)
         self._first: TorchEngine | None = None
 
     def engine(self, asked: Inference, candidates: int = 1) -> TorchEngine:

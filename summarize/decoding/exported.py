@@ -1,11 +1,14 @@
 """Decoding with a model that `summarize export` wrote for CTranslate2. No torch."""
 
+import os
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from summarize import migrations
 from summarize.config import Decoding, Inference, flag
@@ -23,6 +26,7 @@ from summarize.decoding.limits import (
     min_lengths,
     runs_of_equal,
 )
+from summarize.decoding.pauses import pause
 from summarize.models.extras import import_ctranslate2
 from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
@@ -39,6 +43,17 @@ def not_followed(settings: Mapping[str, Any]) -> list[str]:
     """The flags, among these settings, that an export cannot follow."""
     used = (name for name in _NOT_FOLLOWED if settings.get(name) not in (None, _OFF.get(name)))
     return list(map(flag, used))
+
+
+def _threads() -> int:
+    """As many threads as torch takes. Left to itself, CTranslate2 takes 4 on any machine."""
+    if torch := sys.modules.get("torch"):
+        return torch.get_num_threads()
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(asked)
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    cores = psutil.cpu_count(logical=False) or 1
+    return min(cores, len(allowed) or cores)
 
 
 class Export:
@@ -72,7 +87,10 @@ class Export:
         device = "cpu" if asked.device == "auto" else asked.device
         try:
             self.translator = ctranslate2.Translator(
-                str(folder), device, compute_type=self.facts["quantization"]
+                str(folder),
+                device,
+                compute_type=self.facts["quantization"],
+                intra_threads=_threads(),
             )
         except (RuntimeError, ValueError) as error:
             raise UserError(
@@ -133,6 +151,7 @@ class ExportedEngine:
         shortest = min_lengths(sources, least, ratio, self.codec.max_target_length)
         for order in runs_of_equal(shortest, sources.longest_first()):
             while order:
+                pause()
                 count = max(1, self.max_tokens // int(sources.lengths[order[0]]))
                 rows, order = order[:count], order[count:]
                 batch = [sources[row].tolist() for row in rows]
@@ -153,6 +172,8 @@ class ExportedEngine:
     def _translate(self, sources: list[list[int]], min_length: int) -> list[Ranked]:
         settings, facts, backend = self.settings, self.export.facts, self.export.vocabulary.backend
         first = facts["forced_first_token"]
+        # A forced last token takes the last place, and `_rank` adds it.
+        most = settings["max_target_length"] - (facts.get("forced_last_token") is not None)
         start = None if first is None else [backend.id_to_token(first)]
         results = self.export.translator.translate_batch(
             [[backend.id_to_token(token) for token in source] for source in sources],
@@ -167,8 +188,8 @@ class ExportedEngine:
             length_penalty=settings["length_penalty"],
             no_repeat_ngram_size=settings["no_repeat_ngram_size"],
             # transformers counts the start token in `min_length`.
-            min_decoding_length=max(0, min_length - 1),
-            max_decoding_length=settings["max_target_length"],
+            min_decoding_length=min(most, max(0, min_length - 1)),
+            max_decoding_length=most,
             max_input_length=0,
             return_end_token=True,
         )
@@ -179,8 +200,10 @@ class ExportedEngine:
         """One source's hypotheses as ids, in their order once an early end has had its cost."""
         token_to_id = self.export.vocabulary.backend.token_to_id
         beams = [[i for i in map(token_to_id, one) if i is not None] for one in found.hypotheses]
+        penalty, last = self.settings["length_penalty"], self.export.facts.get("forced_last_token")
+        totals = found.scores * np.array([max(1, len(ids)) for ids in beams], float) ** penalty
+        if last is not None:
+            beams = [ids if ids[-1:] == [last] else [*ids, last] for ids in beams]
         lengths = np.array([max(1, len(ids)) for ids in beams], float)
-        costs = (
-            shortfall_cost(expected_length, lengths) / lengths ** self.settings["length_penalty"]
-        )
-        return [beams[at] for at in np.argsort(costs - found.scores, kind="stable")]
+        scores = (totals - shortfall_cost(expected_length, lengths)) / lengths**penalty
+        return [beams[at] for at in np.argsort(-scores, kind="stable")]

@@ -108,7 +108,7 @@ def adopt(model: Any, name: str, extras: Mapping[str, Any]) -> None:
 
 
 def set_guard(config: GenerationConfig, guard: Guard) -> None:
-    """Keep a guard in a generation config. Plain transformers passes over its two keys."""
+    """Keep a guard in a loaded model's generation config."""
     config.guard, config.guard_fit = getattr(config, "guard", True), asdict(guard)
 
 

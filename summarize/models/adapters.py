@@ -1,23 +1,33 @@
 """PEFT adapter folders as --model. The adapter is merged into its base model on loading."""
 
 import json
+import re
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from summarize.models.embeddings import resize_tables
 from summarize.models.lora import import_peft
 from summarize.runtime.errors import UserError
+from summarize.runtime.pretrained import loading
 
 _CONFIG = "adapter_config.json"
 _WHOLE_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_TABLE = re.compile(
+    r"\.(?:shared|embed_tokens|lm_head)(?:\.token_adapter)?(?:\.base_layer)?\.weight$"
+)
 
 
 class Adapter(NamedTuple):
-    """An adapter's folder, and the name and the Hub revision of its base model."""
+    """An adapter's folder, and the name and the Hub revision of its base model.
+
+    If it brings its own embeddings or output layer, as after adding tokens, they have `rows`.
+    """
 
     folder: Path
     base: str
     revision: str | None
+    rows: int | None
 
     @property
     def has_tokenizer(self) -> bool:
@@ -25,6 +35,8 @@ class Adapter(NamedTuple):
 
     def merge_into(self, model: Any) -> Any:
         """The base model with the adapter merged in, as trainable as it was."""
+        if self.rows and self.rows != model.config.vocab_size:
+            resize_tables(model, self.rows)
         frozen = {name for name, weight in model.named_parameters() if not weight.requires_grad}
         kind, folder = import_peft(f"The adapter {self.folder}").PeftModel, str(self.folder)
         # peft marks a model with an output layer of its own as untied. Saved like that, its encoder
@@ -46,7 +58,7 @@ def find_adapter(folder: Path) -> Adapter | None:
     file = folder / _CONFIG
     if not file.is_file() or any(any(folder.glob(pattern)) for pattern in _WHOLE_WEIGHTS):
         return None
-    import_peft(f"The adapter {folder}")
+    peft = import_peft(f"The adapter {folder}")
     try:
         config = json.loads(file.read_bytes())
         base = config["base_model_name_or_path"].strip()
@@ -62,4 +74,7 @@ def find_adapter(folder: Path) -> Adapter | None:
     if not any((folder / f"adapter_model.{kind}").is_file() for kind in ("safetensors", "bin")):
         # peft would look for the folder's name on the Hub.
         raise UserError(f"{folder} has no adapter_model.safetensors. Check that it is whole.")
-    return Adapter(folder, base, config.get("revision"))
+    with loading(str(folder), "adapter"):
+        weights = peft.load_peft_weights(str(folder), device="cpu")
+    rows = max((len(one) for name, one in weights.items() if _TABLE.search(name)), default=None)
+    return Adapter(folder, base, config.get("revision"), rows)

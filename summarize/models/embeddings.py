@@ -1,4 +1,4 @@
-"""Rows for new characters, in a model's embedding tables and its output layer."""
+"""Rows for new characters and tokens, in a model's embedding tables and its output layer."""
 
 import unicodedata
 from collections.abc import Mapping
@@ -61,28 +61,32 @@ def new_row(character: str, tokenizer: Any) -> NewRow:
 
 @torch.no_grad()
 def add_rows(model: Any, rows: Mapping[int, NewRow]) -> None:
-    """Start the row of each new id from the rows of its kin. Tables grow if they must.
-
-    The weights stay the same objects, so tied ones stay tied and untied ones untied, which
-    `resize_token_embeddings` does not ensure.
-    """
-    output, size = model.get_output_embeddings(), model.config.vocab_size
-    parts = (model, model.get_encoder(), model.get_decoder())
-    tables = [part.get_input_embeddings() for part in parts]
-    if max(rows) >= size:
-        size = _ROWS_MULTIPLE * (max(rows) // _ROWS_MULTIPLE + 1)
+    """Start the row of each new id from the rows of its kin. Tables grow if they must."""
+    output, tables = model.get_output_embeddings(), _tables(model)
+    if max(rows) >= model.config.vocab_size:
+        resize_tables(model, _ROWS_MULTIPLE * (max(rows) // _ROWS_MULTIPLE + 1), min(rows))
     for weight in {layer.weight for layer in (*tables, output)}:
         old = weight[: min(rows)]
         mean, spread = old.mean(dim=0), old.std(dim=0)
         is_read = any(weight is table.weight for table in tables)
-        if size > len(weight):
-            weight.data = torch.cat([weight, mean.expand(size - len(weight), -1)])
         for token, row in rows.items():
             mix = row.mix(is_read, is_written=weight is output.weight)
             towards = weight[row.kin].mean(dim=0) - mean if row.kin else 0
             own = mix.own * spread * _direction(token, len(mean))
             weight[token] = mean + mix.kin * towards + own
 
+
+@torch.no_grad()
+def resize_tables(model: Any, size: int, used: int | None = None) -> None:
+    """Give the embeddings and the output layer `size` rows. New ones are the `used` rows' mean.
+
+    The weights stay the same objects, so tied ones stay tied and untied ones untied, which
+    `resize_token_embeddings` does not ensure.
+    """
+    output, tables = model.get_output_embeddings(), _tables(model)
+    for weight in {layer.weight for layer in (*tables, output)}:
+        more = weight[:used].mean(dim=0).expand(max(0, size - len(weight)), -1)
+        weight.data = torch.cat([weight[:size], more])
     for bias in (output.bias, getattr(model, "final_logits_bias", None)):
         if bias is not None:
             bias.data = nn.functional.pad(bias, (0, size - bias.shape[-1]))
@@ -92,6 +96,11 @@ def add_rows(model: Any, rows: Mapping[int, NewRow]) -> None:
     for module in model.modules():
         if hasattr(getattr(module, "config", None), "vocab_size"):
             module.config.vocab_size = size
+
+
+def _tables(model: Any) -> list[Any]:
+    parts = (model, model.get_encoder(), model.get_decoder())
+    return [part.get_input_embeddings() for part in parts]
 
 
 def _direction(token: int, width: int) -> Tensor:

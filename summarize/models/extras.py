@@ -1,5 +1,6 @@
 """summarize.json: what a model needs beyond transformers' own files."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,21 @@ from summarize.runtime.files import read_versioned, write_json
 
 FILE = "summarize.json"
 FORMAT_VERSION = 1
+_OWN_DECODING = ("guard", "guard_fit", "min_length_ratio", "sampling_seed")
 
 
 def read_extras(folder: Path) -> dict[str, Any]:
     """The content of a folder's summarize.json, or nothing if it has none."""
     path = folder / FILE
     return read_versioned(path, FORMAT_VERSION) if path.is_file() else {}
+
+
+def own_decoding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The decoding settings that transformers would ignore, and so are saved in this file.
+
+    In a loaded model they are attributes of the generation config, beside the others.
+    """
+    return {name: settings[name] for name in _OWN_DECODING if name in settings}
 
 
 def write_extras(folder: Path, codec: Codec, **more: Any) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +30,7 @@ from summarize.runtime.machine import Machine
 from summarize.runtime.pretrained import loading, quiet_transformers
 
 _TOKENS_NAMED = 5
+_GENERATION = "generation_config.json"
 
 
 @contextmanager
@@ -88,10 +89,23 @@ class Pretrained:
             asked.cuts_sources,
         )
 
+    def check_languages(self, asked: Decoding) -> None:
+        """Refuse a model that marks each text with its language, if nobody has said which."""
+        training = isinstance(asked, Config)
+        # Whoever saved a tokenizer with a language for summaries chose it, but not for new pairs.
+        chosen = not training and self.vocabulary.tokenizer.init_kwargs.get("tgt_lang")
+        named = asked.source_language or asked.target_language or self.extras or chosen
+        if self.vocabulary.languages and not named and getattr(asked, "rules", RULES) > 1:
+            raise UserError(
+                f"{self.location} must be told the language of its texts. Pass --source-language "
+                f"with its tokenizer's code, such as {self.vocabulary.languages[0]}, and "
+                "--target-language if the summaries are in another."
+            )
+
     def _vocabulary_for(self, asked: Decoding) -> TransformersVocabulary:
         """The vocabulary in the languages that are asked for, and under a training run's rules."""
         source, target = asked.source_language, asked.target_language
-        tokenizer, training = self.vocabulary.tokenizer, isinstance(asked, Config)
+        tokenizer = self.vocabulary.tokenizer
         rules = asked.rules if isinstance(asked, Config) else self.vocabulary.rules
         if rules == 1 and (source or target):
             raise UserError(
@@ -101,12 +115,8 @@ class Pretrained:
         if not self.extras:  # A model that we trained has its languages. Else one stands for both.
             source, target = source or target, target or source
         self.family.set_languages(tokenizer, source, target)
-        vocabulary = self.family.vocabulary(tokenizer, rules, grown=bool(self.new_rows))
-        if training and vocabulary.languages and not (source or self.extras):
-            log.warning(
-                "The sources are taken to be in {}, and the summaries in {}. If they are not, pass "
-                "--source-language and --target-language.".format(*vocabulary.languages)
-            )
+        grown = bool(self.new_rows or (self.adapter and self.adapter.rows))
+        vocabulary = self.family.vocabulary(tokenizer, rules, grown)
         if lacking := vocabulary.without_embedding:
             log.warning(
                 f"{self.location} has no embedding for {', '.join(lacking[:_TOKENS_NAMED])}, so "
@@ -114,10 +124,11 @@ class Pretrained:
             )
         return vocabulary
 
-    def load_weights(self, rules: int | None = None) -> Any:
+    def load_weights(self, rules: int | None = None, *, whole: bool = True) -> Any:
         """Load the model in float32, however it was saved: in half precision, updates vanish.
 
-        `rules` are those of a run that is to train it.
+        `rules` are those of a run that is to train it. Unless it need not be `whole`, a checkpoint
+        that lacks weights is refused.
         """
         with loading(self.location, "weights"):
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
@@ -128,11 +139,13 @@ class Pretrained:
                 output_loading_info=True,
                 **self.origin,
             )
-        if missing := sorted(report["missing_keys"]):
-            log.warning(
-                f"{self.location} lacks {len(missing)} weights, such as {missing[0]}: "
-                "they start at random."
+        if whole and (missing := _left_random(model, report["missing_keys"])):
+            raise UserError(
+                f"{self.location} lacks {len(missing):,} of its weights, such as {missing[0]}, "
+                "which would be random. Check that its files are whole and match its config.json. "
+                "To start those at random, load it in transformers and save it again."
             )
+        vars(model.generation_config).update(extras.own_decoding(self.extras))
         if self.adapter:
             with loading(str(self.adapter.folder), "adapter"):
                 model = self.adapter.merge_into(model)
@@ -140,6 +153,16 @@ class Pretrained:
             add_rows(model, self.new_rows)
         self.family.prepare(model, rules or self.vocabulary.rules)
         return model
+
+
+def _left_random(model: Any, missing: Iterable[str]) -> list[str]:
+    """The missing weights that are learnt. Pegasus, for one, leaves out its computed positions."""
+    learnt = dict(model.named_parameters(remove_duplicate=False))
+    return sorted(
+        name
+        for name in learnt.keys() & missing
+        if "Sinusoidal" not in type(model.get_submodule(name.rpartition(".")[0])).__name__
+    )
 
 
 def open_model(name: str, revision: str | None = None) -> Pretrained:
@@ -173,7 +196,12 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
 
 
 def _open_vocabulary(
-    name: str, location: str, origin: dict[str, Any], family: Family, rules: int
+    name: str,
+    location: str,
+    origin: dict[str, Any],
+    family: Family,
+    rules: int,
+    grown: bool = False,
 ) -> TransformersVocabulary:
     with loading(name, "tokenizer"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(location, **origin)
@@ -181,7 +209,7 @@ def _open_vocabulary(
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
     family.set_languages(tokenizer, None, None)
-    vocabulary = family.vocabulary(tokenizer, rules)
+    vocabulary = family.vocabulary(tokenizer, rules, grown)
     tokenizer.clean_up_tokenization_spaces = vocabulary.tidies  # For plain transformers too.
     return vocabulary
 
@@ -196,15 +224,28 @@ def _open_adapter(adapter: Adapter) -> Pretrained:
             f"Cannot open the base model of the adapter {adapter.folder}. Check "
             f"base_model_name_or_path in its adapter_config.json.\n{error}"
         ) from error
-    if not adapter.has_tokenizer:
-        return replace(base, adapter=adapter)
-    folder, local = str(adapter.folder), {"trust_remote_code": False}
-    own = _open_vocabulary(folder, folder, local, base.family, base.vocabulary.rules)
+    folder, own, size = str(adapter.folder), base.vocabulary, base.family.vocabulary_size
+    if adapter.has_tokenizer:
+        local = {"trust_remote_code": False}
+        own = _open_vocabulary(folder, folder, local, base.family, own.rules, bool(adapter.rows))
+    elif (adapter.rows or 0) > size:
+        raise UserError(
+            f"The adapter {folder} has added tokens, and no tokenizer that knows them. Save its "
+            "tokenizer there with `save_pretrained`."
+        )
+    if len(own.tokenizer) > (adapter.rows or max(size, len(base.vocabulary.tokenizer))):
+        raise UserError(
+            f"The tokenizer of the adapter {folder} has tokens whose embeddings were not saved. "
+            "Save the adapter with save_embedding_layers=True, or remove its tokenizer's files."
+        )
     return replace(base, vocabulary=own, adapter=adapter)
 
 
-def load_for_training(pretrained: Pretrained, config: Config, machine: Machine) -> Any:
+def load_for_training(
+    pretrained: Pretrained, config: Config, machine: Machine, *, resumed: bool = False
+) -> Any:
     """Load the weights, with the run's dropout, adapters and gradient checkpointing."""
+    pretrained.check_languages(config)
     family = pretrained.family
     family.check_trainable(machine.sharded)
     if config.dropout is not None:
@@ -212,8 +253,8 @@ def load_for_training(pretrained: Pretrained, config: Config, machine: Machine) 
     if machine.sharded and family.drops_layers:
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
         family.keep_all_layers()
-    machine.seed(config.seed)  # For adapters, and for any weights that the checkpoint lacks.
-    model = pretrained.load_weights(config.rules)
+    machine.seed(config.seed)  # For adapters.
+    model = pretrained.load_weights(config.rules, whole=not resumed)
     if config.lora_rank:
         lora.add_adapters(model, config.lora_rank)
     if config.gradient_checkpointing:
@@ -254,8 +295,11 @@ def save_model(model: Any, codec: Codec, folder: Path, **more: Any) -> None:
             staging, state_dict=lora.merged_weights(model), max_shard_size=1 << 60
         )
         codec.vocabulary.tokenizer.save_pretrained(staging)
-        extras.write_extras(staging, codec, rules=codec.vocabulary.rules, **more)
-        config = json.loads((staging / "config.json").read_text(encoding="utf-8"))
+        generation = json.loads((staging / _GENERATION).read_bytes())
+        own = extras.own_decoding(generation)
+        write_json(staging / _GENERATION, {k: v for k, v in generation.items() if k not in own})
+        extras.write_extras(staging, codec, rules=codec.vocabulary.rules, **own, **more)
+        config = json.loads((staging / "config.json").read_bytes())
         # The pretrained model's own lengths and prefix would mislead tools that read them here.
         config["task_specific_params"] = {"summarization": {"prefix": codec.prefix}}
         family_of(model.config).correct_saved_config(config, model)

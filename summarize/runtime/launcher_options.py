@@ -1,4 +1,8 @@
-"""The options of `accelerate launch` that do not apply, and what to use in their place."""
+"""The options of `accelerate launch` that training follows, refuses or does without.
+
+One that would change the model is followed or refused. One that changes only speed or memory gets
+a warning.
+"""
 
 import os
 from collections.abc import Iterator
@@ -7,43 +11,56 @@ from typing import Any
 
 import psutil
 
+from summarize.runtime.errors import UserError
 from summarize.runtime.launcher import has_joined, launcher_says
 
 _FULL_SHARDING = {"", "1", "full_shard", "true", "none"}
 _BY_BLOCK = {"", "transformer_based_wrap"}
 
 
-def warnings_for_training(precision: str) -> Iterator[str]:
-    """A sentence for each option of `accelerate launch` that a training does not follow."""
-    for option, advice in (*_unused(precision), *_unused_by_fsdp()):
+def check_for_training() -> None:
+    """Refuse the options that would give another model than the one that this run trains."""
+    typed = _typed_options()
+    steps = typed.get("gradient_accumulation_steps")
+    if (steps := int(steps or _value("ACCELERATE_GRADIENT_ACCUMULATION_STEPS") or 1)) != 1:
+        raise UserError(
+            "Leave out the launcher's --gradient_accumulation_steps, and multiply --batch-size by "
+            f"{steps}. That is the whole step's, and --max-tokens splits it into passes that fit."
+        )
+    if (norm := typed.get("gradient_clipping")) is not None:
+        raise UserError(
+            f"Leave out the launcher's --gradient_clipping, and pass --max-grad-norm {norm:g}."
+        )
+
+
+def training_precision(asked: str) -> str:
+    """The value of --precision, or the launcher's --mixed_precision where that is "auto"."""
+    given = _value("ACCELERATE_MIXED_PRECISION") or "no"
+    # "no" is also what the launcher passes when it was told nothing.
+    if given == "no" and _typed_options().get("mixed_precision") != "no":
+        return asked
+    own = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}.get(given)
+    if own is None:
+        raise UserError(f"There is no --mixed_precision {given} here. Use no, bf16 or fp16.")
+    if asked not in ("auto", own):
+        raise UserError(
+            f"The launcher has --mixed_precision {given}, and this run --precision {asked}. Leave "
+            f"out the launcher's, or pass --precision {own}."
+        )
+    return own
+
+
+def warnings_for_training() -> Iterator[str]:
+    """A sentence for each option of `accelerate launch` that a training does without."""
+    if _value("ACCELERATE_DYNAMO_BACKEND") not in ("", "no"):
+        yield "The launcher's --dynamo_backend is not used. The model is not compiled."
+    for option, advice in _unused_by_fsdp():
         yield f"The launcher's {option} is not used. {advice}"
     if _under_accelerate() and not has_joined():
         yield (
             "`accelerate launch` started only one process, and kills it 5 seconds after Ctrl-C or "
             "SIGTERM, which may cut a save off. Start one process without a launcher, and several "
             "with --multi_gpu or --config_file."
-        )
-
-
-def _unused(precision: str) -> Iterator[tuple[str, str]]:
-    typed = _typed_options()
-    steps = typed.get("gradient_accumulation_steps")
-    if int(steps or _value("ACCELERATE_GRADIENT_ACCUMULATION_STEPS") or 1) != 1:
-        yield (
-            "--gradient_accumulation_steps",
-            "--batch-size is the whole step's, and --max-tokens splits it into passes that fit.",
-        )
-    if typed.get("gradient_clipping") is not None:
-        yield "--gradient_clipping", "Pass summarize's --max-grad-norm instead."
-    if _value("ACCELERATE_DYNAMO_BACKEND") not in ("", "no"):
-        yield "--dynamo_backend", "The model is not compiled, so leave it out."
-    asked = _value("ACCELERATE_MIXED_PRECISION") or "no"
-    # "no" is also what the launcher passes when it was told nothing.
-    is_chosen = asked != "no" or typed.get("mixed_precision") == "no"
-    if is_chosen and asked != precision.replace("fp32", "no"):
-        yield (
-            f"--mixed_precision {asked}",
-            f"This run is in {precision}. Choose fp32, bf16 or fp16 with summarize's --precision.",
         )
 
 

@@ -1,6 +1,5 @@
 """The device and the arithmetic that this process works with."""
 
-import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ import torch
 
 from summarize.runtime.errors import UserError
 from summarize.runtime.launcher import launcher_says
+from summarize.runtime.launcher_options import check_for_training, training_precision
 from summarize.runtime.processes import Processes, device_type
 
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -36,10 +36,14 @@ class Machine:
     processes: Processes = field(default_factory=Processes)
     sharded: bool = False
 
+    @property
+    def half(self) -> torch.dtype | None:
+        """The type of the arithmetic, unless that is float32."""
+        return _HALF.get(self.precision)
+
     @contextmanager
     def autocast(self) -> Iterator[None]:
-        half = _HALF.get(self.precision)
-        with fresh_casts(), torch.autocast(self.device.type, dtype=half, enabled=half is not None):
+        with fresh_casts(), torch.autocast(self.device.type, self.half, self.half is not None):
             yield
 
     def seed(self, seed: int) -> None:
@@ -81,6 +85,9 @@ class Machine:
 
 def find_machine(device: str, precision: str, processes: Processes, *, training: bool) -> Machine:
     """The machine that --device and --precision stand for here."""
+    if training:
+        check_for_training()
+        precision = training_precision(precision)
     kind = device_type(device)
     # On joining, Accelerate made this process's own GPU the current one.
     own = torch.device(kind, torch.cuda.current_device()) if kind == "cuda" else torch.device(kind)
@@ -93,10 +100,7 @@ def _precision(asked: str, device: torch.device, training: bool) -> str:
     precision = asked
     if asked == "auto":
         # Decoding stays float32 unless asked, so that a score does not depend on the card.
-        if not training:
-            return "fp32"
-        launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()
-        precision = launcher if launcher in _HALF else "bf16" if fast_bf16 else "fp32"
+        precision = "bf16" if training and fast_bf16 else "fp32"
     if precision == "fp16" and device.type != "cuda":
         raise UserError("fp16 needs a CUDA GPU. Use --precision fp32.")
     if precision == "bf16" and device.type == "cuda" and not fast_bf16:

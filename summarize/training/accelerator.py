@@ -55,7 +55,7 @@ def accelerator_for(
                 kwargs_handlers=[ddp, GradScalerKwargs(init_scale=_FIRST_LOSS_SCALE)],
             )
         accelerator.gradient_accumulation_steps = 1  # Else `backward` divides the loss by it.
-        for warning in warnings_for_training(machine.precision):
+        for warning in warnings_for_training():
             log.warning(warning)
         yield accelerator
 

@@ -15,6 +15,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, distributed, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from summarize.models.families import family_of
 from summarize.runtime.machine import Machine
@@ -99,20 +100,27 @@ def _replicate(objective: Objective, accelerator: Accelerator) -> nn.Module:
         # torch has renamed the argument, and Accelerate knows only the old name.
         warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
         module = accelerator.prepare_model(objective)
+        # Accelerate leaves a launch on one GPU unwrapped, which would then rehearse nothing.
+        if distributed.is_initialized() and not isinstance(module, DistributedDataParallel):
+            module = DistributedDataParallel(module, **accelerator.ddp_handler.to_kwargs())
     # Accelerate puts `forward` under autocast for good, and a step that is made again must not be.
     objective.forward = forward  # type: ignore[method-assign]
     return module
 
 
 def _shard(objective: Objective, machine: Machine) -> None:
-    """Apply FSDP to each block, and then to what remains."""
+    """Apply FSDP to each block, and then to what remains.
+
+    Weights are gathered in the run's precision. Their shards and gradients stay float32.
+    """
     from torch.distributed.device_mesh import init_device_mesh
-    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
     mesh = init_device_mesh(machine.device.type, (machine.processes.count,))
+    policy = MixedPrecisionPolicy(machine.half, torch.float32, cast_forward_inputs=False)
     for module in reversed(_untied(objective, objective._no_split_modules)):
-        fully_shard(module, mesh=mesh)
-    root = fully_shard(objective, mesh=mesh)
+        fully_shard(module, mesh=mesh, mp_policy=policy)
+    root = fully_shard(objective, mesh=mesh, mp_policy=policy)
     if family_of(objective.model.config).has_experts:
         root.set_reduce_scatter_unused_params(True)
 

@@ -60,8 +60,8 @@ class NotFinite(ArithmeticError):
         else:
             finding, remedy = "The step had these pairs, and none stands out", "Lower --lr"
         return (
-            f"The loss or its gradient is not finite at step {self.step}, also when made again in "
-            f"float32, so training stopped before it reached the weights. {finding}:\n"
+            f"The loss or its gradient is not finite at step {self.step}, also when made again, "
+            f"so training stopped before it reached the weights. {finding}:\n"
             + "".join(f"  {line}\n" for line in places + more)
             + f"{remedy}, and start a new run."
         )
@@ -108,10 +108,12 @@ class TrainingStep:
     def accumulate(self, pairs: Batch, step: int, again: bool = False) -> dict[str, Tensor]:
         """Leave the whole step's gradient on the weights, and return this process's losses.
 
-        A step that is made `again` runs in float32, with other dropout draws.
+        A step that is made `again` has other dropout draws. It also runs in float32, unless FSDP
+        gathers the weights in half precision.
         """
         module, accelerator = self._parallel.module, self._parallel.accelerator
         processes, self._objective.step = self._machine.processes, step
+        in_float32 = again and not self._machine.sharded
         counts, micro_batches = self._objective.counts(pairs), self._plan(pairs)
         totals = {name: torch.zeros((), device=self._machine.device) for name in counts}
         for index, (batch, weight) in enumerate(micro_batches):
@@ -119,7 +121,7 @@ class TrainingStep:
             self._machine.seed(self._schedule.dropout_seed(step, processes.rank, draw))
             # DDP exchanges gradients once a step. FSDP has no `no_sync`, and so holds only a shard.
             with accelerator.no_sync(module) if index + 1 < len(micro_batches) else nullcontext():
-                with fresh_casts(), nullcontext() if again else accelerator.autocast():
+                with fresh_casts(), nullcontext() if in_float32 else accelerator.autocast():
                     sums = module(batch)
                 _check_sums(sums, counts)
                 losses = {name: sums[name] * (weight / (counts[name] or 1)) for name in counts}
@@ -137,8 +139,8 @@ class TrainingStep:
             if math.isfinite(loss if self.optimizer.skips_overflows else loss + norm):
                 if again:
                     log.warning(
-                        f"The loss or its gradient was not finite at step {step}. Made again, in "
-                        "float32 and with other dropout draws, it was."
+                        f"The loss or its gradient was not finite at step {step}. Made again, with "
+                        "other dropout draws, it was."
                     )
                 return losses, norm
             self.optimizer.discard()

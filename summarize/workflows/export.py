@@ -11,6 +11,7 @@ from summarize.data.tokens import standalone
 from summarize.decoding import settings
 from summarize.decoding.engine import TorchEngine, load_engine
 from summarize.decoding.exported import not_followed
+from summarize.decoding.search import end_ids
 from summarize.decoding.summarizer import open_engine, predict
 from summarize.models import extras
 from summarize.models.families import FAMILIES, family_of
@@ -63,6 +64,11 @@ def _check_exportable(name: str, engine: TorchEngine) -> None:
             f"An export would not follow the model's {', '.join(unusual)}. Remove that from its "
             "generation_config.json, or use the model as it is."
         )
+    if len(end_ids(generation)) != 1:
+        raise UserError(
+            f"An export ends a summary at one token, and {name} does not. Set one eos_token_id in "
+            "its generation_config.json, or use the model as it is."
+        )
     if flags := not_followed(engine.settings):
         raise UserError(
             f"{name} decodes with {' and '.join(flags)}, which an export cannot. Use the model as "
@@ -85,6 +91,7 @@ def _write(ctranslate2: Any, engine: TorchEngine, out: Path, quantization: str) 
         "guard": generation.guard_fit,
         "early_stopping": generation.early_stopping is True,
         "forced_first_token": generation.forced_bos_token_id,
+        "forced_last_token": np.ravel(generation.forced_eos_token_id).tolist()[0],
         "first_token_once": settings.bars_second_start(generation),
         "positions": {side: family.positions(side) for side in ("source", "target")},
     }
@@ -94,7 +101,7 @@ def _write(ctranslate2: Any, engine: TorchEngine, out: Path, quantization: str) 
         # From our own copy, so that the converter meets only safetensors and float32.
         save_model(model, codec, plain := Path(scratch) / "model")
         with quiet_transformers():
-            converter = _converter(ctranslate2, plain, quantization)
+            converter = _converter(ctranslate2, plain, quantization, generation)
             converter.convert(str(staging), quantization=quantization, force=True)
         facts["vocabulary"] = standalone.save(codec.vocabulary, staging / "tokenizer.json")
         extras.write_extras(staging, codec, export=facts)
@@ -113,10 +120,19 @@ def _compare(engine: TorchEngine, out: Path, run: Run | None) -> Check:
     return Check(len(sources), sum(ours.text != theirs.text for ours, theirs in both))
 
 
-def _converter(ctranslate2: Any, folder: Path, quantization: str) -> Any:
+def _converter(ctranslate2: Any, folder: Path, quantization: str, generation: Any) -> Any:
+    """A converter that takes the first and last tokens from `generation`, as transformers does."""
+
     class Converter(ctranslate2.converters.TransformersConverter):
+        def load_tokenizer(self, *arguments: Any, **options: Any) -> Any:
+            tokenizer = super().load_tokenizer(*arguments, **options)
+            tokenizer.eos_token = tokenizer.convert_ids_to_tokens(int(end_ids(generation)[0]))
+            tokenizer.bos_token = tokenizer.bos_token or tokenizer.eos_token  # BERT's has neither.
+            return tokenizer
+
         def load_model(self, *arguments: Any, **options: Any) -> Any:
             model = super().load_model(*arguments, **options)
+            model.config.decoder_start_token_id = generation.decoder_start_token_id
             family_of(model.config).prepare_export(model, quantization)
             return model
 

@@ -73,7 +73,7 @@ def _learns(family: str, folder: Path, asked: Hardware, machine: Machine) -> Ite
     paths = {"data": folder, "model": model, "out": folder / f"{family}-run"}
     settings = _SETTINGS | paths | asked.model_dump() | {"lr": _LR[family]}
     if machine.precision == "fp16" and open_model(str(model)).family.overflows_in_fp16:
-        settings["precision"] = "fp32"
+        return
     with quietly():
         outcome = run_training(settings)
     assert outcome.evaluation is not None

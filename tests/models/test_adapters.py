@@ -81,3 +81,39 @@ def test_a_learnt_prompt_and_a_folder_without_weights_are_refused(tiny):
     Path("adapter/adapter_model.safetensors").unlink()
     with pytest.raises(UserError, match=r"no adapter_model\.safetensors"):
         open_model("adapter")
+
+
+def save_adapter_with_a_token(base, *, embeddings=True):
+    """Write an adapter whose tokenizer has gained <turn>. Return its model and that token's id."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base)
+    tokenizer.add_tokens(["<turn>"], special_tokens=True)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(base)
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    lora = peft.LoraConfig(task_type="SEQ_2_SEQ_LM", r=2, init_lora_weights=False)
+    adapted = peft.get_peft_model(model, lora)
+    adapted.save_pretrained("adapter", save_embedding_layers=embeddings)
+    tokenizer.save_pretrained("adapter")
+    return adapted.eval(), len(tokenizer) - 1
+
+
+@pytest.mark.parametrize("family", ["bart", "t5"])
+def test_an_adapters_added_token_keeps_its_embedding(tiny, train, family):
+    adapted, token = save_adapter_with_a_token(tiny[family])
+    ids = torch.tensor([[token, 5, token, 2]])
+    expected = adapted(input_ids=ids, labels=ids).loss.item()
+    pretrained = open_model("adapter")
+    found = pretrained.load_weights()(input_ids=ids, labels=ids).loss.item()
+    assert found == pytest.approx(expected, rel=1e-5)
+    saved = open_model(str(train(model="adapter", max_steps=1)))
+    for one in (pretrained, saved):
+        assert one.codec(Decoding(), 8).vocabulary.encode(["<turn>"]) == [[token]]
+
+
+def test_an_added_token_without_its_embedding_or_its_tokenizer_is_refused(tiny):
+    save_adapter_with_a_token(tiny["bart"], embeddings=False)
+    with pytest.raises(UserError, match="save_embedding_layers=True"):
+        open_model("adapter")
+    save_adapter_with_a_token(tiny["bart"])
+    Path("adapter/tokenizer_config.json").unlink()
+    with pytest.raises(UserError, match="no tokenizer that knows them"):
+        open_model("adapter")

@@ -156,7 +156,8 @@ def test_its_fast_path_has_its_own_loss_gradient_dropout_and_summaries(settings,
     )
     assert (ours - theirs).norm() < 1e-5 * theirs.norm()
 
-    asked = Inference(beams=3, max_target_length=8)
+    language = settings[name].get("source_language")
+    asked = Inference(beams=3, max_target_length=8, source_language=language)
     engine = load_engine(str(settings[name]["model"]), asked, Processes())
     (slow := replace(engine)).blocks = None
     expected = search_all(slow, batch.sources)

@@ -85,15 +85,27 @@ def test_a_multilingual_decoder_starts_as_it_was_pretrained(tmp_path, name, expe
     assert source_and_decoder_tokens(zoo.save(name, tmp_path), **asked) == expected
 
 
-def test_one_language_stands_for_both_and_none_gives_a_warning(tmp_path, tiny, capsys):
+@pytest.mark.parametrize("name", ["mbart", "mbart-50", "m2m-100", "nllb-moe"])
+def test_a_multilingual_model_without_languages_is_refused(train, tmp_path, name):
+    folder = zoo.save(name, tmp_path)
+    for use in (lambda: train(model=folder), lambda: Summarizer.load(folder)):
+        with pytest.raises(UserError, match="Pass --source-language"):
+            use()
+
+
+def test_languages_that_a_publisher_saved_serve_for_decoding_but_not_for_new_pairs(train, tmp_path):
+    folder, languages = zoo.save("mbart-50", tmp_path), {"src_lang": "de_DE", "tgt_lang": "fr_XX"}
+    transformers.AutoTokenizer.from_pretrained(folder, **languages).save_pretrained(folder)
+    engine = Summarizer.load(folder, max_target_length=8)._predictor.engine
+    assert engine.settings["target_language"] == "fr_XX"
+    with pytest.raises(UserError, match="Pass --source-language"):
+        train(model=folder)
+
+
+def test_one_language_stands_for_both(tmp_path, tiny):
     folder = zoo.save("mbart", tmp_path)
     found = source_and_decoder_tokens(folder, source_language="de_DE")
-    assert (found[:2], "taken to be" in capsys.readouterr().err) == (
-        ["▁ab </s> de_DE", "de_DE ▁cd"],
-        False,
-    )
-    assert source_and_decoder_tokens(folder)[1] == "en_XX ▁cd"
-    assert "taken to be in en_XX" in capsys.readouterr().err
+    assert found[:2] == ["▁ab </s> de_DE", "de_DE ▁cd"]
     assert source_and_decoder_tokens(folder, rules=1)[1] == "<s> ▁cd </s>"
     with pytest.raises(UserError, match=r"no --target-language de_XX\. Did you mean"):
         Summarizer.load(folder, target_language="de_XX", source_language="en_XX")

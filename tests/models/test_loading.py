@@ -4,11 +4,13 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
-from summarize import UserError
+from summarize import Summarizer, UserError
 from summarize.config import Decoding
 from summarize.models.loading import open_model, restore_weights, save_model
 from summarize.models.tiny import FAMILIES, tiny_model
+from tests.models import zoo
 from tests.support import read_json
 
 IDS = torch.tensor([[5, 9, 12, 2]])
@@ -82,3 +84,33 @@ def test_a_hub_model_has_its_commit_its_positions_and_its_prefix(real_tokenizers
     assert (len(bart.revision), open_model(str(tiny["bart"])).revision) == (40, None)
     codecs = [model.codec(Decoding(), None) for model in (bart, t5)]
     assert [(c.max_source_length, c.prefix) for c in codecs] == [(1024, ""), (1024, "summarize: ")]
+
+
+def without_weights(folder, part):
+    file = Path(shutil.copytree(folder, "partial")) / "model.safetensors"
+    save_file({k: v for k, v in load_file(file).items() if part not in k}, file, {"format": "pt"})
+    return "partial"
+
+
+@pytest.mark.parametrize(("family", "part"), [("bart", "decoder.layers.1"), ("t5", "final_layer")])
+def test_a_checkpoint_that_lacks_weights_is_neither_trained_nor_used(tiny, train, family, part):
+    folder = without_weights(tiny[family], part)
+    for use in (lambda: train(model=folder), lambda: Summarizer.load(folder)):
+        with pytest.raises(UserError, match=f"partial lacks .* such as .*{part}"):
+            use()
+
+
+@pytest.mark.parametrize("name", ["pegasus", "marian"])
+def test_positions_that_are_computed_need_not_be_saved(tmp_path, name):
+    whole = zoo.save(name, tmp_path)
+    both = (whole, without_weights(whole, "embed_positions"))
+    one, other = (open_model(str(folder)).load_weights().state_dict() for folder in both)
+    assert all(torch.equal(one[name], other[name]) for name in one)
+
+
+def test_generation_config_holds_only_what_transformers_follows(train):
+    run = train(max_steps=1, min_length_ratio=0.5, temperature=0.7, seed=7, guard=False)
+    saved = read_json(run / "model/generation_config.json")
+    assert saved.keys() <= vars(transformers.GenerationConfig()).keys()
+    settings = Summarizer.load(run / "model")._predictor.engine.settings
+    assert (settings["min_length_ratio"], settings["seed"], settings["guard"]) == (0.5, 7, False)

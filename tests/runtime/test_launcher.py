@@ -11,7 +11,9 @@ import pytest
 from accelerate.commands import launch
 from accelerate.utils import launch as passing
 
+from summarize import UserError
 from summarize.runtime import launcher_options
+from summarize.runtime.machine import find_machine
 from summarize.runtime.processes import Processes
 from tests.support import QUICK, ROOT, flags, free_port
 
@@ -44,14 +46,7 @@ def launched(monkeypatch):
 @pytest.mark.parametrize(
     ("base", "option", "advice"),
     [
-        (DDP, "--gradient_accumulation_steps 4", "--batch-size"),
-        (DDP, "--gradient-accumulation-steps=4", "--batch-size"),
-        (DDP, "--gradient_clipping 0.5", "--max-grad-norm"),
-        (DDP, "--gradient_clipping 1", "--max-grad-norm"),
         (DDP, "--dynamo_backend inductor", "not compiled"),
-        (DDP, "--mixed_precision fp8", "--precision"),
-        (DDP, "--mixed_precision fp16", "--precision"),
-        (DDP, "--mixed_precision no", "--precision"),
         (FSDP, "--fsdp_sharding_strategy HYBRID_SHARD", "over all processes"),
         (FSDP, "--fsdp_reshard_after_forward HYBRID_SHARD", "over all processes"),
         (FSDP, "--fsdp_reshard_after_forward false", "over all processes"),
@@ -67,39 +62,66 @@ def launched(monkeypatch):
 )
 def test_an_option_that_is_not_used_is_named_with_what_to_use(launched, base, option, advice):
     launched(f"{base} {option}")
-    (warning,) = launcher_options.warnings_for_training("bf16")
+    (warning,) = launcher_options.warnings_for_training()
     name = "--" + re.split("[ =]", option)[0][2:].replace("-", "_")
     assert (name in warning, advice in warning) == (True, True)
     assert name.split("_config_")[0] in (ROOT / "docs/gpus.md").read_text()
 
 
+def precision_of_a_training(asked="auto"):
+    return find_machine("cpu", asked, Processes(), training=True).precision
+
+
 @pytest.mark.parametrize(
-    ("options", "precision"),
+    ("option", "asked", "remedy"),
     [
-        (DDP, "bf16"),
-        (FSDP, "bf16"),
-        (f"{DDP} --mixed_precision fp16 --gradient_accumulation_steps 1", "fp16"),
-        (f"{DDP} --mixed_precision no", "fp32"),
+        ("--gradient_accumulation_steps 4", "auto", "multiply --batch-size by 4"),
+        ("--gradient-accumulation-steps=4", "auto", "multiply --batch-size by 4"),
+        ("--gradient_clipping 0.5", "auto", "--max-grad-norm 0.5"),
+        ("--mixed_precision fp8", "auto", "Use no, bf16 or fp16"),
+        ("--mixed_precision bf16", "fp32", "--precision bf16"),
+        ("--mixed_precision no", "bf16", "--precision fp32"),
     ],
 )
-def test_options_that_are_followed_get_no_warning(launched, options, precision):
-    launched(options)
-    assert list(launcher_options.warnings_for_training(precision)) == []
+def test_an_option_that_would_change_the_model_is_refused(launched, option, asked, remedy):
+    launched(f"{DDP} {option}")
+    with pytest.raises(UserError, match=remedy):
+        precision_of_a_training(asked)
 
 
 @pytest.mark.parametrize(
-    ("program", "warnings"),
-    [(["-m", "accelerate.commands.launch"], 1), (["accelerate-launch"], 1), (["my-launch"], 0)],
+    ("options", "asked", "precision"),
+    [
+        (DDP, "auto", "auto"),
+        (FSDP, "bf16", "bf16"),
+        (f"{DDP} --mixed_precision fp16 --gradient_accumulation_steps 1", "auto", "fp16"),
+        (f"{DDP} --mixed_precision no", "auto", "fp32"),
+    ],
 )
-def test_only_accelerates_command_line_is_read(launched, monkeypatch, program, warnings):
+def test_options_that_are_followed_get_no_warning(launched, options, asked, precision):
+    launched(options)
+    launcher_options.check_for_training()
+    assert launcher_options.training_precision(asked) == precision
+    assert list(launcher_options.warnings_for_training()) == []
+
+
+@pytest.mark.parametrize(
+    ("program", "precision"),
+    [
+        (["-m", "accelerate.commands.launch"], "fp32"),
+        (["accelerate-launch"], "fp32"),
+        (["my-launch"], "auto"),
+    ],
+)
+def test_only_accelerates_command_line_is_read(launched, monkeypatch, program, precision):
     monkeypatch.setattr(sys, "executable", "python")
-    launched(f"{DDP} --gradient_accumulation_steps 4", program)
-    assert len(list(launcher_options.warnings_for_training("fp32"))) == warnings
+    launched(f"{DDP} --mixed_precision no", program)
+    assert launcher_options.training_precision("auto") == precision
 
 
 def test_a_launch_of_one_process_is_warned_of_its_short_grace(launched):
     launched("--cpu --num_processes 2")
-    (warning,) = launcher_options.warnings_for_training("fp32")
+    (warning,) = launcher_options.warnings_for_training()
     assert "only one process, and kills it 5 seconds after" in warning
 
 

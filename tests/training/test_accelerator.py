@@ -3,6 +3,7 @@
 import pickletools
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from accelerate.data_loader import prepare_data_loader
 from accelerate.scheduler import AcceleratedScheduler
 from torch.utils.data import DataLoader
 
+from summarize import UserError
 from summarize.batching.order import Order
 from summarize.training.accelerator import _own_state, accelerator_for
 from summarize.training.objectives.cross_entropy import CrossEntropy
@@ -38,14 +40,27 @@ def test_precisions_may_differ_between_runs_and_from_the_callers_accelerator(tra
     assert Accelerator(cpu=True).mixed_precision == "bf16"
 
 
-def test_the_launchers_options_change_no_gradient_and_are_named(train, monkeypatch, capsys):
+def test_a_launchers_option_changes_no_gradient_or_is_refused_at_once(train, monkeypatch, capsys):
     expected = steps(train(out="plain", max_steps=2), "grad_norm")
-    monkeypatch.setenv("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "4")
     monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "INDUCTOR")
     assert steps(train(max_steps=2), "grad_norm") == expected
-    err = capsys.readouterr().err
-    assert "--gradient_accumulation_steps is not used" in err
-    assert "--dynamo_backend is not used" in err
+    assert "--dynamo_backend is not used" in capsys.readouterr().err
+    monkeypatch.setenv("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "4")
+    with pytest.raises(UserError, match="multiply --batch-size by 4"):
+        train(out="refused")
+    assert not Path("refused").exists()
+
+
+def test_a_group_of_one_is_wrapped_in_ddp_where_accelerate_leaves_that_out(tmp_path):
+    """On a GPU it wraps only from two processes up. Here it has not joined the group at all."""
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/group", rank=0, world_size=1)
+    try:
+        with accelerator_for(objective := CrossEntropy(build("bart")), CPU) as accelerator:
+            assert accelerator.distributed_type == "NO"
+            module = _replicate(objective, accelerator)
+        assert isinstance(module, torch.nn.parallel.DistributedDataParallel)
+    finally:
+        torch.distributed.destroy_process_group()
 
 
 @pytest.mark.parametrize(

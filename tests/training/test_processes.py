@@ -140,9 +140,8 @@ def test_under_bare_torchrun_ddp_and_fsdp_give_the_whole_batchs_gradient():
     out, _ = succeed(
         [*torchrun, *address, ROOT / "scripts/check_gradients.py", "--device", "cpu"], env
     )
-    assert [line.startswith("ok") and "2 processes" in line for line in out.splitlines()] == [
-        True
-    ] * 6
+    passed = [line.startswith("ok") and "2 processes" in line for line in out.splitlines()]
+    assert passed == [True] * 12
 
 
 def test_smoke_passes_under_the_launcher(ddp):

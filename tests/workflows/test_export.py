@@ -6,13 +6,14 @@ import pytest
 import torch
 import transformers
 
+import summarize
 from summarize import Summarizer, UserError, load_dataset
 from summarize.batching.synthetic import WORDS
 from summarize.data.tokens import standalone
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models.families import family_of
-from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
-from tests.support import read_json, read_jsonl, succeed, write_data
+from summarize.models.tiny import FAMILIES, save_tiny, tiny_model, word_tokenizer
+from tests.support import read_json, read_jsonl, succeed, write_data, write_pairs
 
 pytest.importorskip("ctranslate2")
 
@@ -113,3 +114,43 @@ def test_the_torch_free_vocabulary_equals_transformers_own(real_tokenizers, tmp_
     rows = original.encode(texts)
     assert copy.encode(texts) == rows
     assert [*map(copy.decode, rows)] == [*map(original.decode, rows)]
+
+
+def test_an_export_forces_the_last_token_as_the_model_does(cli, tiny):
+    folder = shutil.copytree(tiny["bart"], "model")
+    assert read_json(Path("model/generation_config.json"))["forced_eos_token_id"] == 2
+    assert cli("export", "--model", folder, "--out", "x")[0] == 0
+    how = {"max_target_length": 5, "min_length": 5, "guard": False}
+    for beams in (1, 3):
+        ours, theirs = (Summarizer.load(m, beams=beams, **how)(WORDS[:4]) for m in (folder, "x"))
+        assert ours == theirs
+
+
+def test_an_export_takes_as_many_threads_as_torch(cli, tiny, monkeypatch):
+    import ctranslate2
+
+    assert cli("export", "--model", tiny["bart"], "--out", "x")[0] == 0
+    made = []
+    monkeypatch.setattr(ctranslate2, "Translator", lambda *_, **k: made.append(k["intra_threads"]))
+    Summarizer.load("x")
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, "torch")
+        Summarizer.load("x")
+    assert made == [torch.get_num_threads(), 3]
+
+
+def test_a_bart_with_word_pieces_writes_chinese_without_spaces_and_so_does_its_export(
+    cli, tmp_path
+):
+    pairs = [("今天下雨，比赛改到明天。", "比赛改期。"), ("电梯坏了，请走楼梯。", "电梯坏了。")]
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted({*"".join(sum(pairs, ()))})]
+    tokenizer = transformers.BertTokenizer(vocab={piece: at for at, piece in enumerate(pieces)})
+    ends = {"eos_token_id": 3, "decoder_start_token_id": 3, "forced_eos_token_id": 3}
+    model = save_tiny("bart", tokenizer, tmp_path / "tiny", **ends)
+    file = write_pairs(tmp_path / "pairs.jsonl", pairs)
+    how = {"max_steps": 50, "validate_every": 50, "lr": 1e-2, "dropout": 0, "keep_leaks": True}
+    run = summarize.train(model=model, data=file, val_data=file, no_test=True, out="r", **how)
+    assert cli("export", "--model", run.path, "--out", "x")[0] == 0
+    sources, summaries = map(list, zip(*pairs, strict=True))
+    assert Summarizer.load(run.path)(sources) == Summarizer.load("x")(sources) == summaries

@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
+import regex
+
 from summarize.config import RULES
 from summarize.runtime.errors import UserError
 
@@ -20,6 +22,9 @@ _CONTROL = re.compile(
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CHARACTERS_QUOTED = 20
+# Chinese and Japanese letters and their signs, which stand without spaces.
+_CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]"
+_SPACE_BY_CJK = regex.compile(rf"(?<={_CJK}) | (?={_CJK})")
 
 
 class AddedToken(NamedTuple):
@@ -67,9 +72,17 @@ class Vocabulary(ABC):
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text without control tokens, spaced as the ids say."""
-        if not self.added:
-            return self._decode(list(ids), True).strip()
-        return self._decode([token for token in ids if token not in self.silent], False).strip()
+        if self.added:
+            text = self._decode([token for token in ids if token not in self.silent], False)
+        else:
+            text = self._decode(list(ids), True)
+        return (_SPACE_BY_CJK.sub("", text) if self._spaces_cjk else text).strip()
+
+    @cached_property
+    def _spaces_cjk(self) -> bool:
+        """Whether it sets Chinese characters apart, as WordPiece does. Those spaces are its own."""
+        joined, spaced = self._tokenize(["中文", "中 文"], True)
+        return joined == spaced and len(joined) == len("中文")
 
     def encode(self, texts: Sequence[str], *, target: bool = False) -> list[list[int]]:
         """Ids without control tokens. Text that looks like one is spelt out, and stays text."""

@@ -33,7 +33,7 @@ def folder(tmp_path_factory):
         model=model, data=file, val_data=file, no_test=True, out=scratch / "r", **how
     )
     (found := Path(shutil.copytree(run.model, scratch / "model"))).joinpath("README.md").unlink()
-    change(found / "generation_config.json", guard=None, guard_fit=None)
+    change(found / "summarize.json", guard=None, guard_fit=None)
     return found
 
 
@@ -104,6 +104,7 @@ def long_run(tiny):
 def test_long_summaries_get_an_expected_length_and_no_ban(long_run):
     saved = read_json(long_run / "model/generation_config.json")
     assert (saved["no_repeat_ngram_size"], saved["min_length"]) == (0, 0)
+    saved = read_json(long_run / "model/summarize.json")
     assert "min_length_ratio" not in saved
     assert (saved["guard_fit"]["length_ratio"], saved["guard_fit"]["length"]) == (0.49, 72)
 
@@ -113,7 +114,8 @@ BANS = {"no_repeat_ngram_size": 3, "min_length_ratio": 0.3}
 
 def as_before_the_guard(run, fitted):
     change(run / "config.toml", guard=None, truncate=None, **BANS)
-    change(run / "model/generation_config.json", guard=None, guard_fit=None, **BANS)
+    change(run / "model/summarize.json", guard=None, guard_fit=None)
+    change(run / "model/generation_config.json", **BANS)
     ladders = {name: {"values": [BANS[name]], "first": BANS[name]} for name in fitted}
     change(run / "run.json", tuning={"ladders": ladders, "trials": []} if fitted else None)
 

@@ -181,7 +181,9 @@ class Decoding(Settings):
         None, "Most tokens that the encoder reads at once", metavar="LENGTH"
     )
     max_target_length: Count | None = _setting(None, "Tokens kept of a summary, and generated")
-    beams: Count | None = _setting(None, "Beams of the search; 1 is greedy")
+    beams: Annotated[int, Field(gt=0, le=256)] | None = _setting(
+        None, "Beams of the search; 1 is greedy"
+    )
     guard: bool | None = _setting(
         None, "Stop loops, and leave out numbers that the source lacks; on by default"
     )

@@ -18,7 +18,7 @@ _MODEL = "A run, a model folder, an export or a Hub name"
 _TEXTS = "A text a line, or a table in any format that `train` reads"
 _SAVED = "Unless given, these are the settings saved with the model."
 _FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
-_SWEEP = "A flag gives a setting one value for all trials. The test split is never read."
+_SWEEP = "A flag gives a setting one value for all trials. The test split is never scored."
 _FLAG = re.compile(r"--?[A-Za-z][\w-]*(=|$)")
 # The flags that say what is read: files, folders, and the fields in them.
 _INPUTS = config.settings_with(config.Trait.PATH | config.Trait.TEXT) - {"out"}
@@ -310,7 +310,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     negatives.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     negatives.add_argument("--overwrite", action="store_true", help="Replace such files there")
-    negatives.add_settings(config.Data, only=["val_data", "test_data", "split_by"])
+    negatives.add_settings(config.Data, only=["val_data", "test_data", "split_by", "keep_leaks"])
     negatives.add_settings(config.Reading)
 
     export = command("export", "Write a CTranslate2 model, for faster `predict` and `evaluate`")

@@ -12,7 +12,7 @@ from summarize.runtime.errors import UserError
 SOURCES = (
     *("source", "src", "text", "document", "doc", "article", "dialogue", "dialog", "input"),
     *("question", "nlm question", "consumer health question", "source text", "input text"),
-    *("content", "body", "report"),
+    *("content", "body", "report", "inputs"),
 )
 TARGETS = (
     *("target", "tgt", "summary", "highlights", "abstract", "reference", "output"),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from summarize.data.layout import locate
 from summarize.data.postprocessing import postprocessed
 from summarize.data.reader import SEVERAL_REFERENCES, repeated
 from summarize.data.rows import as_id
+from summarize.data.table import Unusable, value_of
 from summarize.data.values import as_text
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -112,8 +114,9 @@ def _read(data: str, want: Want, reading: Reading, noun: str, group_by: Sequence
 def _label(row: Mapping[str, Any], name: str) -> str | None:
     """A row's value of a --group-by field, which our own files keep under `groups`."""
     for record in (row, row.get("groups")):
-        if isinstance(record, Mapping) and (found := fields.named(name, list(record))):
-            return as_text(record[found[0]]).strip()
+        if isinstance(record, Mapping):
+            with suppress(Unusable):
+                return as_text(value_of(record, name)).strip()
     return None
 
 

@@ -14,6 +14,8 @@ Ranked = list[list[int]]
 # float32 ends at 3e38, and a beam's log-probability needs some of that range.
 _LARGEST_DIVISOR = 1e35
 _MOST_OF_THE_LIMIT = 0.75
+# Logits that are divided by far less overflow float32.
+LEAST_TEMPERATURE = 1e-20
 
 
 def check_search(asked: Decoding, beams: int, min_length: int, max_target_length: int) -> None:
@@ -22,6 +24,8 @@ def check_search(asked: Decoding, beams: int, min_length: int, max_target_length
         raise UserError("--length-penalty needs a beam search. Raise --beams, or leave it out.")
     if asked.top_p and asked.temperature == 0:
         raise UserError("--top-p samples, and --temperature 0 does not. Leave one of them out.")
+    if 0 < (asked.temperature or 0) < LEAST_TEMPERATURE:
+        raise UserError(f"--temperature should be 0, or at least {LEAST_TEMPERATURE}.")
     if min_length > max_target_length:
         whose = "The model's own " if asked.min_length is None else ""
         raise UserError(

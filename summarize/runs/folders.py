@@ -1,7 +1,6 @@
 """Making a new folder under runs/, and finding the model that a name stands for."""
 
 import os
-from collections.abc import Sequence
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -54,18 +53,6 @@ def from_here(name: str) -> str:
     """A path below the working directory made relative, for a command that others will read."""
     path = Path(name)
     return str(path.relative_to(Path.cwd())) if Path.cwd() in path.parents else name
-
-
-def check_unowned(out: Path) -> None:
-    from summarize.runs import destinations
-
-    destinations.check_unowned(out)
-
-
-def check_free(out: Path, names: Sequence[str] = (), overwrite: bool = False) -> None:
-    from summarize.runs import destinations
-
-    destinations.check_free(out, names, overwrite)
 
 
 def new_folder(label: str) -> Path:

@@ -11,12 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from summarize.config import flag
 from summarize.data.findings import TOO_LONG
 from summarize.data.template import Template
+from summarize.decoding.limits import LEAST_TEMPERATURE
 from summarize.decoding.summarizer import Predictor
 from summarize.runtime.errors import UserError
 
 MOST_TEXTS, MOST_BEAMS = 64, 8
-# Logits that are divided by far less overflow float32.
-_LEAST_TEMPERATURE = 1e-20
 _AS_THEY_ARE = {"beams", "length_penalty", "no_repeat_ngram_size", "repetition_penalty", "guard"}
 # Parameters of `generate` that we lack, with the values at which they ask for nothing.
 _NEUTRAL = {
@@ -73,8 +72,8 @@ class Parameters(_Strict):
     @field_validator("temperature")
     @classmethod
     def _can_divide_logits(cls, temperature: float) -> float:
-        if 0 < temperature < _LEAST_TEMPERATURE:
-            raise ValueError(f"it should be 0, or at least {_LEAST_TEMPERATURE}")
+        if 0 < temperature < LEAST_TEMPERATURE:
+            raise ValueError(f"it should be 0, or at least {LEAST_TEMPERATURE}")
         return temperature
 
     def settings(self, own: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from summarize.config import Decoding, Inference
+from summarize.config import Decoding, Inference, Reading
 from summarize.data.tokens import standalone
 from summarize.decoding import settings
 from summarize.decoding.engine import TorchEngine, load_engine
@@ -16,14 +16,16 @@ from summarize.decoding.summarizer import open_engine, predict
 from summarize.models import extras
 from summarize.models.families import FAMILIES, family_of
 from summarize.models.loading import save_model
+from summarize.models.reading import field_names, own_reading
 from summarize.runs import averaged
-from summarize.runs.folders import check_unowned
+from summarize.runs.destinations import check_model_folder
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import replacing_folder, updating_folder
 from summarize.runtime.pretrained import quiet_transformers
 from summarize.runtime.processes import Processes
 
+_FILES = {"config.json", "model.bin", "shared_vocabulary.json", "tokenizer.json", extras.FILE}
 # The check stops at whichever comes first.
 _SOURCES_CHECKED, _TOKENS_CHECKED = 50, 20_000
 
@@ -37,12 +39,12 @@ class Check(NamedTuple):
 
 def export(name: str, out: Path, quantization: str, rerank: bool | None, overwrite: bool) -> Check:
     """Convert a model, write it to `out` with its tokenizer and settings, and check it."""
-    check_unowned(out)
+    is_export = "export" in extras.read_extras(out) and {p.name for p in out.iterdir()} <= _FILES
+    check_model_folder(out, "an export", is_export, overwrite)
     ctranslate2 = extras.import_ctranslate2()
-    _check_destination(out, overwrite)
     engine = load_engine(name, Inference(device="cpu", rerank=rerank), Processes())
     _check_exportable(name, engine)
-    _write(ctranslate2, engine, out.resolve(), quantization)
+    _write(ctranslate2, engine, out.resolve(), quantization, own_reading(name))
     return _compare(engine, out, Run.of_model(name) or averaged.first_run(name))
 
 
@@ -82,7 +84,9 @@ def _check_exportable(name: str, engine: TorchEngine) -> None:
         )
 
 
-def _write(ctranslate2: Any, engine: TorchEngine, out: Path, quantization: str) -> None:
+def _write(
+    ctranslate2: Any, engine: TorchEngine, out: Path, quantization: str, reading: Reading
+) -> None:
     model, codec, generation = engine.model, engine.codec, engine.model.generation_config
     family = family_of(model.config)
     facts = {
@@ -104,7 +108,7 @@ def _write(ctranslate2: Any, engine: TorchEngine, out: Path, quantization: str) 
             converter = _converter(ctranslate2, plain, quantization, generation)
             converter.convert(str(staging), quantization=quantization, force=True)
         facts["vocabulary"] = standalone.save(codec.vocabulary, staging / "tokenizer.json")
-        extras.write_extras(staging, codec, export=facts)
+        extras.write_extras(staging, codec, export=facts, reading=field_names(reading))
 
 
 def _compare(engine: TorchEngine, out: Path, run: Run | None) -> Check:
@@ -137,16 +141,3 @@ def _converter(ctranslate2: Any, folder: Path, quantization: str, generation: An
             return model
 
     return Converter(str(folder))
-
-
-def _check_destination(out: Path, overwrite: bool) -> None:
-    """Refuse a folder that holds anything but an export, or an export without --overwrite."""
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return
-    ours = {"config.json", "model.bin", "shared_vocabulary.json", "tokenizer.json", extras.FILE}
-    if "export" not in extras.read_extras(out) or {path.name for path in out.iterdir()} - ours:
-        raise UserError(f"{out} holds files that are not an export. Choose another --out.")
-    if not overwrite:
-        raise UserError(
-            f"{out} already holds an export. Choose another --out, or pass --overwrite."
-        )

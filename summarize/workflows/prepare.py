@@ -17,7 +17,7 @@ from summarize.data.reader import Reader
 from summarize.data.rows import as_id
 from summarize.data.splits import Corpus
 from summarize.data.values import as_text, for_json
-from summarize.runs.folders import check_unowned
+from summarize.runs.destinations import check_free, check_unowned
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, json_lines, make_folder, write_lines, write_text
 from summarize.runtime.logging import log
@@ -38,10 +38,7 @@ def prepare(
         for path in layout.files():
             note_input(path)
     check_nothing_hidden(out, list(paths.values()))
-    if not overwrite and (taken := [path.name for path in paths.values() if path.exists()]):
-        raise UserError(
-            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
-        )
+    check_free(out, [path.name for path in paths.values()], overwrite)
 
     def keep(row: Mapping[str, Any], names: Sequence[str]) -> None:
         used = {fields.plain(name) for name in names if name not in row}
@@ -114,10 +111,7 @@ def prepare_negatives(data: str, config: Config, out: Path) -> dict[str, int]:
         train, held_out = corpus.split("train"), {f"{s}.jsonl": corpus.split(s) for s in others}
     if in_place and corpus.drawn:
         raise UserError(f"{out} has no validation split, and needs one now. Choose another --out.")
-    if taken and not config.overwrite:
-        raise UserError(
-            f"{out} already holds {', '.join(taken)}. Choose another --out, or pass --overwrite."
-        )
+    check_free(out, taken, config.overwrite)
     if not in_place:
         check_nothing_hidden(out, [out / name for name in taken])
     make_folder(out)

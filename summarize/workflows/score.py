@@ -24,8 +24,9 @@ from summarize.evaluation.metrics.own import import_metric
 from summarize.evaluation.result import Evaluation, Prediction, empty_findings
 from summarize.evaluation.scoring import Scorer, uses_model, without_references
 from summarize.evaluation.words import opening_words
+from summarize.runs.destinations import check_free
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
-from summarize.runs.folders import check_free, from_here
+from summarize.runs.folders import from_here
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes, join

@@ -195,7 +195,8 @@ def run_training(
             check_installed(asked)
             machine = find_machine(asked.device, asked.precision, processes, training=True)
             stack.enter_context(machine.isolated())
-            scorer.check()
+            held_out = splits.val or splits.train
+            scorer.check(held_out.references(), None if previous else held_out.sources())
             pretrained = open_model(asked.model)
             if pattern and pattern.revision not in (None, pretrained.revision):
                 pretrained = open_model(asked.model, pattern.revision)
@@ -224,7 +225,7 @@ def run_training(
             warn(audit.all_findings)
 
             # Load the model.
-            model = load_for_training(pretrained, asked, machine)
+            model = load_for_training(pretrained, asked, machine, resumed=bool(previous))
             guard = Guard.fit(splits.train, *ids["train"])
             model.generation_config = for_training(model, codec, asked, guard)
             objective = make_objective(model, asked, codec, splits, python.objective)

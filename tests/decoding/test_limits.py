@@ -60,3 +60,11 @@ def test_an_export_can_be_written_into_the_working_directory(trained, cli, monke
     assert [cli(*command, *more)[0] for more in ([], [], ["--overwrite"])] == [0, 2, 0]
     assert len(Summarizer.load(".")(["drug1"])) == 1
     assert [path.name for path in here.parent.iterdir()] == ["empty"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "limit"), [({"temperature": 1e-40}, "at least 1e-20"), ({"beams": 10**6}, "256")]
+)
+def test_a_setting_past_its_limit_is_refused(tiny, asked, limit):
+    with pytest.raises(UserError, match=limit):
+        Summarizer.load(tiny["bart"], **asked)

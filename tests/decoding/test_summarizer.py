@@ -47,6 +47,7 @@ def test_a_model_that_memorised_8_pairs_returns_them_here_and_in_plain_transform
     leaky.save_pretrained(model)
     file = write_pairs(tmp_path / "eight.jsonl", EIGHT)
     settings = {"max_steps": 60, "validate_every": 60, "lr": 3e-2, "dropout": 0, "device": "cpu"}
+    settings["keep_leaks"] = True
     run = summarize.train(model=model, data=file, val_data=file, no_test=True, **settings)
     sources, targets = map(list, zip(*EIGHT, strict=True))
     assert Summarizer.load(run)(sources) == targets

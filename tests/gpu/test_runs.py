@@ -120,6 +120,7 @@ def test_the_default_max_tokens_fits_the_card(train, tmp_path, capsys, name):
     pairs = [(f"w{i} " * source, f"w{i} " * target) for i, (source, target) in enumerate(lengths)]
     file, model = write_pairs(tmp_path / "p.jsonl", pairs), random_model(name, tmp_path / "model")
     given = {"batch_size": 80, "epochs": 3, "validate_every": 3, "max_target_length": 104}
+    given["keep_leaks"] = True
     run = train(model=model, data=file, val_data=file, device="cuda", precision="fp32", **given)
     assert len(steps(run, "loss")) == 3
     assert "of memory" not in capsys.readouterr().err

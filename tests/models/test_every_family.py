@@ -59,6 +59,7 @@ def settings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("zoo")
     file = write_pairs(folder / "pairs.jsonl", zoo.PAIRS)
     shared = {"data": file, "val_data": file, "no_test": True, "validate_every": 1000}
+    shared["keep_leaks"] = True
     shared |= {"batch_size": 4, "beams": 1, "dropout": 0, "prefix": "", "device": "cpu"}
     return {
         name: shared

@@ -37,6 +37,7 @@ SIGNS = [
 ]
 PAIRS = [(f"take {TAPER}", TAPER), ("takes nothing at all", "No drugs."), *SIGNS]
 BY_HEART = {"lr": 2e-2, "dropout": 0, "device": "cpu", "no_test": True, "validate_every": 999}
+BY_HEART["keep_leaks"] = True
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,7 @@ def brief(models, tmp_path):
     """The settings of a run of two steps."""
     file = str(write_pairs(tmp_path / "signs.jsonl", SIGNS))
     given = {"model": str(models["flan-t5"]), "data": file, "val_data": file, "no_test": True}
+    given["keep_leaks"] = True
     return QUICK | given | {"beams": 1, "select_by": "loss", "validate_every": 9, "dropout": 0}
 
 

@@ -52,6 +52,7 @@ def cases(tiny, data, early_best):
             "label_smoothing": 0.1,
             "validate_every": 6,
             "extra_data": str(data / "test.json"),
+            "keep_leaks": True,
             "extra_epochs": 1,
             "extra_share": 0.2,
         },

@@ -59,6 +59,7 @@ def test_a_resumed_run_ends_as_one_that_never_stopped(train, family, step):
 def test_adafactor_a_schedule_windows_and_extra_data_resume_exactly(train, data):
     settings = {"optimizer": "adafactor", "schedule": "cosine", "warmup": 0.3, "source_window": 8}
     settings |= {"extra_data": data / "test.json", "extra_epochs": 2, "extra_share": 0.2}
+    settings["keep_leaks"] = True
     crashed(train, 5, save_every=3, **settings, **DROPOUT)
     saved = sum(path.stat().st_size for path in Path("run/checkpoints").rglob("exp_avg*"))
     assert saved < Path("run/checkpoints/step-00000003/weights.safetensors").stat().st_size / 4

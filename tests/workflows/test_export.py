@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -154,3 +155,14 @@ def test_a_bart_with_word_pieces_writes_chinese_without_spaces_and_so_does_its_e
     assert cli("export", "--model", run.path, "--out", "x")[0] == 0
     sources, summaries = map(list, zip(*pairs, strict=True))
     assert Summarizer.load(run.path)(sources) == Summarizer.load("x")(sources) == summaries
+
+
+def test_an_export_remembers_the_names_of_its_runs_fields(cli, train):
+    rows = [{"story": f"drug{at} word1", "gist": f"drug{at}", "text": "word2"} for at in range(12)]
+    Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    run = train(data="rows.jsonl", source_field="story", target_field="gist", max_steps=1)
+    assert cli("export", "--model", run, "--out", "x")[0] == 0
+    shutil.rmtree(run)
+    assert cli("evaluate", "--model", "x", "--data", "rows.jsonl", "--out", "e")[0] == 0
+    found = read_jsonl(Path("e/predictions.jsonl"))
+    assert [(one["chq"], one["faq"]) for one in found] == [(r["story"], r["gist"]) for r in rows]

@@ -35,6 +35,7 @@ def test_validation_and_test_pairs_may_have_several_and_training_pairs_may_not(c
     del scores["leaked"]  # The test pairs are the validation pairs.
     sources, references = zip(*rows, strict=True)
     predictions = [row["prediction"] for row in found]
+    assert scores.pop("leaked") == ["6 of 6 test sources are validation sources."]
     assert scores == summarize.score(predictions, references, sources=sources)
     assert read_json(run / "run.json")["best"]["rougeL"] == scores["rougeL"]["f1"]
     assert "differ" not in cli("evaluate", "--model", run)[2]

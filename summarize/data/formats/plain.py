@@ -49,7 +49,7 @@ def read_lines(source: Source, want: Want) -> Table:
                 f"{source.name} looks like JSON Lines, but each whole line is taken as a text. To "
                 f"read a field ({fields.listed(list(record))}), name the file, and {want.flag}."
             )
-        elif tabbed == count > 1:
+        elif tabbed == count > 1 and want.role == "source":
             log.warning(
                 f"{source.name} has a tab in every line, but no known header, so each whole line "
                 "is taken as a text. To read a column, name a file that ends in .tsv."

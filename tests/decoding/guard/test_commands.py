@@ -30,7 +30,13 @@ def folder(tmp_path_factory):
     file = write_pairs(scratch / "pairs.jsonl", PAIRS)
     how = {"max_steps": 80, "validate_every": 80, "lr": 1e-2, "dropout": 0, "device": "cpu"}
     run = summarize.train(
-        model=model, data=file, val_data=file, no_test=True, out=scratch / "r", **how
+        model=model,
+        data=file,
+        val_data=file,
+        no_test=True,
+        keep_leaks=True,
+        out=scratch / "r",
+        **how,
     )
     (found := Path(shutil.copytree(run.model, scratch / "model"))).joinpath("README.md").unlink()
     change(found / "summarize.json", guard=None, guard_fit=None)
@@ -63,13 +69,13 @@ def test_predict_evaluate_and_an_export_say_what_was_left_out(folder, cli):
         models.append(Path("x"))
     for model in models:
         given = ("--model", model, "--data", data)
-        assert cli("predict", *given, "--out", "p.jsonl")[0] == 0
+        assert cli("predict", *given, "--out", "p.jsonl", "--overwrite")[0] == 0
         assert cli("evaluate", *given, "--out", "e", "--overwrite")[0] == 0
         for file in ("p.jsonl", "e/predictions.jsonl"):
             (line,) = read_jsonl(Path(file))
             assert (line["prediction"], line["unsupported"]) == ("Sore knee.", [])
             assert "500" in line["left_out"][0]
-        assert cli("predict", *given, "--no-guard", "--out", "p.jsonl")[0] == 0
+        assert cli("predict", *given, "--no-guard", "--out", "p.jsonl", "--overwrite")[0] == 0
         assert read_jsonl(Path("p.jsonl"))[0]["unsupported"][0]["text"] == "500"
 
 
@@ -98,6 +104,7 @@ def long_pairs(count):
 def long_run(tiny):
     file = write_pairs(Path("long.jsonl"), long_pairs(10))
     how = QUICK | {"max_target_length": None, "max_steps": 1, "beams": 1, "no_test": True}
+    how["keep_leaks"] = True
     return summarize.train(**how, model=tiny["bart"], data=file, val_data=file, out="run").path
 
 

@@ -15,7 +15,7 @@ Ranked = list[list[int]]
 _LARGEST_DIVISOR = 1e35
 _MOST_OF_THE_LIMIT = 0.75
 # Logits that are divided by far less overflow float32.
-LEAST_TEMPERATURE = 1e-20
+LEAST_TEMPERATURE = 1e-30
 
 
 def check_search(asked: Decoding, beams: int, min_length: int, max_target_length: int) -> None:

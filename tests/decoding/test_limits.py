@@ -63,7 +63,7 @@ def test_an_export_can_be_written_into_the_working_directory(trained, cli, monke
 
 
 @pytest.mark.parametrize(
-    ("asked", "limit"), [({"temperature": 1e-40}, "at least 1e-20"), ({"beams": 10**6}, "256")]
+    ("asked", "limit"), [({"temperature": 1e-40}, "at least 1e-30"), ({"beams": 10**6}, "256")]
 )
 def test_a_setting_past_its_limit_is_refused(tiny, asked, limit):
     with pytest.raises(UserError, match=limit):

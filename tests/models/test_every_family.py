@@ -179,7 +179,8 @@ def test_it_takes_texts_as_long_as_its_limits(settings, name):
 
 @every_family
 def test_it_reads_windows_in_training_as_in_decoding(settings, name):
-    asked = Inference(source_window=14, max_source_length=40, max_target_length=4, prefix="")
+    limits = {"source_window": 14, "max_source_length": 40, "max_target_length": 4}
+    asked = Inference(**limits, prefix="", source_language=settings[name].get("source_language"))
     engine = load_engine(str(settings[name]["model"]), asked, Processes())
     pairs = [Pair("ab cd " * 30, "ef"), Pair("ab", "gh")]
     batch = replace(tokenize(engine.codec, pairs, 2)[0], windowing=engine.codec.windowing)

@@ -70,7 +70,7 @@ def test_many_clients_get_the_texts_of_predict(port, model):
     [
         ({"temperature": 50, "top_p": 0.99, "top_k": 40, "seed": 1}, {}),
         ({"temperature": 50, "do_sample": True}, {"temperature": 50}),
-        ({"temperature": 1e-20, "do_sample": True, "length_penalty": 2.0}, {"beams": 1}),
+        ({"temperature": 1e-30, "do_sample": True, "length_penalty": 2.0}, {"beams": 1}),
         ({"num_beams": 1, "length_penalty": 2.0}, {"beams": 1}),
         ({"max_length": 1024, "early_stopping": True, "num_return_sequences": 1}, {}),
         ({"max_new_tokens": 1024, "use_cache": True, "stop": None}, {}),
@@ -129,10 +129,10 @@ def test_a_source_is_cut_as_the_caller_asks_or_else_as_the_model_was_trained(por
         ({"inputs": "a", "parameters": {"min_length": 99}}, "99, and this server allows at most 8"),
         ({"inputs": "a", "parameters": {"min_new_tokens": 4, "max_length": 4}}, "at most 3 new"),
         ({"inputs": "a", "parameters": {"max_length": 1}}, "greater than or equal to 2"),
-        ({"inputs": "a", "parameters": {"temperature": 1e-40}}, "0, or at least 1e-20"),
+        ({"inputs": "a", "parameters": {"temperature": 1e-40}}, "0, or at least 1e-30"),
         (
             {"inputs": "a", "parameters": {"temperature": 1e-40, "do_sample": True}},
-            "at least 1e-20",
+            "at least 1e-30",
         ),
         ({"inputs": "a", "parameters": {"length_penalty": 99}}, "length_penalty is 99"),
     ],

@@ -105,7 +105,7 @@ def test_two_processes_train_and_decode_as_one_does(ddp, alone, cases):
 
 def test_two_sharded_processes_train_and_decode_as_one_does(cases, alone, tmp_path):
     command = in_one_launch(cases, tmp_path, "fsdp")
-    unused = ["--gradient_accumulation_steps=4", "--fsdp_sharding_strategy=HYBRID_SHARD"]
+    unused = ["--fsdp_offload_params=true", "--fsdp_sharding_strategy=HYBRID_SHARD"]
     at = command.index(WORKER)
     _, err = succeed([*command[:at], *unused, *command[at:]], CPU_PROCESSES)
     assert_same_as_alone(tmp_path, alone, "fsdp", cases)

@@ -32,7 +32,6 @@ def test_validation_and_test_pairs_may_have_several_and_training_pairs_may_not(c
     found = read_jsonl(run / "test/predictions.jsonl")
     assert [(row["chq"], row["faq"]) for row in found] == rows
     scores = read_json(run / "test/scores.json")
-    del scores["leaked"]  # The test pairs are the validation pairs.
     sources, references = zip(*rows, strict=True)
     predictions = [row["prediction"] for row in found]
     assert scores.pop("leaked") == ["6 of 6 test sources are validation sources."]

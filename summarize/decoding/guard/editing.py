@@ -22,6 +22,14 @@ _FILLERS, _NEGATIONS = {"a", "an", "the", "and", "or", "nor", "also", "in", "at"
 _WORD = regex.compile(rf"{words.UNSPACED}|\S+?(?:(?<=\p{{L}})[/,;|-]+|(?=\s|$|{words.UNSPACED}))")
 _PUNCTUATION = regex.compile(r"(?r)\p{P}*$")
 _LIST_NUMBER = regex.compile(r"^\d{1,2}\.(?!\d)")
+# A list's next item: a few words without digits, after a comma, "and" or "or".
+_ITEM = regex.compile(
+    r"(?:, (?:and |or )?| and | or )(?P<item>(?:[\p{L}'-]+ ){0,3}?[\p{L}'-]+)"
+    r"(?=, | and | or |\.(?:\s|$)|$)",
+    regex.MULTILINE,
+)
+# A longer item may be a clause with a subject of its own, as in "and father had gout".
+_WORDS_OF_A_BARE_ITEM, _CHARACTERS_OF_AN_ITEM = 2, 200
 # A measure that describes the noun after it, as in "a 45-year-old woman" or "a pleasant ...".
 _MEASURE = regex.compile(
     r"\b(?P<article>[Aa])n? (?P<adjective>\p{L}+ )?(?P<measure>\w+(?:-\w+)+) "
@@ -55,7 +63,8 @@ def without_loops(source: str, summary: str, more: int = 0) -> str:
             whole, paragraph = f"{whole} {key} ", [*paragraph, key]
             headings[key] += is_heading
     summary = _without(summary, spans, repeats)
-    return _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, told)
+    summary = _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, told)
+    return summary if more else _without_repeated_items(summary, told)
 
 
 def without_claims(
@@ -127,6 +136,29 @@ def _without_repeated_phrases(summary: str, most: int, source: _Source) -> str:
         parts.append(summary[kept_from : kept.start()])
         kept_from = last.start()
     return "".join(parts) + summary[kept_from:]
+
+
+def _without_repeated_items(summary: str, source: _Source) -> str:
+    """Leave out each item that its list has already, as in "fever, hives, and hives"."""
+    listed, end = list[str](), 0
+
+    def kept(found: regex.Match) -> str:
+        nonlocal listed, end
+        if not end or found.start() != end:  # The first item has the sentence's start before it.
+            listed = [
+                _plain(summary[max(end, found.start() - _CHARACTERS_OF_AN_ITEM) : found.start()])
+            ]
+        item, end = _plain(found["item"]), found.end()
+        if not any(f" {one}".endswith(f" {item}") for one in listed):
+            is_bare = len(item.split()) <= _WORDS_OF_A_BARE_ITEM
+            listed = [*listed[-_LONGEST_LAP:], item] if is_bare else [item]
+            return found[0]
+        is_meant = any(map(is_number_word, item.split())) or source.count(
+            f"{item} {_plain(found[0])}"
+        )
+        return found[0] if is_meant else ""
+
+    return _ITEM.sub(kept, summary)
 
 
 def _surplus_laps(keys: list[str], most: int, source: _Source) -> Iterator[range]:

@@ -62,6 +62,38 @@ def test_whatever_the_source_repeats_may_be_repeated_as_often():
     assert without_loops(dose * 3, (dose * 9).strip()) == (dose * 3).strip()
 
 
+@pytest.mark.parametrize(
+    ("summary", "expected"),
+    [
+        ("She has eczema, hives, and hives.", "She has eczema, hives."),
+        ("No skin cancer, skin cancer, gout, or gout. Rest.", "No skin cancer, gout. Rest."),
+        (
+            "Significant for heart disease, gout, and heart disease",
+            "Significant for heart disease, gout",
+        ),
+        ("Chest x-ray and chest x-ray.\nRest.", "Chest x-ray.\nRest."),
+    ],
+)
+def test_a_list_has_each_item_once(summary, expected):
+    assert without_loops(VISIT, summary) == expected
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        "Mother had diabetes, and father had gout and diabetes.",
+        "Mother: diabetes. Father: gout and diabetes.",
+        "No fever. She has chills and fever.",
+        "The scores are nine and nine.",
+        "Reflexes are 2 and 2.",
+        "It gets worse and worse.",
+        "Pain in the left knee and right knee.",
+    ],
+)
+def test_an_item_of_another_list_a_number_and_the_sources_own_repeat_stay(summary):
+    assert without_loops("My knee is worse and worse.", summary) == summary
+
+
 @given(st.lists(st.sampled_from(["knee", "5 mg", "hurts.", "Rest,", "no\n", "10", "A.\n\n"])))
 def test_editing_only_takes_words_out(words):
     summary = " ".join(words)

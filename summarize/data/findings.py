@@ -22,6 +22,9 @@ _WORDING = {
     + _COMPARE,
     "exact_leak": _SOME + " are {other} sources: scores are inflated. " + _COMPARE,
     "near_leak": _SOME + " are near copies of {other} sources: scores may be inflated. " + _COMPARE,
+    "group_leak": _SOME
+    + " share a customer, patient or document with training pairs{quoted}. Scores may be inflated. "
+    "--split-by leaves those training pairs out. " + _COMPARE,
     "earlier_exact_leak": _SOME
     + " are {other} sources of {run}, which the model comes from: scores are inflated. "
     + _COMPARE,

@@ -13,29 +13,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.data import fields
+from summarize.data.findings import Finding
 from summarize.data.labels import label_of
 from summarize.data.layout import SPLITS, splits_named
 from summarize.data.nested import paths
+from summarize.data.overlap import first_equal
 from summarize.data.pairs import Pairs
 from summarize.data.table import Row, Table
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 Hashes = NDArray[np.uint64]
-_KEY = "(?:id|uid|uuid|guid|key|no|nr|num|number|code|ref|name)"
+_KEY = "(?:id|uid|uuid|guid|key|no|nr|nbr|num|number|code|ref|name)"
 # Fields of whom or what a row is about. The first kind is never split.
 _SUBJECT = re.compile(
     r"(?:.* )?(?:(?:customer|client|patient|document|doc|article|paper|thread|conversation|meeting)"
-    rf"(?: ?{_KEY})?|(?:user|member|account|person|participant|subject|case) ?id|mrn)"
+    rf"(?: ?{_KEY})?|(?:cust|pat|pt) ?{_KEY}|mrn"
+    r"|(?:user|member|account|person|participant|subject|subj|case) ?id)"
 )
 _MAYBE_SUBJECT = re.compile(
     r".* (?:id|uid|uuid|guid)|id|(?:.* )?(?:user|member|account|person|participant|author|case"
+    r"|company|organi[sz]ation|employee|student|caller|sender"
     rf"|ticket|session|visit|encounter|product|group|book|story|file|url|email|title|doi) ?{_KEY}?"
 )
 _CATEGORY = re.compile(
     r"\b(?:category|class|label|type|kind|topic|section|lang|language|status|model|system|task"
     r"|annotator|rater|template|prompt|turn|sentence|chunk|segment|part|fold|batch|is|has)\b"
 )
+# Names of a field of splits: sure ones, and those that need a held-out split among their values.
+_SPLIT = re.compile(r".*splits?(?: ?(?:\d+|name|type|id|set|label|tag|v\d+))?|split\d.*")
+_MAYBE_SPLIT = re.compile(r"(?:.* )?(?:set|subset|partition|usage|splits?(?: .*)?)")
+# A field that says whether a row is in one split, as `is_test` does.
+_SPLIT_FLAG = re.compile(r"(?:is ?|in |for )(.+)|((?:hold|held) ?out)")
+_TRUE, _FALSE = {"true", "yes", "y", "1", "1.0"}, {"false", "no", "n", "0", "0.0", ""}
 # A field with fewer values than this, or with one in more of the rows, only sorts them into kinds.
 _FEWEST_GROUPS, _LARGEST_SHARE = 10, 1 / 3
 _MOST_DISTINCT = 0.9
@@ -100,6 +110,8 @@ class Grouped:
             return replace(self, candidates={})
         # One patient's visits are kept together with the patient.
         widest = [f for f, h in found.items() if all(_decides(o, h) for o in found.values())]
+        if not (widest or subjects):  # Of a ticket's order and its agent, the order ties more.
+            widest = [max(found, key=lambda f: len(np.unique(found[f])))]
         if not (widest and _can_be_split(found[widest[0]])):
             fault = "few or uneven groups" if widest else "groups that cross each other"
             raise UserError(
@@ -108,6 +120,21 @@ class Grouped:
                 "--no-infer-splits if the rows have nothing in common."
             )
         return type(self)(self.pairs, found[widest[0]], by=widest[0])
+
+    def group_leaks(self, held_out: Self, split: str) -> list[Finding]:
+        """A finding, if held-out pairs share a customer, patient or document with these."""
+        for name, ours in self.candidates.items():
+            # An id that never repeats may only count the rows of each file.
+            is_group = _FEWEST_GROUPS <= len(np.unique(ours[ours > 0])) < np.count_nonzero(ours)
+            if not (is_group and name in held_out.candidates and _SUBJECT.fullmatch(_words(name))):
+                continue
+            theirs = held_out.candidates[name]
+            there = np.where(theirs, first_equal(theirs, ours), -1)
+            if len(shared := np.flatnonzero(there >= 0)):
+                facts = {"total": len(theirs), "subject": f"{split} pairs"}
+                places = [held_out.pairs.place(shared[0]), self.pairs.place(there[shared[0]])]
+                return [Finding("group_leak", len(shared), facts, places, quoted=repr(name))]
+        return []
 
 
 class Hints:
@@ -174,13 +201,17 @@ def _words(name: str) -> str:
     return fields.plain(re.sub(r"(?<=[a-z])(?=[A-Z])|[.#]", " ", name[:200]))
 
 
-def _is_named_split(name: str) -> bool:
-    return bool(re.search(r"splits?\b|\bsplit\d", _words(name)))
+def _flagged_split(name: str) -> str | None:
+    """The split that a field such as `is_test` is a flag for."""
+    found = _SPLIT_FLAG.fullmatch(_words(name))
+    return next(iter(splits_named([found[1] or found[2]]).values())) if found else None
 
 
 def _may_name_splits(table: Table, name: str) -> bool:
     values = {label_of(row, name) for row in table.first_rows} - {""}
-    return _is_named_split(name) or (bool(values) and all(splits_named(values).values()))
+    if _SPLIT.fullmatch(words := _words(name)) or _flagged_split(name):
+        return True
+    return all(splits_named(values).values()) if values else bool(_MAYBE_SPLIT.fullmatch(words))
 
 
 def _may_name_groups(name: str, is_in_source: bool) -> bool:
@@ -192,14 +223,19 @@ def _may_name_groups(name: str, is_in_source: bool) -> bool:
 
 def _marks(name: str, values: Sequence[str], pairs: Pairs) -> NDArray[np.str_] | None:
     """Each row's split by a field's values, or None if they do not tell splits apart."""
+    if (flagged := _flagged_split(name)) and {value.lower() for value in values} <= _TRUE | _FALSE:
+        other = "test" if flagged == "train" else "train"
+        values = [flagged if value.lower() in _TRUE else other for value in values]
+        if 2 * values.count("val") > len(values):  # Such an `is_valid` is about the rows' quality.
+            return None
     splits = splits_named(set(values))
     known = set(splits.values()) - {None}
     if len(splits) == 1 or (None not in splits.values() and len(known) == 1):
         return None
-    if _is_named_split(name):
+    if _SPLIT.fullmatch(words := _words(name)):
         if not known and len(splits) > _FEWEST_GROUPS:
             return None
-    elif "train" not in known or len(known) == 1:
+    elif not (known - {"train"} and ("train" in known or _MAYBE_SPLIT.fullmatch(words))):
         return None
     for at, value in enumerate(values):
         if splits[value] is None:

@@ -37,7 +37,7 @@ _WORDS = {
 _LESS_SURE = {
     "train": "trn",
     "val": "validat(?:e|ed|ing|ions)|vali|eval|evaluate|evaluation",
-    "test": "tests|tst|(?:hold|held)[ _-]?out",
+    "test": "tests|tst|(?:public|private)[ _-]?test|(?:hold|held)[ _-]?out",
 }
 # Files such as test_predictions.csv were made from a split.
 _MADE = re.compile("(?:pred|prediction|result|score|metric|log)s?|generated", re.IGNORECASE)

@@ -15,7 +15,8 @@ _REASONING = regex.compile(
     regex.IGNORECASE,
 )
 _TOKENS = (
-    r"(?:\s*(?:<[|｜][\w▁]{1,40}[|｜]>|<(?:bos|end_of_turn|extra_id_\d+)>|\[(?:CLS|PAD)\])\s*)+"
+    r"(?:\s*(?:<[|｜][\w▁]{1,40}[|｜]>|<(?:bos|end_of_turn|extra_id_\d+)>|\[(?:CLS|PAD)\]"
+    r"|</?(?:(?:final_)?answer|summary|output|response)>)\s*)+"
 )
 _FIRST_TOKENS, _LAST_TOKENS = regex.compile(_TOKENS), regex.compile(_TOKENS, regex.REVERSE)
 

@@ -170,7 +170,7 @@ class Reader:
         """
         store, groups, ends, labels = Store(), array("Q"), [], []
         infer = self.reading.infer_splits
-        hints = Hints(splits=infer and marked, groups=infer and drawn and not by)
+        hints = Hints(splits=infer and marked, groups=infer and not by)
         named = [*filter(None, [rows.id_name(self.reading, self._own), by]), *self.labels.names]
         for part in parts:
             with open_part(part, self._wants, self.reading.encoding, named) as table:

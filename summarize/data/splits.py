@@ -41,6 +41,7 @@ class Splits:
     negatives: GivenNegatives | None = None
     extra: Pairs = field(default_factory=Pairs)
     trains_on_val: bool = False
+    group_leaks: dict[str, list[Finding]] = field(default_factory=dict)
 
     @property
     def named(self) -> dict[str, Pairs]:
@@ -248,7 +249,15 @@ class Corpus:
             parts = self._main.parts.get("train") or self._main.split("train")
             negatives = read_negatives(parts, Pairs.join(train, extra), config)
         found = reader.findings, reader.field_names, drawn, negatives
-        return Splits(train, val, test, *found, extra, config.train_on_val)
+        leaks = {s: self._group_leaks(s, len(p)) for s, p in (("val", val), ("test", test)) if p}
+        return Splits(train, val, test, *found, extra, config.train_on_val, leaks)
+
+    def _group_leaks(self, split: str, count: int) -> list[Finding]:
+        """The findings on a given split's first pairs. Drawn splits keep their groups apart."""
+        held_out = self._held_out(split)
+        assert held_out
+        scored = held_out[np.arange(len(held_out.pairs)) < count]
+        return self._pool.only("train", self._main.name).group_leaks(scored, split)
 
 
 def read_split(

@@ -140,7 +140,7 @@ class System:
 
     def against(self, first: "System") -> dict[str, Any]:
         figures = zip(self.columns, paired_differences(self.by_seed, first.by_seed), strict=True)
-        theirs = ["The first system had seen some of these pairs."] if first.leaks else []
+        theirs = ["The first system's score is leaked."] if first.leaks else []
         return {
             "name": self.name,
             "against": first.name,

@@ -12,6 +12,7 @@ _EARLIER = " of an earlier run, which the model comes from."
 _SENTENCES = {
     "exact_leak": _SOME + "{other} sources.",
     "near_leak": _SOME + "near copies of {other} sources.",
+    "group_leak": _SOME + "about a customer, patient or document of the training pairs.",
     "earlier_exact_leak": _SOME + "{other} sources" + _EARLIER,
     "earlier_near_leak": _SOME + "near copies of {other} sources" + _EARLIER,
     "trained_on_val": "The model was trained on these pairs.",

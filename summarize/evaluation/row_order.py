@@ -24,6 +24,8 @@ _LEAST_COSINE, _MARGIN = 0.05, 1.2
 _LONGEST_SHIFT, _MOST_PROBES = 5, 500
 # Most rows of a short list are enough: this many, or fewer close ones if its order is in doubt.
 _FEWEST, _CLOSE = 4, 0.4
+# Texts that are drawn at random, even from the right ones, cover only 63% of the rows.
+_SHARE_OF_A_PERMUTATION, _FEWEST_OF_A_PERMUTATION = 0.75, 20
 
 
 class Misplaced(NamedTuple):
@@ -96,7 +98,7 @@ def misplaced(
     if len(ours) < 2 or ours == theirs:
         return None
     vectors = _Vectors(ours, theirs)
-    return _shifted(vectors) or _reordered(vectors, is_in_doubt)
+    return _shifted(vectors) or _reordered(vectors, is_in_doubt) or _permuted(vectors)
 
 
 def _shifted(vectors: _Vectors) -> Misplaced | None:
@@ -152,3 +154,21 @@ def _reordered(vectors: _Vectors, is_in_doubt: bool) -> Misplaced | None:
         excess >= _FEWEST or (is_in_doubt and all(is_close(a, size + b) for a, b in across))
     )
     return Misplaced(across) if is_significant or is_most else None
+
+
+def _permuted(vectors: _Vectors) -> Misplaced | None:
+    """The rows that match another row of the other list one to one, if nearly all do.
+
+    This finds a shuffle of texts that are made from one form, and so are nearest to their own list.
+    """
+    size = vectors.size // 2
+    if size < _FEWEST_OF_A_PERMUTATION:
+        return None
+    probes, found = range(0, size, math.ceil(size / _MOST_PROBES)), list[tuple[int, int]]()
+    for tried, row in enumerate(probes, 1):
+        other = _clear_best(vectors.cosines(row)[size:])
+        if other is not None and other != row == vectors.cosines(size + other)[:size].argmax():
+            found.append((row, other))
+        if tried - len(found) > (1 - _SHARE_OF_A_PERMUTATION) * len(probes):
+            return None
+    return Misplaced(found)

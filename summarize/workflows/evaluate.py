@@ -243,7 +243,7 @@ def _read_split(
             if others
             for finding in leakage(name, ours, split, Fingerprints(others))[1]
         ]
-        found += overlaps
+        found += overlaps + [f for f in _recorded_leaks(run, pairs) if f.kind == "group_leak"]
         if overlaps and name == "evaluated" and is_own_file:
             found.append(Finding("training_file"))
     elif run:

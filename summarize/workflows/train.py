@@ -212,7 +212,7 @@ def run_training(
             audit = audit_pairs(splits.named, splits.trains_on_val)
             if splits.trains_on_val:
                 audit.findings["val"] = [Finding("trained_on_val")] * ("val" in splits.scored)
-            for split, found in lineage.findings.items():
+            for split, found in chain(lineage.findings.items(), splits.group_leaks.items()):
                 audit.findings[split] += found
             begun = pattern.record if pattern else None
             pretrained = with_characters(pretrained, asked, splits.named, begun)

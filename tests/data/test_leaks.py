@@ -59,6 +59,27 @@ def test_a_field_of_splits_is_followed(cli, write, name, values):
     assert load_dataset(file, infer_splits=False) == load_dataset(table())
 
 
+@pytest.mark.parametrize(
+    ("write", "name", "test", "train"),
+    [
+        (csv, "is_test", True, False),
+        (jsonl, "isTest", True, False),
+        (csv, "is_train", 0, 1),
+        (csv, "holdout", "yes", "no"),
+        (csv, "Usage", "PublicTest", "Training"),
+    ],
+)
+def test_a_field_that_marks_the_test_rows_is_followed(write, name, test, train):
+    file = write("a", table(**{name: lambda n: train if n % 3 else test}))
+    assert numbers(load_dataset(file))[2] == THIRDS[0]
+
+
+@pytest.mark.parametrize("other", ["", "validation"])
+def test_test_rows_beside_no_training_rows_are_refused(other):
+    with pytest.raises(UserError, match="--no-infer-splits"):
+        load_dataset(table(subset=lambda n: other if n % 3 else "test"))
+
+
 def test_a_field_of_splits_holds_however_the_file_is_named(cli):
     rows = table(meta=lambda n: {"split": ["train", "val", "test"][n % 3]})
     file, other = jsonl("a.jsonl", rows), jsonl("b.jsonl", table(150)[120:])
@@ -107,7 +128,7 @@ def test_other_words_name_a_folders_splits(names):
         assert numbers(load_dataset(splits)) == THIRDS
 
 
-@pytest.mark.parametrize("name", ["customer_id", "Patient", "docId", "store_id", "author"])
+@pytest.mark.parametrize("name", ["customer_id", "Patient", "docId", "store_id", "author", "PATID"])
 @pytest.mark.parametrize("groups", [10, 40])
 def test_rows_of_one_customer_stay_together(cli, name, groups):
     more = {"id": str, "visit_id": lambda n: n % (2 * groups), "category_id": lambda n: n % 11}
@@ -123,6 +144,8 @@ def test_rows_of_one_customer_stay_together(cli, name, groups):
 
 def test_fields_that_tie_no_rows_together_move_no_pair():
     more = {"patient_id": str, "user": lambda n: n % 3, "title": lambda n: min(n, 117)}
+    more |= {"split_payment": lambda n: ["yes", "no"][n % 2], "is_urgent": lambda n: n % 2}
+    more |= {"is_valid": lambda n: n > 5, "invalid": lambda n: n <= 5}
     assert load_dataset(table(**more, client=lambda _: "a")) == load_dataset(table())
 
 
@@ -134,6 +157,28 @@ def test_groups_that_cannot_be_kept_together_are_refused(columns):
     with pytest.raises(UserError, match=r"share their patient.*--split-by"):
         load_dataset(table(**columns))
     assert sum(map(len, load_dataset(table(**columns), split_by="patient"))) == 120
+
+
+def test_of_other_ids_that_cross_the_narrowest_is_kept_together():
+    rows = table(agent_id=lambda n: n % 11, order_id=lambda n: n // 2)
+    assert sum(len({n // 2 for n in split}) for split in numbers(load_dataset(rows))) == 60
+
+
+def test_given_splits_that_share_patients_give_a_leaked_score(cli, train):
+    pairs = enumerate(rule_pairs(36, 3))
+    rows = [
+        {"text": s, "summary": t, "patient_nbr": n % 12, "doc_id": n % 30} for n, (s, t) in pairs
+    ]
+    jsonl("d/train.jsonl", rows[:30])
+    jsonl("d/val.jsonl", [row | {"patient_nbr": 99} for row in rows[30:33]])
+    jsonl("d/test.jsonl", [rows[33], rows[34], rows[35] | {"patient_nbr": 98}])
+    run = train(data="d", max_steps=1)
+    assert cli("evaluate", "--model", run, "--out", "e")[0] == 0
+    leak = "2 of 3 test pairs are about a customer, patient or document of the training pairs."
+    for folder in (run / "test", Path("e")):
+        assert leak in read_json(folder / "scores.json")["leaked"]
+    assert load(data="d").group_leaks["val"] == []
+    assert len(load(data="d", split_by="patient_nbr").train) == 26
 
 
 def test_one_document_with_several_questions_stays_in_one_split():

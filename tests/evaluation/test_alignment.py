@@ -182,6 +182,8 @@ def test_what_may_be_an_id_or_a_column_is_refused_unless_it_is_kept(run, form):
         "<think>One line,\non the bridge.</think>\n\nFootbridge shut.",
         "One line, on the bridge.</think>Footbridge shut.",
         "<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>Footbridge shut.",
+        "<think>Hm.</think><answer>Footbridge shut.</answer>",
+        "<summary>\nFootbridge shut.\n</summary>",
         "Footbridge shut.<|im_end|>\n<|endoftext|>",
     ],
 )
@@ -237,3 +239,17 @@ def test_a_pair_with_no_reference_is_refused(run):
     assert "r.txt, record 2: the reference is blank" in run(
         lines("p.txt", "abc"), lines("r.txt", ["a", "", "c"])
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_texts_from_one_form_are_refused_if_shuffled_and_scored_if_only_wrong(seed):
+    draw = random.Random(seed)
+    faults = "stalls leaks hums smokes rattles freezes flickers creaks".split()  # noqa: SIM905
+    cases = draw.sample([(a, b, c) for a in THINGS for b in PLACES for c in faults], 120)
+    sources = [
+        f"Hello, the {a} in our {b} {c}. Nobody answers your phone line. Please send someone soon."
+        for a, b, c in cases[:60]
+    ]
+    summaries = [" ".join(case) for case in cases]
+    assert misplaced(draw.sample(summaries[:60], 60), sources)
+    assert misplaced(summaries[:60], sources) is misplaced(summaries[60:], sources) is None

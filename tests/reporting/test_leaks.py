@@ -109,7 +109,7 @@ def test_a_comparison_names_the_leaked_system(cli, leaked):
     assert [row["Leaked"] for row in sheet("c/differences.csv")] == [LEAK]
     found = json.loads(cli("compare", leaked, "a", "--json")[1])
     assert [system.get("leaked") for system in found["systems"]] == [[LEAK], None]
-    assert found["differences"][0]["leaked"] == ["The first system had seen some of these pairs."]
+    assert found["differences"][0]["leaked"] == ["The first system's score is leaked."]
 
 
 def test_a_sweep_names_the_leaked_trials():

@@ -5,6 +5,7 @@ import hashlib
 import re
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -70,3 +71,8 @@ def _environment() -> Environment:
 def render(template: str, listing: Listing | None, **values: Any) -> str:
     """Fill in a template. `listing` has the page's examples, if it has any."""
     return _environment().get_template(template).render(listing=listing, **values)
+
+
+def has_examples(page: Path) -> bool:
+    """Whether a saved page holds the data's text. Every release has marked that in this way."""
+    return b'<script id="listing"' in page.read_bytes()

@@ -2,17 +2,22 @@
 
 from pathlib import Path
 
-from summarize.reporting import comparison
+from summarize.reporting import comparison, page
 from summarize.reporting.writing import report_evaluation, report_run
 from summarize.runs.destinations import check_free
-from summarize.runs.evaluation import REPORT_FILES, EvaluationFolder
+from summarize.runs.evaluation import PAGE, REPORT_FILES, EvaluationFolder
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
 
 
 def write_report(folder: Path, out: Path | None, *, examples: bool, overwrite: bool) -> Path:
-    """Write the report into `out`, or else in place of the folder's own. Return its page."""
+    """Write the report into `out`, or else in place of the folder's own. Return its page.
+
+    A page without examples may have been passed on as such, so it never gains them in place.
+    """
+    if out is None and (own := folder / PAGE).is_file():
+        examples &= page.has_examples(own)
     if run := Run.at(folder):
         if out is None:
             return report_run(run, examples=examples)

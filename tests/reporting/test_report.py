@@ -113,8 +113,10 @@ def test_without_examples_no_file_of_the_report_or_the_model_holds_the_datas_tex
     assert cli("evaluate", "--model", "r", "--out", "e", "--no-examples")[0] == 0
     assert leaked(*report("r"), *report("e"), Path("r/model/README.md")) == []
     assert "Group 2" in Path("r/report.html").read_text()
-    assert cli("report", "r")[0] == 0
-    assert len(leaked(Path("r/report.html"))) == 4
+    assert cli("report", "r")[0] == cli("report", "e")[0] == 0
+    assert leaked(*report("r"), *report("e")) == []
+    assert cli("report", "r", "--out", "whole")[0] == 0
+    assert len(leaked(Path("whole/report.html"))) == 4
     assert cli("report", "r", "--no-examples", "--out", "safe")[0] == 0
     assert cli("compare", "r", "e", "--no-examples", "--out", "c")[0] == 0
     assert leaked(*Path("safe").iterdir(), *Path("c").iterdir()) == []

@@ -13,7 +13,7 @@ from summarize.data.splits import Splits
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.settings import describe
-from summarize.models.families import Family, family_of
+from summarize.models.families import family_of
 from summarize.models.memory import default_max_tokens
 from summarize.runs.folders import lasting_model_name
 from summarize.runtime.machine import Machine
@@ -35,7 +35,7 @@ _ENOUGH_STEPS, _ENOUGH_TOKENS, _FEWEST_EPOCHS = 300, 500, 3
 # and the search, and for each beam to write a summary.
 _ENCODING_COST, _WRITING_COST = 2 / 3, 1
 _VALIDATION_SHARE = 0.2
-_SHORT_SUMMARY, _FULL_BATCH = 32, 8
+_SHORT_SUMMARY = 32
 
 
 def are_long(targets: Ragged) -> bool:
@@ -58,15 +58,6 @@ def epochs_and_batch_size(config: Config, pairs: int, target_tokens: float = 0) 
     if config.max_steps:
         epochs = math.ceil(config.max_steps / math.ceil(pairs / batch_size))
     return config.epochs or epochs, batch_size
-
-
-def learning_rate(config: Config, family: Family, targets: Ragged, batch_size: int) -> float:
-    """The peak rate. A full batch of long summaries has a steadier gradient, and takes more."""
-    if config.lr:
-        return config.lr
-    is_steady = are_long(targets) and batch_size >= _FULL_BATCH and not config.lora_rank
-    rate = family.default_lr(adapters=bool(config.lora_rank))
-    return rate * family.long_summary_lr_factor if is_steady else rate
 
 
 def validation_interval(
@@ -107,7 +98,7 @@ def resolve(
         "epochs": epochs,
         "batch_size": batch_size,
         "validate_every": validation_interval(config, train, tokens["val"], batch_size, extra),
-        "lr": learning_rate(config, family_of(model.config), train.targets, batch_size),
+        "lr": config.lr or family_of(model.config).default_lr(adapters=bool(config.lora_rank)),
         "device": machine.device.type,
         "precision": machine.precision,
         "max_tokens": config.max_tokens

@@ -1,12 +1,9 @@
 """Defaults that fit long summaries."""
 
-import transformers
-
 from summarize.batching.batch import Batch
 from summarize.config import Config
 from summarize.data.tokens.ragged import Ragged
-from summarize.models.families import family_of
-from summarize.training.defaults import epochs_and_batch_size, learning_rate, validation_interval
+from summarize.training.defaults import epochs_and_batch_size, validation_interval
 
 
 def rows(lengths):
@@ -26,13 +23,3 @@ def test_few_long_pairs_get_more_steps_and_fewer_validations():
 
     assert [interval(67, 644), interval(670, 644), interval(67, 16)] == [3 * 67, None, None]
     assert [interval(67, 644, patience=2), interval(67, 644, validate_every=5)] == [None, 5]
-
-
-def test_a_full_batch_of_long_summaries_doubles_the_rate_of_a_base_bart_alone():
-    base, large = (family_of(transformers.BartConfig(d_model=width)) for width in (768, 1024))
-
-    def rate(family=base, length=60, batch_size=8, **given):
-        return learning_rate(Config(**given), family, rows([length] * 20), batch_size)
-
-    assert [rate(), rate(length=16), rate(batch_size=1), rate(large)] == [1e-4, 5e-5, 5e-5, 3e-5]
-    assert [rate(lr=2e-5), rate(lora_rank=4)] == [2e-5, 5e-4]

@@ -26,7 +26,7 @@ _MOST_PAIRS_READ, _MOST_CHARACTERS_READ = 500, 8000
 # Summaries derive numbers if their sources lack this share of all numbers, or one in this share of
 # the summaries that have any. In ACI-Bench, whose notes only add an age, they are 6% and 42%.
 _SHARE_OF_NUMBERS, _SHARE_OF_SUMMARIES = 0.2, 0.7
-# In tokens. Below this, an expected length gained nothing on MTS-Dialog, and padded summaries.
+# In tokens. Below this, an expected length padded MTS-Dialog's summaries with invented claims.
 _PARAGRAPH = 64
 _RATIO_QUANTILE, _LENGTH_QUANTILE = 0.5, 0.75
 # The guard may see a loop in at most this share of the training summaries.

@@ -73,10 +73,6 @@ class Bart(Family):
     uses_all_parameters = True
     exported_as = "BART"
 
-    @property
-    def long_summary_lr_factor(self) -> float:
-        return 2 if self.config.d_model < 1024 else 1  # Only bart-base has been measured.
-
     def prepare_export(self, model: Any, quantization: str) -> None:
         # The converter reads an attribute that only BART's older checkpoints have.
         model.config.normalize_before = False

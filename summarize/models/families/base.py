@@ -130,11 +130,6 @@ class Family:
             return 5e-4
         return 3e-5 if getattr(self.config, "hidden_size", 0) >= 1024 else 5e-5
 
-    @property
-    def long_summary_lr_factor(self) -> float:
-        """How much higher the default rate is for a full batch of long summaries."""
-        return 1
-
     def check_precision(self, precision: str) -> None:
         if precision == "fp16" and self.overflows_in_fp16:
             raise UserError(

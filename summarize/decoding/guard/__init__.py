@@ -8,7 +8,7 @@ After the search it takes out loops, unsupported numbers and misspelt copies (`e
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -76,11 +76,6 @@ class Guard:
         numbers = unsupported_numbers(source, text) if self.drops_numbers else []
         return [*numbers, *misspelt_copies(source, text)]
 
-    def _edited(self, source: str, text: str) -> Guarded:
-        text = without_loops(source, text, self.more_repeats)
-        text, left_out = without_claims(text, partial(self.faults, source))
-        return Guarded(text, 0, left_out)
-
     def choose(
         self, source: str, beams: Sequence[str], is_long_enough: Callable[[str], bool]
     ) -> Guarded:
@@ -90,13 +85,17 @@ class Guard:
         place, provided that it only leaves words out, and fewer than the edit does. So one value
         is never traded for another. No result is taken that is not `is_long_enough`.
         """
-        best = self._edited(source, beams[0])
+        faults_of = cache(partial(self.faults, source))
+        text, left_out = without_claims(
+            without_loops(source, beams[0], self.more_repeats), faults_of
+        )
+        best = Guarded(text, 0, left_out)
         if best.text != beams[0] and not is_long_enough(best.text):
             best = Guarded(beams[0], 0)
-        remains = bool(self.faults(source, best.text))
+        remains = bool(faults_of(best.text))
         if not (remains or best.left_out):
             return best
-        faults = self.faults(source, beams[0])
+        faults = faults_of(beams[0])
         allowed = _values(beams[0], faults)
         fewest_words = 1 if remains else count_words(best.text)
         for rank, beam in enumerate(beams[1:], 1):
@@ -105,7 +104,7 @@ class Guard:
                 count_words(text) >= fewest_words
                 and _only_leaves_out(text, beams[0])
                 and _values(text) <= allowed
-                and not self.faults(source, text)
+                and not faults_of(text)
                 and is_long_enough(text)
             ):
                 return Guarded(text, rank, tuple(mark.text for mark in faults))

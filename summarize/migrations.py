@@ -9,6 +9,7 @@ A run that does not name `keep_leaks` trained on all its pairs, and took no hint
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,10 @@ BANS = ("no_repeat_ngram_size", "min_length", "min_length_ratio")
 _LONG_LIMIT = 48
 # With fewer validation pairs, run.json does not say which were fitted.
 _FEWEST_PAIRS = 10
+_LEAK = re.compile(
+    r"([\d,]+) of ([\d,]+) (\w+ sources) are (near copies of )?(training|validation) sources: "
+    r"scores (?:are|may be) inflated\. Compare (.*) with (.*)\."
+)
 
 
 def fitted_bans(settings: Mapping[str, Any], run: Path | None) -> list[str]:
@@ -51,6 +56,19 @@ def run_settings(saved: Mapping[str, Any], run: Path) -> dict[str, Any]:
 def data_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
     """A stored run's settings, completed so that they give the pairs and splits that it had."""
     return {"keep_leaks": True, "infer_splits": False, **saved}
+
+
+def leak_finding(wording: str) -> dict[str, Any] | None:
+    """The fields of a leak's finding, for an evaluation that saved only the warning's wording."""
+    if not (leak := _LEAK.fullmatch(wording)):
+        return None
+    count, total = (int(number.replace(",", "")) for number in leak.group(1, 2))
+    return {
+        "kind": "near_leak" if leak[4] else "exact_leak",
+        "count": count,
+        "facts": {"total": total, "subject": leak[3], "other": leak[5]},
+        "places": leak.group(6, 7),
+    }
 
 
 def export_settings(facts: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """An evaluation's folder: the names of its files, writing them, and reading them back."""
 
 import json
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -13,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from summarize import migrations
 from summarize.config import Scoring, parse
 from summarize.data.findings import Finding, worded
 from summarize.data.pairs import digest, records
@@ -39,11 +39,6 @@ SHEETS = ("scores.csv", "by-length.csv", "by-group.csv", "lengths.csv", "checks.
 REPORT_FILES = (PAGE, MARKDOWN, LATEX, *SHEETS)
 EVALUATION_FILES = (_PREDICTIONS, _SCORES, _DETAILS, *REPORT_FILES)
 SIGNS = unsupported.KINDS | {"left_out": "A passage left out by the guard"} | heuristics.CHECKS
-# A leak, as it stands in an evaluation.json that has only the wording of its findings.
-_LEAK = re.compile(
-    r"([\d,]+) of ([\d,]+) (\w+ sources) are (near copies of )?(training|validation) sources: "
-    r"scores (?:are|may be) inflated\. Compare (.*) with (.*)\."
-)
 
 
 @dataclass(frozen=True)
@@ -220,11 +215,8 @@ class EvaluationFolder:
 
 def _restored(wording: str, saved: Mapping[str, Any] | None) -> Finding:
     finding = Finding.restore(wording, saved)
-    if finding.kind != "sentence" or not (leak := _LEAK.fullmatch(wording)):
-        return finding
-    count, total = (int(number.replace(",", "")) for number in leak.group(1, 2))
-    facts = {"total": total, "subject": leak[3], "other": leak[5]}
-    return Finding("near_leak" if leak[4] else "exact_leak", count, facts, leak.group(6, 7))
+    leak = migrations.leak_finding(wording) if finding.kind == "sentence" else None
+    return Finding(**leak) if leak else finding
 
 
 def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:

@@ -81,7 +81,7 @@ def metavar_of(field: FieldInfo) -> str:
 
 def is_switch(field: FieldInfo) -> bool:
     """Whether the setting is on or off, so that its flag takes no value."""
-    return field.annotation in (bool, bool | None)
+    return bool in (field.annotation, *get_args(field.annotation))
 
 
 def is_tuple(annotation: Any) -> bool:
@@ -240,6 +240,12 @@ class Sampling(Settings):
 
 class Inference(Sampling, Reranking, Hardware, Decoding):
     """What `evaluate`, `predict` and `Summarizer.load` may change about a saved model."""
+
+
+class Call(Inference):
+    """The settings of one request to a loaded model. `early_stopping` has no flag."""
+
+    early_stopping: bool | Literal["never"] | None = _setting(None, "As in transformers' generate")
 
 
 class Data(Settings):

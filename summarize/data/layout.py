@@ -13,6 +13,7 @@ from summarize.config import Reading
 from summarize.data import fields, formats
 from summarize.data.catalogue import DATA_SETS
 from summarize.data.formats import aligned, objects
+from summarize.runtime.doubts import doubt
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -42,6 +43,7 @@ _LESS_SURE = {
 # Files such as test_predictions.csv were made from a split.
 _MADE = re.compile("(?:pred|prediction|result|score|metric|log)s?|generated", re.IGNORECASE)
 _LIKE_A_SPLIT = re.compile("train|val|dev|test|hold|held", re.IGNORECASE)
+_NUMBERED_TRAIN = re.compile(r"train(?:ing)?[\W_]*(?:part|batch|shard|v)?[\W_]*\d+\)?\.", re.I)
 _SHARD = re.compile(r"-(\d+)-of-(\d+)(?:-[0-9a-f]+)?(?=\.)")
 
 
@@ -113,7 +115,13 @@ class Layout:
             log.info(f"The {name} split is {shown}.")
         if unread := self.unread.get(name):
             log.warning(f"Not reading {', '.join(unread)}: {shown} gives the {name} split.")
-        if name == "train" and self.strays:
+        if name == "train" and (more := list(filter(_NUMBERED_TRAIN.match, self.strays))):
+            doubt(
+                f"{self.name} has {fields.listed(more)} beside {shown}, and a split is one file. "
+                "Join them, move the others away, or name the files with --data, --val-data and "
+                "--test-data."
+            )
+        elif name == "train" and self.strays:
             log.warning(
                 f"Not reading {fields.listed(self.strays)} in {self.name}: the splits are one file "
                 "each, for train, val and test. Rename or join what is data, or use --val-data "

@@ -100,7 +100,9 @@ class Export:
 
     def engine(self, asked: Inference, candidates: int = 1) -> "ExportedEngine":
         """An engine with the export's own settings, except where others are asked for."""
-        given = asked.model_dump(include=set(Decoding.model_fields), exclude_none=True)
+        given = asked.model_dump(
+            include={*Decoding.model_fields, "early_stopping"}, exclude_none=True
+        )
         if flags := not_followed(given):
             raise UserError(
                 f"An exported model does not follow {' or '.join(flags)}. Leave that out, or name "
@@ -184,7 +186,7 @@ class ExportedEngine:
             return_scores=True,
             # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and
             # unlikely ones can fill the list while the best is still being written.
-            patience=1 if facts["early_stopping"] else 2,
+            patience=1 if settings.get("early_stopping", facts["early_stopping"]) is True else 2,
             length_penalty=settings["length_penalty"],
             no_repeat_ngram_size=settings["no_repeat_ngram_size"],
             # transformers counts the start token in `min_length`.

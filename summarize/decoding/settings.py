@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers import GenerationConfig
 
-from summarize.config import Config, Decoding, Inference
+from summarize.config import Call, Config, Decoding, Inference
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.guard import Guard
 from summarize.decoding.guard.adopting import guard_for
@@ -169,6 +169,8 @@ def _complete(
         setattr(config, theirs, next(value for value in choices if value is not None))
     config.max_length, config.max_new_tokens = codec.max_target_length + 1, None
     config.num_return_sequences, config.return_dict_in_generate = 1, False
+    if isinstance(asked, Call) and asked.early_stopping is not None:
+        config.early_stopping = asked.early_stopping
     if config.num_beams == 1:
         # They mean nothing to a greedy search, and transformers refuses to save them with one.
         config.length_penalty, config.early_stopping = 1.0, False

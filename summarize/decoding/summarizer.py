@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from summarize.config import Decoding, Inference, parse
+from summarize.config import Call, Decoding, Inference, parse
 from summarize.data.arguments import as_list
 from summarize.data.findings import warn
 from summarize.data.rows import filled
@@ -29,7 +29,8 @@ from summarize.runtime.processes import Processes
 # transformers' log level. All of those are the whole process's, so threads take turns.
 _USING_TORCH = threading.RLock()
 # The languages are a state of the tokenizer, and the other settings one of the loaded model.
-_FOR_ONE_CALL = {*Decoding.model_fields, "seed"} - {"source_language", "target_language"}
+_FOR_ONE_CALL = {*Decoding.model_fields, "seed", "early_stopping"}
+_FOR_ONE_CALL -= {"source_language", "target_language"}
 _ROWS_NAMED = 10
 
 
@@ -219,13 +220,13 @@ class Predictor:
         return predictions
 
     def _engine_for(self, settings: Mapping[str, Any]) -> Engine:
-        if not (changes := parse(Inference, settings).model_dump(exclude_unset=True)):
+        if not (changes := parse(Call, settings).model_dump(exclude_unset=True)):
             return self.engine
         if fixed := sorted(changes.keys() - _FOR_ONE_CALL):
             raise UserError(
                 f"{', '.join(fixed)} cannot change for one call. Pass that to Summarizer.load."
             )
-        return self._model.engine(self._asked.model_copy(update=changes))
+        return self._model.engine(Call(**self._asked.model_dump(exclude_unset=True) | changes))
 
 
 class Summarizer:

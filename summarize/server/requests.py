@@ -17,6 +17,7 @@ from summarize.runtime.errors import UserError
 
 MOST_TEXTS, MOST_BEAMS = 64, 8
 _AS_THEY_ARE = {"beams", "length_penalty", "no_repeat_ngram_size", "repetition_penalty", "guard"}
+_AS_THEY_ARE |= {"early_stopping"}
 # Parameters of `generate` that we lack, with the values at which they ask for nothing.
 _NEUTRAL = {
     **dict.fromkeys(["num_return_sequences", "num_beam_groups"], 1),
@@ -51,9 +52,9 @@ class Parameters(_Strict):
     truncation: (
         Literal[True, False, "do_not_truncate", "longest_first", "only_first", "only_second"] | None
     ) = None
-    # Clients send these by habit. When a search ends is the model's to say, and decoding keeps
-    # the spaces that the model wrote: transformers' clean-up turns "of .5" into "of.5".
     early_stopping: Literal[True, False, "never"] | None = None
+    # Clients send these by habit. Decoding keeps the spaces that the model wrote: transformers'
+    # clean-up turns "of .5" into "of.5".
     clean_up_tokenization_spaces: bool | None = None
     use_cache: bool | None = None
 

@@ -75,10 +75,18 @@ def test_a_folder_may_mix_names_and_formats(tmp_path, val):
 
 
 def test_a_file_that_looks_like_a_split_and_is_not_read_is_named(folder, capsys):
-    for name in ("train.jsonl", "train2.jsonl", "eval.csv", "notes.txt"):
+    for name in ("train.jsonl", "train_old.jsonl", "eval.csv", "notes.txt"):
         write_pairs(folder / name, [A])
     load_dataset(folder)
-    assert "Not reading eval.csv, train2.jsonl in" in capsys.readouterr().err
+    assert "Not reading eval.csv, train_old.jsonl in" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("other", ["train2.jsonl", "Train_part_2.csv", "train (1).jsonl"])
+def test_a_numbered_training_file_is_not_left_unread(folder, other):
+    for name in ("train.jsonl", other):
+        write_pairs(folder / name, [A])
+    with pytest.raises(UserError, match=r"beside .*train.jsonl, and a split is one file. Join"):
+        load_dataset(folder)
 
 
 def test_a_lone_file_is_split_by_the_documented_hash(tmp_path):

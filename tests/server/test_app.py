@@ -12,6 +12,9 @@ from huggingface_hub import InferenceClient
 
 from summarize import Summarizer, unsupported
 from summarize.batching.synthetic import rule_pairs
+from summarize.config import Call, Inference
+from summarize.decoding.summarizer import open_saved
+from summarize.runtime.processes import Processes
 from tests.support import finish, start
 
 TEXTS = [pair.chq for pair in rule_pairs(16, 5)]
@@ -72,7 +75,8 @@ def test_many_clients_get_the_texts_of_predict(port, model):
         ({"temperature": 50, "do_sample": True}, {"temperature": 50}),
         ({"temperature": 1e-30, "do_sample": True, "length_penalty": 2.0}, {"beams": 1}),
         ({"num_beams": 1, "length_penalty": 2.0}, {"beams": 1}),
-        ({"max_length": 1024, "early_stopping": True, "num_return_sequences": 1}, {}),
+        ({"max_length": 1024, "num_return_sequences": 1}, {}),
+        ({"early_stopping": True}, {"early_stopping": True}),
         ({"max_new_tokens": 1024, "use_cache": True, "stop": None}, {}),
         ({"min_new_tokens": 5, "min_length": 2, "guard": False}, {"min_length": 6, "guard": False}),
         ({"min_new_tokens": 3, "max_new_tokens": 3}, {"min_length": 3, "max_target_length": 3}),
@@ -85,6 +89,13 @@ def test_a_clients_usual_parameters_mean_what_they_do_in_generate(
     asked = {"generate_parameters": parameters, "clean_up_tokenization_spaces": True}
     found = [client.summarization(text, **asked).summary_text for text in TEXTS[:3]]
     assert found == model(TEXTS[:3], **settings)
+
+
+@pytest.mark.parametrize("rule", [True, "never"])
+def test_early_stopping_reaches_the_search_for_one_call(trained, rule):
+    saved = open_saved(str(trained), Inference(), Processes())
+    assert saved.engine(Call(early_stopping=rule)).settings["early_stopping"] == rule
+    assert "early_stopping" not in saved.engine(Inference()).settings
 
 
 def test_an_answer_names_the_characters_that_the_tokenizer_lost(port):

@@ -9,8 +9,7 @@ GPUS =
 ARGS =
 PARTS = 0 1 2 3 4 5 6 7
 RUN = runs/latest
-WORKBOOK =
-FROM = $(WORKBOOK)
+FROM =
 
 comma := ,
 ifeq ($(VENV),)
@@ -23,7 +22,7 @@ endif
 LAUNCH = sh scripts/launch/local.sh "$(PY)" "$(GPUS)"
 
 # A file or folder of your own with such a name is used as it is, unless FROM is given.
-NAMES = meqsum $(filter-out $(if $(FROM),,$(wildcard $(DATA))),mts-dialog aci-bench scitldr)
+NAMES = $(filter-out $(if $(FROM),,$(wildcard $(DATA))),meqsum mts-dialog aci-bench scitldr)
 ifneq ($(and $(filter 1,$(words $(DATA))),$(filter $(NAMES),$(DATA))),)
 FOLDER = data/$(DATA)
 PREPARED = $(FOLDER)/val.json$(if $(filter meqsum,$(DATA)),,l)
@@ -49,8 +48,8 @@ help:
 	@echo 'make gpu-bench     Run those checks (part 0) and the benchmarks for a GPU, offline.  PARTS="2 6"'
 	@echo 'make bench         Time us and the stock trainer side by side.  ARGS=--help'
 	@echo
-	@echo 'DATA=meqsum, mts-dialog, aci-bench or scitldr downloads that data set, or reads FROM=FOLDER'
-	@echo '(WORKBOOK=FILE for MeQSum). An empty VENV= uses PYTHON as it is.'
+	@echo 'DATA=meqsum, mts-dialog, aci-bench or scitldr downloads that data set, or reads FROM=PATH.'
+	@echo 'An empty VENV= uses PYTHON as it is.'
 
 setup: $(READY)
 

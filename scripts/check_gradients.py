@@ -24,9 +24,8 @@ from summarize.models.memory import recompute_activations
 from summarize.models.tiny import FAMILIES, tiny_model, word_tokenizer
 from summarize.runtime.machine import Machine, find_machine
 from summarize.runtime.processes import join
-from summarize.training.accelerator import accelerator_for
 from summarize.training.objectives.cross_entropy import CrossEntropy
-from summarize.training.parallel import Parallel
+from summarize.training.parallel import Parallel, accelerator_for
 from summarize.training.schedule import Schedule
 from summarize.training.step import TrainingStep
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.config import Scoring
-from summarize.evaluation.concordance import concordance
-from summarize.evaluation.intervals import central_95
+from summarize.config.schema import Scoring
+from summarize.evaluation.scores import central_95
 from summarize.evaluation.scoring import Scorer
+from summarize.evaluation.significance import concordance
 from summarize.evaluation.words import count_words
-from summarize.runtime.formatting import aligned
+from summarize.runtime.logging import aligned
 
 RESAMPLES = 1000
 Floats = NDArray[np.float64]

@@ -7,10 +7,10 @@ import argparse
 import re
 
 import summarize
-from summarize.config import Reading
+from summarize.config.schema import Reading
 from summarize.data import fields
 from summarize.data.columns import read_column
-from summarize.data.focus import FocusFinder
+from summarize.data.corpus.negatives import FocusFinder
 
 
 def words(text: str) -> set[str]:

@@ -13,8 +13,7 @@ from itertools import cycle, islice
 from multiprocessing import get_context
 
 import summarize
-from summarize.runtime.formatting import aligned
-from summarize.runtime.logging import quietly
+from summarize.runtime.logging import aligned, quietly
 
 _SUMMARY_TOKENS = 128
 

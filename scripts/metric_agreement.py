@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.config import Scoring
-from summarize.evaluation.concordance import concordance
+from summarize.config.schema import Scoring
 from summarize.evaluation.metrics import METRICS
+from summarize.evaluation.metrics.faithfulness import Source, claims
 from summarize.evaluation.metrics.rouge import Rouge
 from summarize.evaluation.scoring import Scorer
-from summarize.evaluation.support import Source, claims
+from summarize.evaluation.significance import concordance
 from summarize.evaluation.words import count_words
-from summarize.runtime.formatting import aligned
+from summarize.runtime.logging import aligned
 
 SUMMARIES = "MTS-Dialog-Automatic-Summaries-ValidationSet.csv"
 JUDGEMENTS = "MTS-Dialog-Manual-Scores4CorrelationStudy.csv"

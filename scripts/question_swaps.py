@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import summarize
-from summarize.config import Scoring
-from summarize.evaluation.concordance import concordance
+from summarize.config.schema import Scoring
 from summarize.evaluation.scoring import Scorer
-from summarize.runtime.formatting import aligned
+from summarize.evaluation.significance import concordance
+from summarize.runtime.logging import aligned
 
 # The row from 0, what is replaced in its summary, and by what.
 SWAPS = {

@@ -7,11 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from summarize.batching.pairs import PairBatches
-    from summarize.batching.synthetic import random_token_batches
-    from summarize.batching.tensors import TensorBatches
+    from summarize.batching.loaders import PairBatches, TensorBatches, random_token_batches
+    from summarize.data.corpus.splits import load_dataset
     from summarize.data.pairs import Pair
-    from summarize.data.splits import load_dataset
     from summarize.decoding.summarizer import Summarizer
     from summarize.evaluation.scoring import score
     from summarize.evaluation.unsupported import unsupported
@@ -39,12 +37,12 @@ __all__ = [
 _HOMES = {
     "Objective": "training.objectives.base",
     "Pair": "data.pairs",
-    "PairBatches": "batching.pairs",
+    "PairBatches": "batching.loaders",
     "Summarizer": "decoding.summarizer",
-    "TensorBatches": "batching.tensors",
+    "TensorBatches": "batching.loaders",
     "UserError": "runtime.errors",
-    "load_dataset": "data.splits",
-    "random_token_batches": "batching.synthetic",
+    "load_dataset": "data.corpus.splits",
+    "random_token_batches": "batching.loaders",
     "score": "evaluation.scoring",
     "train": "workflows.train",
     "unsupported": "evaluation.unsupported",

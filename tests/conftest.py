@@ -107,7 +107,7 @@ def real_tokenizers():
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """A tiny model folder for each family, which knows the synthetic words."""
-    from summarize.batching.synthetic import WORDS
+    from summarize.batching.loaders import WORDS
     from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
 
     folder = tmp_path_factory.mktemp("tiny")

@@ -8,7 +8,7 @@ import json
 import tomllib
 from pathlib import Path
 
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 
 MODEL, DATA = ("--model", "tiny"), ("--data", "pairs")
 TRAIN = ("train", *MODEL, "--max-steps", "2", "--device", "cpu")

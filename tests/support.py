@@ -10,6 +10,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from summarize.config import migrations
+from summarize.data.findings import Finding
+
 ROOT = Path(__file__).parents[1]
 STARTUP = ROOT / "tests" / "startup"
 WORKER = ROOT / "tests" / "training" / "worker.py"
@@ -42,7 +45,7 @@ def write_pairs(path, pairs):
 
 
 def write_data(folder, train, val, test):
-    from summarize.batching.synthetic import rule_pairs
+    from summarize.batching.loaders import rule_pairs
 
     counts = {"contrast.noperturb": train, "val.json": val, "test.json": test}
     for seed, (name, count) in enumerate(counts.items()):
@@ -150,3 +153,9 @@ def outcome(run):
         "weights": hashlib.sha256((run / "model/model.safetensors").read_bytes()).hexdigest(),
         "predictions": [read_jsonl(path) for path in sorted(run.glob("*/predictions.jsonl"))],
     }
+
+
+def restored(wording, saved=None):
+    """The finding that an evaluation gives for a stored warning."""
+    details = {"warnings": [wording], "findings": [saved]}
+    return Finding(**migrations.evaluation_details(details)["findings"][0])

@@ -2,11 +2,12 @@ import re
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 import summarize
-from summarize import config
-from summarize.config import Config
-from summarize.config_loading import load_config
+from summarize.config import schema
+from summarize.config.loading import load_config, to_toml
+from summarize.config.schema import Config
 from summarize.runtime.errors import UserError
 from tests.support import ROOT
 
@@ -14,8 +15,12 @@ from tests.support import ROOT
 def test_a_flag_beats_the_file_which_beats_the_recipe_which_beats_the_default():
     Path("c.toml").write_text("beams = 2\nbatch-size = 3\nlr = 0.5\n")
     found = load_config({"lr": "0.25", "beams": None}, "c.toml")
-    assert (found.lr, found.beams, found.batch_size) == (0.25, 2, 3)
-    assert (Config().beams, load_config({}).beams, found.seed) == (None, 4, 42)
+    assert (found.learning.lr, found.decoding.beams, found.learning.batch_size) == (0.25, 2, 3)
+    assert (Config().decoding.beams, load_config({}).decoding.beams, found.learning.seed) == (
+        None,
+        4,
+        42,
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,18 +53,20 @@ def test_a_file_saved_otherwise_gives_the_same_settings(encoding, end):
 
 def test_saved_settings_read_back_the_same_without_their_destination():
     given = load_config({"prefix": 'say "é"\n', "out": "x", "overwrite": True, "lr": 3e-5})
-    Path("c.toml").write_text(given.to_toml(), encoding="utf-8")
-    assert load_config({}, "c.toml") == given.model_copy(update={"out": None, "overwrite": False})
+    Path("c.toml").write_text(to_toml(given.saved), encoding="utf-8")
+    assert load_config({}, "c.toml").flat() == given.flat() | {"out": None, "overwrite": False}
 
 
 def test_a_recipe_that_a_runs_config_would_undo_is_warned_of(capsys):
-    Path("c.toml").write_text(load_config({"epochs": 3}).to_toml())
+    Path("c.toml").write_text(to_toml(load_config({"epochs": 3}).saved))
     load_config({"recipe": "plain", "beams": 2}, "c.toml")
     assert capsys.readouterr().err == ""
-    assert load_config({"recipe": "best", "average_last": 0.5}, "c.toml").label_smoothing == 0
+    assert (
+        load_config({"recipe": "best", "average_last": 0.5}, "c.toml").methods.label_smoothing == 0
+    )
     named = "its epoch_factor, label_smoothing, select_by, rerank, epochs beat --recipe best"
     assert named in capsys.readouterr().err
-    Path("run.toml").write_text(load_config({"epochs": 3, "max_tokens": 9}).to_toml())
+    Path("run.toml").write_text(to_toml(load_config({"epochs": 3, "max_tokens": 9}).saved))
     with pytest.raises(UserError, match="epochs beat --recipe best"):
         load_config({"recipe": "best"}, "run.toml")
 
@@ -68,7 +75,7 @@ def test_the_manual_names_every_setting_and_every_export():
     manual = "".join(
         (ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("settings", "methods")
     )
-    assert [name for name in Config.model_fields if f"`{config.flag(name)}`" not in manual] == []
+    assert [name for name in Config.fields() if f"`{schema.flag(name)}`" not in manual] == []
     manual = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     assert [n for n in summarize.__all__ if getattr(summarize, n).__name__ not in manual] == []
 
@@ -78,10 +85,10 @@ def test_the_manual_gives_each_fixed_default():
         (ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("settings", "methods")
     )
     given = dict(re.findall(r"^\| `(--[\w-]+)` \| `?([\w./,-]*)", rows, re.MULTILINE))
-    for name, field in Config.model_fields.items():
-        if field.default is not None and (shown := given.get(config.flag(name))) is not None:
+    for name, field in Config.fields().items():
+        if field.default is not None and (shown := given.get(schema.flag(name))) is not None:
             shown = {"off": "false"}.get(shown, shown.replace(",", ""))
-            assert getattr(config.parse(Config, {name: shown}), name) == field.default, name
+            assert Config.of(**{name: shown}).flat()[name] == field.default, name
 
 
 def test_every_link_in_the_manual_leads_somewhere():
@@ -95,8 +102,16 @@ def test_every_link_in_the_manual_leads_somewhere():
                 assert anchor in anchors, (page.name, file, anchor)
 
 
-def test_the_settings_of_a_run_from_the_first_release_keep_its_rules():
-    assert load_config({}, ROOT / "tests/stored/version-1/finished/config.toml").rules == 1
-    Path("own.toml").write_text("epochs = 2")
-    Path("saved.toml").write_text(load_config({}).to_toml())
-    assert [load_config({}, name).rules for name in ("own.toml", "saved.toml")] == [2, 2]
+def test_only_a_runs_own_file_is_migrated():
+    stored = load_config({}, ROOT / "tests/stored/version-1/finished/config.toml")
+    assert (stored.reading.keep_marks, stored.decoding.guard) == (True, True)
+    typed = {"recipe": "plain", "max_val_samples": 9, "gradient_checkpointing": True}
+    typed |= {"max_tokens": 9, "max_target_length": 99, "no_repeat_ngram_size": 3}
+    Path("own.toml").write_text(tomli_w.dumps(typed | {"rules": 2}))
+    assert load_config({}, "own.toml") == load_config(typed)
+
+
+def test_a_later_releases_file_is_refused_by_its_format():
+    Path("c.toml").write_text("format_version = 3\nnew_setting = 1")
+    with pytest.raises(UserError, match=r"format version 3.*Upgrade"):
+        load_config({}, "c.toml")

@@ -5,9 +5,9 @@ import io
 import pytest
 
 from summarize import Pair, score
-from summarize.data.findings import Finding
-from summarize.data.focus import FocusFinder
+from summarize.data.corpus.negatives import FocusFinder
 from summarize.runtime.spreadsheets import SheetWriter
+from tests.support import restored
 
 RUN = 400_000
 
@@ -31,4 +31,4 @@ def test_guarding_a_spreadsheets_cell():
 
 def test_reading_a_stored_warning():
     wording = "<unk>: " * RUN
-    assert Finding.restore(wording).text() == wording
+    assert restored(wording).text() == wording

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from scripts.benchmarks.turns import take_turns
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from tests.support import (
     CPU_PROCESSES,
     QUICK,
@@ -43,7 +43,7 @@ def test_make_prepares_meqsum_trains_on_two_processes_and_evaluates(checkout, ti
     out = make(
         "train",
         "DATA=meqsum",
-        "WORKBOOK=b.xlsx",
+        "FROM=b.xlsx",
         "GPUS=2",
         f"MODEL={tiny['bart']}",
         f"ARGS={settings}",

@@ -12,7 +12,7 @@ import transformers
 import summarize
 from scripts.benchmarks.turns import Clock, Result, measure
 from scripts.benchmarks.workloads import Workload
-from summarize.config import Inference
+from summarize.config.schema import Inference
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.summarizer import open_engine, predict, search_all
 from summarize.models.loading import open_model

@@ -15,7 +15,7 @@ import transformers
 import uvicorn
 
 from summarize import Summarizer
-from summarize.config import Inference
+from summarize.config.schema import Inference
 from summarize.decoding.summarizer import Predictor
 from summarize.evaluation.result import Prediction
 from summarize.runtime.logging import quietly
@@ -32,7 +32,9 @@ class PlainGenerate(Predictor):
     def __init__(self, model: str, asked: Inference) -> None:
         super().__init__(model, asked)
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-        self._plain = transformers.AutoModelForSeq2SeqLM.from_pretrained(model).to(asked.device)
+        self._plain = transformers.AutoModelForSeq2SeqLM.from_pretrained(model).to(
+            asked.hardware.device
+        )
 
     def __call__(self, sources: Sequence[str], settings: Mapping[str, Any]) -> list[Prediction]:
         codec = self.engine.codec

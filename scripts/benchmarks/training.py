@@ -20,9 +20,8 @@ from summarize.models.loading import open_model
 from summarize.models.memory import default_max_tokens
 from summarize.runtime.allocator import keeping_memory
 from summarize.runtime.machine import Machine
-from summarize.training.accelerator import accelerator_for
 from summarize.training.objectives.cross_entropy import CrossEntropy
-from summarize.training.parallel import Parallel
+from summarize.training.parallel import Parallel, accelerator_for
 from summarize.training.schedule import Schedule
 from summarize.training.step import TrainingStep
 

@@ -12,7 +12,7 @@ import transformers
 import summarize
 from summarize import Pair
 from summarize.batching.batch import Batch, tokenize
-from summarize.config import Decoding
+from summarize.config.schema import Decoding
 from summarize.decoding import settings
 from summarize.models.loading import open_model, save_model, start_id
 from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
@@ -108,6 +108,6 @@ def with_fixed_length(name: str, length: int, folder: Path) -> str:
     asked = Decoding(beams=BEAMS, min_length=length)
     model, codec = pretrained.load_weights(), pretrained.codec(asked, length)
     model.config.decoder_start_token_id = start_id(model)
-    model.generation_config = settings.for_training(model, codec, asked)
+    model.generation_config = settings.for_training(model, codec, asked, seed=0)
     save_model(model, codec, folder)
     return str(folder)

@@ -16,7 +16,7 @@ from collections import Counter
 from pathlib import Path
 
 from summarize import UserError
-from summarize.config import Reading
+from summarize.config.schema import Reading
 from summarize.data import fields
 from summarize.data.columns import read_column
 from summarize.runtime.logging import quietly

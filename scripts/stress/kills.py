@@ -156,7 +156,7 @@ def kill_at_random(
 
 
 def main() -> int:
-    from summarize.batching.synthetic import WORDS
+    from summarize.batching.loaders import WORDS
     from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
 
     parser = argparse.ArgumentParser(description=__doc__)

@@ -16,8 +16,8 @@ from playwright.sync_api import sync_playwright
 
 from scripts.stress.measure import Measured, measure
 from scripts.stress.scale import MB, QUESTIONS, write_pairs
-from summarize.config import Reading
-from summarize.data.reader import Reader
+from summarize.config.schema import Reading
+from summarize.data.corpus.reader import Reader
 from summarize.evaluation.result import Evaluation, Prediction
 from summarize.evaluation.words import opening_words
 from summarize.runs.evaluation import EvaluationFolder

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from summarize import config
-from summarize.config_loading import given_settings, load_config, read_unchecked
+from summarize.config import schema
+from summarize.config.loading import given_settings, load_config
 from summarize.runtime.allocator import rare_collections
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line
@@ -22,11 +22,11 @@ if TYPE_CHECKING:
     from summarize.runs.run import Run
 
 Flags = dict[str, Any]
-S = TypeVar("S", bound=config.Settings)
+S = TypeVar("S", bound=schema.Settings | schema.Composed)
 
 
 def _settings(kind: type[S], flags: Flags) -> S:
-    return config.parse(kind, {k: v for k, v in flags.items() if k in kind.model_fields})
+    return schema.parse(kind, {k: v for k, v in flags.items() if k in schema.fields_of(kind)})
 
 
 def _path(flags: Flags, name: str) -> Path | None:
@@ -41,10 +41,12 @@ def _show(text: str) -> None:
 
 def _show_examples(run: "Run", given: Flags) -> None:
     """Print a few summaries beside their sources, but never into a log or a pipe."""
-    if sys.stdout.isatty() and not (given.get("no_examples") or run.read_config().no_examples):
+    if sys.stdout.isatty() and not (
+        given.get("no_examples") or run.read_config().reporting.no_examples
+    ):
         from rich.console import Console
 
-        from summarize.reporting.preview import preview
+        from summarize.reporting.terminal import preview
 
         Console().print(preview(run.last_evaluation()))
 
@@ -70,7 +72,7 @@ def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | 
 def train(flags: Flags) -> None:
     file = flags.pop("config", None)
     given = given_settings(flags, file)
-    several = load_config(given).seeds  # Checked before the slower imports.
+    several = load_config(given).output.seeds  # Checked before the slower imports.
     from summarize.reporting.terminal import seed_tables
     from summarize.workflows.train import run_seeds, run_training
 
@@ -90,7 +92,7 @@ def train(flags: Flags) -> None:
 
 def sweep(flags: Flags) -> None:
     file, out, keep = flags.pop("config"), flags.pop("out"), flags.pop("keep_weights", False)
-    given = given_settings(flags, file, read_unchecked)
+    given = given_settings(flags, file, is_grid=True)
     from summarize.reporting.tables import plain
     from summarize.workflows.sweep import Sweep
 
@@ -102,17 +104,17 @@ def sweep(flags: Flags) -> None:
 
 def evaluate(flags: Flags) -> None:
     from summarize.runs.evaluation import PAGE
-    from summarize.workflows.evaluate import Request, run_evaluation
+    from summarize.workflows.evaluate import EvaluationRequest, run_evaluation
 
-    request = Request(
+    request = EvaluationRequest(
         flags["model"],
         flags.get("data"),
         flags.get("split"),
         flags.get("max_test_samples"),
-        _settings(config.Reading, flags),
-        _settings(config.Inference, flags),
-        _settings(config.Reporting, flags),
-        _settings(config.Scoring, flags),
+        _settings(schema.Reading, flags),
+        _settings(schema.Inference, flags),
+        _settings(schema.Reporting, flags),
+        _settings(schema.Scoring, flags),
     )
     folder, evaluation = run_evaluation(request, _path(flags, "out"), "overwrite" in flags)
     if is_first_process():
@@ -121,17 +123,17 @@ def evaluate(flags: Flags) -> None:
 
 @rare_collections()
 def predict(flags: Flags) -> None:
-    from summarize.workflows.predict import Request, run_prediction
+    from summarize.workflows.predict import PredictionRequest, run_prediction
 
-    request = Request(
+    request = PredictionRequest(
         flags["model"],
         flags.get("text"),
         flags.get("document"),
         flags.get("data"),
         _path(flags, "out"),
         flags.get("candidates"),
-        _settings(config.Reading, flags),
-        _settings(config.Inference, flags),
+        _settings(schema.Reading, flags),
+        _settings(schema.Inference, flags),
         "confidence" in flags,
         flags.get("min_confidence"),
         "overwrite" in flags,
@@ -140,7 +142,7 @@ def predict(flags: Flags) -> None:
 
 
 def serve(flags: Flags) -> None:
-    asked = _settings(config.Inference, flags)
+    asked = _settings(schema.Inference, flags)
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise UserError(
             "Serving needs Starlette and uvicorn. Run `make setup EXTRAS=serve`, or "
@@ -156,22 +158,22 @@ def serve(flags: Flags) -> None:
 def score(flags: Flags) -> None:
     from summarize.data.findings import warn
     from summarize.evaluation import unsupported
-    from summarize.evaluation.cutting import with_cut
+    from summarize.evaluation.result import with_cut
     from summarize.reporting.terminal import score_table
     from summarize.runs.evaluation import PAGE
-    from summarize.workflows.score import Request, evaluate_files, score_files
+    from summarize.workflows.score import ScoreRequest, evaluate_files, score_files
 
     if own := [name for name in flags.get("metrics", ()) if ":" in name]:
         flags["metrics"] = [name for name in flags["metrics"] if name not in own]
-    request = Request(
+    request = ScoreRequest(
         flags["predictions"],
         flags.get("references", []),
         flags.get("sources"),
         flags.get("prediction_field"),
-        _settings(config.Reading, flags),
-        _settings(config.Scoring, flags),
-        _settings(config.Reporting, flags),
-        _settings(config.Hardware, flags).device,
+        _settings(schema.Reading, flags),
+        _settings(schema.Scoring, flags),
+        _settings(schema.Reporting, flags),
+        _settings(schema.Hardware, flags).device,
         own,
     )
     if out := _path(flags, "out"):
@@ -208,17 +210,17 @@ def report(flags: Flags) -> None:
 def compare(flags: Flags) -> None:
     from summarize.reporting.comparison import all_tables, verdicts
     from summarize.reporting.tables import plain
-    from summarize.workflows.compare import Request, run_comparison
+    from summarize.workflows.compare import ComparisonRequest, run_comparison
 
-    request = Request(
+    request = ComparisonRequest(
         flags["systems"],
         flags["split"],
         flags.get("references", []),
         flags.get("sources"),
         flags.get("prediction_field"),
-        _settings(config.Reading, flags),
-        _settings(config.Scoring, flags),
-        _settings(config.Hardware, flags).device,
+        _settings(schema.Reading, flags),
+        _settings(schema.Scoring, flags),
+        _settings(schema.Hardware, flags).device,
     )
     figures, page = run_comparison(
         request,
@@ -237,11 +239,11 @@ def compare(flags: Flags) -> None:
 
 
 def inspect(flags: Flags) -> None:
-    from summarize.cli.audit_view import show
     from summarize.data.pairs import records
+    from summarize.reporting.terminal import show
     from summarize.workflows import inspect as workflow
 
-    settings = _settings(config.Config, flags)
+    settings = _settings(schema.Config, flags)
     splits, findings = workflow.read_all(flags["data"], settings)
     if "pairs" in flags:
         sys.stdout.writelines(json_line(r) for pairs in splits.values() for r in records(pairs))
@@ -255,18 +257,15 @@ def prepare(flags: Flags) -> None:
     from summarize.workflows.prepare import prepare, prepare_public
 
     data, out, overwrite = flags["name"], Path(flags["out"]).expanduser(), "overwrite" in flags
-    # A file of the user's with such a name has always been split, unless the name is meqsum.
-    is_public = data in DATA_SETS and (
-        data == "meqsum" or "from" in flags or not Path(data).is_file()
-    )
-    of_a_file = {"split_by", *config.Reading.model_fields}
+    is_public = data in DATA_SETS and ("from" in flags or not Path(data).is_file())
+    of_a_file = {"split_by", *schema.Reading.model_fields}
     if unused := sorted(flags.keys() & (of_a_file if is_public else {"from"})):
         known = "" if is_public else f" That is for {', '.join(DATA_SETS)}."
-        raise UserError(f"`prepare {data}` does not take {config.flag(unused[0])}.{known}")
+        raise UserError(f"`prepare {data}` does not take {schema.flag(unused[0])}.{known}")
     if is_public:
         counts = prepare_public(data, out, _path(flags, "from"), overwrite=overwrite)
     else:
-        reading, by = _settings(config.Reading, flags), flags.get("split_by")
+        reading, by = _settings(schema.Reading, flags), flags.get("split_by")
         counts = prepare(data, out, reading, by, overwrite=overwrite)
     for name, count in counts.items():
         _show(f"{out / name}: {count} pairs")
@@ -277,7 +276,7 @@ def negatives(flags: Flags) -> None:
 
     out = Path(flags["out"]).expanduser()
     for name, count in prepare_negatives(
-        flags["data"], _settings(config.Config, flags), out
+        flags["data"], _settings(schema.Config, flags), out
     ).items():
         _show(f"{out / name}: {count} pairs")
 
@@ -306,7 +305,7 @@ def average(flags: Flags) -> None:
 
 
 def smoke(flags: Flags) -> int:
-    asked = _settings(config.Hardware, flags)
+    asked = _settings(schema.Hardware, flags)
     from summarize.workflows.smoke import run_checks
 
     failed = False

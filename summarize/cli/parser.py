@@ -1,7 +1,6 @@
 """The commands and their flags. Settings' flags are made from their definitions in `config`."""
 
 import argparse
-import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from itertools import takewhile
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 import summarize
-from summarize import config
+from summarize.config import schema
 from summarize.data.catalogue import DATA_SETS
 from summarize.runtime.errors import UserError, suggestion
 
@@ -21,7 +20,7 @@ _FITTED = "Where no default is shown, it is fitted to the data and the model, an
 _SWEEP = "A flag gives a setting one value for all trials. The test split is never scored."
 _FLAG = re.compile(r"--?[A-Za-z][\w-]*(=|$)")
 # The flags that say what is read: files, folders, and the fields in them.
-_INPUTS = config.settings_with(config.Trait.PATH | config.Trait.TEXT) - {"out"}
+_INPUTS = schema.settings_with(schema.Trait.PATH | schema.Trait.TEXT) - {"out"}
 _INPUTS |= {"config", "document", "from", "prediction_field", "predictions", "split", "text"}
 _INPUTS |= {"sources"}
 # How to name several, where there is a way.
@@ -43,7 +42,7 @@ class _Store(argparse.Action):
             and (first := parser.stored.setdefault(self.dest, values)) != values
         ):
             raise UserError(
-                f"{config.flag(self.dest)} is given more than once, as {_shown(first)} and as "
+                f"{schema.flag(self.dest)} is given more than once, as {_shown(first)} and as "
                 f"{_shown(values)}, and only one can be read. Give it once."
                 f"{_FOR_SEVERAL.get(self.dest, '')}"
             )
@@ -72,27 +71,27 @@ class _Parser(argparse.ArgumentParser):
             lines.append(f"`{self.prog}` does not take {word}.{hint}")
         return lines
 
-    def add_settings(self, *groups: type[config.Settings], only: Sequence[str] = ()) -> None:
+    def add_settings(self, *groups: type[schema.Settings], only: Sequence[str] = ()) -> None:
         for kind in groups:
             group = self.add_argument_group(kind.heading)
             for name, field in kind.model_fields.items():
-                if only and name not in only:
+                if (only and name not in only) or schema.Trait.NO_FLAG in schema.traits_of(field):
                     continue
                 options: dict[str, Any] = {"help": field.description}
-                if config.is_switch(field):
+                if schema.is_switch(field):
                     negated = name.startswith("no_")
                     options["action"] = "store_true" if negated else argparse.BooleanOptionalAction
                 elif get_origin(field.annotation) is Literal:
                     options["metavar"] = "|".join(get_args(field.annotation))
                 else:
-                    options["metavar"] = config.metavar_of(field) or name.split("_")[-1].upper()
-                if config.is_tuple(field.annotation):
+                    options["metavar"] = schema.metavar_of(field) or name.split("_")[-1].upper()
+                if schema.is_tuple(field.annotation):
                     # A second --target-field may be meant to replace the first, or to add to it.
                     action = "store" if name == "target_field" else "extend"
                     options |= {"nargs": "+", "action": action}
-                if field.default is not None and not config.is_switch(field):
+                if field.default is not None and not schema.is_switch(field):
                     options["help"] += f" (default: {_shown(field.default)})"
-                group.add_argument(config.flag(name), **options)
+                group.add_argument(schema.flag(name), **options)
                 if name == "no_stem":  # A run's own choice is the default, so it must be undoable.
                     group.add_argument("--stem", dest=name, action="store_false", help="Undo that")
 
@@ -143,15 +142,15 @@ def _add_files_to_score(parser: _Parser) -> None:
         "--prediction-field", metavar="FIELD", help="In a table (default: prediction)"
     )
     of_texts = ["source_field", "source_template", "target_field", "target_list", "keep_marks"]
-    parser.add_settings(config.Reading, only=[*of_texts, "id_field", "encoding", "data_config"])
-    parser.add_settings(config.Scoring)
-    parser.add_settings(config.Hardware, only=["device"])
+    parser.add_settings(schema.Reading, only=[*of_texts, "id_field", "encoding", "data_config"])
+    parser.add_settings(schema.Scoring)
+    parser.add_settings(schema.Hardware, only=["device"])
 
 
 def _add_report_folder(parser: _Parser, default: str, *more: str) -> None:
     parser.add_argument("--out", metavar="DIR", help=default)
     parser.add_argument("--overwrite", action="store_true", help="Replace a report in --out")
-    parser.add_settings(config.Reporting, only=["no_examples", *more])
+    parser.add_settings(schema.Reporting, only=["no_examples", *more])
 
 
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
@@ -177,10 +176,10 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "--keep-weights", action="store_true", help="Keep every model, now and on resuming"
     )
     for parser in (train, sweep):
-        parser.add_settings(config.Data, config.Reading, config.Learning, config.Methods)
-        parser.add_settings(config.Decoding, config.Hardware, config.Scoring, config.Reporting)
-    train.add_settings(config.Output)
-    sweep.add_settings(config.Output, only=["seeds", "resume", "save_every", "save_minutes"])
+        parser.add_settings(schema.Data, schema.Reading, schema.Learning, schema.Methods)
+        parser.add_settings(schema.Decoding, schema.Hardware, schema.Scoring, schema.Reporting)
+    train.add_settings(schema.Output)
+    sweep.add_settings(schema.Output, only=["seeds", "resume", "save_every", "save_minutes"])
 
     evaluate = command("evaluate", "Decode a split and score it", _SAVED)
     evaluate.add_argument("--model", required=True, help=_MODEL)
@@ -195,8 +194,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     evaluate.add_argument("--out", metavar="DIR", help="By default a new folder under runs/")
     evaluate.add_argument("--overwrite", action="store_true", help="Replace an evaluation there")
-    evaluate.add_settings(config.Reading, config.Decoding, config.Sampling, config.Reranking)
-    evaluate.add_settings(config.Hardware, config.Scoring, config.Reporting)
+    evaluate.add_settings(schema.Reading, schema.Decoding, schema.Selection)
+    evaluate.add_settings(schema.Hardware, schema.Scoring, schema.Reporting)
 
     predict = command("predict", "Summarize a text, a file or standard input, a line each", _SAVED)
     predict.add_argument("--model", required=True, help=_MODEL)
@@ -225,8 +224,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "--min-confidence", type=_log_probability, metavar="X", help="Write only those from X up"
     )
     of_sources = ["source_field", "source_template", "id_field", "keep_marks"]
-    predict.add_settings(config.Reading, only=[*of_sources, "encoding", "data_config"])
-    predict.add_settings(config.Decoding, config.Sampling, config.Reranking, config.Hardware)
+    predict.add_settings(schema.Reading, only=[*of_sources, "encoding", "data_config"])
+    predict.add_settings(schema.Decoding, schema.Selection, schema.Hardware)
 
     serve = command("serve", "Answer requests for summaries over HTTP", _SAVED)
     serve.add_argument("--model", required=True, help=_MODEL)
@@ -244,7 +243,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     serve.add_argument(
         "--no-token", action="store_true", help="Listen beyond loopback without SUMMARIZE_TOKEN"
     )
-    serve.add_settings(config.Decoding, config.Sampling, config.Reranking, config.Hardware)
+    serve.add_settings(schema.Decoding, schema.Selection, schema.Hardware)
 
     score = command("score", "ROUGE and other metrics for anyone's output")
     score.add_argument("--predictions", required=True, metavar="FILE", help=_TEXTS)
@@ -264,7 +263,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         nargs="+",
         metavar="SYSTEM",
         help="A run, a folder of seeds, an evaluation or a file of predictions. Each is set "
-        "against the first",
+        "against the first. Name them before --metrics and --target-field",
     )
     compare.add_argument(
         "--split", choices=["val", "test"], default="test", help="Of a run (default: test)"
@@ -278,15 +277,15 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     _add_report_folder(report, "By default FOLDER, whose report is replaced")
 
     inspect = command("inspect", "Count pairs, tokens, cuts, duplicates and leakage")
-    inspect.add_argument("--data", required=True, help=config.Data.model_fields["data"].description)
+    inspect.add_argument("--data", required=True, help=schema.Data.model_fields["data"].description)
     shown = inspect.add_mutually_exclusive_group()
     shown.add_argument("--json", action="store_true", help="Print all figures as JSON")
     shown.add_argument("--pairs", action="store_true", help="Print only the pairs, as read")
     inspect.add_argument("--model", help="Whose tokenizer counts (default: that of `train`)")
-    inspect.add_settings(config.Data, only=["val_data", "test_data"])
-    inspect.add_settings(config.Reading)
+    inspect.add_settings(schema.Data, only=["val_data", "test_data"])
+    inspect.add_settings(schema.Reading)
     limits = ["max_source_length", "truncate", "max_target_length"]
-    inspect.add_settings(config.Decoding, only=["prefix", *limits])
+    inspect.add_settings(schema.Decoding, only=["prefix", *limits])
 
     prepare = command(
         "prepare", "Write three split files, of a public data set or of your own file"
@@ -301,8 +300,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     prepare.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     prepare.add_argument("--overwrite", action="store_true", help="Replace other data there")
-    prepare.add_settings(config.Data, only=["split_by"])
-    prepare.add_settings(config.Reading)
+    prepare.add_settings(schema.Data, only=["split_by"])
+    prepare.add_settings(schema.Reading)
 
     negatives = command("negatives", "Write the training pairs with their foci and hard negatives")
     negatives.add_argument(
@@ -310,8 +309,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     negatives.add_argument("--out", required=True, metavar="DIR", help="The folder to write")
     negatives.add_argument("--overwrite", action="store_true", help="Replace such files there")
-    negatives.add_settings(config.Data, only=["val_data", "test_data", "split_by", "keep_leaks"])
-    negatives.add_settings(config.Reading)
+    negatives.add_settings(schema.Data, only=["val_data", "test_data", "split_by", "keep_leaks"])
+    negatives.add_settings(schema.Reading)
 
     export = command("export", "Write a CTranslate2 model, for faster `predict` and `evaluate`")
     export.add_argument("--model", required=True, help="A run, a model folder or a Hub name")
@@ -333,36 +332,15 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     average.add_argument("--overwrite", action="store_true", help="Replace such a model there")
 
     smoke = command("smoke", "Check this machine and launch on synthetic data, with no download")
-    smoke.add_settings(config.Hardware)
+    smoke.add_settings(schema.Hardware)
     return root, commands.choices
-
-
-def _with_lists_closed(argv: Sequence[str]) -> list[str]:
-    """Keep `compare --target-field NAME SYSTEM...` from taking its systems for further fields.
-
-    The same goes for --metrics.
-    """
-    words = list(argv)
-    if words[:1] in (["compare"], ["prepare"]):
-        for at in reversed(range(len(words) - 2)):
-            if words[at] == "--target-field" and _is_data(words[at + 2]):
-                words[at : at + 2] = [f"--target-field={words[at + 1]}"]
-            elif words[at] == "--metrics" and not _FLAG.match(words[at + 1]):
-                more = takewhile(lambda w: not (_FLAG.match(w) or _is_data(w)), words[at + 2 :])
-                names = [words[at + 1], *more]
-                words[at : at + 1 + len(names)] = [f"--metrics={name}" for name in names]
-    return words
-
-
-def _is_data(word: str) -> bool:
-    return word == "sample" or "/" in word or os.path.exists(word)  # noqa: PTH110 (never raises)
 
 
 def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
     """Return the command's name and the flags that were given, without any defaults."""
     root, commands = _parsers()
     try:
-        arguments, unknown = root.parse_known_args(_with_lists_closed(argv))
+        arguments, unknown = root.parse_known_args(argv)
     except UserError as error:
         if argv and _FLAG.match(argv[0]):
             raise UserError(

@@ -5,18 +5,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from summarize.config import Reading
-from summarize.data import chats, fields, formats, guesses, rows
+from summarize.config.schema import Reading
+from summarize.data import fields, formats
+from summarize.data.corpus import guesses, rows
+from summarize.data.corpus.layout import Part, find, locate
+from summarize.data.corpus.reader import Faults, inherit, open_part
 from summarize.data.fields import Want
-from summarize.data.formats import aligned, plain
+from summarize.data.formats import chats
 from summarize.data.formats.delimited import find_layout
+from summarize.data.formats.lines import DOCUMENT_SUFFIXES, first_record, read_lines, sides
 from summarize.data.formats.objects import read_object
-from summarize.data.inputs import note_input
-from summarize.data.layout import Part, find, locate
-from summarize.data.reader import Faults, inherit, open_part
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable
 from summarize.runtime.errors import UserError
+from summarize.runtime.files import note_input
 from summarize.runtime.logging import log, quietly
 
 _ABOUT_A_FOLDER = ("readme", "license", "licence")
@@ -120,11 +122,11 @@ def find_column(data: str, want: Want, reading: Reading, own: Reading | None = N
     if not layout.is_whole:
         log.info(f"Reading the test split of {layout.name}.")
     for part in parts:
-        if not isinstance(part, Path) or (not layout.is_whole and aligned.sides(part)):
+        if not isinstance(part, Path) or (not layout.is_whole and sides(part)):
             found.append(part)
         else:
             source = Source.of_file(part, reading.encoding)
-            found.append(source if _is_table(source, want) else plain.read_lines(source, want))
+            found.append(source if _is_table(source, want) else read_lines(source, want))
     return Column(found, want, reading, own)
 
 
@@ -150,7 +152,7 @@ def _documents(folder: Path, want: Want, reading: Reading) -> list[Path]:
     Files of plain text are splits only if they have a split's exact name, and no other is there.
     """
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    found = [p for p in paths if p.suffix.lower() in plain.DOCUMENT_SUFFIXES and not p.is_dir()]
+    found = [p for p in paths if p.suffix.lower() in DOCUMENT_SUFFIXES and not p.is_dir()]
     if not found:
         return []
     with quietly():
@@ -162,7 +164,7 @@ def _documents(folder: Path, want: Want, reading: Reading) -> list[Path]:
         named += [Path(layout.name, n) for names in layout.ambiguous.values() for n in names[:2]]
         has_tables = any(
             not isinstance(part, Path)
-            or aligned.sides(part)
+            or sides(part)
             or _is_table(Source.of_file(part, reading.encoding), want)
             for part in named
         )
@@ -176,7 +178,7 @@ def _is_table(source: Source, want: Want) -> bool:
         return True
     if source.suffix != ".txt" and source.opening().startswith('{"'):
         return True
-    if (record := plain.first_record(source)) is not None:
+    if (record := first_record(source)) is not None:
         # With none of the fields, the records may be the texts themselves.
         with quietly():
             table = chats.as_pairs(read_object(source.name, [record]), [want])

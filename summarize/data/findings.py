@@ -1,9 +1,8 @@
 """Findings: the warnings that are saved with a run or an evaluation, and shown in its report."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 from summarize.runtime.logging import log
 
@@ -60,8 +59,6 @@ _WORDING = {
     "model ({baseline}). {cause}",
     "sentence": "{before}{quoted}{after}",
 }
-# The one warning that quotes the data, as it stands in files that have only the wording.
-_QUOTING = re.compile(r"(?>(.*?<unk>): )(.*)(\. Replace it.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -82,14 +79,6 @@ class Finding:
         quoted = f": {self.quoted}" if quoting and self.quoted else ""
         own = {"count": self.count, "places": self.places, "quoted": quoted}
         return _WORDING[self.kind].format(**self.facts, **own)
-
-    @classmethod
-    def restore(cls, wording: str, saved: Mapping[str, Any] | None = None) -> Self:
-        """Read a saved finding back. Not every file has more of it than its wording."""
-        if saved and saved["kind"] in _WORDING:
-            return cls(**saved)
-        before, quoted, after = m.groups() if (m := _QUOTING.match(wording)) else (wording, "", "")
-        return cls("sentence", facts={"before": before, "after": after}, quoted=quoted)
 
 
 def worded(findings: Iterable[Finding], quoting: bool = True) -> list[str]:

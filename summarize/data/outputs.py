@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from summarize.data.columns import Record
-from summarize.data.formats.plain import FILE
+from summarize.data.formats.lines import FILE
+from summarize.data.table import as_text, for_json
 from summarize.data.texts import one_line
-from summarize.data.values import as_text, for_json
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, make_folder, replacing_file
 from summarize.runtime.logging import log, printable

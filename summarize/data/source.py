@@ -1,7 +1,8 @@
-"""A file's bytes and text, which can be read more than once, also from a pipe or through gzip."""
+"""A file's bytes and text, from a path, a pipe or gzip, and the limits on their size."""
 
 import gzip
 import io
+import warnings
 import weakref
 import zlib
 from collections.abc import Iterator
@@ -11,11 +12,56 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, Self, TextIO
 
-from summarize.data import limits
-from summarize.data.inputs import note_input
-from summarize.runtime.doubts import doubt
 from summarize.runtime.encoding import detect
 from summarize.runtime.errors import UserError
+from summarize.runtime.files import note_input
+from summarize.runtime.logging import doubt
+
+RECORD_CHARACTERS = 10_000_000
+NESTING = 100
+PIPE_BYTES = 1_000_000_000
+# Compressed data may expand to its allowance, or to this many times its size if that is more.
+EXPANSION = 100
+ALLOWANCE = 200_000_000
+# A workbook's XML takes far more memory than its size, and its table of texts is held whole.
+WORKBOOK_ALLOWANCE = 50_000_000
+WORKBOOK_BYTES = 2_000_000_000
+
+
+def too_long(place: str) -> UserError:
+    return UserError(
+        f"{place}: the record is longer than the limit of {RECORD_CHARACTERS:,} characters. Look "
+        "for a missing quote or line end, or shorten it."
+    )
+
+
+def too_deep(place: str) -> UserError:
+    return UserError(
+        f"{place}: the record is nested deeper than the limit of {NESTING} levels. Flatten it."
+    )
+
+
+def check_expansion(name: str, packed: int, expanded: int, allowance: int = ALLOWANCE) -> None:
+    """Refuse a file whose `packed` bytes have `expanded` too far."""
+    if expanded > max(allowance, EXPANSION * packed):
+        raise UserError(
+            f"{name} expands past the limit of {allowance // 10**6} MB or {EXPANSION} times its "
+            "size, whichever is more. If it is real data, save it as plain JSON Lines or CSV."
+        )
+
+
+@contextmanager
+def reading(name: str, kind: str, remedy: str) -> Iterator[None]:
+    """Turn any error inside the block into a `UserError` that names the file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles it skips.
+            yield
+    except UserError:
+        raise
+    except Exception as error:  # Each layer, from zip to XML to Arrow, has its own kinds.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        raise UserError(f"{name} cannot be read as {kind} ({cause}). {remedy}") from error
+
 
 _CHUNK = 1 << 20
 _HELD_IN_MEMORY = 16 << 20
@@ -74,9 +120,9 @@ class Source:
         # Its temporary file has no name, so a killed process leaves nothing behind.
         held = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
         while chunk := stream.read(_CHUNK):
-            if held.tell() + len(chunk) > limits.PIPE_BYTES:
+            if held.tell() + len(chunk) > PIPE_BYTES:
                 raise UserError(
-                    f"{name} gives more than the limit of {limits.PIPE_BYTES // 10**6:,} MB for a "
+                    f"{name} gives more than the limit of {PIPE_BYTES // 10**6:,} MB for a "
                     "pipe. Save it as a file."
                 )
             held.write(chunk)
@@ -104,7 +150,7 @@ class Source:
             try:
                 while chunk := file.read(_CHUNK):
                     expanded += len(chunk)
-                    limits.check_expansion(self.name, stored.tell(), expanded)
+                    check_expansion(self.name, stored.tell(), expanded)
                     yield chunk
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise UserError(
@@ -132,10 +178,10 @@ class Source:
     def lines(self) -> Iterator[str]:
         """The lines, with their line ends. Only LF, CRLF and CR end a line."""
         with self.text(newline="") as file:
-            read = partial(file.readline, limits.RECORD_CHARACTERS + 3)
+            read = partial(file.readline, RECORD_CHARACTERS + 3)
             for number, line in enumerate(iter(read, ""), 1):
-                if len(line) > limits.RECORD_CHARACTERS < len(line.rstrip("\r\n")):
-                    raise limits.too_long(f"{self.name}, line {number}")
+                if len(line) > RECORD_CHARACTERS < len(line.rstrip("\r\n")):
+                    raise too_long(f"{self.name}, line {number}")
                 yield line
 
     def texts(self) -> Iterator[str]:

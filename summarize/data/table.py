@@ -1,4 +1,4 @@
-"""What every format is read into: named fields, and rows that know their place."""
+"""The table that every format is read into, and its values as text or as JSON."""
 
 import json
 import math
@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from summarize.data import fields, limits
+from summarize.data import fields
 from summarize.data.fields import Want
+from summarize.data.source import RECORD_CHARACTERS, too_long
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import quietly
 
@@ -141,8 +142,8 @@ def texts_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -
 
 def _as_text(value: Any, table: Table, number: int, name: str, may_be_blank: bool) -> str:
     if isinstance(value, str):
-        if len(value) > limits.RECORD_CHARACTERS:
-            raise limits.too_long(table.place(number))
+        if len(value) > RECORD_CHARACTERS:
+            raise too_long(table.place(number))
         if not value.isascii() and _SURROGATE.search(value):
             cause = "holds half of a character (a lone \\ud800-\\udfff escape, often a cut emoji)"
         elif (text := value.strip()) or may_be_blank:
@@ -159,3 +160,37 @@ def _as_text(value: Any, table: Table, number: int, name: str, may_be_blank: boo
         kinds = {bool: "true or false", dict: "an object", float: "a number", list: "a list"}
         cause = f"is {kinds.get(type(value), f'of type {type(value).__name__}')}, not text"
     raise Unusable(f"the field {name!r} {cause}")
+
+
+def for_json(value: Any) -> Any:
+    """A cell's value as something that JSON can hold."""
+    value = value.value if isinstance(value, Unusable) else value
+    if isinstance(value, Number):
+        # A number that would not be written back the same stays the text that it was.
+        number = json.loads(value) if len(value) < 100 else None
+        return number if json.dumps(number) == value else str(value)
+    if isinstance(value, dict):
+        return {str(key): for_json(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [for_json(inner) for inner in value]
+    if isinstance(value, str | int):
+        return value
+    if is_blank(value):
+        return None
+    return value if isinstance(value, float) and abs(value) < float("inf") else str(value)
+
+
+def as_text(value: Any) -> str:
+    """A cell's value as text: empty if it is missing, and JSON if it is no string."""
+    plain = for_json(value)
+    if plain is None or isinstance(plain, str):
+        return (plain or "").encode(errors="backslashreplace").decode()
+    return json.dumps(plain, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def label_of(row: Row, name: str) -> str:
+    """A row's value of a field as text, which is empty if it has none."""
+    try:
+        return as_text(value_of(row[1], name)).strip()
+    except Unusable:  # A row may lack the field, as it may leave it blank.
+        return ""

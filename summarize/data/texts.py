@@ -1,6 +1,13 @@
-"""Grouping texts into chunks, and putting a text on one line."""
+"""Texts as lines, chunks and sentences, with a corpus's sentence marks such as <t> and <n>."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import regex
+
+from summarize.runtime.logging import log
 
 _CHARACTERS_AT_ONCE = 500_000
 _TEXTS_AT_ONCE = 2048
@@ -21,3 +28,106 @@ def in_chunks(texts: Iterable[str]) -> Iterator[list[str]]:
 
 def one_line(text: str) -> str:
     return " ".join(text.splitlines())
+
+
+# Added to a signature when marks were taken out of the texts that it scores.
+SIGNATURE = "|marks:removed"
+_IN_ANY_TEXT = r"</?[tsS]>|</?sent>|<[nq]>|NEWLINE_CHAR"
+# In a source these part its fields, as in "question [SEP] context", and a model may know them.
+_IN_A_SUMMARY = r"<(?:sep|SEP|eos|EOS|pad)>|\[(?:X_)?SEP\]"
+SOURCE_MARK = regex.compile(_IN_ANY_TEXT)
+SUMMARY_MARK = regex.compile(f"{_IN_ANY_TEXT}|{_IN_A_SUMMARY}")
+_SENTENCE_END = regex.compile(r"""\p{Sentence_Terminal}["'”’»)\] ]*\s*\Z""")
+_END_CHARACTERS = 8
+# A mark runs through a file if this share of the texts has it between sentences, or that anywhere.
+_BETWEEN_SENTENCES, _ANYWHERE = 0.1, 0.8
+
+
+def may_have_marks(text: str) -> bool:
+    """A test that is many times quicker than a search."""
+    return "<" in text or "SEP]" in text or "NEWLINE_CHAR" in text
+
+
+def as_source(sentences: Iterable[str]) -> str:
+    """Join sentences with a space, or with a line break after one that has no full stop."""
+    return "".join(s + (" " if _ends_sentence(s, len(s)) else "\n") for s in sentences if s).strip()
+
+
+def as_summary(sentences: Iterable[str]) -> str:
+    """Join sentences a line each, which is how ROUGE-Lsum knows them."""
+    return "\n".join(filter(None, sentences))
+
+
+def _ends_sentence(text: str, at: int) -> bool:
+    return _SENTENCE_END.search(text[max(0, at - _END_CHARACTERS) : at]) is not None
+
+
+def _kind(mark: str) -> str:
+    return mark.replace("/", "")
+
+
+@dataclass(frozen=True)
+class Marks:
+    """The sentence marks that run through some texts. Any other is ordinary text."""
+
+    kinds: frozenset[str] = frozenset()
+
+    @classmethod
+    def survey(cls, texts: Iterable[str], mark: regex.Pattern) -> tuple["Marks", str | None]:
+        """Find them. Also return a mark that stands between sentences, but too seldom."""
+        total, anywhere, between = 0, Counter[str](), Counter[str]()
+        for text in filter(None, texts):
+            total += 1
+            if not may_have_marks(text):
+                continue
+            found, after = list(mark.finditer(text)), {0}
+            anywhere.update({_kind(m[0]) for m in found})
+            ending = set()
+            for m in found:
+                if m.start() in after or _ends_sentence(text, m.start()):
+                    ending.add(_kind(m[0]))
+                    after.add(m.end())
+            between.update(ending)
+        kinds = {
+            kind
+            for kind, count in anywhere.items()
+            if between[kind] >= max(min(2, total), _BETWEEN_SENTENCES * total)
+            or count >= max(2, _ANYWHERE * total)
+        }
+        return cls(frozenset(kinds)), min(between.keys() - kinds, default=None)
+
+    def announce(self, where: str, seldom: str | None) -> None:
+        if self.kinds:
+            log.info(
+                f"{where}: {', '.join(sorted(self.kinds))} marks the sentences throughout, and is "
+                "read as a sentence's end. --keep-marks keeps it as text."
+            )
+        if seldom:
+            log.warning(
+                f"{where}: {seldom} looks like a sentence mark, but is in so few texts that it "
+                "stays text. If it is a mark, remove it."
+            )
+
+    def _places(self, text: str) -> Iterator[regex.Match]:
+        return (m for m in SUMMARY_MARK.finditer(text) if _kind(m[0]) in self.kinds)
+
+    def are_in(self, text: str) -> bool:
+        return bool(self.kinds) and next(self._places(text), None) is not None
+
+    def split(self, text: str) -> list[str]:
+        """The text's sentences, without the marks."""
+        cuts = [0, *(at for mark in self._places(text) for at in mark.span()), len(text)]
+        return [text[start:end].strip() for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
+
+
+def without_marks(summaries: Sequence[str], where: str) -> list[str]:
+    """The summaries with a line break for each mark that runs through them."""
+    marks, seldom = Marks.survey(summaries, SUMMARY_MARK)
+    marks.announce(where, seldom)
+    return [as_summary(marks.split(text)) if marks.are_in(text) else text for text in summaries]
+
+
+def signed(scores: dict[str, Any]) -> dict[str, Any]:
+    """The content of scores.json, with each signature saying that marks were removed."""
+    inner = {k: signed(v) for k, v in scores.items() if isinstance(v, dict) and "signature" in v}
+    return scores | inner | {"signature": scores["signature"] + SIGNATURE}

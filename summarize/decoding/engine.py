@@ -1,296 +1,75 @@
-"""Decoding with a torch model."""
+"""What every engine shares: checks of the decoding settings, and pauses in a search."""
 
-import copy
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import chain
-from typing import Any
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from itertools import groupby
 
 import numpy as np
-import torch
-from torch.nn.functional import cross_entropy
-from transformers import GenerationConfig
 
-from summarize import migrations
-from summarize.batching.batch import Batch
-from summarize.batching.plan import fill
-from summarize.config import Inference
-from summarize.data.tokens.codec import Codec
+from summarize.config.schema import Decoding
 from summarize.data.tokens.ragged import Ints, Ragged
-from summarize.data.tokens.windows import windows_of
-from summarize.decoding import settings
-from summarize.decoding.guard import Guard
-from summarize.decoding.guard.steering import Steering
-from summarize.decoding.limits import Ranked, beams_for, min_lengths, runs_of_equal
-from summarize.decoding.pauses import pause
-from summarize.decoding.reranking import Candidate, Reranker, load_reranker
-from summarize.decoding.sampling import Sampler, seed_of
-from summarize.decoding.search import Beams, beam_search, end_ids, steering_generate
-from summarize.decoding.steps import Steps, stepwise_logits, usual_entries
-from summarize.models.fast.attention import to_device
-from summarize.models.fast.blocks import Blocks
-from summarize.models.fast.checks import checked_blocks
-from summarize.models.fast.linear import packed_weights
-from summarize.models.forward import packed_logits, padded_logits, source_arguments
-from summarize.models.loading import open_model
-from summarize.models.memory import (
-    default_max_tokens,
-    is_out_of_memory,
-    out_of_memory_advice,
-    release_memory,
-)
-from summarize.runtime.allocator import keeping_memory
-from summarize.runtime.logging import log
-from summarize.runtime.machine import Machine, find_machine
-from summarize.runtime.pretrained import quiet_transformers
-from summarize.runtime.processes import Processes
+from summarize.runtime.errors import UserError
 
-# Cached keys and values take far less memory than a token in a forward pass, so a search holds
-# this many for each token that `max_tokens` allows.
-_CACHED_A_TOKEN = 8
-_ADVICE = "Lower --beams or --max-source-length, or use a larger device."
+# A source's finished beams or samples, best first, each as its generated ids with the end token.
+Ranked = list[list[int]]
+# float32 ends at 3e38, and a beam's log-probability needs some of that range.
+_LARGEST_DIVISOR = 1e35
+_MOST_OF_THE_LIMIT = 0.75
+# Logits that are divided by far less overflow float32.
+LEAST_TEMPERATURE = 1e-30
 
 
-@dataclass
-class TorchEngine:
-    """Decodes with a torch model, as its `generation_config` says.
-
-    It lowers `max_tokens` if memory runs out. A `frozen` model's weights never change.
-    """
-
-    model: Any
-    codec: Codec
-    machine: Machine
-    max_tokens: int
-    reranker: Reranker | None = None
-    candidates: int = 1
-    frozen: bool = False
-    name = None
-
-    @cached_property
-    def blocks(self) -> Blocks | None:
-        """The blocks that our own search runs on, or None if `generate` must search."""
-        if settings.unusual(self.model.generation_config):
-            return None
-        with self.machine.isolated():
-            return checked_blocks(
-                self.model, self.machine, stepwise_logits, "fast search", as_saved=self.frozen
-            )
-
-    @property
-    def _searches_itself(self) -> bool:
-        config = self.model.generation_config
-        draws_several = config.do_sample and max(config.num_beams, self.candidates) > 1
-        return self.blocks is not None and not draws_several
-
-    def with_settings(
-        self, codec: Codec, config: GenerationConfig, candidates: int = 1
-    ) -> "TorchEngine":
-        """An engine on the same weights that decodes in another way."""
-        (model := copy.copy(self.model)).generation_config = config
-        other = replace(self, model=model, codec=codec, candidates=candidates)
-        other.blocks = self.blocks
-        return other
-
-    @property
-    def guard(self) -> Guard | None:
-        return settings.guard_of(self.model.generation_config)
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        described = settings.describe(self.model.generation_config, self.codec)
-        described |= {"rerank": True} if self.reranker else {}
-        half = self.machine.precision != "fp32"
-        return described | ({"precision": self.machine.precision} if half else {})
-
-    def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
-        self.model.eval()
-        groups = deque(self._groups(sources.longest_first(), sources))
-        in_float32 = self._searches_itself and self.machine.precision == "fp32"
-        stepping = (self.model.get_decoder(), self.model.lm_head) if in_float32 else ()
-        with (
-            packed_weights(stepping, keep=self.frozen),
-            keeping_memory(self.machine.device.type),
-            out_of_memory_advice(_ADVICE),
-        ):
-            while groups:
-                if (outputs := self._try(sources.take(groups[0]))) is not None:
-                    yield dict(zip(groups.popleft(), outputs, strict=True))
-                    continue
-                release_memory(self.machine.device)
-                failed, rows = len(groups[0]), list(chain.from_iterable(groups))
-                while len(groups[0]) >= failed:
-                    self.max_tokens = max(1, self.max_tokens // 2)
-                    groups = deque(self._groups(rows, sources))
-                log.warning(f"Out of memory. Decoding goes on with --max-tokens {self.max_tokens}.")
-
-    def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
-        """Each summary's, by the model alone: no decoding setting plays a part."""
-        model, blocks, device = self.model.eval(), self.blocks, self.machine.device
-        special = model.generation_config.decoder_start_token_id, self.codec.vocabulary.pad_id
-        pairs, found = Batch(sources, summaries, *special, windowing=self.codec.windowing), []
-        sides = [sources.lengths, summaries.lengths]
-        for rows in fill(range(len(pairs)), sides, self.max_tokens, padded=blocks is None):
-            batch = pairs.take(rows)
-            with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
-                forward = (
-                    partial(packed_logits, blocks) if blocks else partial(padded_logits, model)
-                )
-                logits = forward(batch, device).float()
-            each = cross_entropy(logits, to_device(batch.targets.ids, device), reduction="none")
-            found += np.add.reduceat(-each.cpu().double().numpy(), batch.targets.starts).tolist()
-        return found
-
-    def _groups(self, rows: list[int], sources: Ragged) -> list[list[int]]:
-        """Cut the rows into batches that fit `max_tokens`."""
-        config = self.model.generation_config
-        if self._searches_itself:
-            written = np.full(len(sources), usual_entries(config.num_beams, config.max_length))
-            return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
-        if config.do_sample:  # `generate` has one random state for a whole batch.
-            return [[row] for row in rows]
-        return [
-            group
-            for alike in runs_of_equal(self._min_lengths(sources), rows)
-            for group in fill(alike, [sources.lengths], self.max_tokens // config.num_beams)
-        ]
-
-    def _min_lengths(self, sources: Ragged) -> Ints:
-        config = self.model.generation_config
-        ratio = getattr(config, "min_length_ratio", None)
-        return min_lengths(sources, config.min_length, ratio, config.max_length - 1)
-
-    def _try(self, sources: Ragged) -> list[Ranked] | None:
-        """Search one batch, or return None if memory ran out and fewer sources might fit."""
-        try:
-            with torch.no_grad(), self.machine.autocast():
-                return self._search(sources)
-        except RuntimeError as error:
-            if len(sources) == 1 or not is_out_of_memory(error):
-                raise
-        return None
-
-    def _search(self, sources: Ragged) -> list[Ranked]:
-        return [self._rank(sources[row], beams) for row, beams in enumerate(self.beams(sources))]
-
-    def beams(self, sources: Ragged) -> list[Beams]:
-        """The finished beams of one batch. `generate` gives only those that are needed."""
-        config = self.model.generation_config
-        if self.blocks is None or not self._searches_itself:
-            # Some families draw for layer drop even outside training.
-            with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
-                return self._generate(sources)
-        device, windowing = self.machine.device, self.codec.windowing
-        steps = Steps(self.blocks, sources, device, self.max_tokens, windowing)
-        sampler = Sampler(sources, config) if config.do_sample else None
-        return beam_search(
-            steps, self._min_lengths(sources), config, sampler, self._steering(sources)
+def check_search(asked: Decoding, beams: int, min_length: int, max_target_length: int) -> None:
+    """Refuse settings that contradict each other."""
+    if beams == 1 and asked.length_penalty not in (None, 1.0):
+        raise UserError("--length-penalty needs a beam search. Raise --beams, or leave it out.")
+    if asked.top_p and asked.temperature == 0:
+        raise UserError("--top-p samples, and --temperature 0 does not. Leave one of them out.")
+    if 0 < (asked.temperature or 0) < LEAST_TEMPERATURE:
+        raise UserError(f"--temperature should be 0, or at least {LEAST_TEMPERATURE}.")
+    if min_length > max_target_length:
+        whose = "The model's own " if asked.min_length is None else ""
+        raise UserError(
+            f"{whose}--min-length is {min_length}, above --max-target-length {max_target_length}. "
+            "Lower the one, or raise the other."
         )
 
-    def _steering(self, sources: Ragged) -> Steering | None:
-        if (guard := self.guard) is None:
-            return None
-        ends, expected = end_ids(self.model.generation_config), guard.expected_lengths(sources)
-        return Steering(self.codec.vocabulary, sources, expected, ends, guard.more_repeats)
 
-    def _rank(self, source: Ints, beams: Beams) -> Ranked:
-        """A source's finished beams, best first: by the reranker if there is one."""
-        if self.reranker is None or self.model.generation_config.num_beams == 1 or len(beams) < 2:
-            return [ids for _, ids in beams] or [[]]
-        text, penalty = self.codec.vocabulary.decode, self.model.generation_config.length_penalty
-        candidates = [
-            Candidate(text(ids), float(score) * len(ids) ** penalty, len(ids))
-            for score, ids in beams
-        ]
-        own = text(source.tolist()).removeprefix(self.codec.prefix.strip())
-        order = np.argsort(-self.reranker.merits(own, candidates), kind="stable")
-        return [beams[at][1] for at in order]
-
-    def _generate(self, sources: Ragged) -> list[Beams]:
-        device, config = self.machine.device, self.model.generation_config
-        steer, ends = self._steering(sources), end_ids(config)
-        count = max(self.candidates, config.num_beams if self.reranker or steer else 1)
-        # Scores cost memory, since `generate` then keeps the logits of every step.
-        scored = self.reranker is not None and config.num_beams > 1
-        windows, pad_id = windows_of(sources, self.codec.windowing), self.codec.vocabulary.pad_id
-        if config.do_sample:
-            self.machine.seed(seed_of(sources[0], config))
-        with quiet_transformers():
-            outputs = self.model.generate(
-                **source_arguments(self.model, sources, windows, pad_id, device),
-                min_length=int(self._min_lengths(sources)[0]),
-                logits_processor=steering_generate(steer, len(sources)) if steer else None,
-                use_cache=True,
-                num_return_sequences=count,
-                output_scores=scored,
-                return_dict_in_generate=True,
-            )
-        rows = outputs.sequences[:, 1:].tolist()
-        ids = [row[: next((i + 1 for i, t in enumerate(row) if t in ends), None)] for row in rows]
-        scores = outputs.sequences_scores.tolist() if scored else [0.0] * len(ids)
-        found = list(zip(scores, ids, strict=True))
-        return [found[start : start + count] for start in range(0, len(found), count)]
-
-
-class SavedModel:
-    """A run, a model folder or a Hub name, loaded once for any decoding settings."""
-
-    def __init__(
-        self, name: str, asked: Inference, processes: Processes, revision: str | None = None
-    ) -> None:
-        self._machine = find_machine(asked.device, asked.precision, processes, training=False)
-        self._pretrained = open_model(name, revision)
-        self._pretrained.check_languages(asked)
-        self._reranker = load_reranker(name, asked.rerank)
-        self._pretrained.family.check_precision(self._machine.precision)
-        advice = "The model does not fit this device. Use --device cpu."
-        with self._machine.isolated(), out_of_memory_advice(advice):
-            self._model = self._pretrained.load_weights().to(self._machine.device)
-        settings.adopt(self._model, name, self._pretrained.extras)
-        # Each pass of the encoder and each step of either search starts with an embedding.
-        for module in self._model.modules():
-            if isinstance(module, torch.nn.Embedding):
-                module.register_forward_pre_hook(pause)
-        self._first: TorchEngine | None = None
-
-    def engine(self, asked: Inference, candidates: int = 1) -> TorchEngine:
-        """An engine with the model's own settings, except where others are asked for."""
-        model, own = self._model, self._model.generation_config
-        saved, family = self._pretrained.extras, self._pretrained.family
-        changes = {
-            n: getattr(asked, n) or saved.get(n) for n in ("max_source_length", "source_window")
-        }
-        if asked.truncate is None and not asked.max_source_length:
-            # Alone, --source-window asks to read whole sources.
-            usual = family.length_limit("source", None)
-            changes["truncate"] = not asked.source_window and migrations.truncates(saved, usual)
-        # Candidates that are drawn one by one need no beams.
-        if not settings.samples(own, asked) or (asked.beams or 1) > 1:
-            changes["beams"] = beams_for(candidates, asked, own.num_beams or 1)
-        asked = asked.model_copy(update=changes)
-        codec = self._pretrained.codec(
-            asked, asked.max_target_length or settings.saved_limit(model)
+def check_length_penalty(penalty: float, max_target_length: int) -> None:
+    """Refuse a penalty whose power of a length would overflow, so that beams would tie."""
+    most = math.floor(math.log(_LARGEST_DIVISOR, max(2, max_target_length)))
+    if abs(penalty) > most:
+        raise UserError(
+            f"--length-penalty is {penalty:g}, and with summaries of up to {max_target_length:,} "
+            f"tokens it overflows beyond {most} either way. Usual values are from 0 to 2."
         )
-        config = settings.for_saved_model(model, codec, asked)
-        if self._first:
-            return self._first.with_settings(codec, config, candidates)
-        # A copy that shares the weights, so that the saved settings stay as they are.
-        (model := copy.copy(model)).generation_config = config
-        max_tokens = asked.max_tokens or default_max_tokens(model, self._machine)
-        self._first = TorchEngine(
-            model, codec, self._machine, max_tokens, self._reranker, candidates, frozen=True
+
+
+def min_lengths(sources: Ragged, min_length: int, ratio: float | None, limit: int) -> Ints:
+    """Each source's `min_length`. A ratio leaves room for a summary to end before the limit."""
+    by_ratio = np.minimum((ratio or 0) * sources.lengths, _MOST_OF_THE_LIMIT * limit)
+    return np.maximum(min_length, by_ratio.astype(np.int64))
+
+
+def runs_of_equal(values: Ints, rows: list[int]) -> list[list[int]]:
+    """Cut `rows` wherever their value changes, for a search that takes one value for a batch."""
+    return [list(run) for _, run in groupby(rows, key=values.__getitem__)]
+
+
+def beams_for(candidates: int, asked: Decoding, saved: int) -> int:
+    """The number of beams to search with. Each candidate is a beam, so there must be as many."""
+    if asked.beams is not None and asked.beams < candidates:
+        raise UserError(
+            f"--candidates {candidates} needs as many beams. Raise --beams, or leave it out."
         )
-        return self._first
+    return asked.beams or max(saved, candidates)
 
 
-def load_engine(
-    name: str,
-    asked: Inference,
-    processes: Processes,
-    candidates: int = 1,
-    revision: str | None = None,
-) -> TorchEngine:
-    """Load a saved model for decoding, with its own settings except where others are asked for."""
-    return SavedModel(name, asked, processes, revision).engine(asked, candidates)
+# What runs at each pause. It may decode other sources with the same model, or raise.
+at_pause: ContextVar[Callable[[], None]] = ContextVar("at_pause", default=lambda: None)
+
+
+def pause(*_: object) -> None:
+    """Run the caller's `at_pause`. Arguments are ignored, so that this is also a forward hook."""
+    at_pause.get()()

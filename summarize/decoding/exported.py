@@ -10,29 +10,27 @@ from typing import Any
 import numpy as np
 import psutil
 
-from summarize import migrations
-from summarize.config import Decoding, Inference, flag
+from summarize.config.schema import Decoding, Inference, flag
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
-from summarize.data.tokens.standalone import StandaloneVocabulary
-from summarize.decoding.guard import Guard
-from summarize.decoding.guard.adopting import guard_for
-from summarize.decoding.guard.steering import shortfall_cost
-from summarize.decoding.limits import (
+from summarize.data.tokens.vocabulary import StandaloneVocabulary
+from summarize.decoding.engine import (
     Ranked,
     beams_for,
     check_length_penalty,
     check_search,
     min_lengths,
+    pause,
     runs_of_equal,
 )
-from summarize.decoding.pauses import pause
+from summarize.decoding.guard import Guard
+from summarize.decoding.guard.adopting import guard_for
+from summarize.decoding.guard.steering import shortfall_cost
 from summarize.models.extras import import_ctranslate2
 from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
 
 _SOURCE_TOKENS_A_BATCH = 4096
-_USUAL_LIMIT = 1024
 _NO_WINDOWS = "An export reads no windows. Use its run, or pass --truncate to cut the source."
 # What CTranslate2 cannot do, or does by other rules than transformers.
 _NOT_FOLLOWED = ("source_window", "repetition_penalty", "temperature", "top_p")
@@ -65,26 +63,26 @@ class Export:
         ctranslate2, self.facts = import_ctranslate2(), extras["export"]
         if processes.count > 1:
             raise UserError("An exported model runs in one process. Start it without a launcher.")
-        if asked.precision != "auto":
+        if asked.hardware.precision != "auto":
             raise UserError(
                 "An exported model's precision is set by `export --quantization`. "
                 "Leave out --precision."
             )
-        if asked.rerank:
+        if asked.selection.rerank:
             raise UserError(
                 "An exported model does not rerank. Name its run, or leave --rerank out."
             )
-        if asked.source_language or asked.target_language:
+        if asked.decoding.source_language or asked.decoding.target_language:
             raise UserError("An exported model has no languages to choose from. Leave them out.")
         self.vocabulary = StandaloneVocabulary(folder / "tokenizer.json", self.facts["vocabulary"])
         self._guard = (
             Guard(**self.facts["guard"])
             if "guard" in self.facts
-            else guard_for(str(folder), migrations.export_settings(self.facts), is_ours=True)
+            else guard_for(str(folder), self.facts["decoding"], extras["fitted_bans"])
         )
         self._template = extras.get("source_template")
         # A GPU only when asked: CTranslate2 finds one even where its CUDA libraries are missing.
-        device = "cpu" if asked.device == "auto" else asked.device
+        device = "cpu" if asked.hardware.device == "auto" else asked.hardware.device
         try:
             self.translator = ctranslate2.Translator(
                 str(folder),
@@ -100,28 +98,26 @@ class Export:
 
     def engine(self, asked: Inference, candidates: int = 1) -> "ExportedEngine":
         """An engine with the export's own settings, except where others are asked for."""
-        given = asked.model_dump(
-            include={*Decoding.model_fields, "early_stopping"}, exclude_none=True
-        )
+        given = asked.flat(include={*Decoding.model_fields, "early_stopping"}, exclude_none=True)
         if flags := not_followed(given):
             raise UserError(
                 f"An exported model does not follow {' or '.join(flags)}. Leave that out, or name "
                 "the run that it came from."
             )
-        saved, usual = self.facts["decoding"], self.facts["positions"]["source"] or _USUAL_LIMIT
-        truncate = bool(asked.max_source_length) or migrations.truncates(saved, usual)
-        own = {"guard": True} | saved | {"truncate": truncate}
+        own = self.facts["decoding"] | ({"truncate": True} if "max_source_length" in given else {})
         guard = self._guard if (own | given)["guard"] else None
         replaced = [name for name in guard.replaces if name in own] if guard else []
         chosen = own | dict.fromkeys(replaced, 0) | given
-        chosen["beams"] = beams_for(candidates, asked, chosen["beams"])
+        chosen["beams"] = beams_for(candidates, asked.decoding, chosen["beams"])
         for side, positions in self.facts["positions"].items():
             if positions and chosen[f"max_{side}_length"] > positions:
                 raise UserError(
                     f"This model has {positions:,} positions, and an export reads no more. Lower "
                     f"--max-{side}-length."
                 )
-        check_search(asked, chosen["beams"], chosen["min_length"], chosen["max_target_length"])
+        check_search(
+            asked.decoding, chosen["beams"], chosen["min_length"], chosen["max_target_length"]
+        )
         check_length_penalty(chosen["length_penalty"], chosen["max_target_length"])
         limits = (chosen["max_source_length"], chosen["max_target_length"])
         reading = {
@@ -131,7 +127,7 @@ class Export:
         }
         codec = Codec(self.vocabulary, chosen["prefix"], *limits, self._template, **reading)
         name = f"ctranslate2-{self.facts['quantization']}"
-        max_tokens = asked.max_tokens or _SOURCE_TOKENS_A_BATCH
+        max_tokens = asked.hardware.max_tokens or _SOURCE_TOKENS_A_BATCH
         settings = chosen | {"engine": name}
         return ExportedEngine(self, codec, guard, name, settings, max_tokens, candidates)
 

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import LCSseq
+from rapidfuzz.process import cdist
 
-from summarize.config import RULES
+from summarize.config import migrations
 from summarize.data.pairs import Pair
-from summarize.evaluation.languages import in_another_script, needs_unicode
-from summarize.evaluation.subsequences import Subsequences
-from summarize.evaluation.words import EnglishWords, UnicodeWords
+from summarize.evaluation.words import EnglishWords, UnicodeWords, needs_unicode
 from summarize.runs.averaged import reranking_run
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
@@ -33,9 +33,11 @@ class Candidate(NamedTuple):
     tokens: int
 
 
-def _tokenizer(summaries: Sequence[str], unicode: bool) -> Any:
-    # The first release stored no choice, and went by the script alone.
-    return UnicodeWords() if unicode or all(in_another_script(summaries)) else EnglishWords()
+def _rouge_l(texts: Sequence[list[str]], others: Sequence[list[str]]) -> NDArray[np.float64]:
+    """Return the F1 of each text's words against each of the others', from 0 to 1."""
+    common = cdist(texts, others, scorer=LCSseq.similarity)
+    lengths = np.add.outer(list(map(len, texts)), list(map(len, others)))
+    return 2 * common / np.maximum(lengths, 1)
 
 
 class Reranker:
@@ -46,10 +48,9 @@ class Reranker:
     """
 
     def __init__(self, summaries: list[str], words: list[list[str]], unicode: bool) -> None:
-        self._stored: dict[str, Any] = {"summaries": summaries, "words": words}
-        self._stored |= {"unicode": True} if unicode else {}
-        self._words = _tokenizer(summaries, unicode).tokenize
-        self._summaries = Subsequences([self._words(summary) for summary in summaries])
+        self._stored = {"summaries": summaries, "words": words, "unicode": unicode}
+        self._words = (UnicodeWords() if unicode else EnglishWords()).tokenize
+        self._summaries = [self._words(summary) for summary in summaries]
         counts = Counter(word for bag in words for word in bag)
         self._columns = {word: column for column, word in enumerate(counts)}
         self._rarity = np.log([(len(words) + 1) / (count + 1) for count in counts.values()])
@@ -64,13 +65,13 @@ class Reranker:
         self._offset = mean @ self._by_word
 
     @classmethod
-    def fit(cls, pairs: Sequence[Pair], rules: int = RULES) -> Self:
+    def fit(cls, pairs: Sequence[Pair]) -> Self:
         """Learn from up to 1,000 training pairs, taken evenly from all of them."""
         count = min(len(pairs), _MOST_PAIRS)
         used = [pairs[row * len(pairs) // count] for row in range(count)]
         summaries = [pair.faq for pair in used]
-        unicode = rules > 1 and all(needs_unicode(summaries))
-        tokenize = _tokenizer(summaries, unicode).tokenize
+        unicode = all(needs_unicode(summaries))
+        tokenize = (UnicodeWords() if unicode else EnglishWords()).tokenize
         bags = [set(tokenize(pair.chq)) for pair in used]
         counts = Counter(word for bag in bags for word in bag)
         known = {word for word, sources in counts.items() if sources >= _FEWEST_SOURCES_OF_A_WORD}
@@ -90,19 +91,21 @@ class Reranker:
         likeness = values @ self._by_word[columns] - self._offset
         texts = [self._words(candidate.text) for candidate in candidates]
         totals = np.array([candidate.log_probability for candidate in candidates])
-        shares, rivals = np.exp(totals - np.logaddexp.reduce(totals)), Subsequences(texts)
-        return _LIKELIHOOD_WEIGHT * totals / [candidate.tokens for candidate in candidates] + [
-            _AGREEMENT_WEIGHT * rivals.rouge_l(text) @ shares
-            + self._summaries.rouge_l(text) @ likeness
-            for text in texts
-        ]
+        shares = np.exp(totals - np.logaddexp.reduce(totals))
+        return (
+            _LIKELIHOOD_WEIGHT * totals / [candidate.tokens for candidate in candidates]
+            + _AGREEMENT_WEIGHT * _rouge_l(texts, texts) @ shares
+            + _rouge_l(texts, self._summaries) @ likeness
+        )
 
 
 def load_reranker(model: str, asked: bool | None) -> Reranker | None:
     """The reranker of a run, or of a mean's first run, unless there is none or it is turned off."""
     if asked is False:
         return None
-    run = own if (own := Run.at(model)) and own.read_config().rerank else reranking_run(model)
+    run = (
+        own if (own := Run.at(model)) and own.read_config().methods.rerank else reranking_run(model)
+    )
     if run is None:
         if asked:
             raise UserError(
@@ -124,6 +127,7 @@ def load_reranker(model: str, asked: bool | None) -> Reranker | None:
         raise UserError(f"{file} is missing. Restore it, or pass --no-rerank.")
     stored = read_versioned(file, FORMAT_VERSION)
     try:
-        return Reranker(stored["summaries"], stored["words"], stored.get("unicode", False))
+        stored = migrations.reranker(stored)
+        return Reranker(stored["summaries"], stored["words"], stored["unicode"])
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{file} is damaged. Restore it, or pass --no-rerank.") from error

@@ -1,5 +1,6 @@
-"""Beam search by the rules of transformers' `generate`, in which each source stops on its own."""
+"""Beam search and sampling by the rules of transformers' `generate`, source by source."""
 
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,16 +8,43 @@ import numpy as np
 import torch
 from torch import Tensor
 from transformers import (
+    GenerationConfig,
     LogitsProcessorList,
     NoRepeatNGramLogitsProcessor,
     RepetitionPenaltyLogitsProcessor,
+    TemperatureLogitsWarper,
+    TopPLogitsWarper,
 )
 
-from summarize.data.tokens.ragged import Ints
+from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.guard.steering import CHOICES, Steering
-from summarize.decoding.sampling import Sampler
 from summarize.decoding.steps import Steps
 from summarize.models.fast.attention import to_device
+
+
+def seed_of(source: Ints, config: GenerationConfig) -> int:
+    return zlib.crc32(np.asarray(source, np.int32).tobytes(), config.sampling_seed)
+
+
+class Sampler:
+    """Adds Gumbel noise to log-probabilities. The largest of them is then a sample."""
+
+    def __init__(self, sources: Ragged, config: GenerationConfig) -> None:
+        seeds = (seed_of(sources[row], config) for row in range(len(sources)))
+        self._generators = list(map(np.random.default_rng, seeds))
+        self._warpers = [TemperatureLogitsWarper(float(config.temperature))]
+        self._warpers += [TopPLogitsWarper(config.top_p)] if config.top_p < 1 else []
+
+    def __call__(self, log_probabilities: Tensor, rows: Ints) -> Tensor:
+        """`rows` are the sources that are still being written."""
+        # With the likeliest at 0, no temperature can turn them all into minus infinity.
+        log_probabilities = log_probabilities - log_probabilities.amax(1, keepdim=True)
+        for warp in self._warpers:
+            log_probabilities = warp(None, log_probabilities)
+        size = log_probabilities.shape[1]
+        noise = np.stack([self._generators[row].gumbel(size=size) for row in rows])
+        return log_probabilities + torch.from_numpy(noise).to(log_probabilities)
+
 
 _BLOCK = 64
 # A source's hypotheses as (score, ids without the start token), best first.

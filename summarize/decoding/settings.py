@@ -7,16 +7,16 @@ from typing import Any
 
 from transformers import GenerationConfig
 
-from summarize.config import Call, Config, Decoding, Inference
+from summarize.config.schema import Decoding, Learning, Selection
 from summarize.data.tokens.codec import Codec
+from summarize.decoding.engine import check_length_penalty, check_search
 from summarize.decoding.guard import Guard
 from summarize.decoding.guard.adopting import guard_for
-from summarize.decoding.limits import check_length_penalty, check_search
 from summarize.models.loading import start_id
 from summarize.runtime.logging import log
 
 _LIMIT_IF_NONE_IS_SAVED = 128
-_USUAL_SEED = Config().seed
+_USUAL_SEED = Learning().seed
 _NAMES = {
     "beams": "num_beams",
     "min_length": "min_length",
@@ -44,7 +44,7 @@ _WITHOUT_EFFECT = {
 
 
 def for_training(
-    model: Any, codec: Codec, asked: Config, guard: Guard | None = None
+    model: Any, codec: Codec, asked: Decoding, seed: int, guard: Guard | None = None
 ) -> GenerationConfig:
     """The generation config for a model being fine-tuned, with none of the pretrained one's habits.
 
@@ -57,7 +57,7 @@ def for_training(
     config = GenerationConfig(
         decoder_start_token_id=_start(model, vocabulary),
         # BERT's tokenizer names no end token, but ends every text with one.
-        eos_token_id=tail[0] if tail and vocabulary.rules > 1 else end,
+        eos_token_id=tail[0] if tail else end,
         pad_token_id=vocabulary.pad_id,
         # Every training target starts with it, so every summary does.
         forced_bos_token_id=head[0] if head else None,
@@ -70,10 +70,12 @@ def for_training(
         # once, it would favour the long ones.
         config.begin_suppress_tokens, config.renormalize_logits = [head[0]], True
     set_guard(config, guard or Guard())
-    return _complete(config, codec, asked)
+    return _complete(config, codec, asked, Selection(seed=seed))
 
 
-def for_saved_model(model: Any, codec: Codec, asked: Inference) -> GenerationConfig:
+def for_saved_model(
+    model: Any, codec: Codec, asked: Decoding, selection: Selection
+) -> GenerationConfig:
     """The model's own settings, changed only where asked."""
     config = copy.deepcopy(model.generation_config)
     if config.do_sample and not hasattr(config, "sampling_seed"):
@@ -91,7 +93,7 @@ def for_saved_model(model: Any, codec: Codec, asked: Inference) -> GenerationCon
         config.begin_suppress_tokens = head if barred else config.begin_suppress_tokens
     if config.decoder_start_token_id is None:
         config.decoder_start_token_id = _start(model, vocabulary)
-    return _complete(config, codec, asked)
+    return _complete(config, codec, asked, selection)
 
 
 def adopt(model: Any, name: str, extras: Mapping[str, Any]) -> None:
@@ -100,11 +102,10 @@ def adopt(model: Any, name: str, extras: Mapping[str, Any]) -> None:
     if config.min_new_tokens:
         config.min_length, config.min_new_tokens = config.min_new_tokens + 1, None
     if not hasattr(config, "guard_fit"):
-        own = vars(config) | {
-            "max_target_length": saved_limit(model),
-            "rules": extras.get("rules", 1),
-        }
-        set_guard(config, guard_for(name, own, is_ours=bool(extras)))
+        own = vars(config) | {"max_target_length": saved_limit(model)}
+        # A publisher's ban on repeats goes, and its minimum length stays.
+        replaced = extras.get("fitted_bans", ["no_repeat_ngram_size"])
+        set_guard(config, guard_for(name, own, replaced))
 
 
 def set_guard(config: GenerationConfig, guard: Guard) -> None:
@@ -138,7 +139,7 @@ def samples(config: GenerationConfig, asked: Decoding) -> bool:
     return asked.samples or (hasattr(config, "sampling_seed") and asked.temperature != 0)
 
 
-def _set_sampling(config: GenerationConfig, asked: Config | Inference) -> None:
+def _set_sampling(config: GenerationConfig, asked: Decoding, seed: int | None) -> None:
     if not samples(config, asked):
         if config.do_sample:
             _stop_sampling(config)
@@ -148,16 +149,16 @@ def _set_sampling(config: GenerationConfig, asked: Config | Inference) -> None:
         # transformers would draw among beams, and from only the 50 likeliest tokens.
         config.do_sample, config.num_beams, config.top_k = True, 1, 0
         config.temperature, config.top_p, config.sampling_seed = 1.0, 1.0, _USUAL_SEED
-    for name, value in zip(_SAMPLING, (asked.temperature, asked.top_p, asked.seed), strict=True):
+    for name, value in zip(_SAMPLING, (asked.temperature, asked.top_p, seed), strict=True):
         if value is not None:
             setattr(config, name, value)
 
 
 def _complete(
-    config: GenerationConfig, codec: Codec, asked: Config | Inference
+    config: GenerationConfig, codec: Codec, asked: Decoding, selection: Selection
 ) -> GenerationConfig:
     """Apply what was asked for, give every other setting a value, and check the result."""
-    _set_sampling(config, asked)
+    _set_sampling(config, asked, selection.seed)
     config.guard = config.guard if asked.guard is None else asked.guard
     if guard := guard_of(config):
         vars(config).update(dict.fromkeys(guard.replaces, 0))
@@ -169,8 +170,8 @@ def _complete(
         setattr(config, theirs, next(value for value in choices if value is not None))
     config.max_length, config.max_new_tokens = codec.max_target_length + 1, None
     config.num_return_sequences, config.return_dict_in_generate = 1, False
-    if isinstance(asked, Call) and asked.early_stopping is not None:
-        config.early_stopping = asked.early_stopping
+    if selection.early_stopping is not None:
+        config.early_stopping = selection.early_stopping
     if config.num_beams == 1:
         # They mean nothing to a greedy search, and transformers refuses to save them with one.
         config.length_penalty, config.early_stopping = 1.0, False

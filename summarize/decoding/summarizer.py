@@ -9,19 +9,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from summarize.config import Call, Decoding, Inference, parse
-from summarize.data.arguments import as_list
+from summarize.config.schema import Decoding, Inference, parse
+from summarize.data.corpus.rows import filled
+from summarize.data.fields import Template
 from summarize.data.findings import warn
-from summarize.data.rows import filled
-from summarize.data.template import Template
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
+from summarize.decoding.engine import Ranked, min_lengths
 from summarize.decoding.exported import Export
 from summarize.decoding.guard import Guard, Guarded
-from summarize.decoding.limits import Ranked, min_lengths
 from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
-from summarize.runtime.errors import UserError
+from summarize.runtime.errors import UserError, as_list
 from summarize.runtime.logging import log, progress
 from summarize.runtime.processes import Processes
 
@@ -73,7 +72,7 @@ def open_saved(model: str, asked: Inference, processes: Processes) -> Model:
     folder = Path(model).expanduser()
     if "export" in (extras := read_extras(folder)):
         return Export(folder, extras, asked, processes)
-    from summarize.decoding.engine import SavedModel  # Only now, because it imports torch.
+    from summarize.decoding.torch_engine import SavedModel  # Only now, because it imports torch.
 
     return SavedModel(model, asked, processes)
 
@@ -220,13 +219,13 @@ class Predictor:
         return predictions
 
     def _engine_for(self, settings: Mapping[str, Any]) -> Engine:
-        if not (changes := parse(Call, settings).model_dump(exclude_unset=True)):
+        if not (changes := parse(Inference, settings).flat(exclude_unset=True)):
             return self.engine
         if fixed := sorted(changes.keys() - _FOR_ONE_CALL):
             raise UserError(
                 f"{', '.join(fixed)} cannot change for one call. Pass that to Summarizer.load."
             )
-        return self._model.engine(Call(**self._asked.model_dump(exclude_unset=True) | changes))
+        return self._model.engine(self._asked.changed(**changes))
 
 
 class Summarizer:
@@ -247,3 +246,14 @@ class Summarizer:
         """
         sources = self._predictor.sources(as_list(texts, "texts"))
         return [prediction.text for prediction in self._predictor(sources, settings)]
+
+
+def check_engines_agree(engine: Engine, processes: Processes) -> None:
+    """Refuse processes whose summaries would be those of different models. All must call this."""
+    if processes.count == 1:
+        return
+    from summarize.decoding.torch_engine import TorchEngine  # These import torch.
+    from summarize.models.loading import weights_digest
+
+    assert isinstance(engine, TorchEngine)  # An export runs in one process.
+    processes.check_same({"the model's weights": weights_digest(engine.model), **engine.settings})

@@ -1,21 +1,22 @@
-"""Baselines that use no model: the floor that a score is read against."""
+"""Baselines that use no model, and the likely cause when a model scores below one."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from summarize.config import Reading
-from summarize.data.layout import Layout
+from summarize.config.schema import Reading
+from summarize.data.corpus.layout import Layout
+from summarize.data.corpus.reader import Reader
+from summarize.data.findings import Finding
 from summarize.data.pairs import Pair, references_of
-from summarize.data.reader import Reader
 from summarize.evaluation import words
-from summarize.evaluation.languages import needs_unicode
-from summarize.evaluation.metrics.rouge import ROUGE_L, scorers
+from summarize.evaluation.metrics.rouge import ROUGE_L, Rouge, scorers
 from summarize.evaluation.scoring import Scorer, Scores
+from summarize.evaluation.words import needs_unicode
 
 _MOST_COUNTED = 50_000
 _MOST_CANDIDATES = 500
@@ -103,3 +104,77 @@ def best_constant(train: Sequence[Pair], val: Sequence[Pair]) -> str:
 
 def _shuffled(items: Sequence[T], limit: int) -> Iterator[T]:
     return (items[i] for i in np.random.RandomState(0).permutation(len(items))[:limit].tolist())
+
+
+_RUN = 4
+# How much more of the summaries than of the references must be repeats, for that to be the cause.
+_MORE_REPEATS = 0.15
+_TOO_SHORT, _TOO_LONG, _MOSTLY = 0.6, 1.7, 0.5
+
+
+def below_baseline(
+    scores: Scores,
+    baselines: Iterable[Baseline],
+    summaries: Sequence[str],
+    references: Sequence[str],
+    cut_sources: int,
+    is_ours: bool = True,
+    hit_limit: int = 0,
+) -> list[Finding]:
+    """A finding for the ROUGE score that is furthest below a baseline's, if the mean of them is.
+
+    Only a model that `is_ours` to decode has flags that would help.
+    """
+    ours = scores.figures()
+    columns = [column for column in Rouge.columns if column.key in ours]
+    floors = [(floor, floor.scores.figures()) for floor in baselines if floor.key != "pretrained"]
+    leads = [(sum(of[c.key] - ours[c.key] for c in columns), floor, of) for floor, of in floors]
+    if not leads or (best := max(leads, key=lambda found: found[0]))[0] <= 0:
+        return []
+    _, floor, theirs = best
+    column = max(columns, key=lambda c: theirs[c.key] - ours[c.key])
+    cause, remedy = _likely_cause(summaries, references, cut_sources, hit_limit)
+    facts = {
+        "score": column.heading,
+        "ours": ours[column.key],
+        "theirs": theirs[column.key],
+        "baseline": floor.name.lower(),
+        "cause": f"{cause} {remedy}" if is_ours else cause,
+    }
+    return [Finding("below_baseline", facts=facts)]
+
+
+def _likely_cause(
+    summaries: Sequence[str], references: Sequence[str], cut_sources: int, hit_limit: int
+) -> tuple[str, str]:
+    """The cause and its remedy."""
+    (written, repeats), (wanted, usual) = _measure(summaries), _measure(references)
+    lengths = f"they average {written:,.0f} words, and the references {wanted:,.0f}"
+    if repeats > usual + _MORE_REPEATS:
+        return (
+            f"The summaries repeat themselves: {repeats:.0%} of their runs of {_RUN} words are "
+            f"repeats, and {usual:.0%} of the references'.",
+            "Leave the guard on, and train for longer.",
+        )
+    if written < _TOO_SHORT * wanted and hit_limit > _MOSTLY * len(summaries):
+        return (
+            f"The summaries end at the length limit: {lengths}.",
+            "Raise --max-target-length, or train for longer.",
+        )
+    if written < _TOO_SHORT * wanted:
+        return f"The summaries stop early: {lengths}.", "Train for longer, or on more pairs."
+    if written > _TOO_LONG * wanted:
+        return f"The summaries run on: {lengths}.", "Lower --length-penalty, or train for longer."
+    if cut_sources > _MOSTLY * len(summaries):
+        return "Most sources were cut.", "Raise --max-source-length to read them whole."
+    return "It has probably learnt too little.", "Train for more steps, or on more pairs."
+
+
+def _measure(texts: Sequence[str]) -> tuple[float, float]:
+    """The mean number of words, and the share of runs of words that repeat an earlier one."""
+    count = repeats = 0
+    for text in texts:
+        found = [term[0].casefold() for term in words.terms(text)]
+        runs = list(zip(*(found[start:] for start in range(_RUN)), strict=False))
+        count, repeats = count + len(found), repeats + len(runs) - len(set(runs))
+    return count / len(texts), repeats / max(1, count)

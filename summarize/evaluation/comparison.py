@@ -1,4 +1,4 @@
-"""The figures of a comparison."""
+"""Systems set against each other: the figures of `compare`, and a sweep's ranking."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,15 @@ from numpy.typing import NDArray
 from summarize.data.findings import Finding, worded
 from summarize.data.predictions import Texts
 from summarize.evaluation import leaks
-from summarize.evaluation.intervals import central_95, spread
 from summarize.evaluation.metrics import Saved
 from summarize.evaluation.result import size_findings
-from summarize.evaluation.significance import mean_figures, mean_resampled, paired_differences
-from summarize.evaluation.table import Column, ScoreTable
+from summarize.evaluation.scores import Column, ScoreTable, central_95, spread
+from summarize.evaluation.significance import (
+    Difference,
+    mean_figures,
+    mean_resampled,
+    paired_differences,
+)
 
 FORMAT_VERSION = 1
 # The parts of a signature that tell how the predictions were made, and not how they were scored.
@@ -224,3 +228,46 @@ class Comparison:
             "settings": differing_settings(self.systems),
             "warnings": self._warnings(),
         }
+
+
+class Place(NamedTuple):
+    """A system's figures by column, and how far it is behind the leader, unless it leads."""
+
+    key: Any
+    figures: dict[Column, float]
+    behind: Difference | None
+    leaks: Sequence[str]
+
+    @property
+    def is_within_noise(self) -> bool:
+        return self.behind is not None and not self.behind.is_significant
+
+
+def pooled(folds: Sequence[ScoreTable]) -> ScoreTable:
+    """The folds' pairs as one table."""
+    statistics = {key: np.vstack([f.statistics[key] for f in folds]) for key in folds[0].statistics}
+    values = np.vstack([fold.values for fold in folds])
+    return ScoreTable(folds[0].columns, values, statistics, _leaks(folds))
+
+
+def in_order(systems: Mapping[Any, Sequence[ScoreTable]], by: Column) -> list[Any]:
+    """The systems' keys, best first. Each scores its tables' mean, and ties keep their order."""
+    return sorted(systems, key=lambda key: -_figures(systems[key])[by])
+
+
+def ranking(systems: Mapping[Any, Sequence[ScoreTable]], by: Column) -> list[Place]:
+    leader, *others = in_order(systems, by)
+    at = list(systems[leader][0].columns).index(by)
+    behind = {key: paired_differences(systems[key], systems[leader])[at] for key in others}
+    return [
+        Place(key, _figures(systems[key]), behind.get(key), _leaks(systems[key]))
+        for key in (leader, *others)
+    ]
+
+
+def _leaks(tables: Sequence[ScoreTable]) -> list[str]:
+    return list(dict.fromkeys(leak for table in tables for leak in table.leaks))
+
+
+def _figures(tables: Sequence[ScoreTable]) -> dict[Column, float]:
+    return dict(zip(tables[0].columns, mean_figures(tables).tolist(), strict=True))

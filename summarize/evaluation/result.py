@@ -1,22 +1,56 @@
-"""One model's summaries of one split, scored beside the baselines."""
+"""One model's summaries of one split: their scores, baselines and signs of faults."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-from summarize.data import sentences
 from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs
-from summarize.evaluation import cutting, leaks, unsupported
+from summarize.data.texts import SIGNATURE
+from summarize.evaluation import leaks, unsupported, words
 from summarize.evaluation.baselines import (
     Baseline,
     TrainingPriors,
     baselines,
     baselines_without_references,
+    below_baseline,
 )
-from summarize.evaluation.diagnosis import below_baseline
 from summarize.evaluation.scoring import Scorer, Scores
+
+KEY = "cut_references"
+
+
+class Cut(NamedTuple):
+    """Scores against references that `opening` cuts to their first `limit` tokens or words."""
+
+    limit: int
+    unit: str
+    opening: Callable[[str, int], str]
+
+    def scores(
+        self,
+        scorer: Scorer,
+        predictions: Sequence[str],
+        references: Iterable[Sequence[str]],
+        sources: Sequence[str] | None,
+        uncut: Scores,
+    ) -> dict[str, Any]:
+        """The scores against the cut references, as scores.json has them under `KEY`."""
+        short = [[self.opening(text, self.limit) for text in texts] for texts in references]
+        summary = scorer(predictions, short, sources, like=uncut).summary()
+        summary["signature"] += f"|cut:{self.limit}-{self.unit}"
+        return {"limit": self.limit, "unit": self.unit, **summary}
+
+
+def with_cut(name: str, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A table's row for `scores`, and one for their second score if they have one."""
+    if not (cut := scores.get(KEY)):
+        return {name: scores}
+    return {name: scores, f"{name}, references cut to {cut['limit']:,} {cut['unit']}": cut}
+
 
 _FEW_PAIRS = 30
 
@@ -55,7 +89,7 @@ class Evaluation:
     input_findings: Sequence[Finding] = ()
     engine: str | None = None
     pretrained: Sequence[Prediction] | None = None
-    cut: cutting.Cut | None = None
+    cut: Cut | None = None
     command: str | None = None
     had_marks: bool = False
     scorer: Scorer = field(default_factory=Scorer)
@@ -82,7 +116,7 @@ class Evaluation:
     @property
     def _signature_end(self) -> str:
         engine = f"|engine:{self.engine}" if self.engine else ""
-        return engine + (sentences.SIGNATURE if self.had_marks else "")
+        return engine + (SIGNATURE if self.had_marks else "")
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -95,7 +129,7 @@ class Evaluation:
         references, sources = self.pairs.references(), list(self.pairs.sources())
         second = self.cut.scores(self.scorer, texts, references, sources, self.scores)
         second["signature"] += self._signature_end
-        return first | {cutting.KEY: second}
+        return first | {KEY: second}
 
     @cached_property
     def marks(self) -> list[list[unsupported.Mark]]:
@@ -148,3 +182,37 @@ def empty_findings(scores: Scores) -> list[Finding]:
 
 def size_findings(pairs: int) -> list[Finding]:
     return [Finding("few_pairs", pairs, {"limit": _FEW_PAIRS})] if pairs < _FEW_PAIRS else []
+
+
+_REPEATED_SHARE = 0.2
+_MANY_SOURCES = 3
+
+CHECKS = {
+    "empty": "Empty",
+    "cut_off": "Cut off at the length limit",
+    "repetitive": "Repetitive",
+    "same": f"The same for {_MANY_SOURCES} or more sources",
+}
+
+
+def examine(
+    sources: Sequence[str], summaries: Sequence[str], cut_off: Sequence[bool]
+) -> list[list[str]]:
+    """The `CHECKS` that each summary fails."""
+    plain = [" ".join(summary.casefold().split()) for summary in summaries]
+    given_for = Counter(summary for _, summary in set(zip(sources, plain, strict=True)))
+    found = []
+    for summary, key, cut in zip(summaries, plain, cut_off, strict=True):
+        verdicts = {
+            "empty": not key,
+            "cut_off": cut,
+            "repetitive": _is_repetitive([words.stem(term[0]) for term in words.terms(summary)]),
+            "same": bool(key) and given_for[key] >= _MANY_SOURCES,
+        }
+        found.append([name for name in CHECKS if verdicts[name]])
+    return found
+
+
+def _is_repetitive(stems: list[str]) -> bool:
+    neighbours = list(pairwise(stems))
+    return len(neighbours) - len(set(neighbours)) > _REPEATED_SHARE * len(neighbours)

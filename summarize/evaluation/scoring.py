@@ -9,19 +9,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.config import Config, Hardware, Scoring, flag, parse
-from summarize.data import sentences
-from summarize.data.arguments import as_list
+from summarize.config.schema import Config, Hardware, Scoring, flag, parse
 from summarize.data.pairs import Pair
 from summarize.data.predictions import Texts, without_extras
-from summarize.evaluation import intervals, unsupported
+from summarize.data.texts import signed, without_marks
+from summarize.evaluation import unsupported
 from summarize.evaluation.alignment import SAME_ORDER, Aligned, align
 from summarize.evaluation.metrics import METRICS, all_columns, metric_of
-from summarize.evaluation.metrics.base import Metric, PairScores
-from summarize.evaluation.metrics.own import OwnMetric, name_of
-from summarize.evaluation.sharing import ALONE, Sharing
-from summarize.evaluation.table import Column, ScoreTable
-from summarize.runtime.errors import UserError
+from summarize.evaluation.metrics.base import ALONE, Metric, PairScores, Sharing
+from summarize.evaluation.metrics.custom import OwnMetric, name_of
+from summarize.evaluation.scores import SIGNATURE, Column, ScoreTable
+from summarize.runtime.errors import UserError, as_list
 from summarize.runtime.logging import log
 
 # A source's one reference, or all of them.
@@ -148,7 +146,7 @@ class Scorer:
             else metric.score(predictions, several, sources or [])
             for metric in self.metrics
         }
-        parts = [*(scores.signature for scores in by_metric.values()), intervals.SIGNATURE]
+        parts = [*(scores.signature for scores in by_metric.values()), SIGNATURE]
         most = max(map(len, several), default=0)
         if most > 1 and any(metric.needs_references for metric in self.metrics):
             parts.append(f"references:{self.settings.references_rule}-of-{most}")
@@ -209,9 +207,8 @@ def without_references(asked: Scoring) -> Scoring:
 
 def scoring_of(config: Config) -> Scoring:
     """How a run scores: always by ROUGE, and by the metric that chooses its model."""
-    named = ["rouge", *config.metrics, metric_of(config.select_by) or "rouge"]
-    own = config.model_dump(include=set(Scoring.model_fields))
-    return Scoring.model_validate(own | {"metrics": _in_order(named)})
+    named = ["rouge", *config.scoring.metrics, metric_of(config.learning.select_by) or "rouge"]
+    return Scoring.model_validate(config.scoring.model_dump() | {"metrics": _in_order(named)})
 
 
 def check_select_by(name: str, own: Sequence[Any] = ()) -> None:
@@ -271,7 +268,7 @@ def score(
     summary = scorer.check(several, read)(ours, several, read).summary()
     if read is not None:
         summary[unsupported.KEY] = unsupported.share_of(read, ours)
-    return sentences.signed(summary) if texts.had_marks else summary
+    return signed(summary) if texts.had_marks else summary
 
 
 def _strings(given: Iterable[str], name: str) -> list[str]:
@@ -296,7 +293,7 @@ def _texts(reference: object) -> list[str]:
 def _as_texts(noun: str, rows: list[list[str]], keep_marks: bool) -> Texts:
     """A caller's texts, read as the lines of a file are."""
     given = [text for row in rows for text in row]
-    plain = given if keep_marks else sentences.without_marks(given, noun)
+    plain = given if keep_marks else without_marks(given, noun)
     each = iter(plain)
     found = [tuple(next(each) for _ in row) for row in rows]
     texts = Texts(noun, found, {}, had_marks=plain != given, noun=noun)

@@ -1,4 +1,4 @@
-"""Whether two systems' scores on the same pairs differ by more than chance.
+"""Whether two systems' scores differ by more than chance, and how well two rankings agree.
 
 The paired randomization test gives the p-value, and its interval is the differences that the same
 swaps do not reject. So p is below 0.05 exactly when the interval leaves out 0.
@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.evaluation.intervals import central_95
-from summarize.evaluation.table import Column, ScoreTable
+from summarize.evaluation.scores import Column, ScoreTable, central_95
 
 FLIPS = 9999
 LEVEL = 0.05
@@ -129,3 +128,12 @@ def _swapped_corpus_gains(
         gains += column.of_sums(here.sum(axis=0) - moved)
         gains -= column.of_sums(there.sum(axis=0) + moved)
     return gains / matches
+
+
+def concordance(guesses: NDArray[Any], truth: NDArray[Any]) -> float:
+    """How often, in 100, the better of two summaries by `truth` has the higher guess.
+
+    A tied guess counts half. Where `truth` is only true or false, this is the AUC.
+    """
+    better = truth[:, None] > truth
+    return float(50 * (1 + np.sign(guesses[:, None] - guesses)[better].mean()))

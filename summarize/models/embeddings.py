@@ -1,14 +1,23 @@
-"""Rows for new characters and tokens, in a model's embedding tables and its output layer."""
+"""Giving a model the characters of its training pairs: new tokens, and their embeddings."""
 
 import unicodedata
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
+import transformers
 from torch import Tensor, nn
 
+from summarize.config.schema import Decoding
+from summarize.data.pairs import Pairs
+from summarize.data.tokens import characters
 from summarize.data.tokens.characters import SPACE
+
+if TYPE_CHECKING:
+    from summarize.models.loading import Pretrained
 
 # Tables of other sizes are slow on a GPU.
 _ROWS_MULTIPLE = 8
@@ -106,3 +115,54 @@ def _tables(model: Any) -> list[Any]:
 def _direction(token: int, width: int) -> Tensor:
     """A random vector that is the same for every seed and process, so that runs begin alike."""
     return torch.from_numpy(np.random.RandomState(token).standard_normal(width)).float()
+
+
+# The key in run.json.
+ADDED = "added_characters"
+_LEARNT = ("train", "extra")
+
+
+def with_characters(
+    pretrained: "Pretrained",
+    decoding: Decoding,
+    splits: Mapping[str, Pairs],
+    record: Mapping[str, Any] | None = None,
+) -> "Pretrained":
+    """Return the model with a tokenizer that keeps the characters of the training pairs.
+
+    `record` is the run.json of a run that is resumed, or of another seed, whose vocabulary holds.
+    """
+    added = _lacking(pretrained, decoding, splits) if record is None else record.get(ADDED, "")
+    if not added:
+        return pretrained
+    own = pretrained.vocabulary.tokenizer
+    # T5's own class would build its normalizer and pre-tokenizer anew whenever it is loaded.
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=characters.extended(own.backend_tokenizer, added),
+        extra_special_tokens=list(own.extra_special_tokens),
+        model_max_length=own.model_max_length,
+        model_input_names=own.model_input_names,
+        clean_up_tokenization_spaces=False,
+        **own.special_tokens_map,
+    )
+    ids = tokenizer.convert_tokens_to_ids(list(added))
+    rows = {i: new_row(c, own) for i, c in zip(ids, added, strict=True) if i >= len(own)}
+    vocabulary = pretrained.family.vocabulary(tokenizer, grown=True)
+    return replace(pretrained, vocabulary=vocabulary, added_characters=added, new_rows=rows)
+
+
+def _lacking(pretrained: "Pretrained", decoding: Decoding, splits: Mapping[str, Pairs]) -> str:
+    """The characters of the training pairs, and the usual signs, that the tokenizer is to gain."""
+    tokenizer = pretrained.vocabulary.tokenizer
+    if not (tokenizer.is_fast and pretrained.family.takes_characters):
+        return ""
+    if hasattr(tokenizer, "src_lang"):
+        return ""  # Only its own class can set its languages.
+    if len(tokenizer) > pretrained.family.vocabulary_size:
+        return ""  # Its last tokens have no rows, so none can follow them.
+    if not characters.can_extend(tokenizer.backend_tokenizer):
+        return ""
+    learnt = (splits[name] for name in _LEARNT if name in splits)
+    texts = chain.from_iterable(chain(pairs.sources(), pairs.targets()) for pairs in learnt)
+    found = characters.characters_of(chain([characters.USUAL_SIGNS, decoding.prefix or ""], texts))
+    return characters.lost(tokenizer.backend_tokenizer, found)

@@ -1,8 +1,11 @@
 """Opening and saving models. No remote code runs, and no pickle is trusted or written."""
 
+import copy
+import hashlib
 import json
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -13,21 +16,21 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
-from summarize.config import RULES, Config, Decoding
+from summarize.config.schema import Config, Decoding
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models import extras, lora
-from summarize.models.adapters import Adapter, find_adapter
 from summarize.models.embeddings import NewRow, add_rows
 from summarize.models.families import Family, family_of
+from summarize.models.lora import Adapter, find_adapter
 from summarize.models.memory import recompute_activations
 from summarize.runs.folders import model_location
 from summarize.runtime import hub
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import updating_folder, write_json, writing
+from summarize.runtime.hub import loading, quiet_transformers
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
-from summarize.runtime.pretrained import loading, quiet_transformers
 
 _TOKENS_NAMED = 5
 _GENERATION = "generation_config.json"
@@ -72,8 +75,10 @@ class Pretrained:
             return None
         return hub.cached_revision(self.location, self.origin["revision"])
 
-    def codec(self, asked: Decoding, max_target_length: int | None) -> Codec:
-        """The prefix and limits: as asked, else as saved with the model, else its family's."""
+    def codec(
+        self, asked: Decoding, max_target_length: int | None, template: str | None = None
+    ) -> Codec:
+        """Return the prefix and limits: as asked, else as saved, else the family's."""
         saved = self.extras.get("prefix", self.family.prefix)
         limit = asked.max_source_length or self.family.length_limit("source", None)
         return Codec(
@@ -81,21 +86,17 @@ class Pretrained:
             saved if asked.prefix is None else asked.prefix,
             limit,
             self.family.length_limit("target", max_target_length),
-            # A model that is being trained learns the sources as this run reads them.
-            asked.source_template
-            if isinstance(asked, Config)
-            else self.extras.get("source_template"),
+            template,
             self.family.source_window(limit, asked.source_window),
             asked.cuts_sources,
         )
 
-    def check_languages(self, asked: Decoding) -> None:
+    def check_languages(self, asked: Decoding, training: bool = False) -> None:
         """Refuse a model that marks each text with its language, if nobody has said which."""
-        training = isinstance(asked, Config)
         # Whoever saved a tokenizer with a language for summaries chose it, but not for new pairs.
         chosen = not training and self.vocabulary.tokenizer.init_kwargs.get("tgt_lang")
         named = asked.source_language or asked.target_language or self.extras or chosen
-        if self.vocabulary.languages and not named and getattr(asked, "rules", RULES) > 1:
+        if self.vocabulary.languages and not named:
             raise UserError(
                 f"{self.location} must be told the language of its texts. Pass --source-language "
                 f"with its tokenizer's code, such as {self.vocabulary.languages[0]}, and "
@@ -103,20 +104,14 @@ class Pretrained:
             )
 
     def _vocabulary_for(self, asked: Decoding) -> TransformersVocabulary:
-        """The vocabulary in the languages that are asked for, and under a training run's rules."""
+        """The vocabulary in the languages that are asked for."""
         source, target = asked.source_language, asked.target_language
         tokenizer = self.vocabulary.tokenizer
-        rules = asked.rules if isinstance(asked, Config) else self.vocabulary.rules
-        if rules == 1 and (source or target):
-            raise UserError(
-                "A model under --rules 1 takes no --source-language or --target-language. Leave "
-                "them out, or start a new run."
-            )
         if not self.extras:  # A model that we trained has its languages. Else one stands for both.
             source, target = source or target, target or source
         self.family.set_languages(tokenizer, source, target)
         grown = bool(self.new_rows or (self.adapter and self.adapter.rows))
-        vocabulary = self.family.vocabulary(tokenizer, rules, grown)
+        vocabulary = self.family.vocabulary(tokenizer, grown, self.vocabulary.spelt_out)
         if lacking := vocabulary.without_embedding:
             log.warning(
                 f"{self.location} has no embedding for {', '.join(lacking[:_TOKENS_NAMED])}, so "
@@ -124,11 +119,10 @@ class Pretrained:
             )
         return vocabulary
 
-    def load_weights(self, rules: int | None = None, *, whole: bool = True) -> Any:
+    def load_weights(self, *, whole: bool = True) -> Any:
         """Load the model in float32, however it was saved: in half precision, updates vanish.
 
-        `rules` are those of a run that is to train it. Unless it need not be `whole`, a checkpoint
-        that lacks weights is refused.
+        If it must be `whole`, a checkpoint that lacks weights is refused.
         """
         with loading(self.location, "weights"):
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
@@ -151,7 +145,7 @@ class Pretrained:
                 model = self.adapter.merge_into(model)
         if self.new_rows:
             add_rows(model, self.new_rows)
-        self.family.prepare(model, rules or self.vocabulary.rules)
+        self.family.prepare(model)
         return model
 
 
@@ -189,9 +183,8 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
             f"Use one such as {hub.EXAMPLES}."
         )
     saved = _find_extras(location, origin)
-    # A model that we trained reads as it learnt to. The first release did not write its rules down.
-    rules = saved.get("rules", 1) if saved else RULES
-    vocabulary = _open_vocabulary(name, location, origin, family_of(config), rules)
+    spelt_out = saved.get("spells_out_added", False)
+    vocabulary = _open_vocabulary(name, location, origin, family_of(config), spelt_out)
     return Pretrained(location, config, vocabulary, saved, origin)
 
 
@@ -200,7 +193,7 @@ def _open_vocabulary(
     location: str,
     origin: dict[str, Any],
     family: Family,
-    rules: int,
+    spelt_out: bool = False,
     grown: bool = False,
 ) -> TransformersVocabulary:
     with loading(name, "tokenizer"):
@@ -209,9 +202,7 @@ def _open_vocabulary(
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
     family.set_languages(tokenizer, None, None)
-    vocabulary = family.vocabulary(tokenizer, rules, grown)
-    tokenizer.clean_up_tokenization_spaces = vocabulary.tidies  # For plain transformers too.
-    return vocabulary
+    return family.vocabulary(tokenizer, grown, spelt_out)
 
 
 def _open_adapter(adapter: Adapter) -> Pretrained:
@@ -227,7 +218,7 @@ def _open_adapter(adapter: Adapter) -> Pretrained:
     folder, own, size = str(adapter.folder), base.vocabulary, base.family.vocabulary_size
     if adapter.has_tokenizer:
         local = {"trust_remote_code": False}
-        own = _open_vocabulary(folder, folder, local, base.family, own.rules, bool(adapter.rows))
+        own = _open_vocabulary(folder, folder, local, base.family, grown=bool(adapter.rows))
     elif (adapter.rows or 0) > size:
         raise UserError(
             f"The adapter {folder} has added tokens, and no tokenizer that knows them. Save its "
@@ -245,19 +236,20 @@ def load_for_training(
     pretrained: Pretrained, config: Config, machine: Machine, *, resumed: bool = False
 ) -> Any:
     """Load the weights, with the run's dropout, adapters and gradient checkpointing."""
-    pretrained.check_languages(config)
+    if not resumed:
+        pretrained.check_languages(config.decoding, training=True)
     family = pretrained.family
     family.check_trainable(machine.sharded)
-    if config.dropout is not None:
-        family.set_dropout(config.dropout, config.rules)
+    if config.learning.dropout is not None:
+        family.set_dropout(config.learning.dropout)
     if machine.sharded and family.drops_layers:
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
         family.keep_all_layers()
-    machine.seed(config.seed)  # For adapters.
-    model = pretrained.load_weights(config.rules, whole=not resumed)
-    if config.lora_rank:
-        lora.add_adapters(model, config.lora_rank)
-    if config.gradient_checkpointing:
+    machine.seed(config.learning.seed)  # For adapters.
+    model = pretrained.load_weights(whole=not resumed)
+    if config.methods.lora_rank:
+        lora.add_adapters(model, config.methods.lora_rank)
+    if config.learning.gradient_checkpointing:
         recompute_activations(model)
     return model
 
@@ -298,7 +290,8 @@ def save_model(model: Any, codec: Codec, folder: Path, **more: Any) -> None:
         generation = json.loads((staging / _GENERATION).read_bytes())
         own = extras.own_decoding(generation)
         write_json(staging / _GENERATION, {k: v for k, v in generation.items() if k not in own})
-        extras.write_extras(staging, codec, rules=codec.vocabulary.rules, **own, **more)
+        own |= {"spells_out_added": True} if codec.vocabulary.spelt_out else {}
+        extras.write_extras(staging, codec, **own, **more)
         config = json.loads((staging / "config.json").read_bytes())
         # The pretrained model's own lengths and prefix would mislead tools that read them here.
         config["task_specific_params"] = {"summarization": {"prefix": codec.prefix}}
@@ -312,3 +305,37 @@ def restore_weights(model: Any, folder: Path) -> None:
     saved = open_model(str(folder)).load_weights().state_dict()
     for name, parameter in model.named_parameters():
         parameter.copy_(saved[name])
+
+
+def weights_digest(model: Any) -> str:
+    digest = hashlib.sha256()
+    for tensor in model.state_dict().values():
+        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+_TOKENS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id")
+
+
+@contextmanager
+def as_folder(model: Any, tokenizer: Any) -> Iterator[Path]:
+    """A temporary folder with the two. They themselves are left as they are."""
+    if not isinstance(model, transformers.PreTrainedModel):
+        raise TypeError(
+            f"model must be a name, a folder or a transformers model, not {type(model).__name__}. "
+            "Of a PEFT model, pass merge_and_unload()."
+        )
+    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        raise TypeError("a loaded model needs its transformers tokenizer, as tokenizer=")
+    # Saving changes the config, and refuses decoding settings that training would not even read.
+    (saved := copy.copy(model)).config = copy.deepcopy(model.config)
+    own = getattr(model, "generation_config", None)
+    tokens = {name: getattr(own, name, None) for name in _TOKENS}
+    saved.generation_config = transformers.GenerationConfig(**tokens)
+    # Under a launcher only the first process would write, and machines need not share a disk.
+    vars(saved)["should_save_on_this_rank"] = lambda _: True
+    with tempfile.TemporaryDirectory() as scratch:
+        with saving(folder := Path(scratch) / "loaded-model"), quiet_transformers():
+            saved.save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
+        yield folder

@@ -1,11 +1,17 @@
-"""LoRA, through peft. The adapters exist only in training: what is saved is an ordinary model."""
+"""LoRA through peft: adapters in training, and an adapter folder as --model. Both are merged."""
 
-from typing import Any
+import json
+import re
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from summarize.models.embeddings import resize_tables
 from summarize.runtime.errors import UserError
+from summarize.runtime.hub import loading
 
 
 def import_peft(needed_by: str) -> Any:
@@ -53,3 +59,72 @@ def remove_adapters(model: Any) -> None:
     """Put the plain linear layers back. What the adapters learnt is lost."""
     for name, layer in _adapted(model).items():
         model.set_submodule(name, layer.get_base_layer())
+
+
+_CONFIG = "adapter_config.json"
+_WHOLE_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_TABLE = re.compile(
+    r"\.(?:shared|embed_tokens|lm_head)(?:\.token_adapter)?(?:\.base_layer)?\.weight$"
+)
+
+
+class Adapter(NamedTuple):
+    """An adapter's folder, and the name and the Hub revision of its base model.
+
+    If it brings its own embeddings or output layer, as after adding tokens, they have `rows`.
+    """
+
+    folder: Path
+    base: str
+    revision: str | None
+    rows: int | None
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return (self.folder / "tokenizer_config.json").is_file()
+
+    def merge_into(self, model: Any) -> Any:
+        """The base model with the adapter merged in, as trainable as it was."""
+        if self.rows and self.rows != model.config.vocab_size:
+            resize_tables(model, self.rows)
+        frozen = {name for name, weight in model.named_parameters() if not weight.requires_grad}
+        kind, folder = import_peft(f"The adapter {self.folder}").PeftModel, str(self.folder)
+        # peft marks a model with an output layer of its own as untied. Saved like that, its encoder
+        # and decoder would lose the embeddings that they share.
+        configs = [module.config for module in model.modules() if hasattr(module, "config")]
+        tied = [config for config in configs if getattr(config, "tie_word_embeddings", False)]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")
+            merged = kind.from_pretrained(model, folder, torch_device="cpu").merge_and_unload()
+        for config in tied:
+            config.tie_word_embeddings = True
+        for name, weight in merged.named_parameters():
+            weight.requires_grad_(name not in frozen)
+        return merged
+
+
+def find_adapter(folder: Path) -> Adapter | None:
+    """The adapter that a folder holds in the place of a whole model, if it does."""
+    file = folder / _CONFIG
+    if not file.is_file() or any(any(folder.glob(pattern)) for pattern in _WHOLE_WEIGHTS):
+        return None
+    peft = import_peft(f"The adapter {folder}")
+    try:
+        config = json.loads(file.read_bytes())
+        base = config["base_model_name_or_path"].strip()
+    except (ValueError, KeyError, TypeError, AttributeError):
+        base = ""
+    if not base:
+        raise UserError(f"{file} names no base model. Set base_model_name_or_path there.")
+    if config.get("num_virtual_tokens"):
+        raise UserError(
+            f"{folder} holds a learnt prompt, which cannot be merged into a model's weights. "
+            "Use an adapter such as LoRA."
+        )
+    if not any((folder / f"adapter_model.{kind}").is_file() for kind in ("safetensors", "bin")):
+        # peft would look for the folder's name on the Hub.
+        raise UserError(f"{folder} has no adapter_model.safetensors. Check that it is whole.")
+    with loading(str(folder), "adapter"):
+        weights = peft.load_peft_weights(str(folder), device="cpu")
+    rows = max((len(one) for name, one in weights.items() if _TABLE.search(name)), default=None)
+    return Adapter(folder, base, config.get("revision"), rows)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from summarize.evaluation import leaks
 from summarize.evaluation.metrics import columns_in, is_reference_free, names_in
 from summarize.evaluation.metrics.rouge import ROUGE_L
-from summarize.evaluation.table import Column, ScoreTable
+from summarize.evaluation.scores import Column, ScoreTable
 from summarize.evaluation.words import count_words
 from summarize.reporting.tables import Cell, Estimate, Quoted, Table, View
 from summarize.runs.evaluation import SIGNS, EvaluationFolder

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from summarize.evaluation import leaks
 from summarize.evaluation.comparison import Comparison, Entry
 from summarize.evaluation.metrics import HEADLINE, columns_in, headline_of
+from summarize.evaluation.scores import Column
 from summarize.evaluation.significance import FLIPS, LEVEL
-from summarize.evaluation.table import Column
 from summarize.reporting import examples, page, tables
 from summarize.reporting.breakdowns import estimates, score_header, score_word
 from summarize.reporting.examples import Listing, Order, Row
 from summarize.reporting.tables import Cell, Estimate, Probability, Quoted, Table, View
 from summarize.runs.evaluation import LATEX, MARKDOWN, PAGE
 from summarize.runtime.files import make_folder, write_json, write_text
-from summarize.runtime.formatting import literal
+from summarize.runtime.logging import literal
 
 _SHEETS = ("scores.csv", "differences.csv", "seeds.csv", "settings.csv")
 FIGURES = "comparison.json"

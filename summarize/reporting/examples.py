@@ -9,7 +9,7 @@ import numpy as np
 
 from summarize.evaluation import words
 from summarize.evaluation.metrics import prominent_columns
-from summarize.evaluation.table import Column
+from summarize.evaluation.scores import Column
 from summarize.evaluation.unsupported import Mark, sentence
 from summarize.reporting.breakdowns import BLANK, HEURISTIC, group_filter, largest_groups
 from summarize.reporting.tables import View

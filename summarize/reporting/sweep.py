@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from summarize.evaluation.ranking import Place, ranking
-from summarize.evaluation.table import Column, ScoreTable
+from summarize.evaluation.comparison import Place, ranking
+from summarize.evaluation.scores import Column, ScoreTable
 from summarize.reporting import page
 from summarize.reporting.tables import Cell, Estimate, Probability, Table
 from summarize.runs.folders import from_here

@@ -10,8 +10,7 @@ from typing import NamedTuple, Self
 from summarize.evaluation.significance import FLIPS
 from summarize.runs.evaluation import LATEX, MARKDOWN
 from summarize.runtime.files import replacing_file, write_text
-from summarize.runtime.formatting import aligned
-from summarize.runtime.logging import printable
+from summarize.runtime.logging import aligned, printable
 from summarize.runtime.spreadsheets import SheetWriter
 
 _LATEX = {

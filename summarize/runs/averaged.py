@@ -24,7 +24,7 @@ def record(runs: Sequence[Run], card: str, staging: Path, folder: Path) -> None:
     content = {
         "runs": [os.path.relpath(run.path.resolve(), folder.resolve()) for run in runs],
         "origins": list(map(_origin, runs)),
-        "rerank": runs[0].read_config().rerank,
+        "rerank": runs[0].read_config().methods.rerank,
         "card_sha256": sha256(staging / CARD),
     }
     write_json(staging / _FILE, {"format_version": FORMAT_VERSION, **content})

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from summarize.config import Config
+from summarize.config.schema import Config
 from summarize.data.pairs import Pairs
 from summarize.runs.base_model import content_of
-from summarize.runs.data import changes
 from summarize.runs.evaluation import EVALUATION_FILES, PAGE, EvaluationFolder
 from summarize.runs.folders import from_here, model_location
+from summarize.runs.lineage import changes
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import sha256
@@ -101,7 +101,7 @@ def check_run_replaceable(run: Run, config: Config) -> None:
         run.read_record()
     except UserError as error:
         raise UserError(f"{error} It is not overwritten: choose another --out.") from None
-    inputs = config.paths() | {"model": model_location(config.model), "out": ()}
+    inputs = config.paths() | {"model": model_location(config.learning.model), "out": ()}
     for used in chain.from_iterable([v] if isinstance(v, str) else v for v in inputs.values()):
         path = Path(used).expanduser().resolve()
         if any(path.is_relative_to(written.resolve()) for written in run.written_by(config)):

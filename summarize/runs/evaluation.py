@@ -2,25 +2,23 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize import migrations
-from summarize.config import Scoring, parse
+from summarize.config import migrations
+from summarize.config.schema import Scoring, parse
 from summarize.data.findings import Finding, worded
 from summarize.data.pairs import digest, records
-from summarize.evaluation import heuristics, leaks, unsupported
-from summarize.evaluation.cutting import with_cut
+from summarize.evaluation import leaks, unsupported
 from summarize.evaluation.metrics import columns_in
-from summarize.evaluation.result import Evaluation
-from summarize.evaluation.table import Column, ScoreTable
+from summarize.evaluation.result import CHECKS, Evaluation, examine, with_cut
+from summarize.evaluation.scores import Column, ScoreTable
 from summarize.evaluation.words import count_words
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import (
@@ -38,7 +36,7 @@ PAGE, MARKDOWN, LATEX = "report.html", "report.md", "report.tex"
 SHEETS = ("scores.csv", "by-length.csv", "by-group.csv", "lengths.csv", "checks.csv")
 REPORT_FILES = (PAGE, MARKDOWN, LATEX, *SHEETS)
 EVALUATION_FILES = (_PREDICTIONS, _SCORES, _DETAILS, *REPORT_FILES)
-SIGNS = unsupported.KINDS | {"left_out": "A passage left out by the guard"} | heuristics.CHECKS
+SIGNS = unsupported.KINDS | {"left_out": "A passage left out by the guard"} | CHECKS
 
 
 @dataclass(frozen=True)
@@ -88,17 +86,15 @@ class EvaluationFolder:
     @cached_property
     def details(self) -> dict[str, Any]:
         """The content of evaluation.json."""
-        return read_versioned(self.path / _DETAILS, FORMAT_VERSION)
+        return migrations.evaluation_details(read_versioned(self.path / _DETAILS, FORMAT_VERSION))
 
     @cached_property
     def scores(self) -> dict[str, Any]:
         """The content of scores.json, with the leaks among the findings."""
         try:
-            scores = json.loads((self.path / _SCORES).read_bytes())
-        except ValueError:
-            scores = None
-        if not isinstance(scores, dict):
-            raise UserError(f"{self.path / _SCORES} is damaged. Restore it from a copy.")
+            scores = migrations.scores(json.loads((self.path / _SCORES).read_bytes()))
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{self.path / _SCORES} is damaged. Restore it from a copy.") from None
         return scores | leaks.entry(leaks.sentences(self.findings))
 
     @cached_property
@@ -123,7 +119,7 @@ class EvaluationFolder:
 
     @property
     def has_references(self) -> bool:
-        return self.details.get("has_references", True)
+        return self.details["has_references"]
 
     @property
     def was_decoded(self) -> bool:
@@ -132,13 +128,12 @@ class EvaluationFolder:
 
     @property
     def scoring(self) -> Scoring:
-        """The settings that it was scored with. The first release had only their defaults."""
-        return parse(Scoring, self.details.get("scoring", {}), str(self.path / _DETAILS))
+        """The settings that it was scored with."""
+        return parse(Scoring, self.details["scoring"], str(self.path / _DETAILS))
 
     @property
     def findings(self) -> list[Finding]:
-        both = zip_longest(self.details["warnings"], self.details.get("findings", ()))
-        return [_restored(wording, saved) for wording, saved in both if wording]
+        return [Finding(**saved) for saved in self.details["findings"]]
 
     @cached_property
     def systems(self) -> dict[str, dict[str, Any]]:
@@ -205,18 +200,12 @@ class EvaluationFolder:
     def signs(self) -> list[list[str]]:
         """The `SIGNS` that each prediction shows."""
         texts = self.values("chq"), self.values("prediction")
-        failed = heuristics.examine(*texts, self.values("cut_off", False))
+        failed = examine(*texts, self.values("cut_off", False))
         shown = (
             {*checks, *(mark.kind for mark in marks), "left_out" if row.get("left_out") else ""}
             for checks, marks, row in zip(failed, self.marks, self.rows, strict=True)
         )
         return [[name for name in SIGNS if name in found] for found in shown]
-
-
-def _restored(wording: str, saved: Mapping[str, Any] | None) -> Finding:
-    finding = Finding.restore(wording, saved)
-    leak = migrations.leak_finding(wording) if finding.kind == "sentence" else None
-    return Finding(**leak) if leak else finding
 
 
 def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:

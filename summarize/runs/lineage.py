@@ -1,25 +1,23 @@
-"""The runs that a model comes from, and the pairs that it has seen in them."""
+"""The pairs that a model has seen: its run's own data, and that of the runs it comes from."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from summarize import migrations
-from summarize.config import Config, Data, Reading
-from summarize.data.audit import leakage
+from summarize.config.schema import Config, Data, Reading
+from summarize.data.audit import Fingerprints, leakage
+from summarize.data.corpus.reader import Reader
+from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
 from summarize.data.findings import Finding
-from summarize.data.overlap import Fingerprints
-from summarize.data.pairs import Pairs
-from summarize.data.splits import Corpus, Splits
+from summarize.data.pairs import Pairs, digest
 from summarize.runs import averaged
 from summarize.runs.base_model import adapted_model
 from summarize.runs.folders import from_here, lasting_model_name
-from summarize.runs.resuming import config_of
 from summarize.runs.run import Run, is_our_model
-from summarize.runtime.doubts import known_data
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import quietly
+from summarize.runtime.logging import known_data, log, quietly
 
 # The splits that shape a model: by training it, or by choosing it.
 _SEEN = ("train", "extra", "val")
@@ -45,7 +43,7 @@ class Stage:
         return cls(
             str(run.path.resolve()),
             {split: record["data"][split] for split in _SEEN if split in record["data"]},
-            config_of(run).model_dump(include=names, exclude_none=True),
+            run.read_config().flat(include=names, exclude_none=True),
             record.get("data_objects", []),
         )
 
@@ -53,7 +51,7 @@ class Stage:
         """Its training and validation pairs as they are now, if they can still be read."""
         # Pairs that were given in Python are lost, but they still decide what is split.
         stand_ins: dict[str, list[Any]] = {name: [] for name in self.data_objects}
-        config = Config(**migrations.data_settings(self.settings), no_test=True)
+        config = Config.of(**self.settings, no_test=True)
         try:
             with quietly(), known_data():  # The run has said all of this.
                 return Corpus(config, stand_ins).load()
@@ -96,7 +94,7 @@ class Lineage:
 
     @classmethod
     def recorded(cls, record: Mapping[str, Any]) -> Self | None:
-        """The lineage in run.json. The first release wrote none."""
+        """Return the lineage in a run's `record`, if it has one."""
         if "lineage" not in record:
             return None
         findings = record["lineage_findings"].items()
@@ -139,7 +137,7 @@ def _stages_of(model: str, later: Collection[Path] = ()) -> list[Stage]:
 def _stages_before(run: Run, later: Collection[Path] = ()) -> list[Stage]:
     if lineage := Lineage.recorded(run.read_record()):
         return list(lineage.stages)
-    return _stages_of(run.read_config().model, [*later, run.path.resolve()])
+    return _stages_of(run.read_config().learning.model, [*later, run.path.resolve()])
 
 
 def _check(
@@ -168,3 +166,57 @@ def _check(
                     )
                     found.setdefault(name, []).append(named)
     return found
+
+
+def own_split(
+    run: Run, split: str, reading: Reading, group_by: Sequence[str] | None
+) -> tuple[Pairs, Reader]:
+    """Read one split from the files that the run names. `reading` overrides its own settings."""
+    config, objects = run.read_config(), _stand_ins(run)
+    if config.dataset.data is None or SETTINGS[split] in objects:
+        raise UserError(
+            f"The run {run.path} was given its pairs in Python, not as files. Pass --data."
+        )
+    asked = {name: getattr(reading, name) for name in reading.model_fields_set}
+    # The run's own names are tried first, and need not be there.
+    names = dict.fromkeys(["source_field", "source_template", "target_field", "id_field"])
+    now = config.changed(**names | asked)
+    corpus = Corpus(now, objects, Reader(now.reading, config.reading, group_by))
+    with known_data():
+        pairs = corpus.split(split)
+    if not pairs:
+        raise UserError(f"The run {run.path} had no {split} split. Pass --data.")
+    return pairs, corpus.reader
+
+
+def ids_of(run: Run, split: str, field: str) -> list[str] | None:
+    """A field's values for the pairs that the run scored, if its data is unchanged and has it."""
+    with suppress(UserError, KeyError), quietly():
+        known = run.read_record()["data"][split]
+        pairs = own_split(run, split, Reading(id_field=field), None)[0][: known["pairs"]]
+        if digest(pairs) == known["sha256"]:
+            return [id_ or "" for id_ in pairs.ids()]
+    return None
+
+
+def changes(run: Run, split: str, pairs: Pairs) -> list[Finding]:
+    """A finding, if these are not the pairs that the run had in that split."""
+    known = run.read_record()["data"].get(split)
+    if known is None or known == {"pairs": len(pairs), "sha256": digest(pairs)}:
+        return []
+    kind = "more_pairs" if known["sha256"] == digest(pairs[: known["pairs"]]) else "other_pairs"
+    return [Finding(kind, len(pairs), {"total": known["pairs"], "subject": f"{split} pairs"})]
+
+
+def trained_on(run: Run) -> Splits | None:
+    """The run's training and validation pairs, if the former are still there unchanged."""
+    stage = Stage.of(run)
+    if (splits := stage.read()) and splits.hashes["train"] == stage.data["train"]:
+        return splits
+    log.warning(f"The run's {stage.why_unread('train')}, so overlap with it is not checked.")
+    return None
+
+
+def _stand_ins(run: Run) -> dict[str, list[tuple[str, str]]]:
+    """Empty lists for pairs that were given in Python. They still decide what is split."""
+    return {name: [] for name in run.read_record().get("data_objects", [])}

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from typing import Any, Self
 
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from summarize.config import Config
-from summarize.config_loading import read_settings
+from summarize.config import migrations
+from summarize.config.loading import read_settings, to_toml
+from summarize.config.schema import Config, parse
 from summarize.runs.evaluation import EVALUATION_FILES, PAGE, EvaluationFolder
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import (
@@ -196,7 +198,7 @@ class Run:
 
     def read_record(self) -> dict[str, Any]:
         """The content of run.json: the state, the data's hashes, the machine and the best step."""
-        return read_versioned(self.path / _RECORD, FORMAT_VERSION)
+        return migrations.run_record(read_versioned(self.path / _RECORD, FORMAT_VERSION))
 
     def has_begun(self) -> bool:
         return self.exists() and self.read_record().get("state") != "starting"
@@ -209,11 +211,11 @@ class Run:
 
     def read_config(self) -> Config:
         self.read_record()  # A later release's run is refused by its version, not by a setting.
-        # The first release did not write its rules down.
-        return Config.model_validate({"rules": 1} | read_settings(self.path / _CONFIG))
+        file = self.path / _CONFIG
+        return parse(Config, read_settings(file, same_pairs=True), str(file))
 
     def write_config(self, config: Config) -> None:
-        write_text(self.path / _CONFIG, config.to_toml())
+        write_text(self.path / _CONFIG, to_toml(config.saved))
 
     def read_metrics(self) -> list[dict[str, Any]]:
         return read_json_lines(self.path / _METRICS, {"step"})
@@ -322,7 +324,7 @@ def _is_own(name: str, *below: str) -> bool:
 
 def _folders(config: Config) -> list[str]:
     """A folder named tensorboard is the user's own, unless this run is to write there."""
-    return [name for name in _FOLDERS if name != TENSORBOARD or config.track == TENSORBOARD]
+    return [name for name in _FOLDERS if name != TENSORBOARD or config.output.track == TENSORBOARD]
 
 
 def _remove(path: Path) -> None:
@@ -330,3 +332,15 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+class Stopwatch:
+    """Counts from when it is made, on top of the seconds `before` that a resumed run had spent."""
+
+    def __init__(self) -> None:
+        self.before = 0.0
+        self._started = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return self.before + time.perf_counter() - self._started

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from summarize.evaluation import leaks
-from summarize.evaluation.intervals import spread
 from summarize.evaluation.metrics import columns_in
+from summarize.evaluation.scores import spread
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import read_versioned, write_json, write_text

@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from summarize.config import migrations
 from summarize.runs.destinations import check_free, check_unused, is_edited
 from summarize.runs.evaluation import PAGE, EvaluationFolder
 from summarize.runs.run import Run
@@ -79,8 +80,7 @@ class SweepFolder:
                 raise UserError(f"{cause} It is not replaced: choose another --out.") from None
 
     def _read(self) -> dict[str, Any]:
-        # A sweep that does not say may have been given --keep-weights.
-        return {"keep_weights": True} | read_versioned(self.path / _RECORD, FORMAT_VERSION)
+        return migrations.sweep_record(read_versioned(self.path / _RECORD, FORMAT_VERSION))
 
     def _write(self, record: Mapping[str, Any]) -> None:
         write_json(self.path / _RECORD, {"format_version": FORMAT_VERSION, **record})

@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from summarize.runtime.doubts import doubt
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log
+from summarize.runtime.logging import doubt, log
 
 Chunks = Callable[[], Iterable[bytes]]
 

@@ -1,4 +1,4 @@
-"""Reading our own files, and writing them so that a reader never sees half of one.
+"""Reading and writing our own files, and protecting a command's inputs from its outputs.
 
 Otherwise writing acts as a shell's `>` does: a new file's mode follows the umask, an old one keeps
 its mode and its group, and a symbolic link is followed.
@@ -12,6 +12,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -219,3 +220,40 @@ def read_json_lines(path: Path, keys: set[str]) -> list[dict[str, Any]]:
                 raise UserError(f"{path}, line {number} is damaged. Restore the file from a copy.")
             found.append(row)
     return found
+
+
+# A file's device and inode, which are the same under any of its names.
+_Identity = tuple[int, int]
+_read = ContextVar[dict[_Identity, str] | None]("read", default=None)
+
+
+@contextmanager
+def sparing_inputs(written: Iterable[Path]) -> Iterator[None]:
+    """Refuse to go on if the block has read any of the files that are to be `written`.
+
+    A folder, a run or half of a pair stands for files that only the reader finds, so the reader
+    says which it opened. The error comes at the end, where nothing takes it for a bad file.
+    """
+    read: dict[_Identity, str] = {}
+    token = _read.set(read)
+    try:
+        yield
+    finally:
+        _read.reset(token)
+    for path in written:
+        if (identity := _identity(path)) and (name := read.get(identity)):
+            also = "" if name == str(path) else f" ({name})"
+            raise UserError(f"--out would replace the input, {path}{also}. Choose another --out.")
+
+
+def note_input(file: Path | int, name: str | None = None) -> None:
+    """Count a path, or the file behind a descriptor, among the inputs of `sparing_inputs`."""
+    if (read := _read.get()) is not None and (identity := _identity(file)):
+        read.setdefault(identity, name or str(file))
+
+
+def _identity(file: Path | int) -> _Identity | None:
+    with suppress(OSError):
+        status = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
+        return status.st_dev, status.st_ino
+    return None

@@ -1,15 +1,35 @@
-"""Progress and warnings: on standard error, from the first process only."""
+"""Progress and warnings on standard error, and plain-text forms of tables and settings."""
 
+import json
 import logging
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TextIO, cast
 
+from summarize.runtime.errors import UserError
 from summarize.runtime.launcher import place
+
+
+def aligned(rows: list[list[str]]) -> str:
+    """A Markdown table, padded so that it also reads well in a terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
+def literal(value: Any) -> str:
+    """A setting's value, with a text in quotes so that its spaces show."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={literal(value)}" for name, value in settings.items())
+
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 20
@@ -133,3 +153,23 @@ def _plain_lines(label: str, total: int, start: int) -> Advance:
             log.info("  ".join(filter(None, [f"{label} {done}/{total}", note, f"{left} left"])))
 
     return advance
+
+
+_is_known = ContextVar("is_known", default=False)
+
+
+def doubt(message: str) -> None:
+    """Raise `UserError` with the cause and the remedy. Within `known_data`, only warn."""
+    if not _is_known.get():
+        raise UserError(message)
+    log.warning(message)
+
+
+@contextmanager
+def known_data(is_known: bool = True) -> Iterator[None]:
+    """Read a run's own data again. The caller checks the pairs against the run's hashes."""
+    token = _is_known.set(is_known)
+    try:
+        yield
+    finally:
+        _is_known.reset(token)

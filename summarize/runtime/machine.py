@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 import torch
 
 from summarize.runtime.errors import UserError
-from summarize.runtime.launcher import launcher_says
-from summarize.runtime.launcher_options import check_for_training, training_precision
+from summarize.runtime.launcher import check_for_training, launcher_says, training_precision
 from summarize.runtime.processes import Processes, device_type
 
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}

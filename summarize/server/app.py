@@ -9,23 +9,27 @@ from typing import Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
-from starlette.requests import Request as HttpRequest
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from summarize.config import Inference
+from summarize.config.schema import Inference
 from summarize.data.facts import lexicon
 from summarize.decoding.summarizer import Predictor
 from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
 from summarize.runtime.errors import UserError
-from summarize.runtime.formatting import describe
-from summarize.runtime.logging import log, quietly
-from summarize.server.access import TOKEN, check_is_local, check_token
+from summarize.runtime.logging import describe, log, quietly
 from summarize.server.batcher import Batcher, QueueFull, size_class
-from summarize.server.listening import http_server, is_loopback, listen
-from summarize.server.requests import Parameters, Request
+from summarize.server.network import (
+    TOKEN,
+    check_is_local,
+    check_token,
+    http_server,
+    is_loopback,
+    listen,
+)
+from summarize.server.requests import Parameters, RequestBody
 
 MOST_BYTES = 1_000_000
 # A caller that never finishes its body must not hold up the server's end.
@@ -40,17 +44,17 @@ def make_app(
     """Return the app. `local_name` is the host that it listens as, or None beyond loopback."""
     batcher, own = Batcher(partial(_decode, predictor), most_waiting), predictor.engine.settings
 
-    async def health(http: HttpRequest) -> JSONResponse:
+    async def health(http: Request) -> JSONResponse:
         if local_name:
             check_is_local(http.headers, local_name)
         return JSONResponse({"status": "ok", "waiting": batcher.waiting})
 
-    async def summarize(http: HttpRequest) -> JSONResponse:
+    async def summarize(http: Request) -> JSONResponse:
         if local_name:
             check_is_local(http.headers, local_name)
         check_token(http.headers, token)
         async with asyncio.timeout(_SECONDS_FOR_A_BODY):
-            request = Request.of(await http.body())
+            request = RequestBody.of(await http.body())
         asked, sources = request.parameters or Parameters(), request.sources(predictor)
         settings = asked.settings(own)
         decoding = batcher.submit(sources, settings, size_class(sources, own | settings))
@@ -76,7 +80,7 @@ def make_app(
     )
 
 
-async def _unless_hung_up(http: HttpRequest, decoding: Future[list[Decoded]]) -> list[Decoded]:
+async def _unless_hung_up(http: Request, decoding: Future[list[Decoded]]) -> list[Decoded]:
     """Return the result of `decoding`, or cancel it if the client hangs up first."""
     # Once the body is read, the only message that can still come is the disconnection.
     hung_up: asyncio.Future[Any] = asyncio.ensure_future(http.receive())

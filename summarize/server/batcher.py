@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from summarize.decoding.pauses import at_pause, pause
+from summarize.decoding.engine import at_pause, pause
 
 # Takes sources and settings, and returns a result for each source.
 Decode = Callable[[Sequence[str], Mapping[str, Any]], list[Any]]

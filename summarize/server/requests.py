@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from summarize.config import flag
+from summarize.config.schema import flag
+from summarize.data.fields import Template
 from summarize.data.findings import TOO_LONG
-from summarize.data.template import Template
-from summarize.decoding.limits import LEAST_TEMPERATURE
+from summarize.decoding.engine import LEAST_TEMPERATURE
 from summarize.decoding.summarizer import Predictor
 from summarize.runtime.errors import UserError
 
@@ -125,14 +125,14 @@ class Parameters(_Strict):
         return message
 
 
-class Request(_Strict):
+class RequestBody(_Strict):
     inputs: Text | Annotated[list[Text], Field(min_length=1, max_length=MOST_TEXTS)]
     parameters: Parameters | None = None
     # The Hub's own service took hints here on its cache and on waiting, which change no summary.
     options: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, body: bytes) -> "Request":
+    def of(cls, body: bytes) -> "RequestBody":
         try:
             return cls.model_validate_json(body)
         except ValidationError as error:

@@ -1,34 +1,118 @@
-"""What --resume needs: whole tensors by name in safetensors, and the rest in JSON.
+"""What --resume needs: the `TrainState` in JSON, and whole tensors by name in safetensors.
 
 A checkpoint is written to a hidden folder and renamed, and older ones go only after that. Only the
 first process touches the disk, so any number of processes can take up what any number left.
 """
 
+import math
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from summarize.config import Config
+from summarize.config import migrations
+from summarize.config.schema import Config
 from summarize.models.loading import restore_weights, saving
 from summarize.models.lora import remove_adapters
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import read_versioned, replacing_folder, sync, write_json
 from summarize.runtime.machine import Machine
-from summarize.training.averaging import Average
 from summarize.training.objectives.base import Objective
-from summarize.training.optimizer import ALGORITHMS, Optimizer
+from summarize.training.optimizer import ALGORITHMS, Average, Optimizer
 from summarize.training.parallel import Parallel
-from summarize.training.state import TrainState
+
+# One figure's parts: each validation pair's score, or its statistics if the figure is corpus-level.
+ByPair = list[Any]
+
+
+@dataclass
+class Leader:
+    """The validation with the best figure so far. Without `by_pair`, any lead counts."""
+
+    step: int = 0
+    value: float = 0.0
+    by_pair: ByPair | None = None
+
+
+@dataclass
+class Best:
+    """The validation whose model is kept: the latest that is within noise of the leader.
+
+    Each validation is held against the leader and not against the kept one, so that small losses
+    cannot add up. Only a later model ever replaces the kept one, so no other weights are needed.
+    `without_gain` counts the validations in a row that were not kept, or only tied the leader.
+    """
+
+    step: int = 0
+    value: float = 0.0
+    without_gain: int = 0
+    leader: Leader = field(default_factory=Leader)
+
+    @classmethod
+    def of(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(saved["step"], saved["value"], saved["without_gain"], Leader(**saved["leader"]))
+
+    def offer(
+        self,
+        step: int,
+        value: float,
+        by_pair: ByPair,
+        select_by: str,
+        leads: Callable[[ByPair, ByPair], bool],
+    ) -> bool:
+        """Take a validation into account, and say whether its model is now the one to keep.
+
+        `leads` says whether the first of two validations is ahead by more than noise.
+        """
+        new, old = _merit(value, select_by), _merit(self.leader.value, select_by)
+        if (first := self.step == 0) or new >= old:
+            self.leader, behind = Leader(step, value, by_pair), False
+        elif self.leader.by_pair is None or not math.isfinite(value):
+            behind = True
+        else:
+            behind = leads(self.leader.by_pair, by_pair)
+        self.without_gain = self.without_gain + 1 if behind or (new == old and not first) else 0
+        if not behind or select_by == "last":
+            self.step, self.value = step, value
+        return self.step == step
+
+
+def _merit(value: float, select_by: str) -> float:
+    """A validation figure, turned so that higher is better. Any finite one beats a NaN."""
+    if not math.isfinite(value):
+        return -math.inf
+    return -value if select_by == "loss" else value
+
+
+@dataclass
+class TrainState:
+    """All that a checkpoint needs beside its tensors. The fields are the keys of its state.json.
+
+    A step's pairs, random draws and learning rate follow from its number, so no loader, scheduler
+    or random state is here.
+    """
+
+    step: int = 0
+    # The step of the last validation.
+    validated: int = 0
+    best: Best = field(default_factory=Best)
+    # The optimizer's step counts and loss scale, as they were at the last save.
+    optimizer: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, saved: Mapping[str, Any]) -> Self:
+        saved = migrations.train_state(saved)
+        return cls(saved["step"], saved["validated"], Best.of(saved["best"]), saved["optimizer"])
+
 
 FORMAT_VERSION = 1
 _STATE, _BEST = "state.json", "best.safetensors"
@@ -140,9 +224,9 @@ def check_space(objective: Objective, config: Config, folder: Path) -> None:
     size = sum(parameter.nbytes for parameter in objective.model.parameters())
     trained = sum(p.nbytes for p in objective.parameters() if p.requires_grad)
     # The weights, the moments, any average, and for contrastive learning a second encoder.
-    copies = ALGORITHMS[config.optimizer].copies + bool(config.average_last)
-    checkpoint = size + trained * copies + size * config.contrasts
-    periodic = bool(config.save_every or config.save_minutes)
+    copies = ALGORITHMS[config.learning.optimizer].copies + bool(config.methods.average_last)
+    checkpoint = size + trained * copies + size * config.methods.contrasts
+    periodic = bool(config.output.save_every or config.output.save_minutes)
     # A new best model stands beside the old one for a moment, and so does a new checkpoint.
     needed = 2 * (size + checkpoint * periodic)
     free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from summarize.batching.batch import Batch
-from summarize.config import Config, Data, ResolvedConfig
-from summarize.data.layout import lasting_name
-from summarize.data.splits import Splits
+from summarize.config.schema import Config, Data, Learning, ResolvedConfig
+from summarize.data.corpus.layout import lasting_name
+from summarize.data.corpus.splits import Splits
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.settings import describe
@@ -43,10 +43,12 @@ def are_long(targets: Ragged) -> bool:
     return bool(np.quantile(targets.lengths, 0.95) > _SHORT_SUMMARY)
 
 
-def epochs_and_batch_size(config: Config, pairs: int, target_tokens: float = 0) -> tuple[int, int]:
+def epochs_and_batch_size(
+    learning: Learning, pairs: int, target_tokens: float = 0
+) -> tuple[int, int]:
     """The two for this many training pairs, whose summaries have `target_tokens` on average."""
     epochs, batch_size = next((e, b) for below, e, b in _BY_SIZE if pairs < below)
-    if config.rules > 1 and not config.batch_size:
+    if not learning.batch_size:
         while (
             epochs * math.ceil(pairs / batch_size) < _ENOUGH_STEPS
             and batch_size // 2 * target_tokens >= _ENOUGH_TOKENS
@@ -54,20 +56,23 @@ def epochs_and_batch_size(config: Config, pairs: int, target_tokens: float = 0) 
             batch_size //= 2
             needed = math.ceil(_ENOUGH_STEPS / math.ceil(pairs / batch_size))
             epochs = min(epochs, max(_FEWEST_EPOCHS, needed))
-    epochs, batch_size = epochs * config.epoch_factor, config.batch_size or batch_size
-    if config.max_steps:
-        epochs = math.ceil(config.max_steps / math.ceil(pairs / batch_size))
-    return config.epochs or epochs, batch_size
+    epochs, batch_size = (
+        epochs * learning.epoch_factor,
+        learning.batch_size or batch_size,
+    )
+    if learning.max_steps:
+        epochs = math.ceil(learning.max_steps / math.ceil(pairs / batch_size))
+    return learning.epochs or epochs, batch_size
 
 
 def validation_interval(
     config: Config, train: Batch, val: Batch, batch_size: int, extra: int = 0
 ) -> int | None:
     """The steps between validations, if one for each epoch would take too much of the run."""
-    if config.validate_every or config.patience or config.rules == 1 or not are_long(train.targets):
-        return config.validate_every
+    if config.learning.validate_every or config.learning.patience or not are_long(train.targets):
+        return config.learning.validate_every
     pairs = len(train) + extra
-    writing = _WRITING_COST * (config.beams or 1) * val.target_tokens
+    writing = _WRITING_COST * (config.decoding.beams or 1) * val.target_tokens
     share = (_ENCODING_COST * len(val.sources.ids) + writing) / (pairs * train.tokens.mean())
     epochs = math.ceil(share / _VALIDATION_SHARE)
     return epochs * math.ceil(pairs / batch_size) if epochs > 1 else None
@@ -83,9 +88,11 @@ def resolve(
 ) -> ResolvedConfig:
     """Fill in every setting that was left open. All processes must call this."""
     train = tokens["train"]
-    epochs, batch_size = epochs_and_batch_size(config, len(train), train.targets.lengths.mean())
-    extra = extra_in_an_epoch(config, len(train), len(splits.extra))
-    copies = config.contrasts + bool(config.average_last)
+    epochs, batch_size = epochs_and_batch_size(
+        config.learning, len(train), train.targets.lengths.mean()
+    )
+    extra = extra_in_an_epoch(config.dataset, len(train), len(splits.extra))
+    copies = config.methods.contrasts + bool(config.methods.average_last)
     fitted = {
         **describe(model.generation_config, codec),
         **splits.field_names,
@@ -94,14 +101,15 @@ def resolve(
             for name, paths in config.paths(lasting_name).items()
             if name in Data.model_fields
         },
-        "model": lasting_model_name(config.model),
+        "model": lasting_model_name(config.learning.model),
         "epochs": epochs,
         "batch_size": batch_size,
         "validate_every": validation_interval(config, train, tokens["val"], batch_size, extra),
-        "lr": config.lr or family_of(model.config).default_lr(adapters=bool(config.lora_rank)),
+        "lr": config.learning.lr
+        or family_of(model.config).default_lr(adapters=bool(config.methods.lora_rank)),
         "device": machine.device.type,
         "precision": machine.precision,
-        "max_tokens": config.max_tokens
+        "max_tokens": config.hardware.max_tokens
         or min(machine.processes.gather(default_max_tokens(model, machine, copies))),
     }
-    return ResolvedConfig(**config.model_dump(exclude_unset=True) | fitted)
+    return ResolvedConfig.of(**config.flat(exclude_unset=True) | fitted)

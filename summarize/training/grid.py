@@ -8,7 +8,8 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple, Self
 
-from summarize.config import (
+from summarize.config.loading import is_axis, load_config
+from summarize.config.schema import (
     Config,
     Decoding,
     Learning,
@@ -18,9 +19,8 @@ from summarize.config import (
     flag,
     parse,
 )
-from summarize.config_loading import is_axis, load_config
-from summarize.data.layout import lasting_name
-from summarize.decoding.limits import check_search
+from summarize.data.corpus.layout import lasting_name
+from summarize.decoding.engine import check_search
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -87,7 +87,7 @@ class Grid:
                 )
             if not values or any(axes[name].count(value) > 1 for value in axes[name]):
                 raise UserError(f"The axis {name} needs some values, and each only once.")
-        seeds = dict.fromkeys(fixed.pop("seeds", None) or [parse(Config, fixed).seed])
+        seeds = dict.fromkeys(fixed.pop("seeds", None) or [parse(Config, fixed).learning.seed])
         grid = cls(fixed, axes, fixed.pop("folds", None), list(seeds))
         if (size := prod(map(len, axes.values())) * len(seeds) * (grid.folds or 1)) > MOST_RUNS:
             raise UserError(
@@ -110,9 +110,11 @@ class Grid:
         for values in product(*self.axes.values()):
             trial = Trial(len(found) + 1, dict(zip(self.axes, values, strict=True)))
             try:
-                check_data_settings(config := load_config(self.settings(trial)))
-                limit = config.max_target_length or sys.maxsize
-                check_search(config, config.beams or 1, config.min_length or 0, limit)
+                config = load_config(self.settings(trial))
+                check_data_settings(config.dataset)
+                asked = config.decoding
+                limit = asked.max_target_length or sys.maxsize
+                check_search(asked, asked.beams or 1, asked.min_length or 0, limit)
             except UserError as fault:
                 faults.append((trial, fault))
             else:
@@ -141,5 +143,5 @@ class Grid:
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings in their proper types, with paths that mean the same from any folder."""
     config = parse(Config, settings)
-    found = config.model_copy(update=config.paths(lasting_name)).model_dump(mode="json")
+    found = config.changed(**config.paths(lasting_name)).flat(mode="json")
     return {name: found[name] for name in settings}

@@ -5,9 +5,9 @@ from platform import platform, python_version
 from typing import Any
 
 import summarize
-from summarize.config import ResolvedConfig, Trait, settings_with
-from summarize.data.splits import SETTINGS, Splits
-from summarize.models.digest import weights_digest
+from summarize.config.schema import ResolvedConfig, Trait, settings_with
+from summarize.data.corpus.splits import SETTINGS, Splits
+from summarize.models.loading import weights_digest
 from summarize.runs.base_model import Content
 from summarize.runtime.machine import Machine
 from summarize.runtime.processes import Processes
@@ -16,7 +16,7 @@ _LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score"
 
 
 def provenance(
-    config: ResolvedConfig,
+    model: str,
     revision: str | None,
     content: Content | None,
     splits: Splits,
@@ -25,7 +25,7 @@ def provenance(
     """The data, the model, the libraries and the hardware. All processes must call this."""
     return {
         "data": splits.hashes,
-        "model": {"name": config.model, "revision": revision, "sha256": content},
+        "model": {"name": model, "revision": revision, "sha256": content},
         "versions": {
             "summarize": summarize.__version__,
             "python": python_version(),
@@ -49,7 +49,7 @@ def check_processes_agree(
     """
     if processes.count == 1:
         return
-    own = config.model_dump(exclude=settings_with(Trait.PATH))
+    own = config.flat(exclude=settings_with(Trait.PATH))
     own |= {
         f"the {name} pairs": splits.hashes.get(name) for name in (*SETTINGS, "extra", "negatives")
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from summarize.batching.order import Mixture, Order
-from summarize.config import Config, ResolvedConfig
+from summarize.config.schema import Data, ResolvedConfig
 from summarize.data.tokens.ragged import Ints
 
 _WARM_UP_SHARE = 0.1
@@ -35,19 +35,29 @@ class Schedule:
         """The schedule for `own` training pairs, which are followed by so many `extra` ones."""
 
         def order(own_rows: int, extra_rows: int) -> Order:
-            usual = own_rows + extra_rows, config.batch_size, True, False, config.seed
+            usual = (
+                own_rows + extra_rows,
+                config.learning.batch_size,
+                True,
+                False,
+                config.learning.seed,
+            )
             if not extra_rows:
                 return Order(*usual)
             return Mixture(*usual, own=own_rows, extra=range(own, own + extra))
 
-        rates, lead_in = (config.warmup, config.schedule), None
-        if config.extra_epochs:
+        rates, lead_in = (config.learning.warmup, config.learning.schedule), None
+        if config.dataset.extra_epochs:
             alone = order(0, extra)
-            lead_in = cls(alone, config.extra_epochs * len(alone), config.lr, 0, *rates)
-        epoch = order(own, extra_in_an_epoch(config, own, extra))
-        steps = min(config.epochs * len(epoch), config.max_steps or sys.maxsize)
-        every = steps if config.train_on_val else config.validate_every or len(epoch)
-        return cls(epoch, steps, config.lr, every, *rates, lead_in)
+            lead_in = cls(
+                alone, config.dataset.extra_epochs * len(alone), config.learning.lr, 0, *rates
+            )
+        epoch = order(own, extra_in_an_epoch(config.dataset, own, extra))
+        steps = min(config.learning.epochs * len(epoch), config.learning.max_steps or sys.maxsize)
+        every = (
+            steps if config.dataset.train_on_val else config.learning.validate_every or len(epoch)
+        )
+        return cls(epoch, steps, config.learning.lr, every, *rates, lead_in)
 
     @property
     def steps_before(self) -> int:
@@ -99,8 +109,8 @@ class Schedule:
         return int(entropy.generate_state(1)[0])
 
 
-def extra_in_an_epoch(config: Config, own: int, extra: int) -> int:
+def extra_in_an_epoch(dataset: Data, own: int, extra: int) -> int:
     """How many extra pairs join the `own` ones. After a lead-in, only a share that is given."""
-    if share := config.extra_share:
+    if share := dataset.extra_share:
         return max(1, round(own * share / (1 - share)))
-    return 0 if config.extra_epochs else extra
+    return 0 if dataset.extra_epochs else extra

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from summarize.batching.batch import Batch
 from summarize.batching.plan import MicroBatch, plan_step
-from summarize.config import Learning
+from summarize.config.schema import Learning
 from summarize.data.pairs import Pairs
 from summarize.models.memory import is_out_of_memory, release_memory
 from summarize.runtime.errors import UserError

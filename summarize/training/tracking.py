@@ -8,7 +8,7 @@ from typing import Any
 
 from accelerate import Accelerator
 
-from summarize.config import Config
+from summarize.config.schema import Config
 from summarize.runs.run import TENSORBOARD, Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -17,10 +17,10 @@ _PROJECT = "summarize"
 _NOT_FIGURES = {"step", "best", "losses"}
 
 
-def check_installed(config: Config) -> None:
-    if config.track and find_spec(config.track) is None:
+def check_installed(tracker: str | None) -> None:
+    if tracker and find_spec(tracker) is None:
         raise UserError(
-            f"{config.track} is not installed. Run `pip install {config.track}`, or drop --track."
+            f"{tracker} is not installed. Run `pip install {tracker}`, or drop --track."
         )
 
 
@@ -34,7 +34,7 @@ class Tracker:
     def opened(self, step: int) -> Iterator[None]:
         """Start the tracker for a training that goes on after `step`, and finish it afterwards."""
         # TensorBoard's project is its folder within the run.
-        project = TENSORBOARD if self._config.track == TENSORBOARD else _PROJECT
+        project = TENSORBOARD if self._config.output.track == TENSORBOARD else _PROJECT
         settings = None if step else self._config.shareable
         with self._guarded():
             self._accelerator.init_trackers(project, settings, _options(self._run.path, step))
@@ -61,7 +61,7 @@ class Tracker:
         except Exception as error:  # Each tracker has its own kinds.
             self._accelerator.trackers.clear()
             log.warning(
-                f"{self._config.track} failed, so training goes on without it: {error}\n"
+                f"{self._config.output.track} failed, so training goes on without it: {error}\n"
                 "metrics.jsonl has every figure."
             )
 

@@ -5,19 +5,17 @@ import time
 from typing import Any, NamedTuple
 
 from summarize.batching.batch import Batch
-from summarize.config import ResolvedConfig
+from summarize.config.schema import ResolvedConfig
 from summarize.evaluation.result import Prediction
 from summarize.models.loading import save_model
-from summarize.runs.run import Run
+from summarize.runs.run import Run, Stopwatch
 from summarize.runtime.allocator import keeping_memory
 from summarize.runtime.logging import log, progress
 from summarize.runtime.signals import Interrupted, StopSignals
-from summarize.runtime.stopwatch import Stopwatch
-from summarize.training.averaging import Average
-from summarize.training.checkpoints import Checkpoints, load_best_weights
+from summarize.training.checkpoints import Checkpoints, TrainState, load_best_weights
+from summarize.training.optimizer import Average
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
-from summarize.training.state import TrainState
 from summarize.training.step import StepMetrics, TrainingStep
 from summarize.training.tracking import Tracker
 from summarize.training.validation import Validator
@@ -52,9 +50,14 @@ class Trainer:
             stopwatch,
         )
         self._schedule = schedule
-        self._step = TrainingStep(parallel, train, self._schedule, config.max_tokens, config)
+        self._step = TrainingStep(
+            parallel, train, self._schedule, config.hardware.max_tokens, config.learning
+        )
         self._average = Average(
-            parallel.objective.model, config.average_last, schedule.steps, schedule.steps_before
+            parallel.objective.model,
+            config.methods.average_last,
+            schedule.steps,
+            schedule.steps_before,
         )
         self._checkpoints = Checkpoints(run, parallel, self._step.optimizer, self._average)
         self._tracker = Tracker(parallel.accelerator, config, run)
@@ -83,7 +86,7 @@ class Trainer:
 
                 signal, overdue = self._poll(stop)
                 if self._validation_is_due(state) and not signal:
-                    if self._config.train_on_val:
+                    if self._config.dataset.train_on_val:
                         self._keep_unvalidated(state)
                     else:
                         self._validate(state, stop)
@@ -91,7 +94,7 @@ class Trainer:
                         break
                     signal, overdue = self._poll(stop)
 
-                every = self._config.save_every
+                every = self._config.output.save_every
                 save_is_due = signal or overdue or (every and state.step % every == 0)
                 if save_is_due and state.step > saved_step:
                     self._save(state)
@@ -125,11 +128,11 @@ class Trainer:
         self._tracker.record(line)
         if max_tokens != self._validator.max_tokens:
             self._validator.max_tokens = max_tokens
-            self._run.write_config(self._config.model_copy(update={"max_tokens": max_tokens}))
+            self._run.write_config(self._config.changed(max_tokens=max_tokens))
 
     def _poll(self, stop: StopSignals) -> tuple[int, bool]:
         """Ask all processes which signal any has had, and whether any clock says to save."""
-        overdue = 0 < 60 * self._config.save_minutes <= time.monotonic() - self._saved_when
+        overdue = 0 < 60 * self._config.output.save_minutes <= time.monotonic() - self._saved_when
         own = [stop.number, overdue, self._write_error is not None]
         signal, overdue_anywhere, failed = self._parallel.highest(own)
         if failed:
@@ -143,7 +146,7 @@ class Trainer:
 
     def _validate(self, state: TrainState, stop: StopSignals) -> None:
         """Score the model, and save it unless an earlier one leads. A signal cuts this short."""
-        started, select_by = time.perf_counter(), self._config.select_by
+        started, select_by = time.perf_counter(), self._config.learning.select_by
         with self._average.in_place(state.step), self._parallel.whole_model() as model:
             if (validation := self._validator(model, stop)) is None:
                 return
@@ -181,8 +184,8 @@ class Trainer:
         self._processes.on_main(self._run.update_record, best=best)
 
     def _is_out_of_patience(self, state: TrainState) -> bool:
-        if exhausted := 0 < self._config.patience <= state.best.without_gain:
-            log.info(f"Stopping early: no gain in {self._config.patience} validation(s).")
+        if exhausted := 0 < self._config.learning.patience <= state.best.without_gain:
+            log.info(f"Stopping early: no gain in {self._config.learning.patience} validation(s).")
         return exhausted
 
     def _save(self, state: TrainState) -> None:
@@ -196,11 +199,11 @@ class Trainer:
         self._step.optimizer.release()
         self._average.tensors.clear()
         model, config = self._parallel.gather_model(), self._config
-        if state.best.step != state.step or config.average_last or config.lora_rank:
+        if state.best.step != state.step or config.methods.average_last or config.methods.lora_rank:
             load_best_weights(model, self._run, self._parallel.machine)
         # Merging adapters rounds the weights, so that model's summaries must be decoded again.
         return BestModel(
-            model, state.best.step, None if config.lora_rank else self._best_predictions
+            model, state.best.step, None if config.methods.lora_rank else self._best_predictions
         )
 
 

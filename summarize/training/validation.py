@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from summarize.batching.batch import Batch
-from summarize.config import ResolvedConfig
+from summarize.config.schema import ResolvedConfig
 from summarize.data.pairs import Pairs
 from summarize.data.tokens.codec import Codec
-from summarize.decoding.engine import TorchEngine
 from summarize.decoding.reranking import Reranker
 from summarize.decoding.summarizer import predict
+from summarize.decoding.torch_engine import TorchEngine
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.result import Prediction
+from summarize.evaluation.scores import Column, ScoreTable
 from summarize.evaluation.scoring import Scorer, Scores
 from summarize.evaluation.significance import leads
-from summarize.evaluation.table import Column, ScoreTable
 from summarize.runtime.machine import Machine
 from summarize.runtime.signals import Interrupted, StopSignals
-from summarize.training.state import ByPair
+from summarize.training.checkpoints import ByPair
 
 _LOSS = "val_loss"
 
@@ -53,9 +53,9 @@ class Validator:
         # In float32, as `evaluate` and plain transformers will decode the saved model.
         self._machine = replace(machine, precision="fp32")
         self._engine: TorchEngine | None = None
-        self.codec, self.max_tokens = codec, config.max_tokens
+        self.codec, self.max_tokens = codec, config.hardware.max_tokens
         self.criterion = {"loss": _LOSS, "last": HEADLINE.key}.get(
-            config.select_by, config.select_by
+            config.learning.select_by, config.learning.select_by
         )
         self._scorer = scorer.for_validation(self.criterion)
         columns = (column for metric in self._scorer.metrics for column in metric.columns)

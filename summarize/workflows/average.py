@@ -5,15 +5,14 @@ from pathlib import Path
 
 import torch
 
-from summarize.config import Data, Inference, Reading
-from summarize.decoding.engine import load_engine
-from summarize.models.extending import ADDED
+from summarize.config.schema import Inference
+from summarize.decoding.torch_engine import load_engine
+from summarize.models.embeddings import ADDED
 from summarize.models.extras import read_extras
 from summarize.models.loading import open_model, save_model
-from summarize.reporting.averaged_card import averaged_card
+from summarize.reporting.card import averaged_card
 from summarize.runs import averaged
 from summarize.runs.destinations import check_model_folder, is_edited
-from summarize.runs.resuming import config_of
 from summarize.runs.run import Run
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
@@ -34,7 +33,7 @@ def average(names: Sequence[str], out: Path, overwrite: bool) -> list[Run]:
             "away, or choose another --out."
         )
 
-    first = load_engine(str(runs[0].path), Inference(device="cpu"), Processes())
+    first = load_engine(str(runs[0].path), Inference.of(device="cpu"), Processes())
     for count, run in enumerate(runs[1:], 2):
         weights = open_model(str(run.path)).load_weights().state_dict()
         with torch.no_grad():
@@ -67,7 +66,7 @@ def _check_alike(runs: Sequence[Run]) -> None:
     def start(run: Run) -> dict[str, object]:
         model, config = run.read_record()["model"], run.read_config()
         origin = model.get("sha256") or (model["name"], model["revision"])
-        return {"--model": origin, "--prefix": config.prefix, "--rules": config.rules}
+        return {"--model": origin, "--prefix": config.decoding.prefix}
 
     if len(runs) < 2:
         raise UserError("There is only one run. Name several, or a folder of --seeds.")
@@ -90,11 +89,11 @@ def _check_same_data(runs: Sequence[Run]) -> None:
     """Refuse runs that named the same data, if it changed between them."""
     firsts: dict[str, Run] = {}
     for run in runs:
-        config, record = config_of(run), run.read_record()
-        named = config.model_dump_json(include={*Data.model_fields, *Reading.model_fields})
+        config, record = run.read_config(), run.read_record()
+        named = repr((config.dataset, config.reading))
         first = run if record.get("data_objects") else firsts.setdefault(named, run)
         if first.read_record()["data"]["train"] != record["data"]["train"]:
             raise UserError(
-                f"{first.path} and {run.path} both read {config.data}, but its training pairs "
-                "changed between them. Train the older one again, or leave it out."
+                f"{first.path} and {run.path} both read {config.dataset.data}, but its training "
+                "pairs changed between them. Train the older one again, or leave it out."
             )

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from summarize.config import Decoding, Reading, Scoring, Trait, as_flags, flag, settings_with
-from summarize.data import fields, sentences
-from summarize.data.inputs import sparing_inputs
+from summarize.config.schema import Decoding, Reading, Scoring, Trait, as_flags, flag, settings_with
+from summarize.data import fields
 from summarize.data.predictions import Texts, file_with_sources, read_predictions, read_sources
+from summarize.data.texts import SIGNATURE
 from summarize.evaluation import leaks
 from summarize.evaluation.alignment import (
     ascend,
@@ -30,15 +30,15 @@ from summarize.evaluation.metrics import metric_of
 from summarize.evaluation.result import empty_findings
 from summarize.evaluation.scoring import Scorer, uses_model, without_references
 from summarize.reporting.comparison import FILES, write_comparison
-from summarize.runs import data as run_data
+from summarize.runs import lineage
 from summarize.runs.destinations import check_free
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.folders import new_folder
 from summarize.runs.run import Run, is_our_model
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
-from summarize.runtime.formatting import literal
-from summarize.runtime.logging import log
+from summarize.runtime.files import sparing_inputs
+from summarize.runtime.logging import literal, log
 from summarize.runtime.processes import Processes, join
 from summarize.runtime.spreadsheets import unguarded
 
@@ -46,7 +46,7 @@ _HASH_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class Request:
+class ComparisonRequest:
     """What `compare` was asked. `references` and `sources` are for systems that lack them."""
 
     systems: Sequence[str]
@@ -74,7 +74,7 @@ class Systems(NamedTuple):
 
 
 def run_comparison(
-    request: Request, out: Path | None, *, examples: bool, overwrite: bool
+    request: ComparisonRequest, out: Path | None, *, examples: bool, overwrite: bool
 ) -> tuple[dict[str, Any], Path]:
     """Set each system against the first. Return the content of comparison.json, and the page."""
     names = [one for name in request.systems for one in _folders(name)]
@@ -146,7 +146,7 @@ def _refuse(faults: Sequence[str], saved: Sequence[Entry] = ()) -> None:
 def _read(
     names: Sequence[str],
     saved: dict[str, Entry],
-    request: Request,
+    request: ComparisonRequest,
     needs_sources: bool,
     faults: list[str],
 ) -> Systems:
@@ -258,7 +258,7 @@ def _unlike_options(
 
 
 def _scoring(
-    folders: Mapping[str, EvaluationFolder], request: Request, has_files: bool
+    folders: Mapping[str, EvaluationFolder], request: ComparisonRequest, has_files: bool
 ) -> tuple[Scoring, list[str]]:
     """How to score all the systems, and which saved ones must be scored again for that.
 
@@ -315,7 +315,7 @@ def _order_in_run(file: Texts, base: Texts, run: Entry, has_references: bool) ->
     if base.id_field or not (file.id_field and file.ids):
         return None
     owner = Run.owning(EvaluationFolder(Path(run.name).expanduser())) or Run.at(run.name)
-    if ids := owner and run_data.ids_of(owner, str(run.split), file.id_field):
+    if ids := owner and lineage.ids_of(owner, str(run.split), file.id_field):
         ours = replace(run.references, others={"id": ids}, id_field="id")
         if set(ids) & set(file.ids):
             return order_by_id(file, ours)
@@ -389,7 +389,7 @@ def _saved(name: str, saved: EvaluationFolder, names: Sequence[str]) -> Entry:
         saved.score_table,
         saved.scores["signature"],
         saved.details["split"],
-        _decoding(saved, run.read_config().model if run else _model(saved, names)),
+        _decoding(saved, run.read_config().learning.model if run else _model(saved, names)),
         _training(run) if run else {},
         saved.findings,
     ).with_support(saved.rows, saved.scores)
@@ -411,7 +411,7 @@ def _of_file(name: str, systems: Systems, scorer: Scorer) -> Entry:
     scores = scorer(predictions.firsts, *systems.given)
     others = {**predictions.others, **references.others}
     others |= {"chq": systems.sources} if systems.sources else {}
-    marks = sentences.SIGNATURE if predictions.had_marks or references.had_marks else ""
+    marks = SIGNATURE if predictions.had_marks or references.had_marks else ""
     origin = EvaluationFolder.holding(name)
     return Entry(
         name,
@@ -427,7 +427,7 @@ def _training(run: Run) -> dict[str, Any]:
     """The settings that shaped a run's model. The pairs' hashes stand in for their paths."""
     record = run.read_record()
     others = {*settings_with(Trait.INCIDENTAL), *Decoding.model_fields, "model", "rerank"}
-    found = run.read_config().model_dump(exclude_none=True, exclude=others)
+    found = run.read_config().flat(exclude_none=True, exclude=others)
     for split in ("train", "val"):
         data = record["data"][split]
         found[f"{split} pairs"] = f"{data['pairs']:,} ({data['sha256'][:_HASH_SHOWN]})"

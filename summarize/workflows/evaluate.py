@@ -5,39 +5,47 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from summarize.config import Decoding, Inference, Reading, Reporting, Scoring, as_flags
-from summarize.data.audit import leakage
+from summarize.config.schema import (
+    Decoding,
+    Hardware,
+    Inference,
+    Reading,
+    Reporting,
+    Scoring,
+    as_flags,
+)
+from summarize.data.audit import Fingerprints, leakage
+from summarize.data.corpus.layout import find, lasting_name
+from summarize.data.corpus.reader import Reader
+from summarize.data.corpus.splits import first
 from summarize.data.findings import Finding, warn
-from summarize.data.inputs import sparing_inputs
-from summarize.data.layout import find, lasting_name
-from summarize.data.overlap import Fingerprints
 from summarize.data.pairs import Pairs, digest
-from summarize.data.reader import Reader
-from summarize.data.sentences import without_marks
-from summarize.data.splits import first
+from summarize.data.texts import without_marks
 from summarize.data.tokens.ragged import Ragged
-from summarize.decoding.agreement import check_engines_agree
-from summarize.decoding.summarizer import Engine, decode, open_engine, with_cuts
+from summarize.decoding.summarizer import (
+    Engine,
+    check_engines_agree,
+    decode,
+    open_engine,
+    with_cuts,
+)
 from summarize.evaluation import leaks
 from summarize.evaluation.baselines import TrainingPriors
-from summarize.evaluation.cutting import Cut
-from summarize.evaluation.result import Evaluation, Prediction
+from summarize.evaluation.result import Cut, Evaluation, Prediction
 from summarize.evaluation.scoring import Scorer, scoring_of
-from summarize.models.reading import own_reading
+from summarize.models.extras import own_reading
 from summarize.runs import averaged, base_model, destinations, lineage
-from summarize.runs import data as run_data
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
 from summarize.runs.folders import from_here, lasting_model_name, new_folder
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
-from summarize.runtime.files import make_folder
-from summarize.runtime.formatting import describe
-from summarize.runtime.logging import log
+from summarize.runtime.files import make_folder, sparing_inputs
+from summarize.runtime.logging import describe, log
 from summarize.runtime.processes import Processes, join
 
 
 @dataclass(frozen=True)
-class Request:
+class EvaluationRequest:
     """What `evaluate` was asked. Without `data`, a run is evaluated on its own data."""
 
     model: str
@@ -58,7 +66,7 @@ class Request:
             "split": self.split,
             "max_test_samples": self.max_test_samples,
         }
-        for group in (self.reading, self.asked, self.reporting):
+        for group in (self.reading, *dict(self.asked).values(), self.reporting):
             settings |= group.model_dump(exclude_defaults=True)
         settings |= self.scoring.model_dump(exclude_unset=True)  # Its defaults are the run's.
         given = {name: value for name, value in settings.items() if value is not None}
@@ -77,7 +85,7 @@ class EvaluationSet:
 
 
 def run_evaluation(
-    request: Request, out: Path | None, overwrite: bool
+    request: EvaluationRequest, out: Path | None, overwrite: bool
 ) -> tuple[EvaluationFolder, Evaluation]:
     """Evaluate a model on one split, into `out` or a new folder."""
     run, wanted = Run.at(request.model), request.reporting
@@ -86,9 +94,9 @@ def run_evaluation(
             f"{request.model} is not a run, so the model before its fine-tuning is not known. "
             "Evaluate that one by itself and use `compare`, or leave --score-pretrained out."
         )
-    processes = join(request.asked.device)
+    processes = join(request.asked.hardware.device)
     scoring = _scoring(request, run or averaged.first_run(request.model))
-    scorer = Scorer(scoring, device=request.asked.device, processes=processes)
+    scorer = Scorer(scoring, device=request.asked.hardware.device, processes=processes)
     if out is not None:
         processes.on_main(destinations.check_evaluation, out, request.model, overwrite)
     if run and wanted.score_pretrained:
@@ -108,76 +116,95 @@ def run_evaluation(
     processes.on_main(make_folder, folder.path)
     log.info(f"Decoding: {describe(engine.settings)}")
     warn(losses := sources.losses.findings())
-    evaluation = evaluate_split(
-        engine,
+    groups = reading, wanted, request.asked.hardware
+    evaluator = Evaluator(engine, request.model, scorer, processes, *groups, request.command)
+    evaluation = evaluator.evaluate(
         EvaluationSet(name, pairs, sources.rows, priors, findings + losses),
         folder,
-        processes,
-        scorer,
-        model=request.model,
-        cut_references=wanted.cut_references,
         pretrained=run.read_record()["model"] if run and wanted.score_pretrained else None,
-        device=request.asked.device,
-        reading=reading,
-        command=request.command,
     )
 
-    from summarize.reporting.writing import report_evaluation  # Its charts are slow to import.
+    from summarize.reporting.report import report_evaluation  # Its charts are slow to import.
 
     processes.on_main(report_evaluation, folder, examples=not wanted.no_examples)
     return folder, evaluation
 
 
-def evaluate_split(
-    engine: Engine,
-    split: EvaluationSet,
-    folder: EvaluationFolder,
-    processes: Processes,
-    scorer: Scorer,
-    *,
-    model: str,
-    device: str,
-    reading: Reading,
-    predictions: Sequence[Prediction] | None = None,
-    cut_references: int | None = None,
-    pretrained: Mapping[str, Any] | None = None,
-    command: str | None = None,
-) -> Evaluation:
-    """Decode, score and write one split, for `train` and `evaluate` alike.
+@dataclass(frozen=True)
+class Evaluator:
+    """Decodes, scores and saves one model's summaries of a split, for `train` and `evaluate`.
 
-    `model` is its name in the report. `predictions` that are at hand are not decoded again.
-    `pretrained` has the name and revision of a model to score as well, on `device`.
+    `model` is the model's name in the report, and `command` repeats the evaluation.
     """
-    before = None
-    if pretrained:
-        before = _decode_pretrained(pretrained, engine, device, split.pairs, processes)
-    predictions = predictions or decode(engine, split.sources, processes)
-    predictions = written = with_cuts(
-        predictions, engine.codec, split.pairs.sources(), split.sources
-    )
-    if reading.reads_marks:
-        predictions = _without_marks(written, model)
-        before = before and _without_marks(before, "Before fine-tuning")
-    evaluation = Evaluation(
-        model,
-        split.name,
-        split.pairs,
-        predictions,
-        engine.settings,
-        processes.gather(split.priors)[0],  # Another machine may lack the training pairs.
-        split.findings,
-        engine.name,
-        before,
-        Cut(cut_references, "tokens", engine.codec.opening) if cut_references else None,
-        command,
-        had_marks=split.pairs.had_marks or list(predictions) != list(written),
-        scorer=scorer,
-    ).scored()
-    processes.on_main(folder.write, evaluation)
-    return evaluation
+
+    engine: Engine
+    model: str
+    scorer: Scorer
+    processes: Processes
+    reading: Reading
+    reporting: Reporting
+    hardware: Hardware
+    command: str | None = None
+
+    def evaluate(
+        self,
+        split: EvaluationSet,
+        folder: EvaluationFolder,
+        predictions: Sequence[Prediction] | None = None,
+        pretrained: Mapping[str, Any] | None = None,
+    ) -> Evaluation:
+        """Write the evaluation into `folder`. `predictions` that are at hand are not decoded again.
+
+        `pretrained` has the name and the revision of a model to score as well.
+        """
+        engine, processes, cut = self.engine, self.processes, self.reporting.cut_references
+        before = self._decode_pretrained(pretrained, split.pairs) if pretrained else None
+        predictions = predictions or decode(engine, split.sources, processes)
+        written = with_cuts(predictions, engine.codec, split.pairs.sources(), split.sources)
+        predictions = self._without_marks(written, self.model)
+        evaluation = Evaluation(
+            self.model,
+            split.name,
+            split.pairs,
+            predictions,
+            engine.settings,
+            processes.gather(split.priors)[0],  # Another machine may lack the training pairs.
+            split.findings,
+            engine.name,
+            before and self._without_marks(before, "Before fine-tuning"),
+            Cut(cut, "tokens", engine.codec.opening) if cut else None,
+            self.command,
+            had_marks=split.pairs.had_marks or predictions != written,
+            scorer=self.scorer,
+        ).scored()
+        processes.on_main(folder.write, evaluation)
+        return evaluation
+
+    def _without_marks(self, predictions: list[Prediction], model: str) -> list[Prediction]:
+        """Take out the sentence marks that some models learnt from their corpus."""
+        if self.reading.keep_marks:
+            return predictions
+        texts = without_marks([prediction.text for prediction in predictions], model)
+        return [p._replace(text=text) for p, text in zip(predictions, texts, strict=True)]
+
+    def _decode_pretrained(self, model: Mapping[str, Any], pairs: Pairs) -> list[Prediction]:
+        """Decode with the model before its fine-tuning, and with the tuned model's settings."""
+        from summarize.decoding.settings import set_guard  # These import torch.
+        from summarize.decoding.torch_engine import load_engine
+
+        log.info(f"Decoding with {model['name']}, as it was before fine-tuning.")
+        same = {name: self.engine.settings.get(name) for name in Decoding.model_fields}
+        asked = Inference.of(**same, device=self.hardware.device)
+        with self.processes.together():
+            engine = load_engine(model["name"], asked, self.processes, revision=model["revision"])
+            if self.engine.guard:
+                set_guard(engine.model.generation_config, self.engine.guard)
+            sources = engine.codec.sources(pairs.sources()).rows
+        check_engines_agree(engine, self.processes)
+        return decode(engine, sources, self.processes)
 
 
-def _scoring(request: Request, run: Run | None) -> Scoring:
+def _scoring(request: EvaluationRequest, run: Run | None) -> Scoring:
     """How to score: as the run did, but for the settings that were given."""
     if run is None:
         return request.scoring
@@ -186,21 +213,15 @@ def _scoring(request: Request, run: Run | None) -> Scoring:
     return scoring_of(run.read_config()).overridden(request.scoring)
 
 
-def _without_marks(predictions: Sequence[Prediction], model: str) -> list[Prediction]:
-    """Some models write the sentence marks of the corpus that they were trained on."""
-    texts = without_marks([prediction.text for prediction in predictions], model)
-    return [p._replace(text=text) for p, text in zip(predictions, texts, strict=True)]
-
-
 def _read_split(
-    request: Request, run: Run | None
+    request: EvaluationRequest, run: Run | None
 ) -> tuple[str, Pairs, TrainingPriors | None, list[Finding], Reading]:
     """Read the pairs to score, and check them against what the run was trained on."""
     name, config = request.split or "test", run.read_config() if run else None
     reading, group_by, limit = request.reading, request.reporting.group_by, request.max_test_samples
     priors, found = None, []
     layout = None if request.data is None else find(request.data, reading)
-    is_own_file = config and request.data and lasting_name(request.data) == config.data
+    is_own_file = config and request.data and lasting_name(request.data) == config.dataset.data
     # A split of the one file that the run divided is the run's own.
     if layout and not (layout.is_whole and is_own_file and request.split):
         own = own_reading(request.model)
@@ -220,9 +241,9 @@ def _read_split(
                         f"{layout.name} has no splits, so all of it is used, and --split is not."
                     )
     elif owner := run or averaged.first_run(request.model):
-        pairs, reader = run_data.own_split(owner, name, reading, group_by)
-        found += run_data.changes(owner, name, pairs) if limit is None else []
-        if not run and (theirs := run_data.trained_on(owner)):
+        pairs, reader = lineage.own_split(owner, name, reading, group_by)
+        found += lineage.changes(owner, name, pairs) if limit is None else []
+        if not run and (theirs := lineage.trained_on(owner)):
             priors = TrainingPriors.of(theirs.train, theirs.val)
     else:
         path = Path(request.model).expanduser()
@@ -231,10 +252,10 @@ def _read_split(
     pairs = first(pairs, limit, "test")
     reader.labels.check({name: pairs})
 
-    if run and config and (seen := run_data.trained_on(run)):
+    if run and config and (seen := lineage.trained_on(run)):
         priors = priors or TrainingPriors.of(seen.train, seen.val)
         known = {"train": seen.train, "extra": seen.extra}
-        if name not in ("train", "val") and not config.train_on_val:
+        if name not in ("train", "val") and not config.dataset.train_on_val:
             known["val"] = seen.val
         ours = Fingerprints(pairs)
         overlaps = [
@@ -258,22 +279,3 @@ def _recorded_leaks(run: Run, pairs: Pairs) -> list[Finding]:
     sha256 = digest(pairs)
     same = (one for one in run.evaluations().values() if one.details["data_sha256"] == sha256)
     return [f for one in same for f in leaks.among(one.findings) if not leaks.is_inherited(f)]
-
-
-def _decode_pretrained(
-    model: Mapping[str, Any], like: Engine, device: str, pairs: Pairs, processes: Processes
-) -> list[Prediction]:
-    """Decode with the model before its fine-tuning, so that only the weights differ from `like`."""
-    from summarize.decoding.engine import load_engine  # These import torch.
-    from summarize.decoding.settings import set_guard
-
-    log.info(f"Decoding with {model['name']}, as it was before fine-tuning.")
-    same = {name: like.settings.get(name) for name in Decoding.model_fields}
-    asked = Inference.model_validate(same | {"device": device})
-    with processes.together():
-        engine = load_engine(model["name"], asked, processes, revision=model["revision"])
-        if like.guard:
-            set_guard(engine.model.generation_config, like.guard)
-        sources = engine.codec.sources(pairs.sources()).rows
-    check_engines_agree(engine, processes)
-    return decode(engine, sources, processes)

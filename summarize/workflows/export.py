@@ -6,23 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from summarize.config import Decoding, Inference, Reading
-from summarize.data.tokens import standalone
+from summarize.config.schema import Decoding, Inference, Reading
+from summarize.data.tokens.vocabulary import can_save, save
 from summarize.decoding import settings
-from summarize.decoding.engine import TorchEngine, load_engine
 from summarize.decoding.exported import not_followed
 from summarize.decoding.search import end_ids
 from summarize.decoding.summarizer import open_engine, predict
+from summarize.decoding.torch_engine import TorchEngine, load_engine
 from summarize.models import extras
+from summarize.models.extras import field_names, own_reading
 from summarize.models.families import FAMILIES, family_of
 from summarize.models.loading import save_model
-from summarize.models.reading import field_names, own_reading
 from summarize.runs import averaged
 from summarize.runs.destinations import check_model_folder
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import replacing_folder, updating_folder
-from summarize.runtime.pretrained import quiet_transformers
+from summarize.runtime.hub import quiet_transformers
 from summarize.runtime.processes import Processes
 
 _FILES = {"config.json", "model.bin", "shared_vocabulary.json", "tokenizer.json", extras.FILE}
@@ -42,7 +42,7 @@ def export(name: str, out: Path, quantization: str, rerank: bool | None, overwri
     is_export = "export" in extras.read_extras(out) and {p.name for p in out.iterdir()} <= _FILES
     check_model_folder(out, "an export", is_export, overwrite)
     ctranslate2 = extras.import_ctranslate2()
-    engine = load_engine(name, Inference(device="cpu", rerank=rerank), Processes())
+    engine = load_engine(name, Inference.of(device="cpu", rerank=rerank), Processes())
     _check_exportable(name, engine)
     _write(ctranslate2, engine, out.resolve(), quantization, own_reading(name))
     return _compare(engine, out, Run.of_model(name) or averaged.first_run(name))
@@ -56,7 +56,7 @@ def _check_exportable(name: str, engine: TorchEngine) -> None:
         raise UserError(
             f"Only {names} models are exported, and {name} is not one. Use it as it is."
         )
-    if not standalone.can_save(codec.vocabulary):
+    if not can_save(codec.vocabulary):
         raise UserError(
             f"An export needs a tokenizer.json, and {name}'s tokenizer is Python code, as ByT5's "
             "is. Use the model as it is."
@@ -107,7 +107,7 @@ def _write(
         with quiet_transformers():
             converter = _converter(ctranslate2, plain, quantization, generation)
             converter.convert(str(staging), quantization=quantization, force=True)
-        facts["vocabulary"] = standalone.save(codec.vocabulary, staging / "tokenizer.json")
+        facts["vocabulary"] = save(codec.vocabulary, staging / "tokenizer.json")
         extras.write_extras(staging, codec, export=facts, reading=field_names(reading))
 
 

@@ -3,36 +3,42 @@
 from collections.abc import Mapping
 from typing import Any
 
-from summarize.config import Config
+from summarize.config.schema import Config
 from summarize.data.audit import audit_pairs
+from summarize.data.corpus.layout import SPLITS, WHOLE, find
+from summarize.data.corpus.reader import Reader
+from summarize.data.corpus.splits import read_split
 from summarize.data.findings import Finding, warn, worded
-from summarize.data.layout import SPLITS, WHOLE, find
 from summarize.data.pairs import Pairs
-from summarize.data.reader import Reader
-from summarize.data.splits import read_split
-from summarize.data.tokenizing import tokenize_splits
-from summarize.models.reading import own_reading
+from summarize.data.tokens.tokenizing import tokenize_splits
+from summarize.models.extras import own_reading
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 
 def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]]:
     """Read each split that is there, or a lone file as `WHOLE`, with what reading them found."""
-    named = {"val": config.val_data, "test": config.test_data}
+    named = {"val": config.dataset.val_data, "test": config.dataset.test_data}
     apart = {name: path for name, path in named.items() if path}
-    own = own_reading(config.model) if "model" in config.model_fields_set else None
-    main, reader, found = find(data, config, apart=apart), Reader(config, own), dict[str, Pairs]()
+    own = (
+        own_reading(config.learning.model) if "model" in config.learning.model_fields_set else None
+    )
+    main, reader, found = (
+        find(data, config.reading, apart=apart),
+        Reader(config.reading, own),
+        dict[str, Pairs](),
+    )
     if main.is_whole or main.has("train") or not main.parts:
         rows = reader.grouped(main.split("train"), marked=main.is_whole)
         if "train" in (marked := rows.marked()):
             found = {name: one.pairs for name, one in marked.items()}
         else:
             found = {WHOLE if main.is_whole and not apart else "train": rows.pairs}
-        if (first := next(iter(found))) == "train" or config.target_list == "references":
+        if (first := next(iter(found))) == "train" or config.reading.target_list == "references":
             found[first] = found[first].for_training()
     for name in named:
         if name in apart or main.has(name):
-            layout = find(apart[name], config) if name in apart else main
+            layout = find(apart[name], config.reading) if name in apart else main
             found[name] = read_split(layout, name, reader).pairs
     reader.check_target_fields()
     return {name: found[name] for name in (WHOLE, *SPLITS) if name in found}, reader.findings
@@ -40,23 +46,23 @@ def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]
 
 def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]) -> dict[str, Any]:
     """Audit the splits, and count their tokens. Return what `inspect --json` prints."""
-    from summarize.models.extending import with_characters  # These import torch.
+    from summarize.models.embeddings import with_characters  # These import torch.
     from summarize.models.loading import open_model
 
     audit, model = audit_pairs(splits), None
     try:
-        pretrained = open_model(config.model)
+        pretrained = open_model(config.learning.model)
     except UserError as error:
-        if "model" in config.model_fields_set:
+        if "model" in config.learning.model_fields_set:
             raise
         log.warning(f"Tokens are not counted. {error}")
     else:
         learnt = {"train": splits[WHOLE]} if WHOLE in splits else splits
-        pretrained = with_characters(pretrained, config, learnt)
-        codec = pretrained.codec(config, config.max_target_length)
+        pretrained = with_characters(pretrained, config.decoding, learnt)
+        codec = pretrained.codec(config.decoding, config.decoding.max_target_length)
         positions = pretrained.family.positions("source")
-        tokenize_splits(codec, config, splits, audit, positions, refusing=False)
-        model = config.model
+        tokenize_splits(codec, config.decoding, splits, audit, positions, refusing=False)
+        model = config.learning.model
     warn(audit.all_findings)
     return {
         "model": model,

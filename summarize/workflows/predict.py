@@ -12,24 +12,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
-from summarize.config import Inference, Reading
+from summarize.config.schema import Inference, Reading
 from summarize.data import fields
 from summarize.data.columns import Column, Record, find_column, find_documents
-from summarize.data.formats import plain
-from summarize.data.inputs import note_input, sparing_inputs
+from summarize.data.formats.lines import FILE, read_documents, read_lines, read_text
 from summarize.data.outputs import Output, Row, check_destination
 from summarize.data.source import Source
 from summarize.data.tokens.codec import Codec
-from summarize.decoding.agreement import check_engines_agree
-from summarize.decoding.summarizer import Stream, open_engine
+from summarize.decoding.summarizer import Stream, check_engines_agree, open_engine
 from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
-from summarize.models.reading import own_reading
+from summarize.models.extras import own_reading
 from summarize.runs.base_model import files_of
 from summarize.runs.destinations import check_file, check_unowned
 from summarize.runtime.errors import UserError
-from summarize.runtime.formatting import describe
-from summarize.runtime.logging import log, progress, quietly
+from summarize.runtime.files import note_input, sparing_inputs
+from summarize.runtime.logging import describe, log, progress, quietly
 from summarize.runtime.processes import join
 
 # For each process. A chunk is sorted by length, and larger ones gain little from that.
@@ -38,7 +36,7 @@ _CHARACTERS_AT_ONCE = 8_000_000
 
 
 @dataclass(frozen=True)
-class Request:
+class PredictionRequest:
     """What `predict` was asked. With no `text`, `document` or `data`, it reads standard input."""
 
     model: str
@@ -69,7 +67,7 @@ class Request:
 class _Input:
     """The texts to summarize, checked and counted, and the output that suits their fields."""
 
-    def __init__(self, request: Request, own: Reading) -> None:
+    def __init__(self, request: PredictionRequest, own: Reading) -> None:
         if request.out is not None:
             check_unowned(request.out)
             check_destination(request.out)
@@ -84,8 +82,7 @@ class _Input:
         if request.out is not None:  # Only now, since --overwrite is no remedy for an input.
             check_file(request.out, request.overwrite)
         used = self._column.fields
-        # The id that a run was trained with would change the lines that scripts read.
-        label = label or (self._column.id_field if request.reading.id_field else None)
+        label = label or self._column.id_field
         source = used[0] if used and not self._column.is_filled else None
         kept = list(names) if used or label else []
         self.output = Output(
@@ -118,7 +115,7 @@ class _Input:
             yield chunk
 
 
-def _column(request: Request, own: Reading) -> tuple[Column, str | None]:
+def _column(request: PredictionRequest, own: Reading) -> tuple[Column, str | None]:
     """The texts, and the field that names each one's file if they are a folder's documents."""
     reading, encoding, label = request.reading, request.reading.encoding, None
     want = fields.source(reading, own)
@@ -128,17 +125,15 @@ def _column(request: Request, own: Reading) -> tuple[Column, str | None]:
                 f"--text is the text itself, and {request.text} is a file. To read it, use --data "
                 "or --document. To summarize its name, give that on standard input."
             )
-        table = plain.read_text(Source("--text", io.BytesIO(os.fsencode(request.text)), encoding))
+        table = read_text(Source("--text", io.BytesIO(os.fsencode(request.text)), encoding))
     elif request.document is not None:
-        table = plain.read_text(Source.of_file(Path(request.document).expanduser(), encoding))
+        table = read_text(Source.of_file(Path(request.document).expanduser(), encoding))
     elif request.data is None:
         if sys.stdin.isatty():
             log.info("Reading a text a line from the keyboard. End with Ctrl-D.")
-        table = plain.read_lines(
-            Source.of_stream("Standard input", sys.stdin.buffer, encoding), want
-        )
+        table = read_lines(Source.of_stream("Standard input", sys.stdin.buffer, encoding), want)
     elif documents := find_documents(request.data, want, reading):
-        table, label = plain.read_documents(request.data, documents, encoding), plain.FILE
+        table, label = read_documents(request.data, documents, encoding), FILE
     else:
         return find_column(request.data, want, reading, own), None
     return Column([table], want, reading, own), label
@@ -156,12 +151,12 @@ def _row(record: Record, best: Prediction) -> Row:
     )
 
 
-def run_prediction(request: Request, stdout: TextIO) -> None:
+def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
     """Write a summary of each text to --out, or else to `stdout`.
 
     Only the first process reads and writes. All decode.
     """
-    processes = join(request.asked.device)
+    processes = join(request.asked.hardware.device)
     with processes.together():
         own = own_reading(request.model)
         given = _Input(request, own) if processes.is_main else None

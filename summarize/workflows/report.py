@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from summarize.reporting import comparison, page
-from summarize.reporting.writing import report_evaluation, report_run
+from summarize.reporting.report import report_evaluation, report_run
 from summarize.runs.destinations import check_free
 from summarize.runs.evaluation import PAGE, REPORT_FILES, EvaluationFolder
 from summarize.runs.run import Run

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from summarize.config import Reading, Reporting, Scoring, as_flags
-from summarize.data import fields, sentences
+from summarize.config.schema import Reading, Reporting, Scoring, as_flags
+from summarize.data import fields
+from summarize.data.corpus.layout import find, lasting_name
 from summarize.data.findings import Finding, warn
-from summarize.data.inputs import sparing_inputs
-from summarize.data.layout import find, lasting_name
 from summarize.data.predictions import (
     Texts,
     file_with_sources,
@@ -17,23 +16,25 @@ from summarize.data.predictions import (
     read_sources,
     read_summaries,
 )
-from summarize.evaluation import cutting, leaks, unsupported
+from summarize.data.texts import signed
+from summarize.evaluation import leaks, unsupported
 from summarize.evaluation.alignment import Aligned, align, merged
 from summarize.evaluation.baselines import TrainingPriors
-from summarize.evaluation.metrics.own import import_metric
-from summarize.evaluation.result import Evaluation, Prediction, empty_findings
+from summarize.evaluation.metrics.custom import import_metric
+from summarize.evaluation.result import KEY, Cut, Evaluation, Prediction, empty_findings
 from summarize.evaluation.scoring import Scorer, uses_model, without_references
 from summarize.evaluation.words import opening_words
 from summarize.runs.destinations import check_free
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
 from summarize.runs.folders import from_here
 from summarize.runtime.errors import UserError
+from summarize.runtime.files import sparing_inputs
 from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes, join
 
 
 @dataclass(frozen=True)
-class Request:
+class ScoreRequest:
     """What `score` was asked."""
 
     predictions: str
@@ -48,9 +49,9 @@ class Request:
     own_metrics: Sequence[str] = ()
 
     @property
-    def cut(self) -> cutting.Cut | None:
+    def cut(self) -> Cut | None:
         limit = self.reporting.cut_references
-        return cutting.Cut(limit, "words", opening_words) if limit else None
+        return Cut(limit, "words", opening_words) if limit else None
 
     @property
     def command(self) -> str:
@@ -71,7 +72,7 @@ class Request:
         return f"summarize score {as_flags(settings)}"
 
 
-def score_files(request: Request) -> dict[str, Any]:
+def score_files(request: ScoreRequest) -> dict[str, Any]:
     """Read, check and score the files. Return what scores.json would hold."""
     if request.reporting.group_by:
         raise UserError("--group-by is for the report. Pass --out DIR too.")
@@ -92,12 +93,12 @@ def score_files(request: Request) -> dict[str, Any]:
     if sources:
         summary[unsupported.KEY] = unsupported.share_of(sources, predictions)
     if request.cut and references:
-        summary[cutting.KEY] = request.cut.scores(scorer, predictions, references, sources, scores)
-    return sentences.signed(summary) if given.had_marks else summary
+        summary[KEY] = request.cut.scores(scorer, predictions, references, sources, scores)
+    return signed(summary) if given.had_marks else summary
 
 
 def evaluate_files(
-    request: Request, out: Path, overwrite: bool
+    request: ScoreRequest, out: Path, overwrite: bool
 ) -> tuple[EvaluationFolder, Evaluation]:
     """Score the files, and write into `out` all that `evaluate` would."""
     processes = join(request.device)
@@ -127,13 +128,13 @@ def evaluate_files(
     ).scored()
     processes.on_main((folder := EvaluationFolder(out)).write, evaluation)
 
-    from summarize.reporting.writing import report_evaluation  # Its charts are slow to import.
+    from summarize.reporting.report import report_evaluation  # Its charts are slow to import.
 
     processes.on_main(report_evaluation, folder, examples=not request.reporting.no_examples)
     return folder, evaluation
 
 
-def _scorer(request: Request, processes: Processes) -> Scorer:
+def _scorer(request: ScoreRequest, processes: Processes) -> Scorer:
     own = [import_metric(name) for name in request.own_metrics]
     if request.references:
         return Scorer(request.scoring, own, request.device, processes)
@@ -142,7 +143,7 @@ def _scorer(request: Request, processes: Processes) -> Scorer:
     return Scorer(without_references(request.scoring), own, request.device, processes)
 
 
-def _read(request: Request, scorer: Scorer, *, needs_sources: bool) -> Aligned:
+def _read(request: ScoreRequest, scorer: Scorer, *, needs_sources: bool) -> Aligned:
     """Read the files, and put their rows in one order."""
     reading, groups = request.reading, request.reporting.group_by or ()
     predictions = read_predictions(
@@ -166,7 +167,7 @@ def _read(request: Request, scorer: Scorer, *, needs_sources: bool) -> Aligned:
     return align(predictions, references, sources)
 
 
-def _sources(request: Request, read: Sequence[Texts], *, are_needed: bool) -> Texts | None:
+def _sources(request: ScoreRequest, read: Sequence[Texts], *, are_needed: bool) -> Texts | None:
     """The sources of --sources, or else those of the first file that was `read` and has them."""
     reading, groups = request.reading, request.reporting.group_by or ()
     if request.sources:
@@ -190,13 +191,13 @@ def _sources(request: Request, read: Sequence[Texts], *, are_needed: bool) -> Te
     return None
 
 
-def _leaks(request: Request) -> list[Finding]:
+def _leaks(request: ScoreRequest) -> list[Finding]:
     """The leaks that are known of the predictions, if they are those of a saved evaluation."""
     origin = EvaluationFolder.holding(request.predictions)
     return leaks.among(origin.findings) if origin else []
 
 
-def _priors(request: Request) -> TrainingPriors | None:
+def _priors(request: ScoreRequest) -> TrainingPriors | None:
     """What the training pairs tell, if the references are the test split of a folder."""
     if not request.references:
         return None

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from summarize.batching.synthetic import WORDS, random_token_batches, rule_pairs
-from summarize.config import Hardware
+from summarize.batching.loaders import WORDS, random_token_batches, rule_pairs
+from summarize.config.schema import Hardware
 from summarize.evaluation.metrics.rouge import ROUGE_L
-from summarize.models.digest import weights_digest
-from summarize.models.loading import open_model
+from summarize.models.loading import open_model, weights_digest
 from summarize.models.tiny import save_tiny, word_tokenizer
 from summarize.runtime.files import json_lines, write_text
 from summarize.runtime.logging import quietly

@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
-from summarize.config import (
+from summarize.config.loading import load_config, to_toml
+from summarize.config.schema import (
     Config,
     Data,
     Hardware,
@@ -19,26 +18,24 @@ from summarize.config import (
     as_flags,
     settings_with,
 )
-from summarize.config_loading import load_config
-from summarize.data.splits import Corpus
+from summarize.data.corpus.splits import Corpus
+from summarize.evaluation.comparison import in_order, pooled
 from summarize.evaluation.metrics import HEADLINE
-from summarize.evaluation.ranking import in_order, pooled
-from summarize.evaluation.table import Column, ScoreTable
+from summarize.evaluation.scores import Column, ScoreTable
 from summarize.reporting.sweep import SweepResult
 from summarize.reporting.tables import write_csv
 from summarize.runs.base_model import content_of
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.folders import from_here
-from summarize.runs.resuming import PreviousRun
+from summarize.runs.resume import PreviousRun
 from summarize.runs.sweep import SweepFolder
-from summarize.runtime.doubts import known_data
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import write_text
 from summarize.runtime.launcher import place
-from summarize.runtime.logging import log, quietly
+from summarize.runtime.logging import known_data, log, quietly
 from summarize.runtime.signals import Interrupted
 from summarize.training.grid import MAY_VARY, SEARCH, Grid, Job, Trial
-from summarize.workflows.evaluate import Request, run_evaluation
+from summarize.workflows.evaluate import EvaluationRequest, run_evaluation
 from summarize.workflows.train import run_training
 
 # Workers may differ in these, as a resumed run may.
@@ -60,7 +57,7 @@ class Sweep:
         self._keep_weights = keep_weights
         # New runs read as the first did, even if a default has changed since.
         first = next(self._begun(), None)
-        self._shared = first.config.model_dump(include=_SHARED, exclude_none=True) if first else {}
+        self._shared = first.config.flat(include=_SHARED, exclude_none=True) if first else {}
         self._known: dict[str, Any] = {}
         # The file with the leader's settings or, if that may have been edited, their flags.
         self.best = str(self.folder.best)
@@ -172,8 +169,10 @@ class Sweep:
             if not (folder := self._evaluation(job, trial)).exists():
                 config = self._unchanged(job, trial)
                 names = {*SEARCH, *Hardware.model_fields, "seed"} - {"precision"}
-                asked = Inference(**config.model_dump(include=names))
-                request = Request(str(out), None, "val", config.max_val_samples, asked=asked)
+                asked = Inference.of(**config.flat(include=names))
+                request = EvaluationRequest(
+                    str(out), None, "val", config.dataset.max_val_samples, asked=asked
+                )
                 run_evaluation(request, folder.path, overwrite=True)
 
     def _finished_scores(self) -> dict[int, list[ScoreTable]]:
@@ -220,7 +219,7 @@ class Sweep:
             "Command": f"summarize train {as_flags({'config': from_here(str(folder.best))})}",
             "Signature": self._evaluation(job, leader).scores["signature"],
         }
-        best = tomli_w.dumps(grid.settings(leader))
+        best = to_toml(grid.settings(leader))
         writers = {
             folder.sheet: partial(write_csv, result.table),
             folder.best: partial(write_text, text=best),
@@ -241,12 +240,12 @@ def _inputs(config: Config, known: dict[str, Any]) -> dict[str, Any]:
 
     `known` keeps them, so that trials which share their data or their model read it once.
     """
-    if (pairs := config.model_dump_json(include=_OF_PAIRS)) not in known:
+    if (pairs := repr((config.dataset, config.reading))) not in known:
         with quietly():  # Each run says what it finds.
             known[pairs] = Corpus(config).load().hashes
-    if config.model not in known:
-        known[config.model] = content_of(config.model)
-    return _described(known[pairs], known[config.model])
+    if config.learning.model not in known:
+        known[config.learning.model] = content_of(config.learning.model)
+    return _described(known[pairs], known[config.learning.model])
 
 
 def _described(data: Mapping[str, Any], model: Mapping[str, str] | None) -> dict[str, Any]:

@@ -8,39 +8,42 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from summarize.config import Config, ResolvedConfig, as_flags
-from summarize.config_loading import given_settings, load_config
-from summarize.data.audit import audit_pairs
+from summarize.config.loading import given_settings, load_config
+from summarize.config.schema import Config, Reporting, ResolvedConfig, as_flags
+from summarize.data.audit import Audit, audit_pairs
+from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
 from summarize.data.findings import Finding, warn, worded
-from summarize.data.inputs import sparing_inputs
-from summarize.data.splits import SETTINGS, Corpus, Splits
-from summarize.data.tokenizing import tokenize_splits
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ragged
+from summarize.data.tokens.tokenizing import tokenize_splits
 from summarize.decoding.guard import Guard
 from summarize.decoding.reranking import Reranker
 from summarize.evaluation.baselines import TrainingPriors, baselines
 from summarize.evaluation.metrics import HEADLINE
-from summarize.evaluation.metrics.own import name_of
+from summarize.evaluation.metrics.custom import name_of
 from summarize.evaluation.result import Evaluation
 from summarize.evaluation.scoring import Scorer, check_select_by, scoring_of, split_metrics
 from summarize.reporting.terminal import seed_tables, settings_table
 from summarize.runs import base_model
-from summarize.runs.claim import Claim, SeedsClaim
 from summarize.runs.folders import pinned
 from summarize.runs.lineage import Lineage
-from summarize.runs.resuming import PreviousRun
-from summarize.runs.run import Run
+from summarize.runs.resume import OutputFolder, PreviousRun, SeedsOutputFolder
+from summarize.runs.run import Run, Stopwatch
 from summarize.runs.seeds import Seeds
-from summarize.runtime.doubts import known_data
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log
+from summarize.runtime.files import sparing_inputs
+from summarize.runtime.logging import known_data, log
 from summarize.runtime.processes import Processes, device_type, join
 from summarize.runtime.signals import Interrupted, StopSignals
-from summarize.runtime.stopwatch import Stopwatch
-from summarize.workflows.evaluate import EvaluationSet, evaluate_split
+from summarize.workflows.evaluate import EvaluationSet, Evaluator
 
 if TYPE_CHECKING:
+    from summarize.batching.batch import Batch
+    from summarize.models.loading import Pretrained
     from summarize.runtime.machine import Machine
     from summarize.training.objectives.base import Objective
+    from summarize.training.trainer import BestModel
+    from summarize.training.validation import Validator
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ def train(
     python = PythonArguments(objects, objective, own, has_model)
     with ExitStack() as stack:
         if has_model:
-            from summarize.models.loaded import as_folder  # It imports torch.
+            from summarize.models.loading import as_folder  # It imports torch.
 
             settings["model"] = stack.enter_context(as_folder(settings["model"], tokenizer))
         given = {k: v for k, v in given_settings(settings, config).items() if k not in objects}
@@ -121,14 +124,15 @@ def train(
 def run_seeds(given: Mapping[str, Any], python: PythonArguments | None = None) -> Seeds:
     """Make one run for each seed, one after the other, and write their mean and spread."""
     config = load_config(given)
-    check_select_by(config.select_by, python.metrics if python else ())
-    numbers, processes = list(dict.fromkeys(config.seeds or ())), join(config.device)
+    check_select_by(config.learning.select_by, python.metrics if python else ())
+    numbers = list(dict.fromkeys(config.output.seeds or ()))
+    processes = join(config.hardware.device)
     shared = {name: value for name, value in given.items() if name != "seeds"}
     shared |= {name: paths for name, paths in config.paths(pinned).items() if name in given}
-    seeds = processes.on_main((claim := SeedsClaim(config)).check)
+    seeds = processes.on_main((folder := SeedsOutputFolder(config)).check)
     for seed in numbers:
         try:
-            run_training(shared | {"seed": seed, "out": seeds.run(seed).path}, python, claim)
+            run_training(shared | {"seed": seed, "out": seeds.run(seed).path}, python, folder)
         except Interrupted:
             all_seeds = as_flags({"out": seeds.path, "seeds": numbers})
             log.info(f"For the other seeds too, resume with {all_seeds}")
@@ -139,171 +143,307 @@ def run_seeds(given: Mapping[str, Any], python: PythonArguments | None = None) -
 
 
 def run_training(
-    given: Mapping[str, Any], python: PythonArguments | None = None, seeds: SeedsClaim | None = None
+    given: Mapping[str, Any],
+    python: PythonArguments | None = None,
+    seeds: SeedsOutputFolder | None = None,
 ) -> TrainResult:
     """Make or resume one run, alone or among `seeds`. `given` has the settings that the user chose.
 
     Every process of a launch runs all of this, and only the first touches the run directory.
     """
     stopwatch, asked, python = Stopwatch(), load_config(given), python or PythonArguments()
-    check_select_by(asked.select_by, python.metrics)
-    processes = join(asked.device)
-    with Claim(asked, seeds) as claim, ExitStack() as stack:
-        # Read the data, and check it against the run that is being resumed, or another seed's.
-        previous = processes.on_main(claim.check)
-        if pattern := previous or processes.on_main(claim.other_seed):
-            asked = pattern.settings(given, python.data, _has_moved(pattern, given, processes))
-        if previous:
-            stopwatch.before = previous.record.get("seconds", 0)
-            if previous.state == "finished":
-                _check_finished(previous, asked, given, python, processes)
-                processes.on_main(claim.tidy)
-                return TrainResult(previous.run)
-        if pattern:
-            _check_own_metrics(pattern, python)
-        scorer = Scorer(scoring_of(asked), python.metrics, asked.device, processes)
-        replaced = claim.replaced_files()
-        with processes.together(), sparing_inputs(replaced), known_data(pattern is not None):
-            splits = Corpus(asked, python.data).load()
-        content = processes.on_main(base_model.content_of, asked.model)
-        if pattern:
-            objective_name = python.record["objective"]
-            processes.on_main(pattern.check, asked, splits.hashes, content, objective_name)
-        lineage = Lineage.recorded(previous.record) if previous else None
-        trace = sparing_inputs(replaced)(Lineage.trace)
-        lineage = lineage or processes.on_main(trace, asked.model, splits)
+    check_select_by(asked.learning.select_by, python.metrics)
+    processes = join(asked.hardware.device)
+    with OutputFolder(asked, seeds) as folder:
+        plan = _plan(asked, given, python, folder, processes)
+        stopwatch.before = plan.previous.record.get("seconds", 0) if plan.previous else 0
+        if plan.previous and plan.previous.state == "finished":
+            return _finished_already(plan, plan.previous)
+        inputs = _read(plan)
 
-        # These import torch, which takes seconds. A bad file has been reported by now.
-        from summarize.batching.batch import Batch
-        from summarize.decoding.settings import for_training
-        from summarize.models.extending import ADDED, with_characters
-        from summarize.models.loading import load_for_training, open_model
-        from summarize.reporting.writing import report_run
-        from summarize.runtime.machine import find_machine
-        from summarize.training.accelerator import accelerator_for
-        from summarize.training.checkpoints import check_space, load_best_weights
-        from summarize.training.defaults import resolve
-        from summarize.training.objectives import make_objective
-        from summarize.training.parallel import Parallel
-        from summarize.training.provenance import check_processes_agree, provenance
-        from summarize.training.schedule import Schedule
-        from summarize.training.tracking import check_installed
-        from summarize.training.trainer import BestModel, Trainer
-        from summarize.training.validation import Validator
+        # From here on torch is imported, which takes seconds. A bad file has been reported by now.
+        machine = _find_machine(plan)
+        with machine.isolated():
+            tokenized = _audit_and_tokenize(plan, inputs, machine)
+            setup = _load_model(plan, inputs, tokenized, machine)
 
-        with processes.together():
-            check_installed(asked)
-            machine = find_machine(asked.device, asked.precision, processes, training=True)
-            stack.enter_context(machine.isolated())
-            held_out = splits.val or splits.train
-            scorer.check(held_out.references(), None if previous else held_out.sources())
-            pretrained = open_model(asked.model)
-            if pattern and pattern.revision not in (None, pretrained.revision):
-                pretrained = open_model(asked.model, pattern.revision)
-            pretrained.family.check_precision(machine.precision)
-
-            if (template := pretrained.extras.get("source_template")) and not asked.source_template:
-                log.warning(
-                    f"{asked.model} learnt sources made as {template!r}, and this run's are not. "
-                    "If they should be, pass that as --source-template."
-                )
-
-            # Audit the pairs, and tokenize them.
-            audit = audit_pairs(splits.named, splits.trains_on_val)
-            if splits.trains_on_val:
-                audit.findings["val"] = [Finding("trained_on_val")] * ("val" in splits.scored)
-            for split, found in chain(lineage.findings.items(), splits.group_leaks.items()):
-                audit.findings[split] += found
-            begun = pattern.record if pattern else None
-            pretrained = with_characters(pretrained, asked, splits.named, begun)
-            codec = pretrained.codec(asked, asked.max_target_length)
-            # A loss of the user's own may pass the sources to the model whole.
-            positions = None if python.objective else pretrained.family.positions("source")
-            if python.objective and not asked.source_window:
-                codec = replace(codec, longest_source=0)
-            codec, ids = tokenize_splits(codec, asked, splits.named, audit, positions)
-            warn(audit.all_findings)
-
-            # Load the model.
-            model = load_for_training(pretrained, asked, machine, resumed=bool(previous))
-            guard = Guard.fit(splits.train, *ids["train"])
-            model.generation_config = for_training(model, codec, asked, guard)
-            objective = make_objective(model, asked, codec, splits, python.objective)
-            special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id
-            tokens = {
-                split: Batch(*sides, *special, windowing=codec.windowing)
-                for split, sides in ids.items()
-            }
-        config = resolve(asked, splits, tokens, codec, model, machine)
-        check_processes_agree(config, splits, model, processes)
-        reranker = Reranker.fit(splits.train, config.rules) if config.rerank else None
-        priors = TrainingPriors.of(splits.train, splits.val)
-
-        # Open the run directory. Nothing has been written before this.
-        record = provenance(config, pretrained.revision, content, splits, machine) | lineage.record
-        record |= {"warnings": worded(splits.findings + audit.all_findings), **python.record}
-        record[ADDED] = pretrained.added_characters
-        trained = previous if previous and previous.state == "evaluating" else None
-        if not trained:
-            processes.on_main(check_space, objective, config, claim.folder)
-        if previous:
-            run = processes.on_main(previous.reopen, config, record)
-        else:
-            run = processes.on_main(claim.start, config, record, splits.drawn)
-        stop = stack.enter_context(StopSignals())
-        stack.enter_context(_explaining_stops(run, config, splits, python, processes))
-        table = settings_table(config, asked, given, resumed=pattern is not None)
-        _announce(run, splits, priors, scorer, machine, table)
-        if reranker:
-            processes.on_main(reranker.save, run)
-
-        # Fit.
-        validator = Validator(splits.val, tokens["val"], codec, reranker, config, machine, scorer)
-        if trained:
-            log.info("Training had ended. Resuming with the evaluation.")
-            load_best_weights(model, run, machine)
-            best = BestModel(model, trained.record["best"]["step"])
-        else:
-            with accelerator_for(objective, machine, config.track, run.path) as accelerator:
-                parallel = Parallel(objective, machine, accelerator)
-                learnt = tokens["train"].followed_by(tokens.get("extra"))
-                schedule = Schedule.of(config, len(splits.train), len(splits.extra))
-                trainer = Trainer(parallel, learnt, schedule, validator, config, run, stopwatch)
-                best = trainer.fit(stop)
-
-        # Evaluate the best model.
-        scored = list(splits.scored)
-        before = processes.on_main(_pretrained, record) if config.score_pretrained else None
-        for split in scored:
-            about = (audit.findings.get(name, []) for name in ("train", "extra", split))
-            findings = [*splits.findings, *chain(*about)]
-            name = "trained-on" if split == "val" and splits.trains_on_val else split
-            evaluation = evaluate_split(
-                validator.engine(best.model),
-                EvaluationSet(name, splits.named[split], tokens[split].sources, priors, findings),
-                run.evaluation(split),
-                processes,
-                scorer,
-                model=f"{config.model}, fine-tuned for {best.step:,} steps",
-                predictions=best.predictions if split == "val" else None,
-                cut_references=config.cut_references,
-                pretrained=before if split == scored[-1] else None,
-                device=config.device,
-                reading=config,
-            )
-
-        # Report.
-        processes.on_main(report_run, run, examples=not config.no_examples)
-        processes.on_main(run.mark, "finished", stopwatch.seconds)
-        processes.on_main(run.remove_checkpoints)
-        return TrainResult(run, evaluation, best.model)
+            # Nothing has been written before this.
+            record = _record(plan, inputs, tokenized, setup)
+            run = _open_run(plan, setup, record, inputs.splits)
+            with StopSignals() as stop, _explaining_stops(run, plan, setup, inputs.splits):
+                _announce(run, plan, inputs, setup)
+                best = _fit(run, plan, inputs.splits, setup, stop, stopwatch)
+                evaluation = _evaluate(run, inputs, tokenized.audit, setup, best, record)
+                processes.on_main(_finish, run, setup.config.reporting, stopwatch)
+                return TrainResult(run, evaluation, best.model)
 
 
-def _has_moved(previous: PreviousRun, given: Mapping[str, Any], processes: Processes) -> bool:
-    """Whether a run is resumed on another kind of device than it was left on."""
-    then = previous.config.device
-    now = given.get("device", "auto" if processes.launched else then)
-    return now != then and device_type(now) != then
+@dataclass(frozen=True)
+class _Plan:
+    """What a run is asked to do, and the earlier runs that bind it.
+
+    `previous` is the run that is resumed. `pattern` is that run, or else another seed's: `asked`
+    has its settings.
+    """
+
+    asked: Config
+    given: Mapping[str, Any]
+    python: PythonArguments
+    folder: OutputFolder
+    processes: Processes
+    previous: PreviousRun | None
+    pattern: PreviousRun | None
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether only the evaluation is left."""
+        return bool(self.previous and self.previous.state == "evaluating")
+
+
+class _Inputs(NamedTuple):
+    """What is known before torch loads: the pairs, their scorer, and where the model comes from."""
+
+    splits: Splits
+    scorer: Scorer
+    model_content: base_model.Content | None
+    lineage: Lineage
+
+
+class _Tokenized(NamedTuple):
+    """The model's tokenizer, each split's source and summary ids, and the findings about them."""
+
+    pretrained: "Pretrained"
+    codec: Codec
+    ids: Mapping[str, tuple[Ragged, Ragged]]
+    audit: Audit
+
+
+class _Setup(NamedTuple):
+    """A loaded model with all that trains it, and the settings as they were resolved."""
+
+    config: ResolvedConfig
+    machine: "Machine"
+    objective: "Objective"
+    tokens: Mapping[str, "Batch"]
+    validator: "Validator"
+    reranker: Reranker | None
+    priors: TrainingPriors
+
+
+def _plan(
+    asked: Config,
+    given: Mapping[str, Any],
+    python: PythonArguments,
+    folder: OutputFolder,
+    processes: Processes,
+) -> _Plan:
+    """Check --out, and take over the settings of the run that is resumed, or of another seed."""
+    previous = processes.on_main(folder.check)
+    if pattern := previous or processes.on_main(folder.other_seed):
+        then = pattern.config.hardware.device
+        now = given.get("device", "auto" if processes.launched else then)
+        asked = pattern.settings(given, python.data, moved=now != then != device_type(now))
+    return _Plan(asked, given, python, folder, processes, previous, pattern)
+
+
+def _finished_already(plan: _Plan, previous: PreviousRun) -> TrainResult:
+    """Check that a finished run is the one asked for. Data is read only if it is named again."""
+    asked, processes, hashes, content = plan.asked, plan.processes, None, None
+    if plan.python.data or plan.given.keys() & SETTINGS.values():
+        with processes.together(), known_data():
+            hashes = Corpus(asked, plan.python.data).load().hashes
+    if processes.on_main(previous.is_model_renamed, asked.learning):
+        content = processes.on_main(base_model.content_of, asked.learning.model)
+    processes.on_main(previous.check, asked, hashes, content, plan.python.record["objective"])
+    log.info(f"{previous.path} is finished already.")
+    previous.warn_if_reported(asked.reporting)
+    processes.on_main(plan.folder.tidy)
+    return TrainResult(previous.run)
+
+
+def _read(plan: _Plan) -> _Inputs:
+    """Read the pairs, and check them against the earlier run and the runs behind the model."""
+    asked, python, processes, pattern = plan.asked, plan.python, plan.processes, plan.pattern
+    if pattern:
+        _check_own_metrics(pattern, python)
+    scorer = Scorer(scoring_of(asked), python.metrics, asked.hardware.device, processes)
+    replaced, model = plan.folder.replaced_files(), asked.learning.model
+    with processes.together(), sparing_inputs(replaced), known_data(pattern is not None):
+        splits = Corpus(asked, python.data).load()
+    content = processes.on_main(base_model.content_of, model)
+    if pattern:
+        processes.on_main(pattern.check, asked, splits.hashes, content, python.record["objective"])
+    lineage = Lineage.recorded(plan.previous.record) if plan.previous else None
+    lineage = lineage or processes.on_main(sparing_inputs(replaced)(Lineage.trace), model, splits)
+    return _Inputs(splits, scorer, content, lineage)
+
+
+def _find_machine(plan: _Plan) -> "Machine":
+    from summarize.runtime.machine import find_machine
+    from summarize.training.tracking import check_installed
+
+    hardware = plan.asked.hardware
+    with plan.processes.together():
+        check_installed(plan.asked.output.track)
+        return find_machine(hardware.device, hardware.precision, plan.processes, training=True)
+
+
+def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _Tokenized:
+    """Open the model's tokenizer, turn the pairs into ids, and warn of what is amiss in them."""
+    from summarize.models.embeddings import with_characters
+
+    asked, splits, template = plan.asked.decoding, inputs.splits, plan.asked.reading.source_template
+    with plan.processes.together():
+        held_out = splits.val or splits.train
+        inputs.scorer.check(held_out.references(), None if plan.previous else held_out.sources())
+        pretrained = _open_model(plan)
+        pretrained.family.check_precision(machine.precision)
+
+        audit = audit_pairs(splits.named, splits.trains_on_val)
+        if splits.trains_on_val:
+            audit.findings["val"] = [Finding("trained_on_val")] * ("val" in splits.scored)
+        for split, found in chain(inputs.lineage.findings.items(), splits.group_leaks.items()):
+            audit.findings[split] += found
+
+        begun = plan.pattern.record if plan.pattern else None
+        pretrained = with_characters(pretrained, asked, splits.named, begun)
+        codec = pretrained.codec(asked, asked.max_target_length, template)
+        # A loss of the user's own may pass the sources to the model whole.
+        positions = None if plan.python.objective else pretrained.family.positions("source")
+        if plan.python.objective and not asked.source_window:
+            codec = replace(codec, longest_source=0)
+        codec, ids = tokenize_splits(codec, asked, splits.named, audit, positions)
+        warn(audit.all_findings)
+    return _Tokenized(pretrained, codec, ids, audit)
+
+
+def _open_model(plan: _Plan) -> "Pretrained":
+    """Open the model to train. A resumed run gets the Hub commit that it began with."""
+    from summarize.models.loading import open_model
+
+    pretrained = open_model(name := plan.asked.learning.model)
+    if plan.pattern and plan.pattern.revision not in (None, pretrained.revision):
+        pretrained = open_model(name, plan.pattern.revision)
+    template = pretrained.extras.get("source_template")
+    if template and not plan.asked.reading.source_template:
+        log.warning(
+            f"{name} learnt sources made as {template!r}, and this run's are not. If they should "
+            "be, pass that as --source-template."
+        )
+    return pretrained
+
+
+def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "Machine") -> _Setup:
+    """Load the weights, and fit the guard and every open setting to the data and the model."""
+    from summarize.batching.batch import Batch
+    from summarize.decoding.settings import for_training
+    from summarize.models.loading import load_for_training
+    from summarize.training.defaults import resolve
+    from summarize.training.objectives import make_objective
+    from summarize.training.provenance import check_processes_agree
+    from summarize.training.validation import Validator
+
+    asked, splits, (pretrained, codec, ids, _) = plan.asked, inputs.splits, tokenized
+    with plan.processes.together():
+        model = load_for_training(pretrained, asked, machine, resumed=bool(plan.previous))
+        guard, seed = Guard.fit(splits.train, *ids["train"]), asked.learning.seed
+        model.generation_config = for_training(model, codec, asked.decoding, seed, guard)
+        objective = make_objective(model, asked, codec, splits, plan.python.objective)
+        special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id
+        tokens = {name: Batch(*ids[name], *special, windowing=codec.windowing) for name in ids}
+    config = resolve(asked, splits, tokens, codec, model, machine)
+    check_processes_agree(config, splits, model, plan.processes)
+    reranker = Reranker.fit(splits.train) if config.methods.rerank else None
+    scorer, priors = inputs.scorer, TrainingPriors.of(splits.train, splits.val)
+    validator = Validator(splits.val, tokens["val"], codec, reranker, config, machine, scorer)
+    return _Setup(config, machine, objective, tokens, validator, reranker, priors)
+
+
+def _record(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, setup: _Setup) -> dict[str, Any]:
+    """Return the content of run.json: what the run is made from, and the warnings about that."""
+    from summarize.models.embeddings import ADDED
+    from summarize.training.provenance import provenance
+
+    splits, pretrained, model = inputs.splits, tokenized.pretrained, setup.config.learning.model
+    return {
+        **provenance(model, pretrained.revision, inputs.model_content, splits, setup.machine),
+        **inputs.lineage.record,
+        "warnings": worded(splits.findings + tokenized.audit.all_findings),
+        **plan.python.record,
+        ADDED: pretrained.added_characters,
+    }
+
+
+def _open_run(plan: _Plan, setup: _Setup, record: Mapping[str, Any], splits: Splits) -> Run:
+    """Start the run directory, or reopen it, if the disk has room for the run."""
+    from summarize.training.checkpoints import check_space
+
+    on_main = plan.processes.on_main
+    if not plan.is_trained:
+        on_main(check_space, setup.objective, setup.config, plan.folder.folder)
+    if plan.previous:
+        return on_main(plan.previous.reopen, setup.config, record)
+    return on_main(plan.folder.start, setup.config, record, splits.drawn)
+
+
+def _fit(
+    run: Run, plan: _Plan, splits: Splits, setup: _Setup, stop: StopSignals, stopwatch: Stopwatch
+) -> "BestModel":
+    """Train, and return the model that validation keeps."""
+    from summarize.training.checkpoints import load_best_weights
+    from summarize.training.parallel import Parallel, accelerator_for
+    from summarize.training.schedule import Schedule
+    from summarize.training.trainer import BestModel, Trainer
+
+    config, machine, objective, tokens, validator, reranker, _ = setup
+    if reranker:
+        plan.processes.on_main(reranker.save, run)
+    if plan.previous and plan.is_trained:
+        log.info("Training had ended. Resuming with the evaluation.")
+        load_best_weights(objective.model, run, machine)
+        return BestModel(objective.model, plan.previous.record["best"]["step"])
+    with accelerator_for(objective, machine, config.output.track, run.path) as accelerator:
+        parallel = Parallel(objective, machine, accelerator)
+        learnt = tokens["train"].followed_by(tokens.get("extra"))
+        schedule = Schedule.of(config, len(splits.train), len(splits.extra))
+        return Trainer(parallel, learnt, schedule, validator, config, run, stopwatch).fit(stop)
+
+
+def _evaluate(
+    run: Run,
+    inputs: _Inputs,
+    audit: Audit,
+    setup: _Setup,
+    best: "BestModel",
+    record: Mapping[str, Any],
+) -> Evaluation:
+    """Score the kept model on validation and on test. Return the last of those evaluations."""
+    config, splits, processes = setup.config, inputs.splits, setup.machine.processes
+    model = f"{config.learning.model}, fine-tuned for {best.step:,} steps"
+    before = processes.on_main(_pretrained, record) if config.reporting.score_pretrained else None
+    engine = setup.validator.engine(best.model)
+    groups = config.reading, config.reporting, config.hardware
+    evaluator = Evaluator(engine, model, inputs.scorer, processes, *groups)
+    for split in (scored := list(splits.scored)):
+        about = (audit.findings.get(name, []) for name in ("train", "extra", split))
+        findings, sources = [*splits.findings, *chain(*about)], setup.tokens[split].sources
+        name = "trained-on" if split == "val" and splits.trains_on_val else split
+        evaluation = evaluator.evaluate(
+            EvaluationSet(name, splits.named[split], sources, setup.priors, findings),
+            run.evaluation(split),
+            predictions=best.predictions if split == "val" else None,
+            pretrained=before if split == scored[-1] else None,
+        )
+    return evaluation
+
+
+def _finish(run: Run, reporting: Reporting, stopwatch: Stopwatch) -> None:
+    """Write the report, and mark the run as finished."""
+    from summarize.reporting.report import report_run
+
+    report_run(run, examples=not reporting.no_examples)
+    run.mark("finished", stopwatch.seconds)
+    run.remove_checkpoints()
 
 
 def _check_own_metrics(previous: PreviousRun, python: PythonArguments) -> None:
@@ -324,28 +464,10 @@ def _pretrained(record: Mapping[str, Any]) -> Mapping[str, Any] | None:
     return record["model"]
 
 
-def _check_finished(
-    previous: PreviousRun,
-    asked: Config,
-    given: Mapping[str, Any],
-    python: PythonArguments,
-    processes: Processes,
-) -> None:
-    """Check that a finished run is the one asked for. Data is read only if it is named again."""
-    hashes = content = None
-    if python.data or given.keys() & SETTINGS.values():
-        with processes.together(), known_data():
-            hashes = Corpus(asked, python.data).load().hashes
-    if processes.on_main(previous.is_model_renamed, asked):
-        content = processes.on_main(base_model.content_of, asked.model)
-    processes.on_main(previous.check, asked, hashes, content, python.record["objective"])
-    log.info(f"{previous.path} is finished already.")
-    previous.warn_if_reported(asked)
-
-
-def _announce(
-    run: Run, splits: Splits, priors: TrainingPriors, scorer: Scorer, machine: "Machine", table: str
-) -> None:
+def _announce(run: Run, plan: _Plan, inputs: _Inputs, setup: _Setup) -> None:
+    """Log the run's folder, pairs, machine and settings, and the scores that take no model."""
+    splits, scorer, machine, priors = inputs.splits, inputs.scorer, setup.machine, setup.priors
+    table = settings_table(setup.config, plan.asked, plan.given, resumed=plan.pattern is not None)
     sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.named.items())
     log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine.describe()}\n\n{table}\n")
     if splits.trains_on_val:
@@ -360,14 +482,13 @@ def _announce(
 
 
 @contextmanager
-def _explaining_stops(
-    run: Run, config: ResolvedConfig, splits: Splits, python: PythonArguments, processes: Processes
-) -> Iterator[None]:
+def _explaining_stops(run: Run, plan: _Plan, setup: _Setup, splits: Splits) -> Iterator[None]:
     """Say what to do next if the run stops early: for a signal, the disk, memory or a NaN."""
     from summarize.models.memory import is_out_of_memory
     from summarize.training.step import NotFinite
 
-    again = processes.command(["train", "--resume", "--out", str(run.path)], config.device)
+    python, hardware = plan.python, setup.config.hardware
+    again = plan.processes.command(["train", "--resume", "--out", str(run.path)], hardware.device)
     if python.data or python.metrics or python.objective is not None or python.has_model:
         again = f"the same call of summarize.train, with out={str(run.path)!r} and resume=True"
     try:
@@ -388,7 +509,7 @@ def _explaining_stops(
         if not is_out_of_memory(error):
             raise
         raise UserError(
-            f"Out of memory. Lower --max-tokens from {config.max_tokens}, or add "
+            f"Out of memory. Lower --max-tokens from {hardware.max_tokens}, or add "
             "--gradient-checkpointing. Either can be added to:\n"
             f"  {again}\nIf even one pair does not fit, use FSDP, or start a new run with "
             "a lower --max-source-length or a smaller model."

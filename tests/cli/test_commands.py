@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from summarize.workflows import smoke
 from tests.support import (
     QUICK,

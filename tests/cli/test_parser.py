@@ -7,8 +7,8 @@ import pytest
 import summarize
 from summarize import UserError
 from summarize.cli.parser import parse_arguments
-from summarize.config import Config, flag
-from summarize.runtime.counterparts import EXPLAINED, RENAMED
+from summarize.config.schema import Config, flag
+from summarize.runtime.trainer_flags import EXPLAINED, RENAMED
 from tests.support import ROOT, succeed
 
 
@@ -120,14 +120,14 @@ def test_a_key_or_a_keyword_is_answered_in_its_own_spelling(cli):
 def test_no_far_fetched_flag_is_suggested():
     from transformers import Seq2SeqTrainingArguments
 
-    theirs = {field.name for field in fields(Seq2SeqTrainingArguments)} - set(Config.model_fields)
+    theirs = {field.name for field in fields(Seq2SeqTrainingArguments)} - set(Config.fields())
     others = {"max_epochs", "min_lr", "top_k", "verbose", "gpus", "decoder", "max_input_length"}
     guessed = {name: refusal(f"train --{name}") for name in theirs | others}
     assert {name: text for name, text in guessed.items() if "Did you mean" in text} == {}
 
 
 def test_the_answers_name_flags_that_exist_and_agree_with_the_manual():
-    ours = set(map(flag, Config.model_fields))
+    ours = set(map(flag, Config.fields()))
     assert {flag(name) for names in RENAMED.values() for name in names.split()} <= ours
     assert set(re.findall("--[a-z-]+", " ".join(EXPLAINED.values()))) <= ours
     manual = (ROOT / "docs/run_summarization.md").read_text("utf-8")
@@ -135,5 +135,5 @@ def test_the_answers_name_flags_that_exist_and_agree_with_the_manual():
     assert len(rows) > 20
     for there, here in rows:
         for name in re.findall(r"`--(\w+)`", there):
-            assert name in {*RENAMED, *EXPLAINED, *Config.model_fields}
+            assert name in {*RENAMED, *EXPLAINED, *Config.fields()}
             assert name not in RENAMED or f"`{flag(RENAMED[name].split()[0])}`" in here

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from summarize.batching.synthetic import rule_pairs
-from summarize.data.overlap import NEAR, Fingerprints
+from summarize.batching.loaders import rule_pairs
+from summarize.data.audit import NEAR, Fingerprints
 from summarize.data.pairs import Pairs, Store
 from tests.support import read_json, write_pairs
 

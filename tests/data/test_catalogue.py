@@ -169,7 +169,7 @@ def test_make_prepares_a_data_set_once_and_trains_on_it(cli, name):
     assert cli("prepare", name, "--out", f"data/{name}", "--from", "clone")[0] == 0
     assert ("-m summarize prepare" in commands(), f'"data/{name}"' in commands()) == (False, True)
     Path(name).mkdir()
-    assert (f'--data "{name}"' in commands()) == (name != "meqsum")
+    assert f'--data "{name}"' in commands()
 
 
 @pytest.mark.parametrize("name", ["mts-dialog", "aci-bench", "scitldr"])

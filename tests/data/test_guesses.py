@@ -5,12 +5,12 @@ import io
 import pytest
 
 from summarize import UserError
-from summarize.config import Config, Reading
+from summarize.config.schema import Config, Reading
 from summarize.data import fields
 from summarize.data.columns import read_column
-from summarize.data.formats import plain
+from summarize.data.corpus.splits import Corpus
+from summarize.data.formats import lines
 from summarize.data.source import Source
-from summarize.data.splits import Corpus
 from tests.data.test_published import jsonl
 from tests.data.writers import read, saved
 
@@ -88,4 +88,4 @@ def test_a_template_may_not_hold_the_summary():
 def test_json_lines_in_a_pipe_are_not_summarized_as_text():
     source = Source.of_stream("Standard input", io.BytesIO(b'{"text": "a"}\n'))
     with pytest.raises(UserError, match="is JSON Lines"):
-        plain.read_lines(source, fields.source(Reading()))
+        lines.read_lines(source, fields.source(Reading()))

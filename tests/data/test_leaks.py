@@ -9,9 +9,9 @@ import pytest
 
 import summarize
 from summarize import UserError, load_dataset
-from summarize.batching.synthetic import rule_pairs
-from summarize.config import Config
-from summarize.data.splits import Corpus
+from summarize.batching.loaders import rule_pairs
+from summarize.config.schema import Config
+from summarize.data.corpus.splits import Corpus
 from tests.data.test_published import jsonl, parquet
 from tests.support import read_json, read_jsonl, steps, write_pairs
 from tests.training.test_resume import crashed
@@ -258,7 +258,9 @@ def test_a_run_from_before_these_defaults_keeps_its_pairs_and_its_split(cli, tra
 
     def forget():
         saved = Path("run/config.toml")
-        saved.write_text(re.sub(f"(?m)^({'|'.join(before)}) = .*\n", "", saved.read_text()))
+        saved.write_text(
+            re.sub(f"(?m)^(format_version|{'|'.join(before)}) = .*\n", "", saved.read_text())
+        )
 
     forget()
     run = summarize.train(out="run", resume=True).path

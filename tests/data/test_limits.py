@@ -8,14 +8,16 @@ from pathlib import Path
 import pytest
 
 from summarize import UserError
-from summarize.data import limits
+from summarize.data import source, table
+from summarize.data.formats import delimited, json_files, lines
 from summarize.data.source import Source
 from tests.data.writers import WRITERS, read, with_parts
 
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_record_past_the_limit_is_refused_even_when_skipping(name, monkeypatch):
-    monkeypatch.setattr(limits, "RECORD_CHARACTERS", 1000)
+    for module in (source, table, delimited, json_files, lines):
+        monkeypatch.setattr(module, "RECORD_CHARACTERS", 1000)
     Path(name).write_bytes(WRITERS[name]([("a" * 900, "b")] * 3))
     assert len(read(name)) == 3
     Path(name).write_bytes(WRITERS[name]([("a", "b"), ("a\n" * 501, "b")]))
@@ -45,7 +47,7 @@ def test_gzip_may_expand_only_so_far():
 
 
 def test_a_workbook_may_expand_only_so_far():
-    bomb = {"xl/sharedStrings.xml": b" " * (limits.WORKBOOK_ALLOWANCE + 1)}
+    bomb = {"xl/sharedStrings.xml": b" " * (source.WORKBOOK_ALLOWANCE + 1)}
     Path("a.xlsx").write_bytes(with_parts(WRITERS["a.xlsx"]([("a", "b")]), bomb))
     with pytest.raises(UserError, match="expands past the limit of 50 MB"):
         read("a.xlsx")
@@ -70,6 +72,6 @@ def test_parquet_may_repeat_one_stored_text_only_so_often():
 
 
 def test_a_pipe_is_limited(monkeypatch):
-    monkeypatch.setattr(limits, "PIPE_BYTES", 10)
+    monkeypatch.setattr(source, "PIPE_BYTES", 10)
     with pytest.raises(UserError, match="for a pipe"):
         Source.of_stream("Standard input", io.BytesIO(b"a" * 11))

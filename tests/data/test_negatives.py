@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from summarize import Pair, UserError, load_dataset
-from summarize.data.focus import FocusFinder
+from summarize.data.corpus.negatives import FocusFinder
 from tests.support import read_jsonl, steps, write_pairs
 
 TRAIN = [

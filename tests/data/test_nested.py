@@ -7,10 +7,10 @@ import pandas
 import pytest
 
 import summarize
-from summarize.config import Config, Reading
-from summarize.data.rows import filled
-from summarize.data.splits import Corpus
-from summarize.data.template import Template
+from summarize.config.schema import Config, Reading
+from summarize.data.corpus.rows import filled
+from summarize.data.corpus.splits import Corpus
+from summarize.data.fields import Template
 from tests.data.test_published import jsonl, parquet
 from tests.data.writers import read, saved
 

@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from summarize import UserError
-from summarize.data import limits
-from summarize.data.formats import json_stream
+from summarize.data import source
+from summarize.data.formats import json_files
 from tests.data.writers import WRITERS, read, records, saved
 
 AWKWARD = [
@@ -44,8 +44,8 @@ def test_any_line_survives_in_aligned_files(pairs):
 @in_one_folder
 @given(some_pairs, st.integers(1, 40), st.sampled_from([None, 2]))
 def test_json_reads_the_same_wherever_its_chunks_end(monkeypatch, pairs, chunk, indent):
-    monkeypatch.setattr(json_stream, "_CHUNK", chunk)
-    monkeypatch.setattr(limits, "RECORD_CHARACTERS", 1000)  # Else all of the file is soon held.
+    monkeypatch.setattr(json_files, "_CHUNK", chunk)
+    monkeypatch.setattr(source, "RECORD_CHARACTERS", 1000)  # Else all of the file is soon held.
     rows = [row | {"n": [-1.5e-7, 123456789012, True, None]} for row in records(pairs)]
     assert read(saved("a.json", json.dumps(rows * 20, indent=indent))) == pairs * 20
     assert read(saved("a.json", '{"chq": [-1.5e-7], "faq": [1234]}')) == [("-1.5e-7", "1234")]

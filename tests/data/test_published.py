@@ -12,10 +12,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import summarize
-from summarize.config import Reading
+from summarize.config.schema import Reading
 from summarize.data import fields
 from summarize.data.columns import read_column
-from summarize.data.reader import Reader
+from summarize.data.corpus.reader import Reader
 from summarize.runtime.errors import UserError
 from tests.data.writers import read, saved
 
@@ -99,7 +99,7 @@ def test_a_folders_splits_may_differ_in_their_references(asked):
         summarize.load_dataset("d", target_field=["summary1", "sumary2"])
 
 
-def test_named_fields_are_references_and_files_may_follow_the_flag(cli):
+def test_named_fields_are_references(cli):
     saved("a.csv", "text,short,long\n" + "".join(f"t{n},a,b b\n" for n in range(9)))
     saved("p.txt", "b b\n" * 9)
     out = cli("inspect", "--data", "a.csv", "--pairs", "--target-field", "long", "short")[1]
@@ -107,10 +107,10 @@ def test_named_fields_are_references_and_files_may_follow_the_flag(cli):
     score = ["score", "--json", "--predictions", "p.txt", "--references", "a.csv", "--target-field"]
     assert json.loads(cli(*score, "short", "long")[1])["rouge2"]["f1"] == 100
     assert "no field 'lang'" in cli(*score, "short", "lang")[2]
-    assert cli("prepare", "--target-field", "long", "a.csv", "--out", "d")[0] == 0
+    assert cli("prepare", "a.csv", "--target-field", "long", "--out", "d")[0] == 0
     saved("q.txt", "a\n" * 9)
     assert (
-        cli("compare", "--references", "a.csv", "--target-field", "long", "p.txt", "q.txt")[0] == 0
+        cli("compare", "p.txt", "q.txt", "--references", "a.csv", "--target-field", "long")[0] == 0
     )
 
 
@@ -134,8 +134,7 @@ def test_marks_that_run_through_a_file_are_sentence_ends(mark, capsys):
     assert f"a.jsonl, in summary: {mark} marks the sentences" in capsys.readouterr().err
     assert references("a.jsonl") == [(summary,) for _, summary in PAIRS]
     if mark != "<S>":
-        for options in ({"keep_marks": True}, {"rules": 1}):
-            assert read("a.jsonl", **options) == [tuple(row.values()) for row in rows]
+        assert read("a.jsonl", keep_marks=True) == [tuple(row.values()) for row in rows]
 
 
 def test_a_stray_mark_or_bracket_stays_text(capsys):
@@ -298,7 +297,6 @@ def test_beside_exact_names_other_formats_and_doubts_stop_nothing(cli):
     assert "Not reading test1.csv, test2.csv, test_results.json" in err
     Path("d/test2.csv").unlink()
     assert len(cli("inspect", "--pairs", "--data", "d")[1].splitlines()) == 6
-    assert len(cli("inspect", "--pairs", "--data", "d", "--rules", 1)[1].splitlines()) == 4
 
 
 def test_a_file_that_a_flag_names_is_never_said_to_be_unread(cli):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from summarize import Pair, UserError, load_dataset
-from summarize.batching.synthetic import rule_pairs
-from summarize.config_loading import load_config
-from summarize.data.splits import Corpus
+from summarize.batching.loaders import rule_pairs
+from summarize.config.loading import load_config
+from summarize.data.corpus.splits import Corpus
 from tests.support import read_json, read_jsonl, write_pairs
 
 A, B, C = Pair("a", "1"), Pair("b", "2"), Pair("c", "3")

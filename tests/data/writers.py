@@ -11,8 +11,8 @@ from pathlib import Path
 import openpyxl
 import pandas
 
-from summarize.config import Reading
-from summarize.data.reader import Reader
+from summarize.config.schema import Reading
+from summarize.data.corpus.reader import Reader
 
 ORIENTS = ("records", "columns", "index", "split", "table", "values")
 

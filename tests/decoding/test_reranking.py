@@ -1,3 +1,4 @@
+import json
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -10,8 +11,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 import summarize
 from summarize import Pair, Summarizer, load_dataset
-from summarize.decoding.reranking import Candidate, Reranker, load_reranker
-from summarize.evaluation.subsequences import Subsequences
+from summarize.decoding.reranking import Candidate, Reranker, _rouge_l, load_reranker
 from summarize.runs.run import Run
 from tests.support import QUICK, ROOT, read_json, read_jsonl, write_data
 
@@ -25,9 +25,9 @@ def rouge_l(one, other):
 
 
 @given(st.lists(words, min_size=1, max_size=5), words)
-def test_subsequences_give_rouge_scores_figures(references, text):
+def test_rouge_l_equals_rouge_scores(references, text):
     expected = [rouge_l(" ".join(reference), " ".join(text)) for reference in references]
-    assert Subsequences(references).rouge_l(text) == pytest.approx(expected)
+    assert _rouge_l([text], references)[0] == pytest.approx(expected)
 
 
 @given(
@@ -73,6 +73,7 @@ def test_it_keeps_a_thousand_pairs_from_all_over_the_data_and_no_rare_word():
         "format_version": 1,
         "summaries": [str(n) for n in range(0, 3000, 3)],
         "words": [["rash", "say"]] * 1000,
+        "unicode": False,
     }
 
 
@@ -88,17 +89,22 @@ def test_a_reranker_of_format_version_1_keeps_its_choices():
     assert load_reranker("run", None).merits("Cures", candidates) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("rules", "tells_apart"), [(1, False), (2, True)])
-def test_a_stored_reranker_keeps_the_tokenizer_that_it_was_fitted_with(rules, tells_apart):
+@pytest.mark.parametrize(
+    ("summaries", "stated", "tells_apart"),
+    [
+        (["bán cửa mã", "bàn của má"], {"unicode": True}, True),
+        (["bán cửa mã", "bàn của má"], {}, False),
+        (["один", "два"], {}, True),
+    ],
+)
+def test_a_stored_reranker_keeps_its_tokenizer(summaries, stated, tells_apart):
     run = Run(Path(shutil.copytree(ROOT / "tests/stored/version-1/finished", "run")))
     with (run.path / "config.toml").open("a") as file:
         file.write("rerank = true\n")
-    pairs = [Pair("one", "bán cửa mã"), Pair("two", "bàn của má")]
-    (fitted := Reranker.fit(pairs * 4, rules)).save(run)
-    tied = [Candidate(pair.faq, -1, 1) for pair in pairs]
-    merits = load_reranker("run", None).merits("one", tied)
-    assert merits == pytest.approx(fitted.merits("one", tied))
-    assert (merits[0] > merits[1] + 0.01) == tells_apart == ("unicode" in read_json(run.reranker))
+    stored = {"format_version": 1, "summaries": summaries * 4, "words": [["one"], ["two"]] * 4}
+    run.reranker.write_text(json.dumps(stored | stated))
+    merits = load_reranker("run", None).merits("one", [Candidate(s, -1, 1) for s in summaries])
+    assert (merits[0] > merits[1] + 0.01) == tells_apart
 
 
 @pytest.fixture(scope="module")

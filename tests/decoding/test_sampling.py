@@ -6,9 +6,9 @@ import torch
 from transformers import GenerationConfig
 
 from summarize import Summarizer
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from summarize.data.tokens.ragged import Ragged
-from summarize.decoding.sampling import Sampler
+from summarize.decoding.search import Sampler
 from summarize.runtime.errors import UserError
 from tests.support import read_jsonl
 

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
 from summarize import Summarizer
-from summarize.batching.synthetic import rule_pairs
-from summarize.config import Inference
+from summarize.batching.loaders import rule_pairs
+from summarize.config.schema import Inference
 from summarize.data.tokens.ragged import Ragged
-from summarize.decoding.engine import load_engine
 from summarize.decoding.guard import Guard
 from summarize.decoding.search import largest
 from summarize.decoding.settings import set_guard
 from summarize.decoding.steps import Steps
 from summarize.decoding.summarizer import search_all
+from summarize.decoding.torch_engine import load_engine
 from summarize.models.fast import linear
 from summarize.models.tiny import FAMILIES
 from summarize.runtime.processes import Processes

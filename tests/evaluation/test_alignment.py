@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from summarize import UserError, load_dataset, score
-from summarize.evaluation.row_order import misplaced
+from summarize.evaluation.alignment import misplaced
 
 THINGS = "pump gate oven clock ferry crane piano boiler ladder tractor printer freezer".split()  # noqa: SIM905
 PLACES = "hall yard attic cellar garage lobby porch dock quay annex vault depot".split()  # noqa: SIM905

@@ -1,7 +1,6 @@
 import pytest
 
-from summarize.evaluation.baselines import Baseline
-from summarize.evaluation.diagnosis import below_baseline
+from summarize.evaluation.baselines import Baseline, below_baseline
 from summarize.evaluation.scoring import Scorer
 
 NOTE = "the patient has a dry cough and a mild fever since last Monday night"

@@ -1,6 +1,6 @@
 import pytest
 
-from summarize.evaluation.heuristics import examine
+from summarize.evaluation.result import examine
 
 
 @pytest.mark.parametrize(

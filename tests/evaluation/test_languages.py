@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from summarize import load_dataset, score
-from summarize.evaluation.languages import language_of
 from summarize.evaluation.scoring import Scorer
-from summarize.evaluation.words import sentences
+from summarize.evaluation.words import language_of, sentences
 
 ENGLISH = "rouge-score:0.1.2|tokenizer:porter|sentences:punct1|ci:bootstrap1000-seed0"
 VIETNAMESE = "Bệnh nhân bị đau đầu từ hôm qua"
@@ -78,7 +77,7 @@ def test_each_of_a_pairs_references_is_read_in_its_own_language(foreign):
         found = Scorer()([foreign, "the cat", "dogs"], [row, row, "dog"])
         assert found.by_pair("rouge2").tolist() == [100, 100, 0]
         assert found.by_pair("rouge1")[2] == 100
-        assert "|tokenizer:porter+unicode2|" in found.signature
+        assert "|tokenizer:porter+unicode|" in found.signature
 
 
 @pytest.mark.parametrize("stop", "۔؟।॥։።။។｡．‼")

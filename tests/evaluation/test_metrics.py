@@ -89,7 +89,7 @@ def test_a_run_is_chosen_by_corpus_bleu_and_scored_again_as_it_was(cli, train, c
     _, out, err = cli("compare", run, "plain", "--no-stem", "--json")
     assert "|stem:no|" in json.loads(out)["signature"]
     assert "left out: bleu, costly" in err
-    found = json.loads(cli("compare", "--metrics", "costly", "chrf", "same", "plain", "--json")[1])
+    found = json.loads(cli("compare", "same", "plain", "--metrics", "costly", "chrf", "--json")[1])
     assert [list(system) for system in found["systems"]] == [["name", "chrf", "costly"]] * 2
     with pytest.raises(UserError, match="--no-stem was True, and is now False"):
         train(resume=True, no_stem=False, lr=1e-2)

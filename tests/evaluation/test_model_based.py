@@ -8,13 +8,13 @@ import torch
 import transformers
 
 from summarize import UserError, score
-from summarize.batching.synthetic import WORDS
-from summarize.config import Scoring
+from summarize.batching.loaders import WORDS
+from summarize.config.schema import Scoring
 from summarize.evaluation.judges.base import Judge
-from summarize.evaluation.metrics import faithfulness, model_based
+from summarize.evaluation.metrics import base, faithfulness
 from summarize.evaluation.metrics.bertscore import DEFAULT_MODELS
+from summarize.evaluation.metrics.faithfulness import Source
 from summarize.evaluation.scoring import Scorer
-from summarize.evaluation.support import Source
 from summarize.models.tiny import save_tiny, word_tokenizer
 from tests.support import CPU_PROCESSES, in_one_launch, read_json, read_jsonl, succeed
 
@@ -93,7 +93,7 @@ def test_bertscore_is_the_greedy_match_of_one_layers_states(models, monkeypatch)
         expected.append((precision, 2 * precision * recall / (precision + recall)))
     precisions, f1s = zip(*expected, strict=True)
 
-    monkeypatch.setattr(model_based, "_CHUNK", 2)
+    monkeypatch.setattr(base, "_CHUNK", 2)
     found = bertscore(models, bertscore_layer=2)(PREDICTIONS, OTHERS)
     assert found.by_pair("bertscore") == pytest.approx(f1s, abs=1e-3)
     assert found.summary()["bertscore"]["precision"] == pytest.approx(sum(precisions) / 4, abs=1e-3)

@@ -12,7 +12,7 @@ import pytest
 from sacrebleu import BLEU, CHRF, sentence_bleu, sentence_chrf
 
 from summarize import load_dataset, score
-from summarize.config import Scoring
+from summarize.config.schema import Scoring
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.significance import paired_differences
 

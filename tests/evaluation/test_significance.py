@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from summarize.config import Scoring
-from summarize.evaluation.intervals import bootstrap_intervals, central_95
-from summarize.evaluation.ranking import ranking
+from summarize.config.schema import Scoring
+from summarize.evaluation.comparison import ranking
+from summarize.evaluation.scores import bootstrap_intervals, central_95
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.significance import differences, paired_differences
 from summarize.reporting.tables import Estimate

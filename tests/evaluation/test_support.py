@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from summarize.evaluation.judges.base import windows
-from summarize.evaluation.support import Source, claims
+from summarize.evaluation.metrics.faithfulness import Source, claims
 
 VISIT = "Dr. Lee saw her 🙂 today. She takes 20 mg of lisinopril. It rained. Her father had gout."
 TEXTS = st.lists(st.sampled_from([*"ab .\n:!\x1f。文🙂", "1. ", "PLAN", "x" * 170, " y" * 90])).map(

@@ -8,10 +8,10 @@ import torch
 
 import summarize
 from scripts.benchmarks.workloads import random_model
-from summarize.batching.synthetic import WORDS, rule_pairs
-from summarize.config import Inference
-from summarize.decoding.engine import load_engine
+from summarize.batching.loaders import WORDS, rule_pairs
+from summarize.config.schema import Inference
 from summarize.decoding.summarizer import search_all
+from summarize.decoding.torch_engine import load_engine
 from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
 from summarize.runtime.processes import Processes
 from tests.support import QUICK, flags, read_json, steps, succeed, weights, write_pairs

@@ -8,7 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from summarize import Summarizer, UserError
-from summarize.config import Decoding
+from summarize.config.schema import Decoding
 from summarize.models.loading import open_model, save_model
 from tests.support import read_json, weights
 

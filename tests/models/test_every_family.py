@@ -14,9 +14,9 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_L
 import summarize
 from summarize import Pair, Summarizer
 from summarize.batching.batch import tokenize
-from summarize.config import Decoding, Inference
-from summarize.decoding.engine import load_engine
+from summarize.config.schema import Decoding, Inference
 from summarize.decoding.summarizer import search_all
+from summarize.decoding.torch_engine import load_engine
 from summarize.models.fast.checks import checked_blocks
 from summarize.models.forward import padded_logits
 from summarize.models.loading import open_model
@@ -50,7 +50,7 @@ def short(settings, name):
 
 @pytest.fixture(autouse=True)
 def without_reports(monkeypatch):
-    monkeypatch.setattr("summarize.reporting.writing.report_run", lambda *_, **__: None)
+    monkeypatch.setattr("summarize.reporting.report.report_run", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import transformers
 
 import summarize
 from summarize import Summarizer
-from summarize.config import Config
-from summarize.models import extending
+from summarize.config.schema import Config
+from summarize.models import embeddings
 from summarize.models.loading import open_model, save_model
 from summarize.models.tiny import FAMILIES, save_tiny, tiny_model
 from tests.decoding.test_summarizer import plain_transformers
@@ -90,9 +90,11 @@ def test_under_lora_the_frozen_new_rows_are_written(real_tokenizers):
 @pytest.mark.parametrize(("family", "added"), [("t5", "µ\n"), ("flan-t5", "µ\n"), ("t5", None)])
 def test_old_logits_and_ties_stay_as_they_were_also_once_saved(models, family, added):
     before, config = open_model(str(models[family])), Config()
-    after = extending.with_characters(before, config, {}, added and {extending.ADDED: added})
+    after = embeddings.with_characters(
+        before, config.decoding, {}, added and {embeddings.ADDED: added}
+    )
     old, new = before.load_weights().eval(), after.load_weights().eval()
-    save_model(new, after.codec(config, None), Path("saved"))
+    save_model(new, after.codec(config.decoding, None), Path("saved"))
     saved = transformers.AutoModelForSeq2SeqLM.from_pretrained("saved")
     assert (saved.config.vocab_size == old.config.vocab_size) == (family == "t5" and bool(added))
     assert saved.config.vocab_size >= len(after.vocabulary.tokenizer)
@@ -106,7 +108,7 @@ def test_old_logits_and_ties_stay_as_they_were_also_once_saved(models, family, a
 
 def test_a_new_row_starts_near_its_look_alike_or_its_name(models):
     before = open_model(str(models["flan-t5"]))
-    after = extending.with_characters(before, Config(), {}, {extending.ADDED: "ñµ"})
+    after = embeddings.with_characters(before, Config().decoding, {}, {embeddings.ADDED: "ñµ"})
     table, id_of = after.load_weights().shared.weight, after.vocabulary.tokenizer.get_vocab()
     for new, kin in (("ñ", "n"), ("µ", "micro")):
         row = table[before.vocabulary.encode([kin])[0]].mean(dim=0)
@@ -129,8 +131,8 @@ def test_a_run_resumes_with_the_vocabulary_that_it_began_with(brief, monkeypatch
 
     with monkeypatch.context() as patch:
         if released:
-            patch.setattr(extending, "ADDED", "a_key_that_nothing_reads")
-            patch.setattr(extending, "_lacking", lambda *_: "")
+            patch.setattr(embeddings, "ADDED", "a_key_that_nothing_reads")
+            patch.setattr(embeddings, "_lacking", lambda *_: "")
         whole = train("whole")
         crashed(train, 2, save_every=1)
     assert outcome(train(resume=True)) == outcome(whole)

@@ -7,7 +7,7 @@ import transformers
 
 from summarize import Pair, Summarizer, UserError
 from summarize.batching.batch import tokenize
-from summarize.config import Config
+from summarize.config.schema import Config
 from summarize.decoding.settings import for_training
 from summarize.models import families
 from summarize.models.families import Family, family_of
@@ -36,10 +36,9 @@ def test_dropout_sets_every_rate_but_turns_no_layer_drop_on():
     assert ({getattr(config, name) for name in names}, config.decoder_layerdrop) == ({0.3}, 0)
 
 
-@pytest.mark.parametrize(("rules", "rate"), [(1, 0.1), (2, 0)])
-def test_only_a_run_under_the_first_rules_drops_layers_for_dropout(train, rules, rate):
-    saved = read_json(train(dropout=0.1, rules=rules, max_steps=1) / "model/config.json")
-    assert (saved["dropout"], saved["encoder_layerdrop"]) == (0.1, rate)
+def test_dropout_does_not_turn_layer_drop_on(train):
+    saved = read_json(train(dropout=0.1, max_steps=1) / "model/config.json")
+    assert (saved["dropout"], saved["encoder_layerdrop"]) == (0.1, 0)
 
 
 def test_a_family_is_one_class_that_training_and_export_follow(train, cli, monkeypatch):
@@ -60,8 +59,10 @@ def test_a_family_is_one_class_that_training_and_export_follow(train, cli, monke
 def source_and_decoder_tokens(folder, **asked):
     """The tokens that training gives a model for the pair ("ab", "cd"), and its labels."""
     pretrained, config = open_model(str(folder)), Config(**asked)
-    codec = pretrained.codec(config, 8)
-    start = for_training(pretrained.load_weights(), codec, config).decoder_start_token_id
+    codec = pretrained.codec(config.decoding, 8)
+    start = for_training(
+        pretrained.load_weights(), codec, config.decoding, 0
+    ).decoder_start_token_id
     padded = tokenize(codec, [Pair("ab", "cd")], start)[0].padded("cpu")
     spell = codec.vocabulary.tokenizer.convert_ids_to_tokens
     parts = (padded.input_ids, padded.decoder_input_ids, padded.labels)
@@ -106,7 +107,6 @@ def test_one_language_stands_for_both(tmp_path, tiny):
     folder = zoo.save("mbart", tmp_path)
     found = source_and_decoder_tokens(folder, source_language="de_DE")
     assert found[:2] == ["▁ab </s> de_DE", "de_DE ▁cd"]
-    assert source_and_decoder_tokens(folder, rules=1)[1] == "<s> ▁cd </s>"
     with pytest.raises(UserError, match=r"no --target-language de_XX\. Did you mean"):
         Summarizer.load(folder, target_language="de_XX", source_language="en_XX")
     with pytest.raises(UserError, match="no tokens for languages"):
@@ -126,15 +126,12 @@ def test_a_saved_model_keeps_its_languages_until_others_are_asked_for(train, tmp
         assert tokenizer.convert_ids_to_tokens(first) == expected["target_language"]
 
 
-@pytest.mark.parametrize(("rules", "sees"), [(1, False), (2, True)])
-def test_leds_first_token_sees_the_whole_source_unless_it_learnt_without(
-    train, tmp_path, rules, sees
-):
-    run = train(model=zoo.save("led", tmp_path), max_steps=1, rules=rules)
+def test_leds_first_token_sees_the_whole_source(train, tmp_path):
+    run = train(model=zoo.save("led", tmp_path), max_steps=1)
     encoder = Summarizer.load(run)._predictor.engine.model.get_encoder()
     ids = torch.tensor([[0, 5, 5, 5, 5, 6], [0, 5, 5, 5, 5, 7]])
     one, other = encoder(input_ids=ids).last_hidden_state[:, 0]
-    assert torch.allclose(one, other, atol=1e-6) != sees
+    assert not torch.allclose(one, other, atol=1e-6)
 
 
 def test_longt5_reads_long_sources_by_default():

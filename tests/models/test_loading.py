@@ -7,7 +7,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from summarize import Summarizer, UserError
-from summarize.config import Decoding
+from summarize.config.schema import Decoding
 from summarize.models.loading import open_model, restore_weights, save_model
 from summarize.models.tiny import FAMILIES, tiny_model
 from tests.models import zoo

@@ -4,9 +4,9 @@ import json
 import sys
 
 import summarize
-from summarize.reporting import writing
+from summarize.reporting import report
 
 if __name__ == "__main__":
-    writing.report_run = lambda *_, **__: None
+    report.report_run = lambda *_, **__: None
     for settings in json.loads(sys.argv[1]):
         summarize.train(**settings)

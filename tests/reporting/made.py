@@ -4,15 +4,14 @@ import csv
 import json
 from pathlib import Path
 
-from summarize.config import Reading
-from summarize.data.findings import Finding
-from summarize.data.reader import Reader
+from summarize.config.schema import Reading
+from summarize.data.corpus.reader import Reader
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.result import Evaluation, Prediction
-from summarize.reporting.writing import report_evaluation
+from summarize.reporting.report import report_evaluation
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runtime.files import json_line, write_json, write_lines
-from tests.support import read_json, read_jsonl
+from tests.support import read_json, read_jsonl, restored
 
 ADDED = ("source_cut_at", "faithfulness", "support")
 AWKWARD = [
@@ -45,7 +44,7 @@ def evaluation(name, rows, warnings=(), engine=None, report=True, faithfulness=N
         predictions,
         {"beams": 4},
         priors,
-        [*map(Finding.restore, warnings)],
+        [*map(restored, warnings)],
         engine,
     )
     EvaluationFolder(folder := Path(name)).write(made)

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from huggingface_hub import ModelCard
 
-from summarize.batching.synthetic import rule_pairs
-from summarize.evaluation.ranking import pooled
+from summarize.batching.loaders import rule_pairs
+from summarize.evaluation.comparison import pooled
 from summarize.reporting import charts, tables
 from summarize.reporting.sweep import SweepResult
 from summarize.runs.evaluation import REPORT_FILES, EvaluationFolder

@@ -11,9 +11,9 @@ from huggingface_hub import ModelCard
 from rich.console import Console
 
 import summarize
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from summarize.reporting.examples import marks_of
-from summarize.reporting.preview import preview
+from summarize.reporting.terminal import preview
 from summarize.runs.evaluation import REPORT_FILES, EvaluationFolder
 from summarize.runtime.logging import printable
 from tests.reporting.made import AWKWARD, awkward, evaluation, sheet

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 
 from summarize.cli import main
 from summarize.reporting import comparison, examples
+from summarize.reporting.report import report_evaluation
 from summarize.reporting.sweep import SweepResult
-from summarize.reporting.writing import report_evaluation
 from summarize.runs.evaluation import EvaluationFolder
 from summarize.runtime.files import write_json
 from tests.reporting.browsing import is_in_view, numbers, texts

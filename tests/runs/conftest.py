@@ -4,4 +4,4 @@ import pytest
 @pytest.fixture(autouse=True)
 def quick_reports(monkeypatch):
     """These tests make many tiny runs, and intervals are a slow part of each."""
-    monkeypatch.setattr("summarize.evaluation.intervals._RESAMPLES", 10)
+    monkeypatch.setattr("summarize.evaluation.scores._RESAMPLES", 10)

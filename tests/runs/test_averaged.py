@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import ModelCard
 
 import summarize
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from tests.support import QUICK, read_json, write_data, write_pairs
 
 SHORT = {"max_steps": 1, "beams": 1, "max_target_length": 4, "no_test": True}

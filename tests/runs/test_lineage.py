@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import summarize
-from summarize.batching.synthetic import rule_pairs
-from summarize.config import Config
-from summarize.data.splits import Corpus
+from summarize.batching.loaders import rule_pairs
+from summarize.config.schema import Config
+from summarize.data.corpus.splits import Corpus
 from summarize.runs.lineage import Lineage
 from tests.support import QUICK, read_json, write_pairs
 from tests.training.test_resume import crashed

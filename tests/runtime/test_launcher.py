@@ -12,7 +12,7 @@ from accelerate.commands import launch
 from accelerate.utils import launch as passing
 
 from summarize import UserError
-from summarize.runtime import launcher_options
+from summarize.runtime import launcher
 from summarize.runtime.machine import find_machine
 from summarize.runtime.processes import Processes
 from tests.support import QUICK, ROOT, flags, free_port
@@ -37,7 +37,7 @@ def launched(monkeypatch):
         else:
             _, variables = passing.prepare_simple_launcher_cmd_env(asked)
         monkeypatch.setattr(os, "environ", variables)
-        monkeypatch.setattr(launcher_options, "has_joined", lambda: several)
+        monkeypatch.setattr(launcher, "has_joined", lambda: several)
         monkeypatch.setattr(psutil.Process, "cmdline", lambda _: [sys.executable, *program, *words])
 
     return start
@@ -62,7 +62,7 @@ def launched(monkeypatch):
 )
 def test_an_option_that_is_not_used_is_named_with_what_to_use(launched, base, option, advice):
     launched(f"{base} {option}")
-    (warning,) = launcher_options.warnings_for_training()
+    (warning,) = launcher.warnings_for_training()
     name = "--" + re.split("[ =]", option)[0][2:].replace("-", "_")
     assert (name in warning, advice in warning) == (True, True)
     assert name.split("_config_")[0] in (ROOT / "docs/gpus.md").read_text()
@@ -100,9 +100,9 @@ def test_an_option_that_would_change_the_model_is_refused(launched, option, aske
 )
 def test_options_that_are_followed_get_no_warning(launched, options, asked, precision):
     launched(options)
-    launcher_options.check_for_training()
-    assert launcher_options.training_precision(asked) == precision
-    assert list(launcher_options.warnings_for_training()) == []
+    launcher.check_for_training()
+    assert launcher.training_precision(asked) == precision
+    assert list(launcher.warnings_for_training()) == []
 
 
 @pytest.mark.parametrize(
@@ -116,12 +116,12 @@ def test_options_that_are_followed_get_no_warning(launched, options, asked, prec
 def test_only_accelerates_command_line_is_read(launched, monkeypatch, program, precision):
     monkeypatch.setattr(sys, "executable", "python")
     launched(f"{DDP} --mixed_precision no", program)
-    assert launcher_options.training_precision("auto") == precision
+    assert launcher.training_precision("auto") == precision
 
 
 def test_a_launch_of_one_process_is_warned_of_its_short_grace(launched):
     launched("--cpu --num_processes 2")
-    (warning,) = launcher_options.warnings_for_training()
+    (warning,) = launcher.warnings_for_training()
     assert "only one process, and kills it 5 seconds after" in warning
 
 

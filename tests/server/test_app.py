@@ -11,8 +11,8 @@ import pytest
 from huggingface_hub import InferenceClient
 
 from summarize import Summarizer, unsupported
-from summarize.batching.synthetic import rule_pairs
-from summarize.config import Call, Inference
+from summarize.batching.loaders import rule_pairs
+from summarize.config.schema import Inference
 from summarize.decoding.summarizer import open_saved
 from summarize.runtime.processes import Processes
 from tests.support import finish, start
@@ -94,7 +94,7 @@ def test_a_clients_usual_parameters_mean_what_they_do_in_generate(
 @pytest.mark.parametrize("rule", [True, "never"])
 def test_early_stopping_reaches_the_search_for_one_call(trained, rule):
     saved = open_saved(str(trained), Inference(), Processes())
-    assert saved.engine(Call(early_stopping=rule)).settings["early_stopping"] == rule
+    assert saved.engine(Inference(early_stopping=rule)).settings["early_stopping"] == rule
     assert "early_stopping" not in saved.engine(Inference()).settings
 
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from summarize import UserError
-from summarize.config import Inference
-from summarize.decoding.pauses import at_pause, pause
+from summarize.config.schema import Inference
+from summarize.decoding.engine import at_pause, pause
 from summarize.decoding.summarizer import Predictor
 from summarize.server.batcher import Batcher, QueueFull, size_class
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from summarize.config import Inference
-from summarize.decoding.pauses import pause
+from summarize.config.schema import Inference
+from summarize.decoding.engine import pause
 from summarize.decoding.summarizer import Predictor
-from summarize.server import listening
+from summarize.server import network
 from summarize.server.app import make_app
 from tests.server.test_app import answer, send
 
@@ -35,8 +35,8 @@ class Held(Predictor):
 @pytest.fixture
 def served(trained):
     model = Held(str(trained), Inference())
-    server = listening.http_server(make_app(model, 256, None))
-    with listening.listen("127.0.0.1", 0, beyond_loopback=False) as listener:
+    server = network.http_server(make_app(model, 256, None))
+    with network.listen("127.0.0.1", 0, beyond_loopback=False) as listener:
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()
         yield SimpleNamespace(port=listener.getsockname()[1], model=model, server=server)
         model.free.set()
@@ -81,7 +81,7 @@ def test_a_short_request_is_answered_while_a_long_one_is_decoded(served):
 def test_stalled_headers_lose_their_connection_and_a_slow_answer_does_not(served, monkeypatch):
     kept = send(served.port, {"inputs": "word1"})
     assert answer(kept)[0] == 200
-    monkeypatch.setattr(listening, "_SECONDS_FOR_HEADERS", 0.5)
+    monkeypatch.setattr(network, "_SECONDS_FOR_HEADERS", 0.5)
     slow = send(served.port, {"inputs": "held"})
     kept.request("GET", "/health")
     assert answer(kept)[0] == 200

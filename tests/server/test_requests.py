@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 
 from summarize import UserError
-from summarize.config import Inference
+from summarize.config.schema import Inference
 from summarize.decoding.summarizer import Predictor
-from summarize.server.requests import Request
+from summarize.server.requests import RequestBody
 from tests.support import read_json
 
 
 def request(inputs="word1", **parameters):
-    return Request.of(json.dumps({"inputs": inputs, "parameters": parameters}).encode())
+    return RequestBody.of(json.dumps({"inputs": inputs, "parameters": parameters}).encode())
 
 
 def with_template(trained, template):

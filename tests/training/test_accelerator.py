@@ -14,9 +14,8 @@ from torch.utils.data import DataLoader
 
 from summarize import UserError
 from summarize.batching.order import Order
-from summarize.training.accelerator import _own_state, accelerator_for
 from summarize.training.objectives.cross_entropy import CrossEntropy
-from summarize.training.parallel import Parallel, _replicate
+from summarize.training.parallel import Parallel, _own_state, _replicate, accelerator_for
 from summarize.training.schedule import Schedule
 from summarize.training.step import TrainingStep
 from tests.models.test_forward import CPU, batch_of, build

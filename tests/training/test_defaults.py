@@ -1,7 +1,7 @@
 """Defaults that fit long summaries."""
 
 from summarize.batching.batch import Batch
-from summarize.config import Config
+from summarize.config.schema import Config
 from summarize.data.tokens.ragged import Ragged
 from summarize.training.defaults import epochs_and_batch_size, validation_interval
 
@@ -11,11 +11,11 @@ def rows(lengths):
 
 
 def test_few_long_pairs_get_more_steps_and_fewer_validations():
-    assert epochs_and_batch_size(Config(), 67, 644) == (5, 1)
-    assert epochs_and_batch_size(Config(), 200, 300) == (3, 2)
-    assert epochs_and_batch_size(Config(), 5000, 644) == (3, 16)
-    for config, tokens in ((Config(), 16), (Config(rules=1), 644), (Config(batch_size=8), 644)):
-        assert epochs_and_batch_size(config, 67, tokens) == (8, 8)
+    assert epochs_and_batch_size(Config().learning, 67, 644) == (5, 1)
+    assert epochs_and_batch_size(Config().learning, 200, 300) == (3, 2)
+    assert epochs_and_batch_size(Config().learning, 5000, 644) == (3, 16)
+    for config, tokens in ((Config(), 16), (Config(batch_size=8), 644)):
+        assert epochs_and_batch_size(config.learning, 67, tokens) == (8, 8)
 
     def interval(pairs, target, **given):
         train, val = (Batch(rows([1600] * n), rows([target] * n), 0, 0) for n in (pairs, 20))

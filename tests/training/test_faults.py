@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 
 import summarize
 from summarize import UserError
-from summarize.batching.synthetic import rule_pairs
-from summarize.decoding.engine import TorchEngine
+from summarize.batching.loaders import rule_pairs
+from summarize.decoding.torch_engine import TorchEngine
 from summarize.training.objectives.cross_entropy import CrossEntropy
 from summarize.training.trainer import Trainer
 from tests.support import read_json, steps, weights, write_pairs

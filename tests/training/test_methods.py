@@ -12,9 +12,9 @@ import transformers
 
 import summarize
 from summarize import PairBatches, UserError, load_dataset
-from summarize.config_loading import load_config
-from summarize.data.negatives import MadeNegatives
-from summarize.data.splits import Corpus
+from summarize.config.loading import load_config
+from summarize.data.corpus.negatives import MadeNegatives
+from summarize.data.corpus.splits import Corpus
 from summarize.models import families
 from summarize.models.tiny import FAMILIES
 from summarize.training.objectives.contrastive import Contrastive
@@ -220,7 +220,7 @@ def test_the_manuals_config_of_the_papers_settings_loads():
     manual = (ROOT / "docs/methods.md").read_text(encoding="utf-8")
     Path("paper.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
     config = load_config({}, "paper.toml")
-    assert (config.contrast_hard_weight, config.contrast_negatives) == (0.5, 64)
+    assert (config.methods.contrast_hard_weight, config.methods.contrast_negatives) == (0.5, 64)
 
 
 def the_manuals_objective():

@@ -8,7 +8,7 @@ import transformers
 from transformers.optimization import Adafactor
 
 from summarize.batching.order import Order
-from summarize.config import Config, parse
+from summarize.config.schema import Config, parse
 from summarize.runtime.errors import UserError
 from summarize.training.schedule import Schedule
 from tests.support import read_jsonl, steps

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import summarize
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from tests.support import (
     CPU_PROCESSES,
     QUICK,

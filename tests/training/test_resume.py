@@ -11,7 +11,7 @@ import torch
 
 import summarize
 from summarize import UserError
-from summarize.decoding.engine import TorchEngine
+from summarize.decoding.torch_engine import TorchEngine
 from summarize.training.step import StepMetrics
 from tests.support import QUICK, ROOT, flags, outcome, read_json, steps, weights, write_pairs
 

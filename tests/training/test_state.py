@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import summarize
-from summarize.decoding.engine import TorchEngine
+from summarize.decoding.torch_engine import TorchEngine
 from summarize.evaluation.result import Prediction
 from summarize.training import validation
-from summarize.training.state import Best
+from summarize.training.checkpoints import Best, TrainState
 from tests.support import outcome, read_json, read_jsonl, steps, write_pairs
 from tests.training.test_resume import crashed
 
@@ -40,7 +40,8 @@ def test_the_last_model_is_kept_on_request_with_its_own_score():
 
 
 def test_a_checkpoint_without_each_pairs_scores_goes_by_its_figure_until_that_is_beaten():
-    best = Best.of({"step": 1, "value": 5.0, "without_gain": 0})
+    saved = {"step": 1, "value": 5.0, "without_gain": 0}
+    best = TrainState.of({"step": 1, "validated": 1, "best": saved, "optimizer": {}}).best
     values = enumerate([4.9, 5.1, 4.9], 2)
     kept = [best.offer(i, v, [v], "rougeL", lambda *_: False) for i, v in values]
     assert kept == [False, True, True]

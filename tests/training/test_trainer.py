@@ -4,10 +4,10 @@ import torch
 import transformers
 
 from summarize import PairBatches, load_dataset
+from summarize.batching.loaders import WORDS
 from summarize.batching.order import Order
-from summarize.batching.synthetic import WORDS
-from summarize.config import Config
-from summarize.data.tokenizing import target_limit
+from summarize.config.schema import Config
+from summarize.data.tokens.tokenizing import target_limit
 from summarize.models.tiny import FAMILIES, word_tokenizer
 from summarize.training import defaults
 from summarize.training.schedule import Schedule
@@ -119,11 +119,20 @@ def test_the_rate_rises_then_falls_and_is_never_0():
 
 
 def test_defaults_fit_the_data():
-    epochs = [defaults.epochs_and_batch_size(Config(), n)[0] for n in (50, 140, 400, 10**5, 10**6)]
+    epochs = [
+        defaults.epochs_and_batch_size(Config().learning, n)[0]
+        for n in (50, 140, 400, 10**5, 10**6)
+    ]
     assert epochs == [8, 4, 3, 2, 1]
     for given, expected in (({}, 9), ({"epochs": 2}, 2), ({"max_steps": 51}, 2)):
-        assert defaults.epochs_and_batch_size(Config(epoch_factor=3, **given), 400)[0] == expected
-    assert defaults.epochs_and_batch_size(Config(max_steps=101, batch_size=10), 100) == (11, 10)
+        assert (
+            defaults.epochs_and_batch_size(Config(epoch_factor=3, **given).learning, 400)[0]
+            == expected
+        )
+    assert defaults.epochs_and_batch_size(Config(max_steps=101, batch_size=10).learning, 100) == (
+        11,
+        10,
+    )
     assert [target_limit(np.array([3, n]), 0, 1024) for n in (5, 50, 1000)] == [
         32,
         64,

@@ -9,8 +9,8 @@ import transformers
 
 import summarize
 from summarize import Summarizer, UserError, load_dataset
-from summarize.batching.synthetic import WORDS
-from summarize.data.tokens import standalone
+from summarize.batching.loaders import WORDS
+from summarize.data.tokens import vocabulary
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models.families import family_of
 from summarize.models.tiny import FAMILIES, save_tiny, tiny_model, word_tokenizer
@@ -106,8 +106,8 @@ def test_without_the_extra_the_message_says_how_to_get_it(cli, trained, monkeypa
 @pytest.mark.parametrize("family", ["bart", "t5"])
 def test_the_torch_free_vocabulary_equals_transformers_own(real_tokenizers, tmp_path, family):
     original = TransformersVocabulary(real_tokenizers[family])
-    copy = standalone.StandaloneVocabulary(
-        tmp_path / "t", standalone.save(original, tmp_path / "t")
+    copy = vocabulary.StandaloneVocabulary(
+        tmp_path / "t", vocabulary.save(original, tmp_path / "t")
     )
     texts = [pair.chq for pair in load_dataset("sample")[0]] + [
         "a </s> <extra_id_0> 5 µg , is n't it ?"

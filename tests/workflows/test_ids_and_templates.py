@@ -8,7 +8,7 @@ import pandas
 import pytest
 
 import summarize
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from summarize.decoding import summarizer
 from summarize.evaluation.result import Prediction
 from tests.support import QUICK, read_json, read_jsonl
@@ -69,7 +69,9 @@ def test_the_model_itself_keeps_its_template(cli, clinic, echo):
     assert cli("export", "--model", "model", "--out", "export")[0] == 0
     file = clinic / "data/Clinic-TestSet.csv"
     for model in ("model", "export", clinic / "run"):
-        assert cli("predict", "--model", model, "--data", file)[1].splitlines() == FILLED
+        lines = cli("predict", "--model", model, "--data", file)[1].splitlines()
+        assert [line.split("\t")[-1] for line in lines] == FILLED
+        assert lines[0].startswith("D2-0\t") == (model == clinic / "run")
         assert summarize.Summarizer.load(model)(TEST.to_dict("records")) == FILLED
     cli("evaluate", "--model", "model", "--data", file, "--target-field", "note", "--out", "e")
     assert [row["chq"] for row in read_jsonl(Path("e/predictions.jsonl"))] == FILLED

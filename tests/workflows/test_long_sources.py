@@ -13,14 +13,14 @@ import torch
 
 import summarize
 from summarize.batching.batch import Batch
-from summarize.batching.synthetic import WORDS, rule_pairs
-from summarize.config import Config, Decoding, Inference
+from summarize.batching.loaders import WORDS, rule_pairs
+from summarize.config.schema import Config, Decoding, Inference
 from summarize.data.audit import audit_pairs
-from summarize.data.tokenizing import tokenize_splits
 from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.tokenizing import tokenize_splits
 from summarize.data.tokens.vocabulary import TransformersVocabulary
-from summarize.decoding.engine import load_engine
 from summarize.decoding.summarizer import search_all
+from summarize.decoding.torch_engine import load_engine
 from summarize.models.forward import packed_logits, padded_logits
 from summarize.models.loading import open_model
 from summarize.models.tiny import save_tiny, word_tokenizer
@@ -73,7 +73,6 @@ def test_a_model_learns_a_fact_beyond_its_positions_unless_the_source_is_cut(run
         (2, 29, {}, (40, POSITIONS)),
         (1, 30, {}, (POSITIONS, None)),
         (2, 9000, {"truncate": True}, (5120, POSITIONS)),
-        (2, 30, {"rules": 1}, (POSITIONS, None)),
         (2, 30, {"max_source_length": POSITIONS}, (POSITIONS, None)),
     ],
 )
@@ -84,8 +83,8 @@ def test_windows_are_the_default_where_many_sources_would_be_cut(
     config = Config(**asked)
     write_pairs(Path("p.jsonl"), pairs)
     splits = read_all("p.jsonl", config)[0]
-    codec = open_model(str(runs["cut"].model)).codec(config, None)
-    codec, _ = tokenize_splits(codec, config, splits, audit_pairs(splits), POSITIONS)
+    codec = open_model(str(runs["cut"].model)).codec(config.decoding, None)
+    codec, _ = tokenize_splits(codec, config.decoding, splits, audit_pairs(splits), POSITIONS)
     assert (codec.max_source_length, codec.source_window) == expected
 
 
@@ -126,7 +125,11 @@ def test_training_reads_a_rare_long_source_whole_or_names_it(train):
 @pytest.mark.parametrize(("limit", "cuts"), [(512, False), (100, True)])
 def test_a_stored_model_cuts_only_at_a_limit_that_its_user_gave(train, limit, cuts):
     file = train(max_steps=1, no_test=True, max_source_length=limit) / "model/summarize.json"
-    file.write_text(json.dumps({k: v for k, v in read_json(file).items() if k != "truncate"}))
+    file.write_text(
+        json.dumps(
+            {k: v for k, v in read_json(file).items() if k != "truncate"} | {"format_version": 1}
+        )
+    )
     codec = load_engine(str(file.parent), Inference(device="cpu"), Processes()).codec
     assert codec.sources(["word1 " * 700]).losses.cut == cuts
 
@@ -223,8 +226,8 @@ def test_sources_that_fit_one_window_train_exactly_as_without(train):
 
 def test_a_t5_gets_windows_only_from_their_own_flag(tiny):
     t5, long = open_model(str(tiny["t5"])), {"max_source_length": 4000}
-    asked = [Config(**long), Decoding(**long), Decoding(**long, source_window=512)]
-    assert [t5.codec(one, 8).source_window for one in asked] == [None, None, 512]
+    asked = [Decoding(**long), Decoding(**long, source_window=512)]
+    assert [t5.codec(one, 8).source_window for one in asked] == [None, 512]
 
 
 def test_windows_that_cannot_work_are_refused(runs, cli):

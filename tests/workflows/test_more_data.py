@@ -8,17 +8,17 @@ import pytest
 import torch
 import transformers
 
-from summarize.batching.synthetic import rule_pairs
-from summarize.config import Inference, Reading, ResolvedConfig
+from summarize.batching.loaders import rule_pairs
+from summarize.config.schema import Config, Inference, Reading
 from summarize.evaluation.result import Prediction
 from summarize.runtime.errors import UserError
 from summarize.training.schedule import Schedule
-from summarize.workflows.predict import Request
+from summarize.workflows.predict import PredictionRequest
 from tests.support import read_json, read_jsonl, steps, weights, write_pairs
 
 
 def schedule(**given):
-    config = ResolvedConfig.model_construct(epochs=4, batch_size=3, lr=1.0, **given)
+    config = Config(epochs=4, batch_size=3, lr=1.0, **given)
     made, by_epoch = Schedule.of(config, 6, 10), {}
     for step in range(1, made.last_step + 1):
         by_epoch.setdefault(made.epoch(step), []).extend(made.rows(step).tolist())
@@ -122,7 +122,7 @@ def test_predictions_stand_in_for_an_empty_summary_column_of_extra_data(train):
 
 
 def test_a_blank_summary_is_never_confident_enough():
-    request = Request("m", *[None] * 5, Reading(), Inference(), min_confidence=-1)
+    request = PredictionRequest("m", *[None] * 5, Reading(), Inference(), min_confidence=-1)
     kept = [request.keeps(Prediction(text, confidence=-0.5)) for text in ("", " ", "a")]
     assert kept == [False, False, True]
 

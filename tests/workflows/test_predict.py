@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from summarize.data import source
 from summarize.decoding.summarizer import Stream
 from summarize.evaluation.result import Prediction

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import summarize
-from summarize.batching.synthetic import rule_pairs
+from summarize.batching.loaders import rule_pairs
 from tests.support import read_json, read_jsonl, write_pairs
 
 

@@ -12,9 +12,9 @@ import pytest
 import tomli_w
 
 import summarize
-from summarize.batching.synthetic import rule_pairs
-from summarize.config import Config
-from summarize.data.splits import Corpus
+from summarize.batching.loaders import rule_pairs
+from summarize.config.schema import Config
+from summarize.data.corpus.splits import Corpus
 from summarize.runtime.errors import UserError
 from summarize.training.grid import Grid
 from summarize.workflows import sweep as workflow
@@ -106,7 +106,7 @@ def test_a_mistyped_value_of_an_axis_is_found_before_any_run(cli, file, axis):
 @pytest.fixture
 def sweep(cli, tiny, monkeypatch):
     """Runs a sweep of two one-step trials into `s`."""
-    monkeypatch.setattr("summarize.evaluation.intervals._RESAMPLES", 10)
+    monkeypatch.setattr("summarize.evaluation.scores._RESAMPLES", 10)
     write_data(Path("data"), 4, 2, 0)
     shutil.copytree(tiny["t5"], "m")
     settings = QUICK | {"model": "m", "data": "data", "max_steps": 1, "lr": [1e-5, 1e-2]}

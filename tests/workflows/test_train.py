@@ -11,7 +11,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 import summarize
 from summarize import PairBatches, UserError, load_dataset
-from summarize.config import Config
+from summarize.config.schema import Config
 from summarize.evaluation.words import sentences
 from tests.support import QUICK, read_json, read_jsonl, steps, weights, write_pairs
 
@@ -98,7 +98,7 @@ def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
     unset |= {"source_window", "warmup", "min_length_ratio", "repetition_penalty"}
     unset |= {"temperature", "top_p", "bertscore_layer"}
     unset |= {"extra_data", "extra_share", "extra_epochs", "folds", "fold"}
-    assert set(Config.model_fields) - set(saved) == unset
+    assert set(Config.fields()) - set(saved) == unset
     assert (saved["max_source_length"], saved["max_target_length"]) == (512, 32)
     second = summarize.train(config=first / "config.toml").path
     assert second != first

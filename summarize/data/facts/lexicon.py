@@ -10,6 +10,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+FUNCTION_WORDS = frozenset(
+    """
+    a an the this that these those some any all each both either other another such no not more most
+    much many very too so also only just still ever again there here i me my mine we us our you your
+    he him his she her it its they them their someone anyone one who whom whose what which when
+    where why how whether if because while than as and or but nor of for to in on at by with without
+    from into onto about after before during since until between among over under through off out up
+    down against around be am is are was were been being have has had having do does did done can
+    could may might must shall should will would get gets got take takes taken taking use used using
+    make makes made find know need go s t
+    """.split()  # noqa: SIM905
+)
 _BRITISH = (
     (r"(?<=\w\w\w)our", "or"),
     (r"([iy])s(?=e|ing|ation)", r"\1z"),

@@ -1,12 +1,91 @@
-"""The names of a text: people, places and drugs, but not headings or ordinary words."""
+"""The names of a text (people, places and drugs), and the drug that a dose belongs to."""
 
+import re
 import unicodedata
 
 from summarize.data.facts import lexicon
-from summarize.data.facts.drugs import is_generic
+from summarize.data.facts.lexicon import FUNCTION_WORDS
+from summarize.data.facts.numerals import is_number_word
+from summarize.data.facts.quantities import Number
 from summarize.data.facts.scanning import Tokens
-from summarize.data.facts.units import UNITS
-from summarize.data.focus import FUNCTION_WORDS
+from summarize.data.facts.units import ADVERBS, DIMENSIONS, TIMES_OF_DAY, UNITS
+
+# The endings by which generic names tell their class.
+_GENERIC = re.compile(
+    r"\w{2,}(?:pril|sartan|[aoi]lol|statin|dipine|azole|cillin|mycin|micin|cycline|floxacin|formin"
+    r"|gliptin|gliflozin|glutide|izide|azide|semide|thalidone|lactone|oxetine|traline|opram|triptan"
+    r"|tyline|pramine|azepam|zolam|apine|idone|codone|morphone|adol|profen|proxen|oxicam|coxib"
+    r"|minophen|cetamol|fenac|pentin|gabalin|isone|olone|asone|sonide|terol|lukast|tidine|tadine"
+    r"|rizine|parin|farin|xaban|grel|thyroxine|trexate|purinol|setron|osin|afil|dronate|caine"
+    r"|[aeio]vir|[iuo]mab|tinib|pirin|sulin|goxin|darone|faxine|propion)"
+)
+# Words that stand between a drug and its dose.
+_BETWEEN = frozenset(
+    """, : ( - to at of is was it its it's s ' a the from up down now about around dose dosage doses
+    uh um like just only tablet tablets pill pills capsule capsules oral po p.o. p.o""".split()  # noqa: SIM905
+)
+_NO_DRUG = frozenset(
+    """continue start stop increase decrease reduce raise lower give gave prescribe order refill
+    add try begin initiate switch change taper then now total plus patient doctor okay yeah yes
+    maybe say said think want went put medication medicine daily per prn today every times
+    mouth pain high low extra whole full additional average""".split()  # noqa: SIM905
+)
+_REACH = 4
+
+
+def is_generic(word: str) -> bool:
+    return len(word) < 40 and _GENERIC.fullmatch(word) is not None
+
+
+def is_dose(number: Number) -> bool:
+    return DIMENSIONS.get(number.unit or "") in ("dose", "volume")
+
+
+def owners(tokens: Tokens, found: list[Number]) -> list[frozenset[str]]:
+    """For each number, the words that may name its drug: "metformin 500 mg", "5 mg of Valium"."""
+    named, taken = [], -1
+    for number in found:
+        places: list[int] = []
+        if number.role == "stated" and (is_dose(number) or not number.unit):
+            at = number.first - 1
+            while tokens[at] in _BETWEEN and at > number.first - _REACH:
+                at -= 1
+            before = _name(tokens, at, -1) if at > taken else []
+            start = tokens.past(number.stop, "of")
+            after = _name(tokens, tokens.past(start, "the", "my", "your"), 1)
+            is_after = start > number.stop or not before
+            is_after |= _has_generic(tokens, after) and not _has_generic(tokens, before)
+            if after and is_after and is_dose(number):
+                # In "aspirin 81 mg metformin 500 mg" the name that follows is the next dose's.
+                places, taken = after + before * (start == number.stop), after[-1]
+            else:
+                places = before
+        named.append(frozenset(tokens[at] for at in places))
+    return named
+
+
+def _has_generic(tokens: Tokens, places: list[int]) -> bool:
+    return any(is_generic(tokens[at]) for at in places)
+
+
+def _name(tokens: Tokens, at: int, step: int) -> list[int]:
+    """The places of up to three words in a row that could be a drug's name."""
+    places: list[int] = []
+    while len(places) < 3 and _may_name(tokens, at):
+        places.append(at)
+        at += step * (1 + (tokens[at + step] in ("/", "-", "(", ")")))
+    return places
+
+
+def _may_name(tokens: Tokens, at: int) -> bool:
+    word = tokens[at]
+    return (
+        tokens.is_content_word(at)
+        and not any(word in words for words in (_NO_DRUG, _BETWEEN, UNITS, ADVERBS, TIMES_OF_DAY))
+        and not word.endswith(("ed", "ing", "ly"))
+        and not is_number_word(word)
+    )
+
 
 _SHORT_TITLES = ("mr", "mrs", "ms", "dr", "prof")
 TITLES = (*_SHORT_TITLES, "miss", "doctor", "professor")

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
-from summarize.data.facts import numerals, spoken, units
-from summarize.data.facts.numerals import CLASSES, DETERMINERS
+from summarize.data.facts import numerals, units
+from summarize.data.facts.numerals import CLASSES, DETERMINERS, Reading
 from summarize.data.facts.scanning import Tokens
-from summarize.data.facts.spoken import Reading
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -24,7 +23,7 @@ _ARTICLES = ("a", "an", "another", "last", "past", "next", "per", "every", "each
 _BEFORE_A_PRONOUN = (*DETERMINERS, "does", "can", "should", "do", "if", "when", "new", "other")
 # "First" and "second" mostly order the telling. Before these words they count.
 _RANKED = ("degree", "trimester", "toe", "finger", "digit", "rib", "metatarsal", "metacarpal")
-_OPENERS = {*spoken.TIMES, *spoken.DENOMINATORS, *numerals.VULGAR, "point", ".", "dozen"}
+_OPENERS = {*numerals.TIMES, *numerals.DENOMINATORS, *numerals.VULGAR, "point", ".", "dozen"}
 _OPENERS |= {*MONTHS, *_IMPLIED, *_ARTICLES, *units.ADVERBS, *units.TIMES_OF_DAY, *_A_DAY}
 _OPENERS |= {"yesterday"}
 _ONE = Fraction(1)
@@ -71,7 +70,7 @@ def mentions(tokens: Tokens) -> list[Number]:
         or "." in word[1:]
         or word[-1].isdecimal()
         or numerals.ROMAN.fullmatch(word)
-        or any(spoken.is_spoken(word, name) for name in tokens.languages)
+        or any(numerals.is_spoken(word, name) for name in tokens.languages)
     }
     for at, word in enumerate(tokens.words):
         if word not in openers or at < stop or (word == "." and tokens[at - 1] != "a"):
@@ -91,11 +90,13 @@ def mentions(tokens: Tokens) -> list[Number]:
 
 def _foreign(tokens: Tokens, at: int, languages: tuple[str, ...], is_sure: bool) -> Number | None:
     for language in languages:
-        if spoken.is_spoken(tokens[at], language) and (row := spoken.groups(tokens, at, language)):
+        if numerals.is_spoken(tokens[at], language) and (
+            row := numerals.groups(tokens, at, language)
+        ):
             head = row[0]
             comma = tokens[head.stop] in ("virgule", "coma", "vírgula", "komma", "virgola")
-            if comma and (rest := spoken.groups(tokens, head.stop + 1, language)):
-                head = Reading(rest[-1].stop, head.value + Fraction(f"0.{spoken.digits(rest)}"))
+            if comma and (rest := numerals.groups(tokens, head.stop + 1, language)):
+                head = Reading(rest[-1].stop, head.value + Fraction(f"0.{numerals.digits(rest)}"))
             # In these languages "one" is also the article.
             is_stated = is_sure and head.value > 1 and not head.is_ordinal
             return _measured(tokens, at, head, "stated" if is_stated else "implied")
@@ -107,8 +108,8 @@ def _english(tokens: Tokens, at: int) -> Number | None:
     if reading := _clock(tokens, at) or numerals.read(tokens, at):
         number = _measured(tokens, at, reading, "stated")
         return number._replace(role=_role(tokens, number, reading))
-    if word in spoken.TIMES:
-        number = _frequency(tokens, at, spoken.TIMES[word], units.period_at(tokens, at + 1))
+    if word in numerals.TIMES:
+        number = _frequency(tokens, at, numerals.TIMES[word], units.period_at(tokens, at + 1))
         return number if number.period or word != "once" else number._replace(role="implied")
     if count := _A_DAY.get(word.replace(".", "")):
         number = _frequency(tokens, at, count, ("day", at + 1))
@@ -184,7 +185,7 @@ def _role(tokens: Tokens, number: Number, reading: Reading) -> Role:
         counts = bool(number.unit) or after in ("a", "an") or tokens.is_content_word(at + 1)
         is_part = before in (*DETERMINERS, "first", "second", "last", "upper", "lower")
         return "stated" if counts and not is_part and after != "life" else "implied"
-    is_vague = word.removesuffix("s") in spoken.SCALES and word.endswith("s")
+    is_vague = word.removesuffix("s") in numerals.SCALES and word.endswith("s")
     return "implied" if is_vague or (word == "zero" and after == "-") else "stated"
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from functools import cached_property
 
-from summarize.data.focus import FUNCTION_WORDS
+from summarize.data.facts.lexicon import FUNCTION_WORDS
 
 _TOKEN = re.compile(
     r"(?i:\b(?:[btq]\.i\.d|q\.d|q\.?h\.s|p\.o|i\.u)\b\.?)"

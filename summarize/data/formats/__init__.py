@@ -6,7 +6,7 @@ from typing import BinaryIO, NamedTuple
 
 from summarize.data.fields import Want
 from summarize.data.formats.delimited import DELIMITED_SUFFIXES, read_delimited
-from summarize.data.formats.json_layouts import JSON_SUFFIXES, is_json, read_json
+from summarize.data.formats.json_files import JSON_SUFFIXES, is_json, read_json
 from summarize.data.formats.parquet import read_parquet
 from summarize.data.formats.workbook import read_workbook
 from summarize.data.source import Source

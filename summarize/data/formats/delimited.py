@@ -8,10 +8,9 @@ from functools import partial
 from itertools import islice, takewhile
 from typing import Any
 
-from summarize.data import limits
 from summarize.data.fields import Want
 from summarize.data.formats.grid import Cells, Header, as_table, find_header
-from summarize.data.source import Source
+from summarize.data.source import RECORD_CHARACTERS, Source, too_long
 from summarize.data.table import Table, nothing
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -74,7 +73,7 @@ def _until_fault(source: Source, separator: str, whole_cells: bool = False) -> I
 
 def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[list[str]]:
     # csv has one limit for the whole process, so it is raised and never lowered.
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_CHARACTERS))
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * RECORD_CHARACTERS))
     return csv.reader(lines, delimiter=separator, **dialect)
 
 
@@ -88,8 +87,8 @@ def _cells(
     def lines() -> Iterator[str]:
         nonlocal size
         for line in islice(source.lines(), first_line - 1, None):
-            if (size := size + len(line)) > limits.RECORD_CHARACTERS + 2:
-                raise limits.too_long(f"{source.name}, line {start}")
+            if (size := size + len(line)) > RECORD_CHARACTERS + 2:
+                raise too_long(f"{source.name}, line {start}")
             record.append(line)
             yield line
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from summarize.data.inputs import note_input
 from summarize.data.pairs import PairWithReferences
 from summarize.data.table import Row, Table, Unusable, nothing
 from summarize.runtime.errors import UserError
+from summarize.runtime.files import note_input
 
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 _FILE_NAME = re.compile(

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import BinaryIO
 
-from summarize.data import limits
 from summarize.data.fields import Want
-from summarize.data.formats.damage import reading
-from summarize.data.source import Source
+from summarize.data.source import Source, check_expansion, reading
 from summarize.data.table import Row, Table
 
 # Rows can share one stored text, so a large batch could fill memory before the limit is checked.
@@ -24,9 +22,7 @@ def read_parquet(source: Source, file: BinaryIO, _: Sequence[Want]) -> Table:
         parquet, size = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False), source.size
         facts, columns = parquet.metadata, parquet.schema_arrow.names
         declared = sum(facts.row_group(at).total_byte_size for at in range(facts.num_row_groups))
-        limits.check_expansion(
-            source.name, size, max(declared, _LEAST_BYTES_A_ROW * facts.num_rows)
-        )
+        check_expansion(source.name, size, max(declared, _LEAST_BYTES_A_ROW * facts.num_rows))
 
     def rows(names: Sequence[str] | None) -> Iterator[Row]:
         wanted, done, expanded = names and list(dict.fromkeys(names)), 0, 0
@@ -34,7 +30,7 @@ def read_parquet(source: Source, file: BinaryIO, _: Sequence[Want]) -> Table:
             for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=wanted, use_threads=False):
                 found = batch.to_pylist()
                 expanded += sum(len(v) for row in found for v in row.values() if isinstance(v, str))
-                limits.check_expansion(source.name, size, expanded)
+                check_expansion(source.name, size, expanded)
                 yield from enumerate(found, done + 1)
                 done += len(found)
 

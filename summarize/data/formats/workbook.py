@@ -8,11 +8,15 @@ from itertools import islice, pairwise
 from typing import Any, BinaryIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from summarize.data import limits
 from summarize.data.fields import Want
-from summarize.data.formats.damage import reading
 from summarize.data.formats.grid import Cells, as_table, find_header
-from summarize.data.source import Source
+from summarize.data.source import (
+    WORKBOOK_ALLOWANCE,
+    WORKBOOK_BYTES,
+    Source,
+    check_expansion,
+    reading,
+)
 from summarize.data.table import Table, Unusable, nothing
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -65,13 +69,13 @@ def _check_archive(source: Source, file: BinaryIO) -> None:
             "table as .xlsx or CSV."
         )
     # zipfile stops at the sizes that an archive declares, so they can be trusted.
-    check = partial(limits.check_expansion, source.name, allowance=limits.WORKBOOK_ALLOWANCE)
+    check = partial(check_expansion, source.name, allowance=WORKBOOK_ALLOWANCE)
     for part in parts:
         check(part.compress_size, part.file_size)
     check(source.size, expanded := sum(part.file_size for part in parts))
-    if expanded > limits.WORKBOOK_BYTES:
+    if expanded > WORKBOOK_BYTES:
         raise UserError(
-            f"{source.name} expands past the limit of {limits.WORKBOOK_BYTES // 10**9} GB for a "
+            f"{source.name} expands past the limit of {WORKBOOK_BYTES // 10**9} GB for a "
             "workbook. Save it as CSV."
         )
 

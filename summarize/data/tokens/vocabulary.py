@@ -1,15 +1,16 @@
-"""A tokenizer, made safe for users' text."""
+"""A tokenizer made safe for users' text, with or without transformers."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import regex
+from tokenizers import Tokenizer
 
-from summarize.config import RULES
 from summarize.runtime.errors import UserError
 
 LANGUAGE = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}|__\w+__")
@@ -143,7 +144,7 @@ def _check_is_unicode(text: str) -> None:
 class TransformersVocabulary(Vocabulary):
     """A transformers tokenizer. Ids from `size` on are outside the model's embedding table.
 
-    `rules` are those that the model is trained under. The first spell out a user's special tokens.
+    A user's added special tokens stay whole, unless the model learnt them `spelt_out`.
     """
 
     # The model's family sets these: the source's and the summary's language if it has languages,
@@ -151,15 +152,15 @@ class TransformersVocabulary(Vocabulary):
     languages: tuple[str, str] | None = None
     start_id: int | None = None
 
-    def __init__(self, tokenizer: Any, size: int | None = None, rules: int = RULES) -> None:
-        self.tokenizer, self.rules = tokenizer, rules
+    def __init__(self, tokenizer: Any, size: int | None = None, spelt_out: bool = False) -> None:
+        self.tokenizer, self.spelt_out = tokenizer, spelt_out
         self.unknown_id = tokenizer.unk_token_id
         pad_id = tokenizer.pad_token_id
         self.pad_id = tokenizer.eos_token_id if pad_id is None else pad_id
         self.source_frame = self._frame("text")
         self.target_frame = self._frame("text_target")
         outside = range(size, len(tokenizer)) if size is not None else ()
-        own = self._users_tokens() if rules > 1 else {}
+        own = {} if spelt_out else self._users_tokens()
         self.added = {name: token for name, token in own.items() if token.id not in outside}
         self.without_embedding = sorted(own.keys() - self.added.keys())
         whole = {token.id for token in self.added.values()}
@@ -169,7 +170,7 @@ class TransformersVocabulary(Vocabulary):
         # transformers' clean-up turns "of .5" into "of.5". It is only for a tokenizer that cannot
         # tell the two apart, and has no decoder of its own to join punctuation.
         spaced, joined = self._tokenize(["a .", "a."], True)
-        self.tidies = bool(
+        tokenizer.clean_up_tokenization_spaces = bool(
             tokenizer.clean_up_tokenization_spaces and spaced == joined and not tokenizer.is_fast
         )
 
@@ -210,6 +211,48 @@ class TransformersVocabulary(Vocabulary):
         )
 
     def _decode(self, ids: list[int], skip_special_tokens: bool) -> str:
-        return self.tokenizer.decode(
-            ids, skip_special_tokens=skip_special_tokens, clean_up_tokenization_spaces=self.tidies
-        )
+        return self.tokenizer.decode(ids, skip_special_tokens=skip_special_tokens)
+
+
+def can_save(vocabulary: Any) -> bool:
+    return vocabulary.tokenizer.is_fast
+
+
+def save(vocabulary: Any, path: Path) -> dict[str, Any]:
+    """Write a `TransformersVocabulary`'s tokenizer, and return what else opening it takes."""
+    vocabulary.tokenizer.backend_tokenizer.save(str(path))
+    return {
+        "unknown_id": vocabulary.unknown_id,
+        "pad_id": vocabulary.pad_id,
+        "source_frame": vocabulary.source_frame,
+        "target_frame": vocabulary.target_frame,
+        "reserved": sorted(vocabulary.reserved),
+        "added": vocabulary.added,
+        "silent": sorted(vocabulary.silent),
+    }
+
+
+class StandaloneVocabulary(Vocabulary):
+    """An export's tokenizer, opened with the facts that `save` returned."""
+
+    def __init__(self, path: Path, facts: dict[str, Any]) -> None:
+        self.backend = Tokenizer.from_file(str(path))
+        self.backend.no_padding()
+        self.backend.no_truncation()
+        self.backend.encode_special_tokens = True
+        self.unknown_id, self.pad_id = facts["unknown_id"], facts["pad_id"]
+        self.source_frame = Frame(*facts["source_frame"])
+        self.target_frame = Frame(*facts["target_frame"])
+        self.reserved = set(facts["reserved"])
+        self.added = {name: AddedToken(*token) for name, token in facts["added"].items()}
+        self.silent = set(facts["silent"])
+
+    def _tokenize(self, texts: list[str], target: bool) -> list[list[int]]:
+        return [found.ids for found in self.backend.encode_batch(texts, add_special_tokens=False)]
+
+    def _letters(self, token: int) -> list[int | None]:
+        ids = map(self.backend.token_to_id, self.backend.id_to_token(token) or "")
+        return [self.unknown_id if i is None else i for i in ids]
+
+    def _decode(self, ids: list[int], skip_special_tokens: bool) -> str:
+        return self.backend.decode(ids, skip_special_tokens=skip_special_tokens)

@@ -1,11 +1,10 @@
-"""The guard for a model that was saved without one, by an earlier release or by someone else."""
+"""The guard for a model that was saved without one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from summarize import migrations
-from summarize.config import as_flags
+from summarize.config.schema import as_flags
 from summarize.data.pairs import Pair
 from summarize.decoding.guard import Guard, derives_numbers
 from summarize.runs import averaged
@@ -18,18 +17,13 @@ _RATIO_OF_A_FIXED_LENGTH = 0.25
 _MOST_PAIRS = 200
 
 
-def guard_for(model: str, settings: Mapping[str, Any], is_ours: bool) -> Guard:
-    """A guard that replaces the bans among a model's decoding `settings`, unless a user gave them.
+def guard_for(model: str, settings: Mapping[str, Any], replaced: Sequence[str]) -> Guard:
+    """Return a guard that takes the place of the `replaced` bans among a model's `settings`.
 
-    A minimum length that we fitted becomes the expected length. A publisher's stays as it is.
+    A minimum length among them becomes the expected length.
     """
     run = Run.of_model(model) or averaged.first_run(model)
-    if is_ours:
-        stored = {**run.read_config().saved, **settings} if run else settings
-        names = migrations.fitted_bans(stored, run.path if run else None)
-    else:
-        names = ["no_repeat_ngram_size"] if settings.get("no_repeat_ngram_size") else []
-    bans = {name: settings[name] for name in names}
+    bans = {name: settings[name] for name in replaced if settings.get(name)}
     if bans:
         log.info(f"Unless it is turned off, the guard replaces the model's {as_flags(bans)}.")
     ratio, length = bans.get("min_length_ratio", 0), bans.get("min_length", 0)
@@ -37,7 +31,7 @@ def guard_for(model: str, settings: Mapping[str, Any], is_ours: bool) -> Guard:
         drops_numbers=not derives_numbers(_validation_pairs(run)[:_MOST_PAIRS]),
         length_ratio=ratio or (_RATIO_OF_A_FIXED_LENGTH if length else 0),
         length=settings["max_target_length"] * 3 // 4 if ratio else length,
-        replaces=names,
+        replaces=list(bans),
     )
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import regex
 
 from summarize.data.facts import is_number_word
-from summarize.data.focus import FUNCTION_WORDS
+from summarize.data.facts.lexicon import FUNCTION_WORDS
 from summarize.evaluation import words
 from summarize.evaluation.unsupported import Mark
 

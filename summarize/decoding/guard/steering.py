@@ -13,7 +13,7 @@ import regex
 from numpy.typing import ArrayLike, NDArray
 
 from summarize.data.facts import is_number_word, units
-from summarize.data.focus import FUNCTION_WORDS
+from summarize.data.facts.lexicon import FUNCTION_WORDS
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import Vocabulary
 from summarize.evaluation.words import UNSPACED

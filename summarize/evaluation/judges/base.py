@@ -11,8 +11,8 @@ import transformers
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.runtime import hub
 from summarize.runtime.errors import UserError
+from summarize.runtime.hub import loading
 from summarize.runtime.machine import find_machine
-from summarize.runtime.pretrained import loading
 from summarize.runtime.processes import Processes
 
 # One input of a model: its `input_ids`, and whatever else the tokenizer gives for each token.

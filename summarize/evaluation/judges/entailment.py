@@ -8,7 +8,7 @@ import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from summarize.evaluation.judges.base import USUAL_POSITIONS, Input, Judge, Report, windows
-from summarize.evaluation.support import Span, Verdicts
+from summarize.evaluation.metrics.faithfulness import Span, Verdicts
 from summarize.runtime.logging import log
 
 _QUESTION = '{} Question: does this imply "{}"? Yes or no?'

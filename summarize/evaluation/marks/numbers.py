@@ -6,7 +6,8 @@ from functools import cached_property, lru_cache
 from itertools import compress
 from typing import NamedTuple
 
-from summarize.data.facts import drugs, units
+from summarize.data.facts import names, units
+from summarize.data.facts.names import is_generic
 from summarize.data.facts.numerals import CLASSES
 from summarize.data.facts.quantities import Number, code_letters, mentions
 from summarize.data.facts.scanning import Tokens
@@ -20,8 +21,8 @@ def unsupported_numbers(source: str, summary: str) -> list[Mark]:
     """The marks of the kinds `number` and `unit`. A `unit` mark covers the number and its unit."""
     tokens = Tokens(summary)
     found, marks = mentions(tokens), []
-    owners = drugs.owners(tokens, found)
-    dosed = frozenset().union(*compress(owners, map(drugs.is_dose, found)))
+    owners = names.owners(tokens, found)
+    dosed = frozenset().union(*compress(owners, map(names.is_dose, found)))
     for number, drug in zip(found, owners, strict=True):
         before = tokens[number.first - 2], tokens[number.first - 1]
         if number.value == 10 and not number.unit and (before[1] == "/" or before == ("out", "of")):
@@ -64,7 +65,7 @@ class _Evidence:
         self._unowned: set[Fraction] = set()
         self._codes: set[str] = set()
         self._found = mentions(tokens)
-        for number, drug in zip(self._found, drugs.owners(tokens, self._found), strict=True):
+        for number, drug in zip(self._found, names.owners(tokens, self._found), strict=True):
             self._add(number, drug)
 
     def _add(self, number: Number, drug: frozenset[str]) -> None:
@@ -74,7 +75,7 @@ class _Evidence:
             # The 5 of "L5" may be that of "lumbar 5". The 1 of "A1c" is nothing else.
             if not (self._tokens.is_joined(number.stop) and self._tokens[number.stop].isalpha()):
                 use = use._replace(role="index" if len(letters) <= 2 else "stated")
-        is_dose = drugs.is_dose(number)
+        is_dose = names.is_dose(number)
         self._dosed |= drug if is_dose else set()
         for value in (number.value, *number.also, *number.parts):
             self._uses[value].add(use)
@@ -137,7 +138,7 @@ class _Evidence:
         if not uses:
             is_row = number.parts and all(part in self._uses for part in number.parts)
             return None if is_row else "number"
-        if drugs.is_dose(number):
+        if names.is_dose(number):
             own = {use for name in drug for use in self._drug_uses.get((name, number.value), ())}
             if not own and self._is_anothers(number.value, drug, dosed):
                 return "number"
@@ -160,12 +161,12 @@ class _Evidence:
         if drug & self._dosed:
             # Any word may stand before a dose, as in "bump to 20 mg", so a rival needs a sign.
             return all(
-                names & dosed or names & self._brands or any(map(drugs.is_generic, names))
+                names & dosed or names & self._brands or any(map(is_generic, names))
                 for names in owners
             )
         # With no dose of its own, a brand may be another name of the same drug.
-        is_named = any(drugs.is_generic(name) and name in self._words for name in drug)
-        return is_named and all(any(map(drugs.is_generic, names)) for names in owners)
+        is_named = any(is_generic(name) and name in self._words for name in drug)
+        return is_named and all(any(map(is_generic, names)) for names in owners)
 
     @cached_property
     def _brands(self) -> set[str]:

@@ -8,10 +8,9 @@ from functools import cached_property
 from itertools import pairwise
 
 from summarize.data.facts import lexicon, names
-from summarize.data.facts.numerals import ROMAN
+from summarize.data.facts.numerals import ROMAN, is_number_word
 from summarize.data.facts.quantities import MONTHS, mentions
 from summarize.data.facts.scanning import Tokens
-from summarize.data.facts.spoken import is_number_word
 from summarize.data.facts.units import UNITS
 from summarize.evaluation.marks import Kind, Mark
 

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from summarize.evaluation.languages import Language, language_of
-from summarize.evaluation.metrics.base import Column, PairScores
-from summarize.evaluation.metrics.model_based import ModelMetric, Texts
+from summarize.evaluation.metrics.base import Column, ModelMetric, PairScores, Texts
+from summarize.evaluation.words import Language, language_of
 from summarize.runtime.logging import log
 
 if TYPE_CHECKING:

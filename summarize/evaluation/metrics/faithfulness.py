@@ -1,17 +1,156 @@
-"""Faithfulness: how well the source supports the summary's least supported sentence."""
+"""Faithfulness: how well the source supports the summary's least supported sentence.
 
-from collections.abc import Sequence
+Any change to a score or a flag needs a new `METHOD`, and the flag's accuracy measured again.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
+import regex
 
-from summarize.evaluation.languages import language_of
-from summarize.evaluation.metrics.base import Column, PairScores
-from summarize.evaluation.metrics.model_based import ModelMetric, Texts
-from summarize.evaluation.support import METHOD, Source, Support, claims
+from summarize.evaluation import words
+from summarize.evaluation.metrics.base import Column, ModelMetric, PairScores, Texts
+from summarize.evaluation.words import language_of
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
+
+METHOD = "worst-sentence1"
+# A sentence is flagged below either. The second is for one that is copied but for a "not".
+_LEAST_SCORE, _LEAST_PROBABILITY = 25, 0.1
+_HEADING_WORDS = 5
+_PASSAGE_SENTENCES, _PASSAGE_CHARACTERS = 3, 300
+_LIST_MARK = regex.compile(r"(?:\d{1,2}[.)]|[-*•])(?:\s+|\Z)")
+# A sentence of a source, or as much of a long one as makes half a passage.
+_PIECE = regex.compile(
+    rf"(?s)\S.{{0,{_PASSAGE_CHARACTERS - 1}}}\Z"
+    rf"|\S.{{0,{_PASSAGE_CHARACTERS // 2 - 1}}}(?<=\S)(?=\s)|\S{{1,{_PASSAGE_CHARACTERS // 2}}}"
+)
+
+Span = tuple[int, int]
+# For each window of a source, the probability that it implies a sentence.
+Verdicts = Mapping[Span, float]
+
+
+class Claim(NamedTuple):
+    """A sentence of a summary: where it stands, and what it says without a list's number."""
+
+    span: Span
+    text: str
+
+
+class Support(TypedDict):
+    """An item of `support` in predictions.jsonl."""
+
+    span: list[int]
+    score: float
+    supported: bool
+    passage: list[int]
+
+
+def claims(summary: str) -> list[Claim]:
+    """The summary's sentences. A heading or a list's number goes with the one that follows it."""
+    found, spans = [], list(_sentences(summary))
+    waiting: list[Span] = []
+    for span in spans:
+        waiting.append(span)
+        if span == spans[-1] or not _introduces(summary[slice(*span)]):
+            texts = [summary[start:end] for start, end in waiting]
+            said = " ".join(filter(None, map(_without_list_mark, texts))) or " ".join(texts)
+            found.append(Claim((waiting[0][0], span[1]), said))
+            waiting = []
+    return found
+
+
+def _sentences(text: str) -> Iterator[Span]:
+    end = 0
+    for sentence in filter(None, map(str.strip, words.sentences(text))):
+        start = text.index(sentence, end)
+        yield start, (end := start + len(sentence))
+
+
+def _introduces(text: str) -> bool:
+    heading = text.endswith(":") or (text.isupper() and text[-1].isalpha())
+    if heading and words.count_words(text) <= _HEADING_WORDS:
+        return True
+    return not _stems(_without_list_mark(text))
+
+
+def _without_list_mark(text: str) -> str:
+    return text[mark.end() :] if (mark := _LIST_MARK.match(text)) else text
+
+
+def _stems(text: str) -> list[str]:
+    return [words.stem(term[0]) for term in words.terms(text)]
+
+
+class Source:
+    """A source's words, its pairs of neighbouring words, and its short pieces."""
+
+    def __init__(self, text: str) -> None:
+        in_order = _stems(text)
+        self._words, self._pairs = set(in_order), set(pairwise(in_order))
+        self._pieces = [
+            piece.span() for span in _sentences(text) for piece in _PIECE.finditer(text, *span)
+        ]
+        self._piece_words = [words.stems(text[start:end]) for start, end in self._pieces]
+        self._pieces_with = Counter(stem for stems in self._piece_words for stem in stems)
+
+    def support(self, claim: Claim, verdicts: Verdicts) -> Support:
+        """The mean of the model's best verdict and of the two measures of `overlap`."""
+        said, probability = _stems(claim.text), max(verdicts.values())
+        # Nothing supports a sentence with no words, and a source with none supports nothing.
+        judged = said and self._words
+        score = 100 * fmean([probability, *self.overlap(claim.text)]) if judged else 0.0
+        return Support(
+            span=list(claim.span),
+            score=score,
+            supported=score >= _LEAST_SCORE and probability >= _LEAST_PROBABILITY,
+            passage=list(self._passage(set(said), verdicts)),
+        )
+
+    def overlap(self, sentence: str) -> tuple[float, float]:
+        """1 / (1 + the words that the source lacks), and the same for pairs of neighbours.
+
+        These are counts and not shares, since one invention makes a long sentence false too.
+        """
+        said = _stems(sentence)
+        new_words = len(set(said) - self._words)
+        new_pairs = len(set(pairwise(said)) - self._pairs) if len(said) > 1 else new_words
+        return 1 / (1 + new_words), 1 / (1 + new_pairs)
+
+    def _passage(self, said: set[str], verdicts: Verdicts) -> Span:
+        """The shortest of the passages that have most of the words, in a window that is believed.
+
+        A word that is rare in the source counts for more.
+        """
+        weights = {s: 1 / self._pieces_with[s] for s in sorted(said) if s in self._pieces_with}
+        whole = sum(weights.values()) or 1
+
+        def candidates() -> Iterator[tuple[float, int, Span]]:
+            for window, probability in verdicts.items():
+                for (start, end), stems in self._passages_in(window):
+                    shared = sum(weight for stem, weight in weights.items() if stem in stems)
+                    yield -(probability + shared / whole), end - start, (start, end)
+
+        return min(candidates(), default=(0, 0, (0, 0)))[-1]
+
+    def _passages_in(self, window: Span) -> Iterator[tuple[Span, set[str]]]:
+        """Each short run of the pieces that reach into the window, with its words."""
+        low = bisect_right(self._pieces, window[0], key=lambda piece: piece[1])
+        high = bisect_left(self._pieces, window[1], key=lambda piece: piece[0])
+        for first in range(low, high):
+            stems: set[str] = set()
+            for last in range(first, min(first + _PASSAGE_SENTENCES, high)):
+                start, end = self._pieces[first][0], self._pieces[last][1]
+                if end - start <= _PASSAGE_CHARACTERS:
+                    stems = stems | self._piece_words[last]
+                    yield (start, end), stems
+
 
 if TYPE_CHECKING:
     from summarize.evaluation.judges.base import Report

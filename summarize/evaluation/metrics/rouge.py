@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.evaluation import words
-from summarize.evaluation.languages import in_another_script, needs_unicode
 from summarize.evaluation.metrics.base import Column, Metric, PairScores
+from summarize.evaluation.words import needs_unicode
 
 ROUGE_L = Column("rougeL", "ROUGE-L", "f1")
 
@@ -54,8 +54,9 @@ class Rouge(Metric):
         order = range(len(references))
         table = np.array(self.processes.share_out(order, lambda rows: list(map(score_pair, rows))))
         precision, recall, f1 = np.moveaxis(100 * table, 2, 0)
+        tokenizers = "unicode" if all(other) else "porter+unicode" if any(other) else "porter"
         signature = (
-            f"rouge-score:{version('rouge-score')}|tokenizer:{_tokenizers(other, references)}"
+            f"rouge-score:{version('rouge-score')}|tokenizer:{tokenizers}"
             f"{'|stem:no' if asked.no_stem else ''}|sentences:{rule}"
         )
         return PairScores(f1, signature, {"precision": precision, "recall": recall})
@@ -78,12 +79,3 @@ def scorers(other: Sequence[bool], keys: Sequence[str], stemming: bool = True) -
     english = RougeScorer(list(keys), tokenizer=words.EnglishWords(stemming))
     unicode = RougeScorer(list(keys), tokenizer=words.UnicodeWords())
     return [unicode if is_other else english for is_other in other]
-
-
-def _tokenizers(other: list[bool], references: Sequence[Sequence[str]]) -> str:
-    """Their name in the signature. A mix that the first release made otherwise has its own."""
-    if all(other) or not any(other):
-        return "unicode" if all(other) else "porter"
-    by_pair = in_another_script([texts[0] for texts in references])
-    then = [is_other for is_other, texts in zip(by_pair, references, strict=True) for _ in texts]
-    return "porter+unicode" if other == then else "porter+unicode2"

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from summarize.models.families.bart import Bart
+from summarize.models.families.bart import Bart, Marian, Pegasus
 from summarize.models.families.base import Family
 from summarize.models.families.composite import Composite
 from summarize.models.families.fsmt import Fsmt
 from summarize.models.families.led import Led
-from summarize.models.families.marian import Marian
 from summarize.models.families.multilingual import MBart, Multilingual
-from summarize.models.families.pegasus import Pegasus
 from summarize.models.families.prophetnet import ProphetNet
 from summarize.models.families.t5 import MT5, T5, LongT5, T5Relative
 

@@ -1,4 +1,4 @@
-"""BART."""
+"""BART, and the relatives that are built from its blocks: Marian and Pegasus."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -76,3 +76,27 @@ class Bart(Family):
     def prepare_export(self, model: Any, quantization: str) -> None:
         # The converter reads an attribute that only BART's older checkpoints have.
         model.config.normalize_before = False
+
+
+class MarianBlocks(BartBlocks):
+    """BART's blocks, after scaled embeddings with fixed positions and no norm."""
+
+    def _begin(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
+        return (embedded * stack.embed_scale + stack.embed_positions(None, 0, positions))[None]
+
+
+class Marian(Family):
+    model_types = ("marian",)
+    blocks = MarianBlocks
+
+
+class PegasusBlocks(MarianBlocks):
+    """Marian's embeddings. The blocks norm their inputs, so each stack ends in a norm."""
+
+    def _end(self, stack: Any, states: Tensor) -> Tensor:
+        return stack.layer_norm(states)
+
+
+class Pegasus(Family):
+    model_types = ("pegasus",)
+    blocks = PegasusBlocks

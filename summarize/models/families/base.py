@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
-from summarize.config import RULES
 from summarize.data.tokens.vocabulary import Frame, TransformersVocabulary
 from summarize.models.fast.blocks import Blocks
 from summarize.runtime.errors import UserError
@@ -61,12 +60,13 @@ class Family:
                 "--source-language and --target-language."
             )
 
-    def vocabulary(self, tokenizer: Any, rules: int, grown: bool = False) -> TransformersVocabulary:
+    def vocabulary(
+        self, tokenizer: Any, grown: bool = False, spelt_out: bool = False
+    ) -> TransformersVocabulary:
         """The tokenizer made safe. If the model is to be `grown`, every token will have a row."""
         size = None if grown else self.vocabulary_size
-        vocabulary = TransformersVocabulary(tokenizer, size, rules)
-        if rules > 1:
-            self.frame(vocabulary)
+        vocabulary = TransformersVocabulary(tokenizer, size, spelt_out)
+        self.frame(vocabulary)
         return vocabulary
 
     def frame(self, vocabulary: TransformersVocabulary) -> None:
@@ -75,10 +75,10 @@ class Family:
         if not tail and end is not None:
             vocabulary.target_frame = Frame(head, [end])
 
-    def prepare(self, model: Any, rules: int) -> None:
-        """Ready a model that has just been loaded, and that is trained under these `rules`."""
+    def prepare(self, model: Any) -> None:
+        """Ready a model that has just been loaded."""
         # Marian's fixed positions load as trainable but are not saved, so what they learnt is lost.
-        unsaved = (model._keys_to_ignore_on_save or ()) if rules > 1 else ()
+        unsaved = model._keys_to_ignore_on_save or ()
         for name, weight in model.named_parameters():
             weight.requires_grad &= name not in unsaved
         # With untied embeddings, nothing reads the shared table. DDP would wait for its gradient.
@@ -147,13 +147,10 @@ class Family:
                     "Upgrade it, or launch without FSDP."
                 )
 
-    def set_dropout(self, rate: float, rules: int = RULES) -> None:
-        """Set every dropout rate in the config, and each layer-drop rate that is not 0.
-
-        The first release's `rules` set those that are 0 too.
-        """
+    def set_dropout(self, rate: float) -> None:
+        """Set every dropout rate in the config, and each layer-drop rate that is not 0."""
         for part, name in self._rates("dropout", "layerdrop", "pdrop"):
-            if "layerdrop" not in name or getattr(part, name) or rules == 1:
+            if "layerdrop" not in name or getattr(part, name):
                 setattr(part, name, float(rate))
 
     @property

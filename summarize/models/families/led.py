@@ -10,10 +10,9 @@ from summarize.models.families.base import Family
 class Led(Family):
     model_types = ("led",)
 
-    def prepare(self, model: Any, rules: int) -> None:
-        super().prepare(model, rules)
-        if rules > 1:
-            model.get_encoder().register_forward_pre_hook(_attend_globally, with_kwargs=True)
+    def prepare(self, model: Any) -> None:
+        super().prepare(model)
+        model.get_encoder().register_forward_pre_hook(_attend_globally, with_kwargs=True)
 
 
 def _attend_globally(encoder: Any, arguments: Any, named: dict[str, Any]) -> Any:

@@ -78,10 +78,13 @@ class _WithinPairs(Attention):
         self.bias: Tensor | None = None
 
     def _position_bias(self, module: Any) -> Tensor:
-        """T5's bias as [1, head, longest, longest]. FSDP has its weights only during the block's
-        call.
+        """Return T5's bias as [1, head, longest, longest]. Under FSDP, call it within the block.
+
+        It depends only on the distance, so each row is a stretch of one row of all distances.
         """
-        return module.compute_bias(self.keys.longest, self.keys.longest).contiguous()
+        longest = self.keys.longest
+        row = module.compute_bias(1, 2 * longest - 1, past_seen_tokens=longest - 1)[:, :, 0]
+        return row.contiguous().unfold(2, longest, 1).flip(2).contiguous()
 
     def _future(self, like: Tensor) -> Tensor:
         return like.new_full((self.keys.longest,) * 2, -torch.inf).triu_(1)
@@ -89,14 +92,6 @@ class _WithinPairs(Attention):
 
 class PairByPair(_WithinPairs):
     """Attention for one pair at a time: on a CPU, a call costs little and padding much."""
-
-    def _position_bias(self, module: Any) -> Tensor:
-        """It depends only on the distance, so each row is a stretch of one row of all distances."""
-        if torch.is_grad_enabled():  # Its gradient would round otherwise than in stored runs.
-            return super()._position_bias(module)
-        longest = self.keys.longest
-        row = module.compute_bias(1, 2 * longest - 1, past_seen_tokens=longest - 1)[:, :, 0]
-        return row.contiguous().unfold(2, longest, 1).flip(2).contiguous()
 
     def __call__(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float

@@ -18,7 +18,6 @@ from summarize.models.families import family_of
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.dropout import dropout
 from summarize.models.fast.linear import use_quick_linear
-from summarize.models.fast.verdicts import Verdict
 from summarize.models.forward import packed_logits, padded_logits
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
@@ -35,20 +34,11 @@ def checked_blocks(
     machine: Machine,
     logits: Logits = packed_logits,
     job: str = "padding-free pass",
-    *,
-    as_saved: bool = False,
 ) -> Blocks | None:
-    """The model's blocks, if `logits` gets from them what the model itself computes.
-
-    A model that is still `as_saved` is trusted if one with its configuration has passed before.
-    """
+    """The model's blocks, if `logits` gets from them what the model itself computes."""
     if (kind := family_of(model.config).blocks) is None:
         return None
-    verdict = Verdict(model, machine, job) if as_saved else None
-    if verdict and verdict.has_passed:
-        blocks: Blocks | None = kind(model)
-    elif (blocks := _if_alike(kind, model, machine, logits, job)) and verdict:
-        verdict.remember()
+    blocks = _if_alike(kind, model, machine, logits, job)
     if blocks and machine.device.type == "cpu":
         use_quick_linear(model)
         blocks.use_quick_gelu()

@@ -1,4 +1,4 @@
-"""A pass and its backward pass as one CUDA graph.
+"""A pass and its backward pass as one CUDA graph, filled out to one of a few shapes.
 
 In a small pass, a GPU mostly waits for Python to hand it the next of a few thousand kernels. A
 graph records them once, for inputs of one shape at fixed addresses, and then hands over all at
@@ -10,13 +10,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from summarize.batching.batch import IGNORED, Batch
-from summarize.batching.filling import Shape, filled, shape_of
+from summarize.data.tokens.ragged import Ragged
 from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device
 from summarize.models.fast.blocks import Blocks
@@ -26,6 +28,68 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
 from summarize.runtime.processes import launcher_says
+
+_PAIRS_STEP = 8
+# Below these sizes a GPU takes no less time, and each further shape costs a recording.
+_FEWEST_TOKENS, _SHORTEST_SOURCE, _SHORTEST_TARGET = 512, 256, 64
+
+
+class Side(NamedTuple):
+    """The size of a shape's sources or targets: all their tokens, and the longest row's."""
+
+    tokens: int
+    longest: int
+
+
+class Shape(NamedTuple):
+    """The fixed sizes that a CUDA graph is recorded for."""
+
+    pairs: int
+    sources: Side
+    targets: Side
+
+
+def _round_up(size: int, least: int) -> int:
+    """Round up to a power of two, or to halfway between two."""
+    if size <= least:
+        return least
+    step = 1 << ((size - 1).bit_length() - 2)
+    return -(-size // step) * step
+
+
+def shape_of(batch: Batch) -> Shape:
+    """The smallest shape that holds the batch.
+
+    It follows from the batch alone, so a resumed run makes the same dropout draws.
+    """
+    sides = ((batch.sources, _SHORTEST_SOURCE), (batch.targets, _SHORTEST_TARGET))
+    for fillers in count(_PAIRS_STEP - len(batch) % _PAIRS_STEP, _PAIRS_STEP):
+        found, fits = [], True
+        for rows, shortest in sides:
+            tokens = _round_up(len(rows.ids) + fillers, _FEWEST_TOKENS)
+            longest = _round_up(int(rows.lengths.max()), shortest)
+            fits &= tokens - len(rows.ids) <= fillers * longest
+            found.append(Side(tokens, longest))
+        if fits:
+            break
+    return Shape(len(batch) + fillers, *found)
+
+
+def filled(batch: Batch, shape: Shape) -> Batch:
+    """The batch, followed by pairs of pad tokens up to the shape.
+
+    None of them is empty, since attention to nothing gives NaN.
+    """
+    fillers = shape.pairs - len(batch)
+
+    def extend(rows: Ragged, side: Side) -> Ragged:
+        missing = side.tokens - len(rows.ids)
+        lengths = (missing + np.arange(fillers)) // fillers
+        return Ragged.join(rows, Ragged(np.full(missing, batch.pad_id, rows.ids.dtype), lengths))
+
+    sources, targets = extend(batch.sources, shape.sources), extend(batch.targets, shape.targets)
+    return Batch(sources, targets, batch.start_id, batch.pad_id)
+
 
 SWITCH = "SUMMARIZE_NO_CUDA_GRAPHS"
 _MOST_GRAPHS = 64

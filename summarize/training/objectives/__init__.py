@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from summarize.config import Config
-from summarize.data.negatives import MadeNegatives
-from summarize.data.splits import Splits
+from summarize.config.schema import Config
+from summarize.data.corpus.negatives import MadeNegatives
+from summarize.data.corpus.splits import Splits
 from summarize.data.tokens.codec import Codec
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -18,7 +18,7 @@ def make_objective(
 ) -> Objective:
     """The objective that the settings ask for, or the user's own if `custom` makes one."""
     if custom is not None:
-        if config.contrasts or config.label_smoothing:
+        if config.methods.contrasts or config.methods.label_smoothing:
             raise UserError(
                 "An objective of your own replaces label smoothing and the contrastive losses. "
                 "Pass label_smoothing=0, and leave the contrast weights at 0."
@@ -26,10 +26,10 @@ def make_objective(
         if not isinstance(objective := custom(model), Objective) or objective.model is not model:
             raise UserError("`objective` must make a summarize.Objective of the model it is given.")
         return objective
-    if not config.contrasts:
-        return CrossEntropy(model, config.label_smoothing)
+    if not config.methods.contrasts:
+        return CrossEntropy(model, config.methods.label_smoothing)
     negatives: Negatives | None = None
-    if config.contrast_hard_weight:
+    if config.methods.contrast_hard_weight:
         negatives = splits.negatives or (made := MadeNegatives(splits.learnt))
         count = splits.negatives.digest["pairs"] if splits.negatives else made.with_focus
         how = "The data has hard negatives" if splits.negatives else "Found a focus to swap"

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from summarize.batching.batch import Batch
-from summarize.config import Config
+from summarize.config.schema import Config
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.models.families import family_of
@@ -45,9 +45,12 @@ class Contrastive(CrossEntropy):
     def __init__(
         self, model: Any, config: Config, codec: Codec, negatives: Negatives | None
     ) -> None:
-        super().__init__(model, config.label_smoothing)
+        super().__init__(model, config.methods.label_smoothing)
         self._config, self._codec, self._negatives = config, codec, negatives
-        weights = {"easy": config.contrast_easy_weight, "hard": config.contrast_hard_weight}
+        weights = {
+            "easy": config.methods.contrast_easy_weight,
+            "hard": config.methods.contrast_hard_weight,
+        }
         self._weights = {name: weight for name, weight in weights.items() if weight}
         family = family_of(model.config)
         if (width := family.width("source")) != family.width("target"):
@@ -55,8 +58,8 @@ class Contrastive(CrossEntropy):
                 "The contrastive losses compare the encoder's states with the decoder's, and this "
                 "model's differ in width. Use another recipe, or another model."
             )
-        self.register_buffer("queue", torch.zeros(config.contrast_queue, width))
-        self.register_buffer("queued", torch.full([config.contrast_queue], _EMPTY))
+        self.register_buffer("queue", torch.zeros(config.methods.contrast_queue, width))
+        self.register_buffer("queued", torch.full([config.methods.contrast_queue], _EMPTY))
         self._waiting: dict[int, tuple[Tensor, int]] = {}
 
     def _place(self, machine: Machine) -> None:
@@ -105,8 +108,10 @@ class Contrastive(CrossEntropy):
     def _draw(self, row: int) -> list[str]:
         """This step's hard negatives for a pair, the same on whichever process it falls to."""
         texts = self._negatives[row] if self._negatives else []
-        order = np.random.RandomState([self._config.seed, self.step, row]).permutation(len(texts))
-        return [texts[at] for at in order[: self._config.contrast_negatives]]
+        order = np.random.RandomState([self._config.learning.seed, self.step, row]).permutation(
+            len(texts)
+        )
+        return [texts[at] for at in order[: self._config.methods.contrast_negatives]]
 
     @torch.no_grad()
     def _keys(self, texts: Ragged) -> Tensor:
@@ -119,7 +124,7 @@ class Contrastive(CrossEntropy):
         """The loss, summed over the pairs and averaged over the encoder's and decoder's queries."""
         positive = (queries * own).sum(-1, keepdim=True)
         negative = (queries @ keys.T).masked_fill(~counted, -torch.inf)
-        logits = torch.cat([positive, negative], -1) / self._config.contrast_temperature
+        logits = torch.cat([positive, negative], -1) / self._config.methods.contrast_temperature
         return -logits.log_softmax(-1)[..., 0].mean(0).sum()
 
     @torch.no_grad()
@@ -128,7 +133,7 @@ class Contrastive(CrossEntropy):
         encoder = self.model.get_encoder()
         for key, live in zip(self.key_encoder.parameters(), encoder.parameters(), strict=True):
             if live.requires_grad:
-                key.lerp_(live, 1 - self._config.contrast_momentum)
+                key.lerp_(live, 1 - self._config.methods.contrast_momentum)
 
         own = {row: (key.cpu().numpy(), name) for row, (key, name) in self._waiting.items()}
         self._waiting = {}

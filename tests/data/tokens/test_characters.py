@@ -8,8 +8,14 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, normalizers
 
 from summarize import load_dataset
-from summarize.data.tokens.characters import USUAL_SIGNS, can_extend, characters_of, extended, lost
-from summarize.data.tokens.charsmap import without_rules
+from summarize.data.tokens.characters import (
+    USUAL_SIGNS,
+    can_extend,
+    characters_of,
+    extended,
+    lost,
+    without_rules,
+)
 from summarize.models.tiny import word_tokenizer
 
 ODD = "\n\r\t\xa0\u200b\u2028\x85ñµ²½ﬁ…中文😀"

@@ -8,11 +8,11 @@ import transformers
 from tokenizers import AddedToken
 
 from summarize import Summarizer
-from summarize.config import Config, Decoding
+from summarize.config.schema import Config, Decoding
 from summarize.data.findings import worded
-from summarize.data.tokens import characters, standalone
+from summarize.data.tokens import characters
 from summarize.data.tokens.codec import Codec
-from summarize.data.tokens.vocabulary import TransformersVocabulary
+from summarize.data.tokens.vocabulary import StandaloneVocabulary, TransformersVocabulary, save
 from summarize.models.loading import open_model
 from summarize.models.tiny import save_tiny
 from tests.support import read_json, write_pairs
@@ -34,16 +34,16 @@ def extended(real_tokenizers):
     return found
 
 
-def exported(vocabulary, **changes):
-    facts = json.loads(json.dumps(standalone.save(vocabulary, Path("tokenizer.json"))))
-    return standalone.StandaloneVocabulary(Path("tokenizer.json"), facts | changes)
+def exported(vocabulary):
+    facts = json.loads(json.dumps(save(vocabulary, Path("tokenizer.json"))))
+    return StandaloneVocabulary(Path("tokenizer.json"), facts)
 
 
 @pytest.mark.parametrize("family", ["bart", "t5"])
-def test_decoding_keeps_the_spacing_also_in_an_export_of_the_first_release(real_tokenizers, family):
+def test_decoding_keeps_the_spacing_also_in_an_export(real_tokenizers, family):
     vocabulary = TransformersVocabulary(real_tokenizers[family])
     (ids,) = vocabulary.encode([SPACED])
-    for one in (vocabulary, exported(vocabulary), exported(vocabulary, tidies=True)):
+    for one in (vocabulary, exported(vocabulary)):
         assert one.decode(ids) == SPACED
 
 
@@ -56,7 +56,9 @@ def test_added_tokens_stay_whole_and_control_tokens_stay_text(extended, family):
         whole, spelt, empty = one.encode([ADDED, mixed, ""])
         assert (whole, empty) == (tokenizer(ADDED, add_special_tokens=False).input_ids, [])
         assert one.decode(one.source_frame.head + whole + one.source_frame.tail).count("<doc") == 3
-        assert spelt[:-1] == TransformersVocabulary(tokenizer, rules=1).encode([mixed[:-9]])[0]
+        assert (
+            spelt[:-1] == TransformersVocabulary(tokenizer, spelt_out=True).encode([mixed[:-9]])[0]
+        )
         assert spelt[-1] == tokenizer.convert_tokens_to_ids("<doc-sep>")
         assert not {tokenizer.eos_token_id, tokenizer.pad_token_id} & set(spelt)
     assert family == "t5" or vocabulary.decode(spelt) == mixed
@@ -86,17 +88,14 @@ def test_a_model_keeps_the_treatment_of_added_tokens_that_it_was_trained_with(tr
     )
     tokenizer.add_tokens(["<doc-sep>"], special_tokens=True)
     base, token = save_tiny("t5", tokenizer, Path("base").resolve()), len(pieces)
-    for rules in (1, 2):
-        run = train(model=base, out=f"run{rules}", rules=rules, max_steps=1, no_test=True)
-        assert cli("export", "--model", run, "--out", f"export{rules}")[0] == 0
-        if rules == 1:  # As the first release wrote it.
-            saved = read_json(file := run / "model/summarize.json")
-            assert saved.pop("rules") == 1
-            file.write_text(json.dumps(saved))
-        for model in (run, f"export{rules}"):
+    run = train(model=base, out="run2", max_steps=1, no_test=True)
+    first = Path(shutil.copytree(run / "model", "first")) / "summarize.json"
+    first.write_text(json.dumps(read_json(first) | {"format_version": 1}))
+    for name, is_whole in ((run, True), ("first", False)):
+        assert cli("export", "--model", name, "--out", f"export-{is_whole}")[0] == 0
+        for model in (name, f"export-{is_whole}"):
             ids = Summarizer.load(model)._predictor.engine.codec.sources(["a <doc-sep> b"]).rows.ids
-            assert (token in ids) == (rules == 2)
-    assert token in open_model("run1").codec(Config(), 8).sources(["<doc-sep>"]).rows.ids
+            assert (token in ids) == is_whole
     assert token in open_model("base").codec(Decoding(), 8).sources(["<doc-sep>"]).rows.ids
     plain = transformers.AutoTokenizer.from_pretrained("run2/model")
     assert plain.decode(plain(SPACED).input_ids, skip_special_tokens=True) == SPACED
@@ -107,7 +106,7 @@ def test_an_added_token_that_the_model_lacks_is_spelt_out_with_a_warning(tiny, c
     tokenizer = transformers.AutoTokenizer.from_pretrained("m")
     tokenizer.add_tokens(["<doc-sep>"], special_tokens=True)
     tokenizer.save_pretrained("m")
-    ids = open_model("m").codec(Config(), 8).sources(["word1 <doc-sep>"]).rows.ids
+    ids = open_model("m").codec(Config().decoding, 8).sources(["word1 <doc-sep>"]).rows.ids
     assert ids.max() < len(tokenizer) - 1
     assert "no embedding for <doc-sep>" in capsys.readouterr().err
 

@@ -120,8 +120,8 @@ BANS = {"no_repeat_ngram_size": 3, "min_length_ratio": 0.3}
 
 
 def as_before_the_guard(run, fitted):
-    change(run / "config.toml", guard=None, truncate=None, **BANS)
-    change(run / "model/summarize.json", guard=None, guard_fit=None)
+    change(run / "config.toml", format_version=None, rules=2, guard=None, truncate=None, **BANS)
+    change(run / "model/summarize.json", format_version=1, rules=2, guard=None, guard_fit=None)
     change(run / "model/generation_config.json", **BANS)
     ladders = {name: {"values": [BANS[name]], "first": BANS[name]} for name in fitted}
     change(run / "run.json", tuning={"ladders": ladders, "trials": []} if fitted else None)
@@ -141,7 +141,10 @@ def test_in_a_stored_run_fitted_bans_become_the_guard_and_given_ones_stay(long_r
     assert bans_in_force(cli, long_run) == bans_in_force(cli, long_run / "model") == given
     assert bans_in_force(cli, long_run, "--no-guard") == BANS.keys()
     again = summarize.train(config=long_run / "config.toml", no_test=True).read_config()
-    assert (again.guard, {name for name in BANS if getattr(again, name)}) == (True, given)
+    assert (again.decoding.guard, {name for name in BANS if getattr(again.decoding, name)}) == (
+        True,
+        given,
+    )
 
 
 def test_a_later_seed_and_a_copied_model_lose_the_bans_that_were_fitted(long_run, cli):

@@ -8,9 +8,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from summarize.batching.filling import filled, shape_of
 from summarize.models.fast import attention
-from summarize.models.fast.graphs import Graphs
+from summarize.models.fast.graphs import Graphs, filled, shape_of
 from summarize.models.tiny import FAMILIES
 from summarize.training.objectives.cross_entropy import _cross_entropy
 from tests.models.test_forward import CPU, assert_same_loss_and_gradient, batch_of, build, placed

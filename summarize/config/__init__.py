@@ -1,0 +1,1 @@
+"""The settings: their schema, where their values come from, and migrations of stored ones."""

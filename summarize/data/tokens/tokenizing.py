@@ -1,0 +1,96 @@
+"""Tokenizing every split, under limits that fit the training pairs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from summarize.config.schema import Decoding
+from summarize.data.audit import Audit
+from summarize.data.pairs import Pairs
+from summarize.data.tokens.codec import Codec
+from summarize.data.tokens.ragged import Ints, Ragged
+
+_SPARE_ROOM = 1.25
+_USUAL = 0.999
+_SHORTEST_TARGET_LIMIT = 32
+_FEW = 0.05
+# Longer sources need gradient checkpointing on a laptop, so the user must ask for them.
+_MOST_UNASKED = 5120
+
+
+def tokenize_splits(
+    codec: Codec,
+    asked: Decoding,
+    splits: Mapping[str, Pairs],
+    audit: Audit,
+    positions: int | None,
+    refusing: bool = True,
+) -> tuple[Codec, dict[str, tuple[Ragged, Ragged]]]:
+    """Return the codec with its final limits, and each split's source and target ids.
+
+    Unless a limit was asked for, the first split sets it. What is cut or lost is added to `audit`.
+    `positions` is the longest source that the model reads at once. If many of the first split's
+    are longer, the codec gets windows of that size. With None, it has only those asked for.
+    Unless it is `refusing`, a source that is too long is only counted.
+    """
+    found: dict[str, tuple[Ragged, Ragged]] = {}
+    for name, pairs in splits.items():
+        targets = codec.targets(pairs.targets())
+        if not found and not asked.max_target_length:
+            lengths = targets.uncut_lengths
+            limit = target_limit(lengths, asked.min_length or 0, codec.max_target_length)
+            codec = replace(codec, max_target_length=limit)
+            if targets.rows.lengths.max() <= limit:
+                targets = replace(targets, losses=replace(targets.losses, limit=limit))
+            else:
+                targets = codec.targets(pairs.targets())
+        sources = _reader(codec, name).cut_sources(pairs.sources())
+        if not found and (
+            wider := _for_whole_sources(codec, asked, sources.uncut_lengths, positions)
+        ):
+            codec = wider
+            if (reader := _reader(codec, name)).source_limit != sources.losses.limit:
+                sources = reader.cut_sources(pairs.sources())
+        if refusing:
+            _reader(codec, name).check_length(sources, pairs.place)
+        audit.add_tokens(name, sources, targets)
+        found[name] = sources.rows, targets.rows
+    return codec, found
+
+
+def _reader(codec: Codec, split: str) -> Codec:
+    """The codec for one split. Training on a source takes far more memory than summarizing it."""
+    if split in ("val", "test"):
+        return codec
+    return replace(codec, longest_source=min(codec.longest_source, _MOST_UNASKED))
+
+
+def _for_whole_sources(
+    codec: Codec, asked: Decoding, lengths: Ints, positions: int | None
+) -> Codec | None:
+    """The codec with a limit that is fitted to the sources, if they are to be read in windows."""
+    if asked.max_source_length:
+        return None
+    if asked.source_window:
+        return replace(codec, max_source_length=max(codec.max_source_length, _room_for(lengths)))
+    if not positions or positions >= _MOST_UNASKED:
+        return None
+    if np.mean(lengths > positions) <= _FEW:
+        return None
+    limit = min(_room_for(lengths), _MOST_UNASKED)
+    return replace(codec, max_source_length=limit, source_window=positions)
+
+
+def target_limit(lengths: Ints, min_length: int, most: int) -> int:
+    return min(most, max(_SHORTEST_TARGET_LIMIT, _room_for(lengths, min_length)))
+
+
+def _room_for(lengths: Ints, at_least: int = 0) -> int:
+    """Room for the longest training text and a quarter more, in multiples of 8.
+
+    Large data sets have a few freak texts. Room for those would slow every search.
+    """
+    longest = min(int(lengths.max()), 2 * int(np.quantile(lengths, _USUAL, method="higher")))
+    return 8 * math.ceil(_SPARE_ROOM * max(longest, at_least) / 8)

@@ -1,27 +1,68 @@
-"""What every engine shares: checks of the decoding settings, and pauses in a search."""
+"""What every engine shares: its interface, checks of its settings, and pauses in a search."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from itertools import groupby
+from typing import Any, Protocol
 
 import numpy as np
 
-from summarize.config.schema import Decoding
+from summarize.config.schema import Decoding, Inference
+from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
+from summarize.decoding.guard import Guard
 from summarize.runtime.errors import UserError
 
 # A source's finished beams or samples, best first, each as its generated ids with the end token.
 Ranked = list[list[int]]
 # float32 ends at 3e38, and a beam's log-probability needs some of that range.
 _LARGEST_DIVISOR = 1e35
-_MOST_OF_THE_LIMIT = 0.75
+_MOST_SHARE_OF_LIMIT = 0.75
 # Logits that are divided by far less overflow float32.
 LEAST_TEMPERATURE = 1e-30
+# What runs at each pause. The function may decode other sources with the same model, or raise.
+at_pause: ContextVar[Callable[[], None]] = ContextVar("at_pause", default=lambda: None)
 
 
-def check_search(asked: Decoding, beams: int, min_length: int, max_target_length: int) -> None:
-    """Refuse settings that contradict each other."""
+class Engine(Protocol):
+    """A torch model or an export, with its decoding settings."""
+
+    @property
+    def codec(self) -> Codec: ...
+
+    @property
+    def name(self) -> str | None:
+        """The engine's name in a signature, or None for the model itself under torch."""
+
+    @property
+    def guard(self) -> Guard | None: ...
+
+    @property
+    def candidates(self) -> int:
+        """How many summaries of each source are wanted."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The decoding settings in force, for people to read."""
+
+    def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
+        """Yield, a batch at a time, each row's number with its finished beams."""
+
+    def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
+        """Return the log-probability of each summary, given its source."""
+
+
+class Model(Protocol):
+    """A saved model or an export, which is loaded once and makes engines."""
+
+    def engine(self, asked: Inference, candidates: int = 1) -> Engine: ...
+
+
+def check_search(
+    asked: Decoding, beams: int, min_length: int, max_target_length: int, penalty: float = 1.0
+) -> None:
+    """Refuse settings that contradict each other, and a length `penalty` that would overflow."""
     if beams == 1 and asked.length_penalty not in (None, 1.0):
         raise UserError("--length-penalty needs a beam search. Raise --beams, or leave it out.")
     if asked.top_p and asked.temperature == 0:
@@ -34,10 +75,6 @@ def check_search(asked: Decoding, beams: int, min_length: int, max_target_length
             f"{whose}--min-length is {min_length}, above --max-target-length {max_target_length}. "
             "Lower the one, or raise the other."
         )
-
-
-def check_length_penalty(penalty: float, max_target_length: int) -> None:
-    """Refuse a penalty whose power of a length would overflow, so that beams would tie."""
     most = math.floor(math.log(_LARGEST_DIVISOR, max(2, max_target_length)))
     if abs(penalty) > most:
         raise UserError(
@@ -47,8 +84,8 @@ def check_length_penalty(penalty: float, max_target_length: int) -> None:
 
 
 def min_lengths(sources: Ragged, min_length: int, ratio: float | None, limit: int) -> Ints:
-    """Each source's `min_length`. A ratio leaves room for a summary to end before the limit."""
-    by_ratio = np.minimum((ratio or 0) * sources.lengths, _MOST_OF_THE_LIMIT * limit)
+    """Return each source's `min_length`. A `ratio` leaves room to end before the `limit`."""
+    by_ratio = np.minimum((ratio or 0) * sources.lengths, _MOST_SHARE_OF_LIMIT * limit)
     return np.maximum(min_length, by_ratio.astype(np.int64))
 
 
@@ -58,16 +95,12 @@ def runs_of_equal(values: Ints, rows: list[int]) -> list[list[int]]:
 
 
 def beams_for(candidates: int, asked: Decoding, saved: int) -> int:
-    """The number of beams to search with. Each candidate is a beam, so there must be as many."""
+    """Return the number of beams to search with: at least one for each candidate."""
     if asked.beams is not None and asked.beams < candidates:
         raise UserError(
             f"--candidates {candidates} needs as many beams. Raise --beams, or leave it out."
         )
     return asked.beams or max(saved, candidates)
-
-
-# What runs at each pause. It may decode other sources with the same model, or raise.
-at_pause: ContextVar[Callable[[], None]] = ContextVar("at_pause", default=lambda: None)
 
 
 def pause(*_: object) -> None:

@@ -17,14 +17,12 @@ from summarize.data.tokens.vocabulary import StandaloneVocabulary
 from summarize.decoding.engine import (
     Ranked,
     beams_for,
-    check_length_penalty,
     check_search,
     min_lengths,
     pause,
     runs_of_equal,
 )
 from summarize.decoding.guard import Guard
-from summarize.decoding.guard.adopting import guard_for
 from summarize.decoding.guard.steering import shortfall_cost
 from summarize.models.extras import import_ctranslate2
 from summarize.runtime.errors import UserError
@@ -37,23 +35,6 @@ _NOT_FOLLOWED = ("source_window", "repetition_penalty", "temperature", "top_p")
 _OFF = {"repetition_penalty": 1, "temperature": 0}
 
 
-def not_followed(settings: Mapping[str, Any]) -> list[str]:
-    """The flags, among these settings, that an export cannot follow."""
-    used = (name for name in _NOT_FOLLOWED if settings.get(name) not in (None, _OFF.get(name)))
-    return list(map(flag, used))
-
-
-def _threads() -> int:
-    """As many threads as torch takes. Left to itself, CTranslate2 takes 4 on any machine."""
-    if torch := sys.modules.get("torch"):
-        return torch.get_num_threads()
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return int(asked)
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    cores = psutil.cpu_count(logical=False) or 1
-    return min(cores, len(allowed) or cores)
-
-
 class Export:
     """An exported model, loaded once for any decoding settings."""
 
@@ -61,24 +42,12 @@ class Export:
         self, folder: Path, extras: dict[str, Any], asked: Inference, processes: Processes
     ) -> None:
         ctranslate2, self.facts = import_ctranslate2(), extras["export"]
-        if processes.count > 1:
-            raise UserError("An exported model runs in one process. Start it without a launcher.")
-        if asked.hardware.precision != "auto":
-            raise UserError(
-                "An exported model's precision is set by `export --quantization`. "
-                "Leave out --precision."
-            )
-        if asked.selection.rerank:
-            raise UserError(
-                "An exported model does not rerank. Name its run, or leave --rerank out."
-            )
-        if asked.decoding.source_language or asked.decoding.target_language:
-            raise UserError("An exported model has no languages to choose from. Leave them out.")
+        _check_supported(asked, processes)
         self.vocabulary = StandaloneVocabulary(folder / "tokenizer.json", self.facts["vocabulary"])
         self._guard = (
             Guard(**self.facts["guard"])
             if "guard" in self.facts
-            else guard_for(str(folder), self.facts["decoding"], extras["fitted_bans"])
+            else Guard.for_model(str(folder), self.facts["decoding"], extras["fitted_bans"])
         )
         self._template = extras.get("source_template")
         # A GPU only when asked: CTranslate2 finds one even where its CUDA libraries are missing.
@@ -97,17 +66,18 @@ class Export:
             ) from error
 
     def engine(self, asked: Inference, candidates: int = 1) -> "ExportedEngine":
-        """An engine with the export's own settings, except where others are asked for."""
+        """Return an engine with the export's own settings, except where others are asked for."""
         given = asked.flat(include={*Decoding.model_fields, "early_stopping"}, exclude_none=True)
         if flags := not_followed(given):
             raise UserError(
                 f"An exported model does not follow {' or '.join(flags)}. Leave that out, or name "
                 "the run that it came from."
             )
-        own = self.facts["decoding"] | ({"truncate": True} if "max_source_length" in given else {})
-        guard = self._guard if (own | given)["guard"] else None
-        replaced = [name for name in guard.replaces if name in own] if guard else []
-        chosen = own | dict.fromkeys(replaced, 0) | given
+        saved = self.facts["decoding"]
+        guard = self._guard if (saved | given)["guard"] else None
+        replaced = {name: 0 for name in guard.replaces if name in saved} if guard else {}
+        implied = {"truncate": True} if "max_source_length" in given else {}
+        chosen = saved | implied | replaced | given
         chosen["beams"] = beams_for(candidates, asked.decoding, chosen["beams"])
         for side, positions in self.facts["positions"].items():
             if positions and chosen[f"max_{side}_length"] > positions:
@@ -115,21 +85,21 @@ class Export:
                     f"This model has {positions:,} positions, and an export reads no more. Lower "
                     f"--max-{side}-length."
                 )
-        check_search(
-            asked.decoding, chosen["beams"], chosen["min_length"], chosen["max_target_length"]
+        limit, penalty = chosen["max_target_length"], chosen["length_penalty"]
+        check_search(asked.decoding, chosen["beams"], chosen["min_length"], limit, penalty)
+        codec = Codec(
+            self.vocabulary,
+            chosen["prefix"],
+            chosen["max_source_length"],
+            limit,
+            self._template,
+            truncate=chosen["truncate"],
+            longest_source=0,
+            too_long_remedy=_NO_WINDOWS,
         )
-        check_length_penalty(chosen["length_penalty"], chosen["max_target_length"])
-        limits = (chosen["max_source_length"], chosen["max_target_length"])
-        reading = {
-            "truncate": chosen["truncate"],
-            "longest_source": 0,
-            "too_long_remedy": _NO_WINDOWS,
-        }
-        codec = Codec(self.vocabulary, chosen["prefix"], *limits, self._template, **reading)
-        name = f"ctranslate2-{self.facts['quantization']}"
+        name = chosen["engine"] = f"ctranslate2-{self.facts['quantization']}"
         max_tokens = asked.hardware.max_tokens or _SOURCE_TOKENS_A_BATCH
-        settings = chosen | {"engine": name}
-        return ExportedEngine(self, codec, guard, name, settings, max_tokens, candidates)
+        return ExportedEngine(self, codec, guard, name, chosen, max_tokens, candidates)
 
 
 @dataclass(frozen=True)
@@ -152,29 +122,29 @@ class ExportedEngine:
                 pause()
                 count = max(1, self.max_tokens // int(sources.lengths[order[0]]))
                 rows, order = order[:count], order[count:]
-                batch = [sources[row].tolist() for row in rows]
-                yield dict(zip(rows, self._translate(batch, int(shortest[rows[0]])), strict=True))
+                found = self._translate(sources.take(rows), int(shortest[rows[0]]))
+                yield dict(zip(rows, found, strict=True))
 
     def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
-        token = self.export.vocabulary.backend.id_to_token
-        sides = (
-            [list(map(token, side[row])) for row in range(len(side))]
-            for side in (sources, summaries)
-        )
+        pairs = self._tokens(sources), self._tokens(summaries)
         results = self.export.translator.score_batch(
-            *sides, max_batch_size=self.max_tokens, batch_type="tokens", max_input_length=0
+            *pairs, max_batch_size=self.max_tokens, batch_type="tokens", max_input_length=0
         )
         # CTranslate2 adds an end token of its own.
         return [sum(one.log_probs[:n]) for one, n in zip(results, summaries.lengths, strict=True)]
 
-    def _translate(self, sources: list[list[int]], min_length: int) -> list[Ranked]:
+    def _tokens(self, rows: Ragged) -> list[list[str | None]]:
+        token = self.export.vocabulary.backend.id_to_token
+        return [list(map(token, rows[row].tolist())) for row in range(len(rows))]
+
+    def _translate(self, sources: Ragged, min_length: int) -> list[Ranked]:
         settings, facts, backend = self.settings, self.export.facts, self.export.vocabulary.backend
         first = facts["forced_first_token"]
         # A forced last token takes the last place, and `_rank` adds it.
         most = settings["max_target_length"] - (facts.get("forced_last_token") is not None)
         start = None if first is None else [backend.id_to_token(first)]
         results = self.export.translator.translate_batch(
-            [[backend.id_to_token(token) for token in source] for source in sources],
+            self._tokens(sources),
             [start] * len(sources) if start else None,
             suppress_sequences=[start * 2] if start and facts.get("first_token_once") else None,
             beam_size=settings["beams"],
@@ -191,11 +161,11 @@ class ExportedEngine:
             max_input_length=0,
             return_end_token=True,
         )
-        expected = (self.guard or Guard()).expected_lengths(Ragged.of(sources))
+        expected = (self.guard or Guard()).expected_lengths(sources)
         return [self._rank(found, length) for found, length in zip(results, expected, strict=True)]
 
     def _rank(self, found: Any, expected_length: Any) -> Ranked:
-        """One source's hypotheses as ids, in their order once an early end has had its cost."""
+        """Return one source's hypotheses as ids, best first, once an early end has had its cost."""
         token_to_id = self.export.vocabulary.backend.token_to_id
         beams = [[i for i in map(token_to_id, one) if i is not None] for one in found.hypotheses]
         penalty, last = self.settings["length_penalty"], self.export.facts.get("forced_last_token")
@@ -205,3 +175,34 @@ class ExportedEngine:
         lengths = np.array([max(1, len(ids)) for ids in beams], float)
         scores = (totals - shortfall_cost(expected_length, lengths)) / lengths**penalty
         return [beams[at] for at in np.argsort(-scores, kind="stable")]
+
+
+def not_followed(settings: Mapping[str, Any]) -> list[str]:
+    """Return the flags of the `settings` that an export cannot follow."""
+    used = (name for name in _NOT_FOLLOWED if settings.get(name) not in (None, _OFF.get(name)))
+    return list(map(flag, used))
+
+
+def _threads() -> int:
+    """Return as many threads as torch takes. CTranslate2's default is 4 on any machine."""
+    if torch := sys.modules.get("torch"):
+        return torch.get_num_threads()
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(asked)
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    cores = psutil.cpu_count(logical=False) or 1
+    return min(cores, len(allowed) or cores)
+
+
+def _check_supported(asked: Inference, processes: Processes) -> None:
+    if processes.count > 1:
+        raise UserError("An exported model runs in one process. Start it without a launcher.")
+    if asked.hardware.precision != "auto":
+        raise UserError(
+            "An exported model's precision is set by `export --quantization`. "
+            "Leave out --precision."
+        )
+    if asked.selection.rerank:
+        raise UserError("An exported model does not rerank. Name its run, or leave --rerank out.")
+    if asked.decoding.source_language or asked.decoding.target_language:
+        raise UserError("An exported model has no languages to choose from. Leave them out.")

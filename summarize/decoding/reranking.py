@@ -33,13 +33,6 @@ class Candidate(NamedTuple):
     tokens: int
 
 
-def _rouge_l(texts: Sequence[list[str]], others: Sequence[list[str]]) -> NDArray[np.float64]:
-    """Return the F1 of each text's words against each of the others', from 0 to 1."""
-    common = cdist(texts, others, scorer=LCSseq.similarity)
-    lengths = np.add.outer(list(map(len, texts)), list(map(len, others)))
-    return 2 * common / np.maximum(lengths, 1)
-
-
 class Reranker:
     """Orders a search's candidates, by a regression from a source's words to each one's ROUGE-L.
 
@@ -53,12 +46,13 @@ class Reranker:
         self._summaries = [self._words(summary) for summary in summaries]
         counts = Counter(word for bag in words for word in bag)
         self._columns = {word: column for column, word in enumerate(counts)}
-        self._rarity = np.log([(len(words) + 1) / (count + 1) for count in counts.values()])
+        self._idf = np.log([(len(words) + 1) / (count + 1) for count in counts.values()])
         table = np.zeros((len(words), len(counts)))
         for row, bag in zip(table, words, strict=True):
             columns, values = self._features(bag)
             row[columns] = values
-        table -= (mean := table.mean(axis=0))
+        mean = table.mean(axis=0)
+        table -= mean
         # A ridge regression's prediction is a weighted sum of its training targets. The weights
         # depend on the source alone, so one solution serves every candidate.
         self._by_word = np.linalg.solve(table @ table.T + np.eye(len(table)), table).T.copy()
@@ -82,30 +76,29 @@ class Reranker:
 
     def _features(self, words: Sequence[str]) -> tuple[list[int], NDArray[np.float64]]:
         columns = sorted({self._columns[word] for word in words if word in self._columns})
-        values = self._rarity[columns]
+        values = self._idf[columns]
         return columns, values / max(float(np.linalg.norm(values)), 1e-9)
 
     def merits(self, source: str, candidates: Sequence[Candidate]) -> NDArray[np.float64]:
         """Rate candidates by likelihood, by agreement with the rest, and by the regression."""
         columns, values = self._features(self._words(source))
-        likeness = values @ self._by_word[columns] - self._offset
+        weights = values @ self._by_word[columns] - self._offset
         texts = [self._words(candidate.text) for candidate in candidates]
         totals = np.array([candidate.log_probability for candidate in candidates])
         shares = np.exp(totals - np.logaddexp.reduce(totals))
         return (
             _LIKELIHOOD_WEIGHT * totals / [candidate.tokens for candidate in candidates]
             + _AGREEMENT_WEIGHT * _rouge_l(texts, texts) @ shares
-            + _rouge_l(texts, self._summaries) @ likeness
+            + _rouge_l(texts, self._summaries) @ weights
         )
 
 
 def load_reranker(model: str, asked: bool | None) -> Reranker | None:
-    """The reranker of a run, or of a mean's first run, unless there is none or it is turned off."""
+    """Return the reranker of a run, or of a mean's first run. None if it has none or is off."""
     if asked is False:
         return None
-    run = (
-        own if (own := Run.at(model)) and own.read_config().methods.rerank else reranking_run(model)
-    )
+    named = Run.at(model)
+    run = named if named and named.read_config().methods.rerank else reranking_run(model)
     if run is None:
         if asked:
             raise UserError(
@@ -118,7 +111,7 @@ def load_reranker(model: str, asked: bool | None) -> Reranker | None:
             )
         return None
     if not (file := run.reranker).is_file():
-        if not (own or asked):  # A mean is a model folder, which may be passed on alone.
+        if not (named or asked):  # A mean is a model folder, which may be passed on alone.
             log.warning(
                 f"{model} gives the first beam, since its runs' reranker, {file}, is not there. "
                 "Restore it, or pass --no-rerank."
@@ -131,3 +124,10 @@ def load_reranker(model: str, asked: bool | None) -> Reranker | None:
         return Reranker(stored["summaries"], stored["words"], stored["unicode"])
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{file} is damaged. Restore it, or pass --no-rerank.") from error
+
+
+def _rouge_l(texts: Sequence[list[str]], others: Sequence[list[str]]) -> NDArray[np.float64]:
+    """Return the F1 of each text's words against each of the others', from 0 to 1."""
+    common = cdist(texts, others, scorer=LCSseq.similarity)
+    lengths = np.add.outer(list(map(len, texts)), list(map(len, others)))
+    return 2 * common / np.maximum(lengths, 1)

@@ -1,7 +1,7 @@
 """Beam search and sampling by the rules of transformers' `generate`, source by source."""
 
 import zlib
-from dataclasses import dataclass, field
+from bisect import insort
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,10 @@ from summarize.decoding.guard.steering import CHOICES, Steering
 from summarize.decoding.steps import Steps
 from summarize.models.fast.attention import to_device
 
+_BLOCK = 64
+# A source's hypotheses as (score, ids without the start token), best first.
+Beams = list[tuple[float, list[int]]]
+
 
 def seed_of(source: Ints, config: GenerationConfig) -> int:
     return zlib.crc32(np.asarray(source, np.int32).tobytes(), config.sampling_seed)
@@ -36,7 +40,7 @@ class Sampler:
         self._warpers += [TopPLogitsWarper(config.top_p)] if config.top_p < 1 else []
 
     def __call__(self, log_probabilities: Tensor, rows: Ints) -> Tensor:
-        """`rows` are the sources that are still being written."""
+        """Return the noisy scores. `rows` are the sources that are still being written."""
         # With the likeliest at 0, no temperature can turn them all into minus infinity.
         log_probabilities = log_probabilities - log_probabilities.amax(1, keepdim=True)
         for warp in self._warpers:
@@ -44,30 +48,6 @@ class Sampler:
         size = log_probabilities.shape[1]
         noise = np.stack([self._generators[row].gumbel(size=size) for row in rows])
         return log_probabilities + torch.from_numpy(noise).to(log_probabilities)
-
-
-_BLOCK = 64
-# A source's hypotheses as (score, ids without the start token), best first.
-Beams = list[tuple[float, list[int]]]
-
-
-@dataclass
-class _Finished:
-    """A source's best finished beams, at most `size` of them."""
-
-    size: int
-    best: Beams = field(default_factory=list)
-
-    def add(self, score: float, ids: list[int]) -> None:
-        self.best = sorted([*self.best, (score, ids)], key=lambda found: -found[0])[: self.size]
-
-    @property
-    def score_to_beat(self) -> float:
-        return self.best[-1][0] if len(self.best) == self.size else -np.inf
-
-
-def end_ids(config: Any) -> list[int]:
-    return np.ravel([] if config.eos_token_id is None else config.eos_token_id).tolist()
 
 
 def beam_search(
@@ -79,7 +59,7 @@ def beam_search(
 ) -> list[Beams]:
     """Search for each source, given its `min_length`, and return its finished beams."""
     count, beams, ends = len(min_lengths), config.num_beams, end_ids(config)
-    finished = [_Finished(beams) for _ in range(count)]
+    finished: list[Beams] = [[] for _ in range(count)]
     sources = np.arange(count)
     # Enough that a full set of beams remains even if every beam ends.
     wanted = max(2, 1 + len(ends)) * beams
@@ -102,44 +82,28 @@ def beam_search(
             scores, parents, tokens = _candidates(gains, tokens, scores, wanted)
         else:
             parents, tokens = np.indices(scores.shape)[1], np.full(scores.shape, forced)
-        ids = np.concatenate(
-            [np.take_along_axis(ids, parents[:, :, None], 1), tokens[:, :, None]], 2
-        )
+        ids = np.dstack([np.take_along_axis(ids, parents[:, :, None], 1), tokens])
 
         ended = np.isin(tokens, ends) | last
         for row, rank in np.argwhere(ended[:, :beams]):
             score = scores[row, rank] / length**config.length_penalty
-            finished[sources[row]].add(score, ids[row, rank, 1:].tolist())
+            found = finished[sources[row]]
+            insort(found, (score, ids[row, rank, 1:].tolist()), key=lambda beam: -beam[0])
+            del found[beams:]
         scores = np.where(ended, -np.inf, scores)
         best = np.argsort(-scores, axis=1, kind="stable")[:, :beams]
 
-        to_beat = np.array([finished[source].score_to_beat for source in sources])
-        alive = _may_improve(scores.max(axis=1), to_beat, length, config)
+        alive = _may_improve(scores.max(axis=1), [finished[at] for at in sources], length, config)
         if not alive.any():
             break
         rows = steps.keep(alive)
         chosen = rows[:, None], best[rows]
         sources, ids, scores, parents = sources[rows], ids[chosen], scores[chosen], parents[chosen]
-    return [found.best for found in finished]
+    return finished
 
 
-def _may_improve(best_running: Any, to_beat: Any, length: int, config: Any) -> Any:
-    """For each source, whether a running beam could still beat its finished ones."""
-    if config.early_stopping is True or config.num_beams == 1:
-        return np.isinf(to_beat) & np.isfinite(best_running)
-    if config.early_stopping == "never" and config.length_penalty > 0:
-        length = config.max_length - 1
-    return best_running / length**config.length_penalty > to_beat
-
-
-def _likeliest(log_probabilities: Tensor, count: int) -> tuple[Any, Ints]:
-    """Each beam's likeliest next tokens, best first: their log-probabilities and their ids."""
-    gains, tokens = largest(log_probabilities, min(count, log_probabilities.shape[1]))
-    return gains.cpu().numpy(), tokens.cpu().numpy()
-
-
-def steering_generate(steer: Steering, count: int) -> LogitsProcessorList:
-    """The same steering for transformers' `generate`, which is given `count` sources."""
+def steering_processors(steer: Steering, count: int) -> LogitsProcessorList:
+    """Wrap `steer` for transformers' `generate`, which is given `count` sources."""
 
     def steered(written: Tensor, scores: Tensor) -> Tensor:
         sources = np.arange(count).repeat(len(written) // count)
@@ -154,8 +118,29 @@ def steering_generate(steer: Steering, count: int) -> LogitsProcessorList:
     return LogitsProcessorList([steered])
 
 
+def end_ids(config: Any) -> list[int]:
+    return np.ravel([] if config.eos_token_id is None else config.eos_token_id).tolist()
+
+
+def _may_improve(best_running: Any, finished: list[Beams], length: int, config: Any) -> Any:
+    """Return, for each source, whether a running beam could still beat its finished ones."""
+    worst = [beams[-1][0] if len(beams) == config.num_beams else -np.inf for beams in finished]
+    to_beat = np.array(worst)
+    if config.early_stopping is True or config.num_beams == 1:
+        return np.isinf(to_beat) & np.isfinite(best_running)
+    if config.early_stopping == "never" and config.length_penalty > 0:
+        length = config.max_length - 1
+    return best_running / length**config.length_penalty > to_beat
+
+
+def _likeliest(log_probabilities: Tensor, count: int) -> tuple[Any, Ints]:
+    """Return the log-probabilities and the ids of each beam's likeliest next tokens, best first."""
+    gains, tokens = largest(log_probabilities, min(count, log_probabilities.shape[1]))
+    return gains.cpu().numpy(), tokens.cpu().numpy()
+
+
 def _candidates(gains: Any, tokens: Ints, scores: Any, wanted: int) -> tuple[Any, Ints, Ints]:
-    """Each source's best continuations, best first: their scores, parent beams and tokens."""
+    """Return the scores, parents and tokens of each source's best continuations, best first."""
     gains = gains.reshape(*scores.shape, -1)
     totals = (scores[:, :, None] + gains).reshape(len(scores), -1)
     best = np.argsort(-totals, axis=1, kind="stable")[:, :wanted]
@@ -164,7 +149,7 @@ def _candidates(gains: Any, tokens: Ints, scores: Any, wanted: int) -> tuple[Any
 
 
 def _log_probabilities(logits: Tensor, ids: Ints, min_lengths: Ints, config: Any) -> Tensor:
-    """Each beam's log-probabilities, at minus infinity for the tokens that may not come next."""
+    """Return each beam's log-probabilities, at minus infinity for tokens that may not come next."""
     _, beams, length = ids.shape
     rules = LogitsProcessorList()
     if config.repetition_penalty not in (None, 1):
@@ -182,7 +167,8 @@ def _log_probabilities(logits: Tensor, ids: Ints, min_lengths: Ints, config: Any
     for token in end_ids(config) if len(too_short) else ():
         found[to_device(too_short, found.device), token] = -torch.inf
     is_first = length == (1 if config.forced_bos_token_id is None else 2)
-    for token in (barred := config.begin_suppress_tokens if is_first else None) or ():
+    barred = config.begin_suppress_tokens if is_first else None
+    for token in barred or ():
         found[:, token] = -torch.inf
     if config.renormalize_logits and (rules or len(too_short) or barred):
         return found.log_softmax(-1)
@@ -190,7 +176,7 @@ def _log_probabilities(logits: Tensor, ids: Ints, min_lengths: Ints, config: Any
 
 
 def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`values.topk(count)`, several times faster on a CPU.
+    """Return `values.topk(count)`, several times faster on a CPU.
 
     The largest values must lie in the `count` blocks with the largest maxima, so only those are
     sorted.

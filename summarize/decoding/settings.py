@@ -9,24 +9,19 @@ from transformers import GenerationConfig
 
 from summarize.config.schema import Decoding, Learning, Selection
 from summarize.data.tokens.codec import Codec
-from summarize.decoding.engine import check_length_penalty, check_search
+from summarize.decoding.engine import check_search
 from summarize.decoding.guard import Guard
-from summarize.decoding.guard.adopting import guard_for
 from summarize.models.loading import start_id
 from summarize.runtime.logging import log
 
 _LIMIT_IF_NONE_IS_SAVED = 128
-_USUAL_SEED = Learning().seed
-_NAMES = {
-    "beams": "num_beams",
-    "min_length": "min_length",
-    "length_penalty": "length_penalty",
-    "no_repeat_ngram_size": "no_repeat_ngram_size",
-}
+_DEFAULT_SEED = Learning().seed
+# The value at which each setting of the search does nothing, by its name in transformers.
+_NEUTRAL = {"num_beams": 1, "min_length": 0, "length_penalty": 1.0, "no_repeat_ngram_size": 0}
+_OUR_NAMES = {name: name.removeprefix("num_") for name in _NEUTRAL}
 # The settings that are shown and saved only if they are in use, with the values that turn them off.
 _OPTIONAL = {"min_length_ratio": 0, "repetition_penalty": 1}
 _SAMPLING = ("temperature", "top_p", "sampling_seed")
-_NEUTRAL = {"num_beams": 1, "min_length": 0, "length_penalty": 1.0, "no_repeat_ngram_size": 0}
 # Older checkpoints spell out these values, at which a setting changes nothing. A setting that is
 # missing here only sends its model to `generate`.
 _WITHOUT_EFFECT = {
@@ -46,16 +41,15 @@ _WITHOUT_EFFECT = {
 def for_training(
     model: Any, codec: Codec, asked: Decoding, seed: int, guard: Guard | None = None
 ) -> GenerationConfig:
-    """The generation config for a model being fine-tuned, with none of the pretrained one's habits.
+    """Return the generation config for a model being fine-tuned, without the pretrained settings.
 
-    It must replace `model.generation_config`: passed to `generate`, it would have its gaps filled
-    from that.
+    The result must replace `model.generation_config`, from which `generate` would fill its gaps.
     """
     vocabulary: Any = codec.vocabulary
     head, tail = vocabulary.target_frame
     end = vocabulary.tokenizer.eos_token_id or model.generation_config.eos_token_id
     config = GenerationConfig(
-        decoder_start_token_id=_start(model, vocabulary),
+        decoder_start_token_id=_start_id(model, vocabulary),
         # BERT's tokenizer names no end token, but ends every text with one.
         eos_token_id=tail[0] if tail else end,
         pad_token_id=vocabulary.pad_id,
@@ -76,7 +70,7 @@ def for_training(
 def for_saved_model(
     model: Any, codec: Codec, asked: Decoding, selection: Selection
 ) -> GenerationConfig:
-    """The model's own settings, changed only where asked."""
+    """Return the model's own generation config, changed only where asked."""
     config = copy.deepcopy(model.generation_config)
     if config.do_sample and not hasattr(config, "sampling_seed"):
         if not asked.samples:
@@ -92,20 +86,20 @@ def for_saved_model(
         config.forced_bos_token_id = head[0] if head else None
         config.begin_suppress_tokens = head if barred else config.begin_suppress_tokens
     if config.decoder_start_token_id is None:
-        config.decoder_start_token_id = _start(model, vocabulary)
+        config.decoder_start_token_id = _start_id(model, vocabulary)
     return _complete(config, codec, asked, selection)
 
 
-def adopt(model: Any, name: str, extras: Mapping[str, Any]) -> None:
+def ensure_guard(model: Any, name: str, extras: Mapping[str, Any]) -> None:
     """Give a model that has just been loaded a guard, if it was saved without one."""
     config = model.generation_config
     if config.min_new_tokens:
         config.min_length, config.min_new_tokens = config.min_new_tokens + 1, None
     if not hasattr(config, "guard_fit"):
-        own = vars(config) | {"max_target_length": saved_limit(model)}
+        saved = vars(config) | {"max_target_length": saved_limit(model)}
         # A publisher's ban on repeats goes, and its minimum length stays.
         replaced = extras.get("fitted_bans", ["no_repeat_ngram_size"])
-        set_guard(config, guard_for(name, own, replaced))
+        set_guard(config, Guard.for_model(name, saved, replaced))
 
 
 def set_guard(config: GenerationConfig, guard: Guard) -> None:
@@ -117,21 +111,11 @@ def guard_of(config: GenerationConfig) -> Guard | None:
     return Guard(**config.guard_fit) if getattr(config, "guard", False) else None
 
 
-def _start(model: Any, vocabulary: Any) -> int:
-    return start_id(model) if vocabulary.start_id is None else vocabulary.start_id
-
-
 def saved_limit(model: Any) -> int:
-    """The most tokens that a saved model writes for a summary."""
+    """Return the most tokens that a saved model writes for a summary."""
     config = model.generation_config
     # `max_length` counts the start token, which is not part of a summary.
     return config.max_new_tokens or (config.max_length or _LIMIT_IF_NONE_IS_SAVED + 1) - 1
-
-
-def _stop_sampling(config: GenerationConfig) -> None:
-    config.do_sample = False
-    config.temperature = config.top_k = config.top_p = None
-    vars(config).pop("sampling_seed", None)
 
 
 def samples(config: GenerationConfig, asked: Decoding) -> bool:
@@ -139,50 +123,8 @@ def samples(config: GenerationConfig, asked: Decoding) -> bool:
     return asked.samples or (hasattr(config, "sampling_seed") and asked.temperature != 0)
 
 
-def _set_sampling(config: GenerationConfig, asked: Decoding, seed: int | None) -> None:
-    if not samples(config, asked):
-        if config.do_sample:
-            _stop_sampling(config)
-        config.do_sample = False
-        return
-    if not config.do_sample:
-        # transformers would draw among beams, and from only the 50 likeliest tokens.
-        config.do_sample, config.num_beams, config.top_k = True, 1, 0
-        config.temperature, config.top_p, config.sampling_seed = 1.0, 1.0, _USUAL_SEED
-    for name, value in zip(_SAMPLING, (asked.temperature, asked.top_p, seed), strict=True):
-        if value is not None:
-            setattr(config, name, value)
-
-
-def _complete(
-    config: GenerationConfig, codec: Codec, asked: Decoding, selection: Selection
-) -> GenerationConfig:
-    """Apply what was asked for, give every other setting a value, and check the result."""
-    _set_sampling(config, asked, selection.seed)
-    config.guard = config.guard if asked.guard is None else asked.guard
-    if guard := guard_of(config):
-        vars(config).update(dict.fromkeys(guard.replaces, 0))
-    for name in _OPTIONAL:
-        if (value := getattr(asked, name)) is not None:
-            setattr(config, name, value)
-    for ours, theirs in _NAMES.items():
-        choices = (getattr(asked, ours), getattr(config, theirs), _NEUTRAL[theirs])
-        setattr(config, theirs, next(value for value in choices if value is not None))
-    config.max_length, config.max_new_tokens = codec.max_target_length + 1, None
-    config.num_return_sequences, config.return_dict_in_generate = 1, False
-    if selection.early_stopping is not None:
-        config.early_stopping = selection.early_stopping
-    if config.num_beams == 1:
-        # They mean nothing to a greedy search, and transformers refuses to save them with one.
-        config.length_penalty, config.early_stopping = 1.0, False
-    config.early_stopping = config.early_stopping or False
-    check_search(asked, config.num_beams, config.min_length, codec.max_target_length)
-    check_length_penalty(config.length_penalty, codec.max_target_length)
-    return config
-
-
 def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
-    """The settings in force, under our names, then any others that the model brought."""
+    """Return the settings in force, under our names, then any others that the model brought."""
     languages = getattr(codec.vocabulary, "languages", None) or ()
     ours = {
         **dict(zip(("source_language", "target_language"), languages, strict=False)),
@@ -191,7 +133,7 @@ def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
         "truncate": codec.truncate,
         **({"source_window": codec.source_window} if codec.source_window else {}),
         "max_target_length": codec.max_target_length,
-        **{name: getattr(config, theirs) for name, theirs in _NAMES.items()},
+        **{name: getattr(config, theirs) for theirs, name in _OUR_NAMES.items()},
         "guard": guard_of(config) is not None,
     }
     for name, off in _OPTIONAL.items():
@@ -199,11 +141,9 @@ def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
             ours[name] = value
     if config.do_sample:
         ours |= {name.removeprefix("sampling_"): getattr(config, name) for name in _SAMPLING}
-    return (
-        ours
-        | ({"early_stopping": config.early_stopping} if config.early_stopping else {})
-        | unusual(config)
-    )
+    if config.early_stopping:
+        ours["early_stopping"] = config.early_stopping
+    return ours | unusual(config)
 
 
 def bars_second_start(config: GenerationConfig) -> bool:
@@ -212,7 +152,7 @@ def bars_second_start(config: GenerationConfig) -> bool:
 
 
 def unusual(config: GenerationConfig) -> dict[str, Any]:
-    """The settings that steer the search and have no flag of ours."""
+    """Return the settings that steer the search and have no flag of ours."""
     usual = {*_NEUTRAL, "max_length", "early_stopping", "use_cache", "transformers_version"}
     usual |= {"guard", "guard_fit"}
     usual |= {*_OPTIONAL, *(("do_sample", "top_k", *_SAMPLING) if config.do_sample else ())}
@@ -227,3 +167,55 @@ def unusual(config: GenerationConfig) -> dict[str, Any]:
         and value is not None
         and value != _WITHOUT_EFFECT.get(name)
     }
+
+
+def _complete(
+    config: GenerationConfig, codec: Codec, asked: Decoding, selection: Selection
+) -> GenerationConfig:
+    """Apply what was asked for, give every other setting a value, and check the result."""
+    _set_sampling(config, asked, selection.seed)
+    config.guard = config.guard if asked.guard is None else asked.guard
+    if guard := guard_of(config):
+        vars(config).update(dict.fromkeys(guard.replaces, 0))
+    for name in _OPTIONAL:
+        if (value := getattr(asked, name)) is not None:
+            setattr(config, name, value)
+    for theirs, ours in _OUR_NAMES.items():
+        choices = (getattr(asked, ours), getattr(config, theirs), _NEUTRAL[theirs])
+        setattr(config, theirs, next(value for value in choices if value is not None))
+    config.max_length, config.max_new_tokens = codec.max_target_length + 1, None
+    config.num_return_sequences, config.return_dict_in_generate = 1, False
+    if selection.early_stopping is not None:
+        config.early_stopping = selection.early_stopping
+    if config.num_beams == 1:
+        # They mean nothing to a greedy search, and transformers refuses to save them with one.
+        config.length_penalty, config.early_stopping = 1.0, False
+    config.early_stopping = config.early_stopping or False
+    limit = codec.max_target_length
+    check_search(asked, config.num_beams, config.min_length, limit, config.length_penalty)
+    return config
+
+
+def _set_sampling(config: GenerationConfig, asked: Decoding, seed: int | None) -> None:
+    if not samples(config, asked):
+        if config.do_sample:
+            _stop_sampling(config)
+        config.do_sample = False
+        return
+    if not config.do_sample:
+        # transformers would draw among beams, and from only the 50 likeliest tokens.
+        config.do_sample, config.num_beams, config.top_k = True, 1, 0
+        config.temperature, config.top_p, config.sampling_seed = 1.0, 1.0, _DEFAULT_SEED
+    for name, value in zip(_SAMPLING, (asked.temperature, asked.top_p, seed), strict=True):
+        if value is not None:
+            setattr(config, name, value)
+
+
+def _start_id(model: Any, vocabulary: Any) -> int:
+    return start_id(model) if vocabulary.start_id is None else vocabulary.start_id
+
+
+def _stop_sampling(config: GenerationConfig) -> None:
+    config.do_sample = False
+    config.temperature = config.top_k = config.top_p = None
+    vars(config).pop("sampling_seed", None)

@@ -28,31 +28,70 @@ _FEWEST_TO_PRUNE = 96
 _LONG_SOURCE = 256
 
 
+class Steps:
+    """Encodes the sources, in passes of at most `max_tokens`, and then decodes step by step."""
+
+    def __init__(
+        self,
+        blocks: Blocks,
+        sources: Ragged,
+        device: torch.device,
+        max_tokens: int,
+        windowing: Windowing | None = None,
+    ) -> None:
+        self._blocks, self._device, self._step = blocks, device, 0
+        windows = windows_of(sources, windowing)
+        passes = fill(range(len(windows.rows)), [windows.rows.lengths], max_tokens, padded=False)
+        states = torch.cat([self._encode(windows.rows.take(rows)) for rows in passes], dim=1)
+        self._memory = kept_states(states, windows)
+        skip_padding = len(sources) == 1 or sources.lengths.mean() > _LONG_SOURCE
+        attention = _UnpaddedSources if skip_padding and device.type == "cpu" else _PaddedSources
+        self._source = attention(Spans(sources.lengths, device))
+        self._history = _History(len(sources), device)
+
+    def _encode(self, sources: Ragged) -> Tensor:
+        spans = Spans(sources.lengths, self._device)
+        embedded = self._blocks.encoder.embed_tokens(to_device(sources.ids, self._device))
+        return self._blocks.encode(embedded, spans.positions, within_pairs(spans, spans))
+
+    def advance(self, tokens: Ints, parents: Ints) -> Tensor:
+        """Run one step, given each [source, beam]'s token and parent beam. Return their states."""
+        self._history.branch(to_device(parents, self._device), self._step)
+        ids = to_device(tokens.ravel(), self._device)
+        embedded = self._blocks.decoder.embed_tokens(ids)
+        positions = torch.full_like(ids, self._step)
+        states = self._blocks.decode(embedded, positions, self._history, self._memory, self._source)
+        # The keys and values are cached now. A block still wants something to project.
+        self._memory = placeholder(self._memory)
+        self._step += 1
+        return states
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self._blocks.logits(states)
+
+    def keep(self, alive: Any) -> Ints:
+        """Drop the sources that are not `alive`, and return the old place of each other source."""
+        count = int(alive.sum())
+        places = np.arange(count)
+        holes, movers = np.flatnonzero(~alive[:count]), count + np.flatnonzero(alive[count:])
+        places[holes] = movers
+        if count < len(alive):
+            for cache in (self._source, self._history):
+                cache.keep(places)
+        return places
+
+
+def stepwise_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
+    """Return the logits of a forward pass, computed a step at a time, for the start-up check."""
+    steps = Steps(blocks, batch.sources, device, len(batch.sources.ids))
+    inputs = batch.decoder_inputs().padded(batch.pad_id).T[:, :, None]
+    states = torch.stack([steps.advance(column, np.zeros_like(column)) for column in inputs], dim=1)
+    return steps.logits(states[to_device(batch.targets.mask(), device, torch.bool)])
+
+
 def usual_entries(beams: int, length: int) -> int:
-    """The most entries that a source's beams usually hold. They share most of their past."""
+    """Return the most entries that a source's beams usually hold. They share most of their past."""
     return min(beams * length, 2 * length + _FEWEST_TO_PRUNE)
-
-
-def _attend(
-    query: Tensor, key: Tensor, value: Tensor, added: Tensor | None, scale: float
-) -> Tensor:
-    """Attention from a few queries, with a mask or a bias that is `added` to their scores."""
-    if not in_float32(query):
-        return attend_rows(query, key, value, added, scale=scale)
-    # With the many keys first, MKL is up to twice as quick as torch's attention.
-    scores = (key @ (query * scale).mT).mT.contiguous()
-    if added is not None and added.dtype == torch.bool:
-        return scores.where(added, -torch.inf).softmax(-1) @ value
-    return (scores if added is None else scores.add_(added)).softmax(-1) @ value
-
-
-def _by_source(packed: Tensor, sources: int) -> Tensor:
-    """[1, head, token, width] becomes [source, head, beam, width]."""
-    return packed[0].unflatten(1, (sources, -1)).transpose(0, 1)
-
-
-def _by_token(output: Tensor) -> Tensor:
-    return output.transpose(1, 2).flatten(0, 1)
 
 
 class _Cache(Attention):
@@ -74,7 +113,7 @@ class _Cache(Attention):
         self.entries = {block: [*map(shrink, both)] for block, both in self.entries.items()}
 
 
-class _Sources(_Cache):
+class _PaddedSources(_Cache):
     """Attention from the beams to their source."""
 
     def __init__(self, spans: Spans) -> None:
@@ -90,8 +129,8 @@ class _Sources(_Cache):
         return _by_token(_attend(_by_source(query, len(keys)), keys, values, self.mask, scale))
 
 
-class _SourceBySource(Attention):
-    """The same for one source at a time, with no padding."""
+class _UnpaddedSources(Attention):
+    """Attention from the beams to their source, one source at a time, with no padding."""
 
     def __init__(self, spans: Spans) -> None:
         self._lengths = spans.lengths
@@ -125,8 +164,8 @@ class _History(_Cache):
         self.mask = self.mask.take_along_dim(parents[:, None, :, None], dim=2)
         if self.mask.shape[3] + beams > self._room:
             self._make_room(max(_STEPS_RESERVED * beams, self._step // 4))
-        own = torch.eye(beams, dtype=torch.bool, device=parents.device).expand(sources, 1, -1, -1)
-        self.mask, self._step = torch.cat([self.mask, own], dim=3), step
+        new = torch.eye(beams, dtype=torch.bool, device=parents.device).expand(sources, 1, -1, -1)
+        self.mask, self._step = torch.cat([self.mask, new], dim=3), step
 
     def _make_room(self, more: int) -> None:
         """Move the entries to larger tensors, and leave behind those that no beam can see."""
@@ -164,72 +203,30 @@ class _History(_Cache):
 
 
 def _entries_at(tensor: Tensor, order: Tensor) -> Tensor:
-    """Of [source, head, entry, width], the entries that `order` lists for each source."""
+    """Return, of [source, head, entry, width], the entries that `order` lists for each source."""
     sources, heads, entries, width = tensor.shape
     firsts = entries * torch.arange(sources * heads, device=order.device).view(sources, heads, 1)
     rows = tensor.reshape(-1, width).index_select(0, (firsts + order[:, None]).flatten())
     return rows.view(sources, heads, -1, width)
 
 
-class Steps:
-    """Encodes the sources, in passes of at most `max_tokens`, and then decodes step by step."""
-
-    def __init__(
-        self,
-        blocks: Blocks,
-        sources: Ragged,
-        device: torch.device,
-        max_tokens: int,
-        windowing: Windowing | None = None,
-    ) -> None:
-        self._blocks, self._device, self._step = blocks, device, 0
-        windows = windows_of(sources, windowing)
-        passes = fill(range(len(windows.rows)), [windows.rows.lengths], max_tokens, padded=False)
-        states = torch.cat([self._encode(windows.rows.take(rows)) for rows in passes], dim=1)
-        self._memory = kept_states(states, windows)
-        apart = device.type == "cpu" and (
-            len(sources) == 1 or sources.lengths.mean() > _LONG_SOURCE
-        )
-        self._source = (_SourceBySource if apart else _Sources)(Spans(sources.lengths, device))
-        self._history = _History(len(sources), device)
-
-    def _encode(self, sources: Ragged) -> Tensor:
-        spans = Spans(sources.lengths, self._device)
-        embedded = self._blocks.encoder.embed_tokens(to_device(sources.ids, self._device))
-        return self._blocks.encode(embedded, spans.positions, within_pairs(spans, spans))
-
-    def advance(self, tokens: Ints, parents: Ints) -> Tensor:
-        """Run one step, given each [source, beam]'s token and parent beam. Return their states."""
-        self._history.branch(to_device(parents, self._device), self._step)
-        ids = to_device(tokens.ravel(), self._device)
-        embedded, positions = (
-            self._blocks.decoder.embed_tokens(ids),
-            torch.full_like(ids, self._step),
-        )
-        states = self._blocks.decode(embedded, positions, self._history, self._memory, self._source)
-        # The keys and values are cached now. A block still wants something to project.
-        self._memory = placeholder(self._memory)
-        self._step += 1
-        return states
-
-    def logits(self, states: Tensor) -> Tensor:
-        return self._blocks.logits(states)
-
-    def keep(self, alive: Any) -> Ints:
-        """Drop the sources that are not `alive`. Returns the old place of each that remains."""
-        count = int(alive.sum())
-        places = np.arange(count)
-        holes, movers = np.flatnonzero(~alive[:count]), count + np.flatnonzero(alive[count:])
-        places[holes] = movers
-        if count < len(alive):
-            for cache in (self._source, self._history):
-                cache.keep(places)
-        return places
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, added: Tensor | None, scale: float
+) -> Tensor:
+    """Attend from a few queries, with a mask or a bias that is `added` to their scores."""
+    if not in_float32(query):
+        return attend_rows(query, key, value, added, scale=scale)
+    # With the many keys first, MKL is up to twice as quick as torch's attention.
+    scores = (key @ (query * scale).mT).mT.contiguous()
+    if added is not None and added.dtype == torch.bool:
+        return scores.where(added, -torch.inf).softmax(-1) @ value
+    return (scores if added is None else scores.add_(added)).softmax(-1) @ value
 
 
-def stepwise_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
-    """The logits of a forward pass, computed a step at a time, for the start-up check."""
-    steps = Steps(blocks, batch.sources, device, len(batch.sources.ids))
-    inputs = batch.decoder_inputs().padded(batch.pad_id).T[:, :, None]
-    states = torch.stack([steps.advance(column, np.zeros_like(column)) for column in inputs], dim=1)
-    return steps.logits(states[to_device(batch.targets.mask(), device, torch.bool)])
+def _by_source(packed: Tensor, sources: int) -> Tensor:
+    """[1, head, token, width] becomes [source, head, beam, width]."""
+    return packed[0].unflatten(1, (sources, -1)).transpose(0, 1)
+
+
+def _by_token(output: Tensor) -> Tensor:
+    return output.transpose(1, 2).flatten(0, 1)

@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from summarize.data.fields import Template
 from summarize.data.findings import warn
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
-from summarize.decoding.engine import Ranked, min_lengths
+from summarize.decoding.engine import Engine, Model, Ranked, min_lengths
 from summarize.decoding.exported import Export
-from summarize.decoding.guard import Guard, Guarded
+from summarize.decoding.guard import Guarded
 from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
 from summarize.runtime.errors import UserError, as_list
@@ -25,7 +25,7 @@ from summarize.runtime.logging import log, progress
 from summarize.runtime.processes import Processes
 
 # transformers patches torch while it loads a model, and decoding borrows torch's random state and
-# transformers' log level. All of those are the whole process's, so threads take turns.
+# transformers' log level. All three belong to the whole process, so threads take turns.
 _USING_TORCH = threading.RLock()
 # The languages are a state of the tokenizer, and the other settings one of the loaded model.
 _FOR_ONE_CALL = {*Decoding.model_fields, "seed", "early_stopping"}
@@ -33,166 +33,24 @@ _FOR_ONE_CALL -= {"source_language", "target_language"}
 _ROWS_NAMED = 10
 
 
-class Engine(Protocol):
-    """What decodes: a torch model, or an export."""
+class Summarizer:
+    """A model with its prefix, limits and decoding settings. Make one with `Summarizer.load`."""
 
-    @property
-    def codec(self) -> Codec: ...
+    def __init__(self, predictor: "Predictor") -> None:
+        self._predictor = predictor
 
-    @property
-    def name(self) -> str | None:
-        """The engine's name in a signature, or None for the model itself under torch."""
+    @classmethod
+    def load(cls, model: str | os.PathLike[str], **settings: Any) -> "Summarizer":
+        """Open a run, a model folder, an export or a Hub name. `settings` replace its own."""
+        return cls(Predictor(os.fspath(model), parse(Inference, settings)))
 
-    @property
-    def guard(self) -> Guard | None: ...
+    def __call__(self, texts: Iterable[str | Mapping[str, Any]], **settings: Any) -> list[str]:
+        """Return a summary for each text, in order. Decoding `settings` hold for this call only.
 
-    @property
-    def candidates(self) -> int:
-        """How many summaries of each source are wanted."""
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The decoding settings in force, for people to read."""
-
-    def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
-        """Yield, a batch at a time, each row's number with its finished beams."""
-
-    def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
-        """The sum over each summary's tokens, given its source."""
-
-
-class Model(Protocol):
-    """A saved model or an export, which is loaded once and makes engines."""
-
-    def engine(self, asked: Inference, candidates: int = 1) -> Engine: ...
-
-
-def open_saved(model: str, asked: Inference, processes: Processes) -> Model:
-    """Open an export, or else a run, a model folder or a Hub name."""
-    folder = Path(model).expanduser()
-    if "export" in (extras := read_extras(folder)):
-        return Export(folder, extras, asked, processes)
-    from summarize.decoding.torch_engine import SavedModel  # Only now, because it imports torch.
-
-    return SavedModel(model, asked, processes)
-
-
-def open_engine(model: str, asked: Inference, processes: Processes, candidates: int = 1) -> Engine:
-    return open_saved(model, asked, processes).engine(asked, candidates)
-
-
-def _ranked(engine: Engine, sources: Ragged) -> list[Ranked]:
-    found: dict[int, Ranked] = {}
-    with progress("decoding", len(sources)) as advance:
-        for batch in engine.search(sources):
-            found |= batch
-            advance(len(found), "")
-    return [found[row] for row in range(len(sources))]
-
-
-def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
-    """Each source's best beam as ids, before the guard edits it."""
-    return [ranked[0] for ranked in _ranked(engine, sources)]
-
-
-def predict(engine: Engine, sources: Ragged, confidence: bool = False) -> list[Prediction]:
-    """One prediction for each source, in order, on this process alone."""
-    codec, asked = engine.codec, engine.settings
-    limits = asked["min_length"], asked.get("min_length_ratio"), codec.max_target_length
-    each = enumerate(zip(_ranked(engine, sources), min_lengths(sources, *limits), strict=True))
-    found = [_prediction(engine, sources[row], beams, least) for row, (beams, least) in each]
-    if not (confidence and found):
-        return [prediction for prediction, _ in found]
-    summaries = Ragged.of([ids for _, ids in found])
-    means = np.divide(engine.log_probabilities(sources, summaries), summaries.lengths).tolist()
-    return [one._replace(confidence=mean) for (one, _), mean in zip(found, means, strict=True)]
-
-
-def _prediction(
-    engine: Engine, source: Ints, beams: Ranked, min_length: int
-) -> tuple[Prediction, list[int]]:
-    """The prediction that the guard makes of a source's beams, and the ids of its text."""
-    codec, guard, text = engine.codec, engine.guard, engine.codec.vocabulary.decode
-    texts = list(map(text, beams))
-
-    def ids_of(summary: str) -> list[int]:
-        return codec.targets([summary]).rows[0].tolist()
-
-    def is_long_enough(summary: str) -> bool:
-        return not min_length or len(ids_of(summary)) >= min_length
-
-    read = text(source.tolist()) if guard else ""
-    best = guard.choose(read, texts, is_long_enough) if guard else Guarded(texts[0], 0)
-    others = (texts[: best.beam] + texts[best.beam + 1 :])[: engine.candidates - 1]
-    if guard:
-        others = [guard.choose(read, [other], is_long_enough).text for other in others]
-    ids = beams[best.beam]
-    hit_limit = len(ids) >= codec.max_target_length
-    prediction = Prediction(best.text, hit_limit, tuple(others), left_out=best.left_out)
-    return prediction, ids if best.text == texts[best.beam] else ids_of(best.text)
-
-
-def decode(
-    engine: Engine, sources: Ragged, processes: Processes, confidence: bool = False
-) -> list[Prediction]:
-    """One prediction for each source, in order, on every process."""
-    # Dealt out in this order, each process gets about the same number of tokens.
-    return processes.share_out(
-        sources.longest_first(), lambda rows: predict(engine, sources.take(rows), confidence)
-    )
-
-
-def with_cuts(
-    predictions: Sequence[Prediction], codec: Codec, texts: Iterable[str], sources: Ragged
-) -> list[Prediction]:
-    """Mark each prediction whose source was cut, given the sources as `texts` and as ids."""
-    return [
-        prediction._replace(source_cut_at=codec.cut_at(text, sources[row]))
-        for row, (prediction, text) in enumerate(zip(predictions, texts, strict=True))
-    ]
-
-
-class Stream:
-    """Summarizes texts a chunk at a time, and keeps count of what was cut or lost."""
-
-    def __init__(self, engine: Engine, processes: Processes, confidence: bool = False) -> None:
-        self._engine, self._processes, self._confidence = engine, processes, confidence
-        self._losses, self._hit_limit = engine.codec.sources([]).losses, 0
-        self._count, self._first_cuts = 0, list[int]()
-        self._shortened, self._first_shortened = 0, list[int]()
-
-    def __call__(self, texts: Sequence[str]) -> list[Prediction]:
-        """A blank text gets a blank summary."""
-        rows = [row for row, text in enumerate(texts) if text.strip()]
-        codec, stripped = self._engine.codec, [texts[row].strip() for row in rows]
-        sources = codec.sources(stripped, lambda at: f"Text {self._count + rows[at] + 1:,}")
-        decoded = decode(self._engine, sources.rows, self._processes, self._confidence)
-        found = dict(zip(rows, with_cuts(decoded, codec, stripped, sources.rows), strict=True))
-        self._losses += sources.losses
-        self._hit_limit += sum(prediction.hit_limit for prediction in decoded)
-        cut = [self._count + row + 1 for row in rows if found[row].source_cut_at is not None]
-        self._first_cuts = (self._first_cuts + cut)[:_ROWS_NAMED]
-        shortened = [self._count + row + 1 for row in rows if found[row].left_out]
-        self._first_shortened = (self._first_shortened + shortened)[:_ROWS_NAMED]
-        self._shortened += len(shortened)
-        self._count += len(texts)
-        return [found.get(row, Prediction("")) for row in range(len(texts))]
-
-    def warn(self) -> None:
-        warn(self._losses.findings() + limit_findings(self._hit_limit, self._losses.count))
-        if 0 < self._losses.cut < self._count:
-            numbers = _listed(self._first_cuts, self._losses.cut)
-            log.warning(f"The sources that were cut, counting from 1: {numbers}.")
-        if self._shortened:
-            log.warning(
-                "The guard left out a claim with a number or spelling that the source lacks. "
-                "The summaries, counting from 1: "
-                f"{_listed(self._first_shortened, self._shortened)}."
-            )
-
-
-def _listed(first: list[int], count: int) -> str:
-    return ", ".join(map(str, first)) + (", and others" if count > len(first) else "")
+        A model with a template also takes a dict of the template's fields for each.
+        """
+        sources = self._predictor.sources(as_list(texts, "texts"))
+        return [prediction.text for prediction in self._predictor(sources, settings)]
 
 
 class Predictor:
@@ -204,7 +62,7 @@ class Predictor:
             self.engine = self._model.engine(asked)
 
     def sources(self, texts: list[Any]) -> list[str]:
-        """The texts as the model is to read them: with its template filled in, if it has one."""
+        """Return the texts as the model is to read them: with its template filled in, if any."""
         if template := self.engine.codec.source_template:
             texts = filled(texts, Template(template))
         if not all(isinstance(text, str) for text in texts):
@@ -228,28 +86,67 @@ class Predictor:
         return self._model.engine(self._asked.changed(**changes))
 
 
-class Summarizer:
-    """A model with its prefix, limits and decoding settings. Make one with `Summarizer.load`."""
+class Stream:
+    """Summarizes texts a chunk at a time, and keeps count of what was cut or lost."""
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+    def __init__(self, engine: Engine, processes: Processes, confidence: bool = False) -> None:
+        self._engine, self._processes, self._confidence = engine, processes, confidence
+        self._losses = engine.codec.sources([]).losses
+        self._count, self._hit_limit, self._edited = 0, 0, 0
+        self._first_cut, self._first_edited = list[int](), list[int]()
 
-    @classmethod
-    def load(cls, model: str | os.PathLike[str], **settings: Any) -> "Summarizer":
-        """Open a run, a model folder, an export or a Hub name. `settings` replace its own."""
-        return cls(Predictor(os.fspath(model), parse(Inference, settings)))
+    def __call__(self, texts: Sequence[str]) -> list[Prediction]:
+        """Return a prediction for each text. A blank text gets a blank summary."""
+        numbers = range(self._count + 1, self._count + len(texts) + 1)
+        given = {n: text.strip() for n, text in zip(numbers, texts, strict=True) if text.strip()}
+        codec = self._engine.codec
+        sources = codec.sources(given.values(), lambda row: f"Text {list(given)[row]:,}")
+        decoded = decode(self._engine, sources.rows, self._processes, self._confidence)
+        decoded = with_cuts(decoded, codec, given.values(), sources.rows)
+        found = dict(zip(given, decoded, strict=True))
 
-    def __call__(self, texts: Iterable[str | Mapping[str, Any]], **settings: Any) -> list[str]:
-        """One summary for each text, in order. Any decoding `settings` hold for this call only.
+        cut = [number for number, one in found.items() if one.source_cut_at is not None]
+        edited = [number for number, one in found.items() if one.left_out]
+        self._first_cut = (self._first_cut + cut)[:_ROWS_NAMED]
+        self._first_edited = (self._first_edited + edited)[:_ROWS_NAMED]
+        self._losses += sources.losses
+        self._hit_limit += sum(one.hit_limit for one in decoded)
+        self._edited += len(edited)
+        self._count += len(texts)
+        return [found.get(number, Prediction("")) for number in numbers]
 
-        A model with a template also takes a dict of the template's fields for each.
-        """
-        sources = self._predictor.sources(as_list(texts, "texts"))
-        return [prediction.text for prediction in self._predictor(sources, settings)]
+    def warn(self) -> None:
+        warn(self._losses.findings() + limit_findings(self._hit_limit, self._losses.count))
+        if 0 < self._losses.cut < self._count:
+            numbers = _listed(self._first_cut, self._losses.cut)
+            log.warning(f"The sources that were cut, counting from 1: {numbers}.")
+        if self._edited:
+            log.warning(
+                "The guard left out a claim with a number or spelling that the source lacks. "
+                f"The summaries, counting from 1: {_listed(self._first_edited, self._edited)}."
+            )
+
+
+def _listed(first: list[int], count: int) -> str:
+    return ", ".join(map(str, first)) + (", and others" if count > len(first) else "")
+
+
+def open_saved(model: str, asked: Inference, processes: Processes) -> Model:
+    """Open an export, or else a run, a model folder or a Hub name."""
+    folder = Path(model).expanduser()
+    if "export" in (extras := read_extras(folder)):
+        return Export(folder, extras, asked, processes)
+    from summarize.decoding.torch_engine import SavedModel  # Only now, because it imports torch.
+
+    return SavedModel(model, asked, processes)
+
+
+def open_engine(model: str, asked: Inference, processes: Processes, candidates: int = 1) -> Engine:
+    return open_saved(model, asked, processes).engine(asked, candidates)
 
 
 def check_engines_agree(engine: Engine, processes: Processes) -> None:
-    """Refuse processes whose summaries would be those of different models. All must call this."""
+    """Refuse processes that differ in weights or settings. Every process must call this."""
     if processes.count == 1:
         return
     from summarize.decoding.torch_engine import TorchEngine  # These import torch.
@@ -257,3 +154,78 @@ def check_engines_agree(engine: Engine, processes: Processes) -> None:
 
     assert isinstance(engine, TorchEngine)  # An export runs in one process.
     processes.check_same({"the model's weights": weights_digest(engine.model), **engine.settings})
+
+
+def decode(
+    engine: Engine, sources: Ragged, processes: Processes, confidence: bool = False
+) -> list[Prediction]:
+    """Share the sources among the processes, and return all predictions, in order, on each."""
+    # Dealt out in this order, each process gets about the same number of tokens.
+    return processes.share_out(
+        sources.longest_first(), lambda rows: predict(engine, sources.take(rows), confidence)
+    )
+
+
+def predict(engine: Engine, sources: Ragged, confidence: bool = False) -> list[Prediction]:
+    """Return a prediction for each source, in order, decoded by this process alone."""
+    least, ratio = engine.settings["min_length"], engine.settings.get("min_length_ratio")
+    shortest = min_lengths(sources, least, ratio, engine.codec.max_target_length)
+    found = [
+        _prediction(engine, sources[row], beams, shortest[row])
+        for row, beams in enumerate(_ranked(engine, sources))
+    ]
+    if not (confidence and found):
+        return [prediction for prediction, _ in found]
+    summaries = Ragged.of([ids for _, ids in found])
+    means = np.divide(engine.log_probabilities(sources, summaries), summaries.lengths).tolist()
+    return [one._replace(confidence=mean) for (one, _), mean in zip(found, means, strict=True)]
+
+
+def _ranked(engine: Engine, sources: Ragged) -> list[Ranked]:
+    found: dict[int, Ranked] = {}
+    with progress("decoding", len(sources)) as advance:
+        for batch in engine.search(sources):
+            found |= batch
+            advance(len(found), "")
+    return [found[row] for row in range(len(sources))]
+
+
+def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
+    """Return each source's best beam as ids, before the guard edits it."""
+    return [ranked[0] for ranked in _ranked(engine, sources)]
+
+
+def _prediction(
+    engine: Engine, source: Ints, beams: Ranked, min_length: int
+) -> tuple[Prediction, list[int]]:
+    """Return the prediction that the guard makes of a source's beams, and the ids of its text."""
+    codec, guard = engine.codec, engine.guard
+    texts = list(map(codec.vocabulary.decode, beams))
+    source_text = codec.vocabulary.decode(source.tolist()) if guard else ""
+
+    def ids_of(summary: str) -> list[int]:
+        return codec.targets([summary]).rows[0].tolist()
+
+    def is_long_enough(summary: str) -> bool:
+        return not min_length or len(ids_of(summary)) >= min_length
+
+    def choose(texts: list[str]) -> Guarded:
+        return guard.choose(source_text, texts, is_long_enough) if guard else Guarded(texts[0], 0)
+
+    best = choose(texts)
+    rest = (texts[: best.beam] + texts[best.beam + 1 :])[: engine.candidates - 1]
+    others = tuple(choose([text]).text for text in rest)
+    ids = beams[best.beam]
+    hit_limit = len(ids) >= codec.max_target_length
+    prediction = Prediction(best.text, hit_limit, others, left_out=best.left_out)
+    return prediction, ids if best.text == texts[best.beam] else ids_of(best.text)
+
+
+def with_cuts(
+    predictions: Sequence[Prediction], codec: Codec, texts: Iterable[str], sources: Ragged
+) -> list[Prediction]:
+    """Mark each prediction whose source was cut, given the sources as `texts` and as ids."""
+    return [
+        prediction._replace(source_cut_at=codec.cut_at(text, sources[row]))
+        for row, (prediction, text) in enumerate(zip(predictions, texts, strict=True))
+    ]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
-from transformers import GenerationConfig
 
 from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
@@ -30,7 +29,7 @@ from summarize.decoding.search import (
     beam_search,
     end_ids,
     seed_of,
-    steering_generate,
+    steering_processors,
 )
 from summarize.decoding.steps import Steps, stepwise_logits, usual_entries
 from summarize.models.fast.attention import to_device
@@ -82,19 +81,10 @@ class TorchEngine:
             return checked_blocks(self.model, self.machine, stepwise_logits, "fast search")
 
     @property
-    def _searches_itself(self) -> bool:
+    def _uses_fast_search(self) -> bool:
         config = self.model.generation_config
         draws_several = config.do_sample and max(config.num_beams, self.candidates) > 1
         return self.blocks is not None and not draws_several
-
-    def with_settings(
-        self, codec: Codec, config: GenerationConfig, candidates: int = 1
-    ) -> "TorchEngine":
-        """An engine on the same weights that decodes in another way."""
-        (model := copy.copy(self.model)).generation_config = config
-        other = replace(self, model=model, codec=codec, candidates=candidates)
-        other.blocks = self.blocks
-        return other
 
     @property
     def guard(self) -> Guard | None:
@@ -110,7 +100,7 @@ class TorchEngine:
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
         self.model.eval()
         groups = deque(self._groups(sources.longest_first(), sources))
-        in_float32 = self._searches_itself and self.machine.precision == "fp32"
+        in_float32 = self._uses_fast_search and self.machine.precision == "fp32"
         stepping = (self.model.get_decoder(), self.model.lm_head) if in_float32 else ()
         with (
             packed_weights(stepping, keep=self.frozen),
@@ -118,7 +108,7 @@ class TorchEngine:
             out_of_memory_advice(_ADVICE),
         ):
             while groups:
-                if (outputs := self._try(sources.take(groups[0]))) is not None:
+                if (outputs := self._try_search(sources.take(groups[0]))) is not None:
                     yield dict(zip(groups.popleft(), outputs, strict=True))
                     continue
                 release_memory(self.machine.device)
@@ -129,17 +119,15 @@ class TorchEngine:
                 log.warning(f"Out of memory. Decoding goes on with --max-tokens {self.max_tokens}.")
 
     def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
-        """Each summary's, by the model alone: no decoding setting plays a part."""
+        """Return each summary's log-probability by the model alone, without decoding settings."""
         model, blocks, device = self.model.eval(), self.blocks, self.machine.device
         special = model.generation_config.decoder_start_token_id, self.codec.vocabulary.pad_id
         pairs, found = Batch(sources, summaries, *special, windowing=self.codec.windowing), []
+        forward = partial(packed_logits, blocks) if blocks else partial(padded_logits, model)
         sides = [sources.lengths, summaries.lengths]
         for rows in fill(range(len(pairs)), sides, self.max_tokens, padded=blocks is None):
             batch = pairs.take(rows)
             with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
-                forward = (
-                    partial(packed_logits, blocks) if blocks else partial(padded_logits, model)
-                )
                 logits = forward(batch, device).float()
             each = cross_entropy(logits, to_device(batch.targets.ids, device), reduction="none")
             found += np.add.reduceat(-each.cpu().double().numpy(), batch.targets.starts).tolist()
@@ -148,7 +136,7 @@ class TorchEngine:
     def _groups(self, rows: list[int], sources: Ragged) -> list[list[int]]:
         """Cut the rows into batches that fit `max_tokens`."""
         config = self.model.generation_config
-        if self._searches_itself:
+        if self._uses_fast_search:
             written = np.full(len(sources), usual_entries(config.num_beams, config.max_length))
             return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
         if config.do_sample:  # `generate` has one random state for a whole batch.
@@ -164,7 +152,7 @@ class TorchEngine:
         ratio = getattr(config, "min_length_ratio", None)
         return min_lengths(sources, config.min_length, ratio, config.max_length - 1)
 
-    def _try(self, sources: Ragged) -> list[Ranked] | None:
+    def _try_search(self, sources: Ragged) -> list[Ranked] | None:
         """Search one batch, or return None if memory ran out and fewer sources might fit."""
         try:
             with torch.no_grad(), self.machine.autocast():
@@ -178,18 +166,17 @@ class TorchEngine:
         return [self._rank(sources[row], beams) for row, beams in enumerate(self.beams(sources))]
 
     def beams(self, sources: Ragged) -> list[Beams]:
-        """The finished beams of one batch. `generate` gives only those that are needed."""
+        """Return the finished beams of one batch. `generate` gives only as many as are needed."""
         config = self.model.generation_config
-        if self.blocks is None or not self._searches_itself:
+        if self.blocks is None or not self._uses_fast_search:
             # Some families draw for layer drop even outside training.
-            with self.machine.isolated(), torch.no_grad(), self.machine.autocast():
+            with self.machine.isolated():
                 return self._generate(sources)
         device, windowing = self.machine.device, self.codec.windowing
         steps = Steps(self.blocks, sources, device, self.max_tokens, windowing)
         sampler = Sampler(sources, config) if config.do_sample else None
-        return beam_search(
-            steps, self._min_lengths(sources), config, sampler, self._steering(sources)
-        )
+        steering = self._steering(sources)
+        return beam_search(steps, self._min_lengths(sources), config, sampler, steering)
 
     def _steering(self, sources: Ragged) -> Steering | None:
         if (guard := self.guard) is None:
@@ -198,7 +185,7 @@ class TorchEngine:
         return Steering(self.codec.vocabulary, sources, expected, ends, guard.more_repeats)
 
     def _rank(self, source: Ints, beams: Beams) -> Ranked:
-        """A source's finished beams, best first: by the reranker if there is one."""
+        """Return the ids of a source's finished beams, best first: by the reranker, if any."""
         if self.reranker is None or self.model.generation_config.num_beams == 1 or len(beams) < 2:
             return [ids for _, ids in beams] or [[]]
         text, penalty = self.codec.vocabulary.decode, self.model.generation_config.length_penalty
@@ -206,8 +193,8 @@ class TorchEngine:
             Candidate(text(ids), float(score) * len(ids) ** penalty, len(ids))
             for score, ids in beams
         ]
-        own = text(source.tolist()).removeprefix(self.codec.prefix.strip())
-        order = np.argsort(-self.reranker.merits(own, candidates), kind="stable")
+        source_text = text(source.tolist()).removeprefix(self.codec.prefix.strip())
+        order = np.argsort(-self.reranker.merits(source_text, candidates), kind="stable")
         return [beams[at][1] for at in order]
 
     def _generate(self, sources: Ragged) -> list[Beams]:
@@ -223,7 +210,7 @@ class TorchEngine:
             outputs = self.model.generate(
                 **source_arguments(self.model, sources, windows, pad_id, device),
                 min_length=int(self._min_lengths(sources)[0]),
-                logits_processor=steering_generate(steer, len(sources)) if steer else None,
+                logits_processor=steering_processors(steer, len(sources)) if steer else None,
                 use_cache=True,
                 num_return_sequences=count,
                 output_scores=scored,
@@ -242,9 +229,8 @@ class SavedModel:
     def __init__(
         self, name: str, asked: Inference, processes: Processes, revision: str | None = None
     ) -> None:
-        self._machine = find_machine(
-            asked.hardware.device, asked.hardware.precision, processes, training=False
-        )
+        hardware = asked.hardware
+        self._machine = find_machine(hardware.device, hardware.precision, processes, training=False)
         self._pretrained = open_model(name, revision)
         self._pretrained.check_languages(asked.decoding)
         self._reranker = load_reranker(name, asked.selection.rerank)
@@ -252,7 +238,7 @@ class SavedModel:
         advice = "The model does not fit this device. Use --device cpu."
         with self._machine.isolated(), out_of_memory_advice(advice):
             self._model = self._pretrained.load_weights().to(self._machine.device)
-        settings.adopt(self._model, name, self._pretrained.extras)
+        settings.ensure_guard(self._model, name, self._pretrained.extras)
         # Each pass of the encoder and each step of either search starts with an embedding.
         for module in self._model.modules():
             if isinstance(module, torch.nn.Embedding):
@@ -260,8 +246,8 @@ class SavedModel:
         self._first: TorchEngine | None = None
 
     def engine(self, asked: Inference, candidates: int = 1) -> TorchEngine:
-        """An engine with the model's own settings, except where others are asked for."""
-        model, own = self._model, self._model.generation_config
+        """Return an engine with the model's own settings, except where others are asked for."""
+        saved_config = self._model.generation_config
         saved, given = self._pretrained.extras, asked.decoding
         limits = ("max_source_length", "source_window")
         changes = {name: getattr(given, name) or saved.get(name) for name in limits}
@@ -269,16 +255,19 @@ class SavedModel:
             # Alone, --source-window asks to read whole sources.
             changes["truncate"] = not given.source_window and saved.get("truncate", False)
         # Candidates that are drawn one by one need no beams.
-        if not settings.samples(own, given) or (given.beams or 1) > 1:
-            changes["beams"] = beams_for(candidates, given, own.num_beams or 1)
+        if not settings.samples(saved_config, given) or (given.beams or 1) > 1:
+            changes["beams"] = beams_for(candidates, given, saved_config.num_beams or 1)
         decoding = given.model_copy(update=changes)
-        limit = decoding.max_target_length or settings.saved_limit(model)
+        limit = decoding.max_target_length or settings.saved_limit(self._model)
         codec = self._pretrained.codec(decoding, limit, saved.get("source_template"))
-        config = settings.for_saved_model(model, codec, decoding, asked.selection)
-        if self._first:
-            return self._first.with_settings(codec, config, candidates)
+        config = settings.for_saved_model(self._model, codec, decoding, asked.selection)
         # A copy that shares the weights, so that the saved settings stay as they are.
-        (model := copy.copy(model)).generation_config = config
+        model = copy.copy(self._model)
+        model.generation_config = config
+        if self._first:
+            engine = replace(self._first, model=model, codec=codec, candidates=candidates)
+            engine.blocks = self._first.blocks  # Checked once for all engines.
+            return engine
         max_tokens = asked.hardware.max_tokens or default_max_tokens(model, self._machine)
         self._first = TorchEngine(
             model, codec, self._machine, max_tokens, self._reranker, candidates, frozen=True

@@ -6,21 +6,28 @@ After the search it takes out loops, unsupported numbers and misspelt copies (`e
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from summarize.data import facts
-from summarize.data.facts.quantities import mentions
+from summarize.config.schema import as_flags
+from summarize.data.facts.quantities import mentions, numbers
 from summarize.data.facts.scanning import Tokens
 from summarize.data.pairs import Pair
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.guard.editing import without_claims, without_loops
-from summarize.evaluation.unsupported import Mark, misspelt_copies, unsupported_numbers
+from summarize.evaluation.marks import Mark
+from summarize.evaluation.marks.numbers import unsupported_numbers
+from summarize.evaluation.marks.words import misspelt_copies
 from summarize.evaluation.words import count_words, terms
+from summarize.runs import averaged
+from summarize.runs.run import Run
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import log
 
 _MOST_PAIRS_READ, _MOST_CHARACTERS_READ = 500, 8000
 # Summaries derive numbers if their sources lack this share of all numbers, or one in this share of
@@ -31,6 +38,9 @@ _PARAGRAPH = 64
 _RATIO_QUANTILE, _LENGTH_QUANTILE = 0.5, 0.75
 # The guard may see a loop in at most this share of the training summaries.
 _SHARE_WITH_LOOPS, _MOST_REPEATS = 0.05, 8
+# A fixed minimum length holds in full only for a source that is four times as long.
+_RATIO_OF_A_FIXED_LENGTH = 0.25
+_MOST_VALIDATION_PAIRS = 200
 
 
 class Guarded(NamedTuple):
@@ -61,43 +71,60 @@ class Guard:
     def fit(cls, pairs: Sequence[Pair], sources: Ragged, targets: Ragged) -> Self:
         """Learn from the training pairs. Summaries under a paragraph get no expected length."""
         sample = list(pairs[:: len(pairs) // _MOST_PAIRS_READ + 1])
-        guard = cls(not derives_numbers(sample), _more_repeats(sample))
+        guard = cls(not _derives_numbers(sample), _more_repeats(sample))
         if np.median(targets.lengths) < _PARAGRAPH:
             return guard
         ratio = float(f"{np.quantile(targets.lengths / sources.lengths, _RATIO_QUANTILE):.2g}")
         length = int(np.quantile(targets.lengths, _LENGTH_QUANTILE))
         return replace(guard, length_ratio=ratio, length=length)
 
+    @classmethod
+    def for_model(cls, model: str, settings: Mapping[str, Any], replaced: Sequence[str]) -> Self:
+        """Return a guard for a model saved without one, in place of its `replaced` settings.
+
+        A minimum length among those settings becomes the expected length.
+        """
+        run = Run.of_model(model) or averaged.first_run(model)
+        bans = {name: settings[name] for name in replaced if settings.get(name)}
+        if bans:
+            log.info(f"Unless it is turned off, the guard replaces the model's {as_flags(bans)}.")
+        ratio, length = bans.get("min_length_ratio", 0), bans.get("min_length", 0)
+        return cls(
+            drops_numbers=not _derives_numbers(_validation_pairs(run)[:_MOST_VALIDATION_PAIRS]),
+            length_ratio=ratio or (_RATIO_OF_A_FIXED_LENGTH if length else 0),
+            length=settings["max_target_length"] * 3 // 4 if ratio else length,
+            replaces=list(bans),
+        )
+
     def expected_lengths(self, sources: Ragged) -> Ints:
         return np.minimum(self.length_ratio * sources.lengths, self.length).astype(np.int64)
 
     def faults(self, source: str, text: str) -> list[Mark]:
-        """The marks for which a claim is left out."""
-        numbers = unsupported_numbers(source, text) if self.drops_numbers else []
-        return [*numbers, *misspelt_copies(source, text)]
+        """Return the marks for which a claim is left out."""
+        wrong_numbers = unsupported_numbers(source, text) if self.drops_numbers else []
+        return wrong_numbers + misspelt_copies(source, text)
 
     def choose(
         self, source: str, beams: Sequence[str], is_long_enough: Callable[[str], bool]
     ) -> Guarded:
-        """Give the summary for a source, from its finished beams, best first.
+        """Return the summary for a source, given its finished beams, best first.
 
-        It is the first beam, edited. If that has a fault, a later beam serves in its
+        The summary is the first beam, edited. If that beam has a fault, a later beam serves in its
         place, provided that it only leaves words out, and fewer than the edit does. So one value
         is never traded for another. No result is taken that is not `is_long_enough`.
         """
         faults_of = cache(partial(self.faults, source))
-        text, left_out = without_claims(
-            without_loops(source, beams[0], self.more_repeats), faults_of
-        )
+        text = without_loops(source, beams[0], self.more_repeats)
+        text, left_out = without_claims(text, faults_of)
         best = Guarded(text, 0, left_out)
         if best.text != beams[0] and not is_long_enough(best.text):
             best = Guarded(beams[0], 0)
-        remains = bool(faults_of(best.text))
-        if not (remains or best.left_out):
+        has_fault = bool(faults_of(best.text))
+        if not (has_fault or best.left_out):
             return best
         faults = faults_of(beams[0])
         allowed = _values(beams[0], faults)
-        fewest_words = 1 if remains else count_words(best.text)
+        fewest_words = 1 if has_fault else count_words(best.text)
         for rank, beam in enumerate(beams[1:], 1):
             text = without_loops(source, beam, self.more_repeats)
             if (
@@ -111,12 +138,21 @@ class Guard:
         return best
 
 
-def derives_numbers(pairs: Sequence[Pair]) -> bool:
+def _validation_pairs(run: Run | None) -> list[Pair]:
+    """Return the pairs that a run keeps with its scores. Its training pairs may be gone."""
+    with suppress(UserError, OSError):
+        if run and (saved := run.evaluations().get("val")):
+            texts = zip(saved.values("chq"), saved.references, strict=True)
+            return [Pair(source, references[0]) for source, references in texts]
+    return []
+
+
+def _derives_numbers(pairs: Sequence[Pair]) -> bool:
     """Whether the summaries often hold numbers that their sources lack: sums, dates or codes."""
     counts = [
         (count, len(unsupported_numbers(pair.chq, pair.faq)))
         for pair in pairs
-        if (count := len(facts.numbers(pair.faq)))
+        if (count := len(numbers(pair.faq)))
     ]
     written, lacking = np.reshape(counts, (-1, 2)).T
     return bool(
@@ -126,7 +162,7 @@ def derives_numbers(pairs: Sequence[Pair]) -> bool:
 
 
 def _more_repeats(pairs: Sequence[Pair]) -> int:
-    """The fewest further repeats to allow, for nearly all of these summaries to stand whole."""
+    """Return the fewest further repeats to allow, for nearly all summaries to stay whole."""
     looping = [Pair(pair.chq, pair.faq[:_MOST_CHARACTERS_READ]) for pair in pairs]
     for more in range(_MOST_REPEATS):
         looping = [p for p in looping if without_loops(p.chq, p.faq, more) != p.faq]
@@ -142,7 +178,7 @@ def _only_leaves_out(text: str, whole: str) -> bool:
 
 
 def _values(text: str, faults: Sequence[Mark] = ()) -> Counter[object]:
-    """Each value of a text that is none of its `faults`, with its unit and the word before it."""
+    """Count a text's values outside `faults`, each with its unit and the word before it."""
     tokens = Tokens(text)
     return Counter(
         (tokens[one.first - 1], one.value, one.unit, one.period)

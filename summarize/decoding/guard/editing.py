@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import regex
 
-from summarize.data.facts import is_number_word
 from summarize.data.facts.lexicon import FUNCTION_WORDS
+from summarize.data.facts.numerals import is_number_word
 from summarize.evaluation import words
-from summarize.evaluation.unsupported import Mark
+from summarize.evaluation.marks import Mark
 
 Span = tuple[int, int]
 # A sentence with fewer words, such as "Normal.", may rightly stand under many headings.
@@ -38,39 +38,20 @@ _MEASURE = regex.compile(
 
 
 def without_loops(source: str, summary: str, more: int = 0) -> str:
-    """The summary without what it repeats more often than a writer would, or its source does.
+    """Return the summary without what it repeats more often than a writer, or its source, would.
 
     `more` repeats of anything are allowed beyond the usual.
     """
-    told, spans = _Source(source), _sentences(summary)
-    keys = [_plain(_LIST_NUMBER.sub("", summary[start:end])) for start, end in spans]
-    repeats = {spans[at] for laps in _surplus_laps(keys, 1 + more, told) for at in laps}
-    gaps = (summary.count("\n", left[1], right[0]) for left, right in pairwise(spans))
-    opens = [True, *(lines > 1 for lines in gaps), True]
-    whole, paragraph, headings = "", list[str](), Counter[str]()
-    for at, (span, key) in enumerate(zip(spans, keys, strict=True)):
-        paragraph, is_heading = [] if opens[at] else paragraph, opens[at] and opens[at + 1]
-        # A label, as in "Lungs: ...", does not make a claim new.
-        claims = (_plain(summary[slice(*span)].rpartition(": ")[2]), key)
-        if claim := next((one for one in claims if len(one.split()) >= _FEWEST_WORDS), None):
-            times, here = whole.count(f" {claim} "), sum(_says(one, claim) for one in paragraph)
-        else:
-            times, here = headings[key] * is_heading, 0
-        is_frequent = times >= _SENTENCES_IN_ALL + more or here > more
-        if is_frequent and times >= told.count(claim or key):
-            repeats.add(span)
-        if span not in repeats:
-            whole, paragraph = f"{whole} {key} ", [*paragraph, key]
-            headings[key] += is_heading
-    summary = _without(summary, spans, repeats)
-    summary = _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, told)
-    return summary if more else _without_repeated_items(summary, told)
+    source_words = _SourceWords(source)
+    summary = _without_repeated_sentences(summary, more, source_words)
+    summary = _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, source_words)
+    return summary if more else _without_repeated_items(summary, source_words)
 
 
 def without_claims(
     summary: str, faults: Callable[[str], list[Mark]]
 ) -> tuple[str, tuple[str, ...]]:
-    """The summary without the claims in which `faults` finds a mark, and those claims.
+    """Return the summary without the claims in which `faults` finds a mark, and those claims.
 
     A claim is a measure before a noun, or else the whole sentence: half of a sentence may say the
     opposite of the whole. If no sentence would be left, all stay.
@@ -99,34 +80,64 @@ def without_claims(
     return _without(summary, spans, claims), (*measures, *(summary[slice(*at)] for at in claims))
 
 
-class _Source:
+class _SourceWords:
     """A source's words, which are read only if a summary repeats itself."""
 
     def __init__(self, text: str) -> None:
         self._text, self._words = text, ""
 
     def count(self, run: str) -> int:
-        """How often the source has these words in a row."""
-        self._words = self._words or f" {_plain(self._text)} ".replace(" ", "  ")
+        """Return how often the source has the words of `run` in a row."""
+        self._words = self._words or f" {_normalized(self._text)} ".replace(" ", "  ")
         return self._words.count(f" {run.replace(' ', '  ')} ")
 
 
-def _plain(text: str) -> str:
+def _normalized(text: str) -> str:
     return " ".join(term[0].casefold() for term in words.terms(text))
+
+
+def _without_repeated_sentences(summary: str, more: int, source: _SourceWords) -> str:
+    """Leave out each sentence that follows itself, or that its paragraph or two others have."""
+    spans = _sentences(summary)
+    keys = [_normalized(_LIST_NUMBER.sub("", summary[start:end])) for start, end in spans]
+    repeats = {spans[at] for laps in _surplus_laps(keys, 1 + more, source) for at in laps}
+    gaps = (summary.count("\n", left[1], right[0]) for left, right in pairwise(spans))
+    opens_paragraph = [True, *(lines > 1 for lines in gaps), True]
+    kept, paragraph, headings = "", list[str](), Counter[str]()
+    for at, (span, key) in enumerate(zip(spans, keys, strict=True)):
+        if opens_paragraph[at]:
+            paragraph = []
+        is_heading = opens_paragraph[at] and opens_paragraph[at + 1]
+        # A label, as in "Lungs: ...", does not make a claim new.
+        claims = (_normalized(summary[slice(*span)].rpartition(": ")[2]), key)
+        if claim := next((one for one in claims if len(one.split()) >= _FEWEST_WORDS), None):
+            in_all = kept.count(f" {claim} ")
+            in_paragraph = sum(_says(sentence, claim) for sentence in paragraph)
+        else:
+            in_all, in_paragraph = headings[key] * is_heading, 0
+        is_frequent = in_all >= _SENTENCES_IN_ALL + more or in_paragraph > more
+        if is_frequent and in_all >= source.count(claim or key):
+            repeats.add(span)
+        if span not in repeats:
+            kept += f" {key} "
+            paragraph.append(key)
+            headings[key] += is_heading
+    return _without(summary, spans, repeats)
 
 
 def _says(sentence: str, claim: str) -> bool:
     """Whether a sentence has all of a claim's words. With a number, their order counts too."""
     if f" {claim} " in f" {sentence} ":
         return True
-    own, theirs = set(claim.split()) - _FILLERS, set(sentence.split())
-    return own <= theirs and not (_NEGATIONS & theirs) - own and not any(map(is_number_word, own))
+    claimed, said = set(claim.split()) - _FILLERS, set(sentence.split())
+    adds_negation = bool((_NEGATIONS & said) - claimed)
+    return claimed <= said and not adds_negation and not any(map(is_number_word, claimed))
 
 
-def _without_repeated_phrases(summary: str, most: int, source: _Source) -> str:
+def _without_repeated_phrases(summary: str, most: int, source: _SourceWords) -> str:
     """Shorten each run of words that follows itself, as in "pain, pain, pain"."""
     found = list(_WORD.finditer(summary))
-    keys = [_plain(word[0]) or word[0] for word in found]
+    keys = [_normalized(word[0]) or word[0] for word in found]
     parts, kept_from = [], 0
     for laps in _surplus_laps(keys, most, source):
         # The last word that stays takes the last lap's punctuation.
@@ -138,30 +149,27 @@ def _without_repeated_phrases(summary: str, most: int, source: _Source) -> str:
     return "".join(parts) + summary[kept_from:]
 
 
-def _without_repeated_items(summary: str, source: _Source) -> str:
+def _without_repeated_items(summary: str, source: _SourceWords) -> str:
     """Leave out each item that its list has already, as in "fever, hives, and hives"."""
     listed, end = list[str](), 0
 
     def kept(found: regex.Match) -> str:
         nonlocal listed, end
         if not end or found.start() != end:  # The first item has the sentence's start before it.
-            listed = [
-                _plain(summary[max(end, found.start() - _CHARACTERS_OF_AN_ITEM) : found.start()])
-            ]
-        item, end = _plain(found["item"]), found.end()
+            start = max(end, found.start() - _CHARACTERS_OF_AN_ITEM)
+            listed = [_normalized(summary[start : found.start()])]
+        item, end = _normalized(found["item"]), found.end()
         if not any(f" {one}".endswith(f" {item}") for one in listed):
             is_bare = len(item.split()) <= _WORDS_OF_A_BARE_ITEM
             listed = [*listed[-_LONGEST_LAP:], item] if is_bare else [item]
             return found[0]
-        is_meant = any(map(is_number_word, item.split())) or source.count(
-            f"{item} {_plain(found[0])}"
-        )
-        return found[0] if is_meant else ""
+        has_number = any(map(is_number_word, item.split()))
+        return found[0] if has_number or source.count(f"{item} {_normalized(found[0])}") else ""
 
     return _ITEM.sub(kept, summary)
 
 
-def _surplus_laps(keys: list[str], most: int, source: _Source) -> Iterator[range]:
+def _surplus_laps(keys: list[str], most: int, source: _SourceWords) -> Iterator[range]:
     """Find each run of keys that stands over `most` times in a row, and yield its later laps.
 
     One lap stays, or as many as the source has in a row.
@@ -179,29 +187,29 @@ def _surplus_laps(keys: list[str], most: int, source: _Source) -> Iterator[range
             if most < laps > kept:
                 end = at + laps * size
                 # The length limit may have cut a last lap short, even inside a word.
-                is_cut = " ".join(lap).startswith(" ".join(keys[end : end + size + 1]))
-                yield range(at + kept * size, end := len(keys) if is_cut else end)
+                if " ".join(lap).startswith(" ".join(keys[end : end + size + 1])):
+                    end = len(keys)
+                yield range(at + kept * size, end)
                 at = end - 1
                 break
         at += 1
 
 
 def _sentences(text: str) -> list[Span]:
-    """Where each sentence stands. A list's number and a stop as in "p.o. daily" end none."""
+    """Return each sentence's span. A list's number and a stop as in "p.o. daily" end none."""
     spans, end, is_cased = list[Span](), 0, not text.islower()
     for sentence in words.sentences(text):
         start = text.index(sentence, end)
-        goes_on = (is_cased and sentence[0].islower()) or (
-            spans and _LIST_NUMBER.fullmatch(text[slice(*spans[-1])])
-        )
-        joined = spans and goes_on and "\n" not in text[end:start]
+        is_same_line = bool(spans) and "\n" not in text[end:start]
+        follows_number = is_same_line and _LIST_NUMBER.fullmatch(text[slice(*spans[-1])])
+        goes_on = follows_number or (is_same_line and is_cased and sentence[0].islower())
         end = start + len(sentence)
-        spans.append((spans.pop()[0] if joined else start, end))
+        spans.append((spans.pop()[0] if goes_on else start, end))
     return spans
 
 
 def _without(text: str, sentences: list[Span], dropped: Collection[Span]) -> str:
-    """The text without some sentences. Of the gaps around one, the widest stays."""
+    """Return the text without the `dropped` sentences. Of the gaps around one, the widest stays."""
     if not dropped:
         return text
     parts, gap, last = list[str](), "", 0

@@ -12,8 +12,9 @@ import numpy as np
 import regex
 from numpy.typing import ArrayLike, NDArray
 
-from summarize.data.facts import is_number_word, units
+from summarize.data.facts import units
 from summarize.data.facts.lexicon import FUNCTION_WORDS
+from summarize.data.facts.numerals import is_number_word
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import Vocabulary
 from summarize.evaluation.words import UNSPACED
@@ -33,7 +34,7 @@ _REACH = 5.0
 _SHORTFALL_COST, _DOUBT = 0.1, 4.0
 # A value or a spelling that is further than this from the model's own is no rival to it.
 _RIVAL = 2.0
-# A beam is circling after so many laps, and so many tokens in them, which is also the longest lap.
+# A beam is looping after so many laps, and so many tokens in them, which is also the longest lap.
 _LAPS, _LONGEST_LAP = 3, 12
 # Like a number, each of these makes a claim false if it is swapped for another.
 _VALUE_WORDS = {*units.UNITS, *units.ADVERBS, *units.TIMES_OF_DAY, "left", "right"}
@@ -71,7 +72,7 @@ class Steering:
         more_repeats: int = 0,
     ) -> None:
         self._expected, self._ends, self._more_repeats = expected, list(ends), more_repeats
-        self._sources = [_searchable(sources[row]) for row in range(len(sources))]
+        self._sources = [_as_bytes(sources[row]) for row in range(len(sources))]
         letter = vocabulary.encode(["a"])[0][-1:]
 
         @cache
@@ -98,10 +99,11 @@ class Steering:
 
         repeated = _may_repeat(written, tokens)
         for row in np.flatnonzero(repeated.any(1)):
-            own, reach = self._repeat_costs(sources[row], written[row], tokens[row], repeated[row])
-            own[ends[row]] = 0
-            costs[row] += _where_avoidable(own, gaps[row], reach)
-            if self._is_circling(sources[row], written[row]):
+            source = self._sources[sources[row]]
+            repeats, reach = self._repeat_costs(source, written[row], tokens[row], repeated[row])
+            repeats[ends[row]] = 0
+            costs[row] += _where_avoidable(repeats, gaps[row], reach)
+            if self._is_looping(source, written[row]):
                 costs[row] += _MOST_COST * ~ends[row]
 
         # Another spelling would escape the costs of the words after it, and so win.
@@ -111,9 +113,9 @@ class Steering:
         return scores - costs.astype(scores.dtype)
 
     def _repeat_costs(
-        self, source: int, written: Ints, tokens: Ints, repeated: NDArray[np.bool_]
+        self, source: bytes, written: Ints, tokens: Ints, repeated: NDArray[np.bool_]
     ) -> tuple[NDArray[np.float64], float]:
-        """The cost of each of one beam's next tokens, and how unlikely a free one may be.
+        """Return the cost of each of one beam's next tokens, and how unlikely a free one may be.
 
         The cost is NaN for a token that is no ordinary word.
         """
@@ -126,35 +128,36 @@ class Steering:
         if any(map(_is_value, words[1 - _RUN_OF_WORDS :])):
             return costs, 0
         is_in_dose = any(map(is_number_word, words))
-        opens = end is not None and not words
-        wants_capital = opens and self._piece(int(tokens[0])).text[:1].isupper()
-        past, before = _searchable(written), int(written[-1])
-        context = _searchable(written[starts[_RUN_OF_WORDS - 2] :])
+        opens_sentence = end is not None and not words
+        wants_capital = opens_sentence and self._piece(int(tokens[0])).text[:1].isupper()
+        past, before = _as_bytes(written), int(written[-1])
+        context = _as_bytes(written[starts[_RUN_OF_WORDS - 2] :])
         for at, token in enumerate(tokens.tolist()):
             piece = self._piece(token)
-            if piece.text == "\n" and opens:
+            if piece.text == "\n" and opens_sentence:
                 costs[at] = 0
-            elif not piece.text[:1].isalpha() or self._is_fixed(before, token):
-                continue
-            elif not (wants_capital and piece.text[0].islower()) and not (
-                is_in_dose and piece.text in FUNCTION_WORDS
+            elif (
+                piece.text[:1].isalpha()
+                and not self._is_fixed(before, token)
+                and not (wants_capital and piece.text[0].islower())
+                and not (is_in_dose and piece.text in FUNCTION_WORDS)
             ):
-                run = context + _searchable(tokens[at])
+                run = context + _as_bytes(tokens[at])
                 times = past.count(run) + 1 - self._more_repeats if repeated[at] else 1
-                allowed = max(1, self._sources[source].count(run)) if times > 1 else 1
+                allowed = max(1, source.count(run)) if times > 1 else 1
                 costs[at] = min(_MOST_COST, _REPEAT_COST * max(0, times - allowed))
-        return costs, _MOST_COST if opens else _REACH
+        return costs, _MOST_COST if opens_sentence else _REACH
 
-    def _is_circling(self, source: int, written: Ints) -> bool:
+    def _is_looping(self, source: bytes, written: Ints) -> bool:
         """Whether a beam ends in laps of the same tokens, as "mg/mg/mg", and its source has none.
 
         All its next tokens then pay alike, so it loses to other beams without being turned aside.
         """
-        past = _searchable(written)
+        past = _as_bytes(written)
         for size in range(1, _LONGEST_LAP + 1):
             count = max(_LAPS, _LONGEST_LAP // size) + self._more_repeats
             if past.endswith(laps := past[-4 * size :] * count):
-                return laps not in self._sources[source]
+                return laps not in source
         return False
 
     def _is_fixed(self, before: int, token: int) -> bool:
@@ -167,7 +170,7 @@ class Steering:
         return bool(piece.text) and (piece.begins_word or not self._piece(before).text.strip())
 
     def _last_words(self, written: Ints) -> tuple[list[int], str]:
-        """Where the last few words and signs start, the latest first, and their text."""
+        """Return where the last few words and signs start, the latest first, and their text."""
         starts, text = list[int](), ""
         for at in range(len(written) - 1, 0, -1):
             before, token = written[at - 1 : at + 1].tolist()
@@ -181,7 +184,7 @@ class Steering:
 
 
 def shortfall_cost(expected: Ints, length: ArrayLike) -> NDArray[np.float64]:
-    """The cost of ending a summary at `length` tokens."""
+    """Return the cost of ending a summary at `length` tokens."""
     return _SHORTFALL_COST * np.maximum(0, np.subtract(expected, length))
 
 
@@ -190,20 +193,19 @@ def _is_value(word: str) -> bool:
 
 
 def _where_avoidable(costs: NDArray[np.float64], gaps: Scores, reach: float) -> ArrayLike:
-    """One beam's costs of repeats, if a free token is near enough to be taken instead, or else 0.
+    """Return one beam's costs of repeats if a free token is near enough to be taken, or else 0.
 
     A token without a cost of its own pays as much as those that the model prefers to it.
     """
     above = np.maximum.accumulate(np.nan_to_num(costs))
     if not ((costs == 0) & (gaps < min(reach, above[-1]))).any():
         return 0.0
-    return np.where(
-        np.isnan(costs) | (gaps >= np.minimum(reach, above)), np.fmax(above, costs), costs
-    )
+    pays_as_above = np.isnan(costs) | (gaps >= np.minimum(reach, above))
+    return np.where(pays_as_above, np.fmax(above, costs), costs)
 
 
 def _may_repeat(written: Ints, tokens: Ints) -> NDArray[np.bool_]:
-    """Which of each beam's next `tokens` end a run of tokens that it has written before.
+    """Return which of each beam's next `tokens` end a run that the beam has written before.
 
     A word is a token at least, so this quickly rules out nearly all runs of words.
     """
@@ -216,6 +218,6 @@ def _may_repeat(written: Ints, tokens: Ints) -> NDArray[np.bool_]:
     return found
 
 
-def _searchable(ids: Ints) -> bytes:
-    """Ids as bytes, in which `count` finds a run of them."""
+def _as_bytes(ids: Ints) -> bytes:
+    """Return ids as bytes, in which `count` finds a run of ids."""
     return ids.astype("<i4").tobytes()

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from summarize.config.schema import Decoding, Inference, Reading
-from summarize.data.tokens.vocabulary import can_save, save
 from summarize.decoding import settings
 from summarize.decoding.exported import not_followed
 from summarize.decoding.search import end_ids
@@ -31,7 +30,7 @@ _SOURCES_CHECKED, _TOKENS_CHECKED = 50, 20_000
 
 
 class Check(NamedTuple):
-    """How many of the run's sources the export summarized, and how many otherwise than the run."""
+    """How many of the run's sources the export summarized, and how many summaries changed."""
 
     sources: int
     changed: int
@@ -50,13 +49,14 @@ def export(name: str, out: Path, quantization: str, rerank: bool | None, overwri
 
 def _check_exportable(name: str, engine: TorchEngine) -> None:
     """Refuse a model whose export would decode otherwise than it does."""
-    model, codec, generation = engine.model, engine.codec, engine.model.generation_config
-    if not family_of(model.config).exported_as:
+    generation = engine.model.generation_config
+    vocabulary: Any = engine.codec.vocabulary
+    if not family_of(engine.model.config).exported_as:
         names = " and ".join(kind.exported_as for kind in FAMILIES if kind.exported_as)
         raise UserError(
             f"Only {names} models are exported, and {name} is not one. Use it as it is."
         )
-    if not can_save(codec.vocabulary):
+    if not vocabulary.tokenizer.is_fast:
         raise UserError(
             f"An export needs a tokenizer.json, and {name}'s tokenizer is Python code, as ByT5's "
             "is. Use the model as it is."
@@ -88,6 +88,7 @@ def _write(
     ctranslate2: Any, engine: TorchEngine, out: Path, quantization: str, reading: Reading
 ) -> None:
     model, codec, generation = engine.model, engine.codec, engine.model.generation_config
+    vocabulary: Any = codec.vocabulary
     family = family_of(model.config)
     facts = {
         "quantization": quantization,
@@ -103,11 +104,12 @@ def _write(
     writing = updating_folder(out, extras.FILE) if out == Path.cwd() else replacing_folder(out)
     with writing as staging, tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         # From our own copy, so that the converter meets only safetensors and float32.
-        save_model(model, codec, plain := Path(scratch) / "model")
+        plain = Path(scratch) / "model"
+        save_model(model, codec, plain)
         with quiet_transformers():
             converter = _converter(ctranslate2, plain, quantization, generation)
             converter.convert(str(staging), quantization=quantization, force=True)
-        facts["vocabulary"] = save(codec.vocabulary, staging / "tokenizer.json")
+        facts["vocabulary"] = vocabulary.save(staging / "tokenizer.json")
         extras.write_extras(staging, codec, export=facts, reading=field_names(reading))
 
 
@@ -125,7 +127,7 @@ def _compare(engine: TorchEngine, out: Path, run: Run | None) -> Check:
 
 
 def _converter(ctranslate2: Any, folder: Path, quantization: str, generation: Any) -> Any:
-    """A converter that takes the first and last tokens from `generation`, as transformers does."""
+    """Return a converter that takes the first and last tokens from `generation`."""
 
     class Converter(ctranslate2.converters.TransformersConverter):
         def load_tokenizer(self, *arguments: Any, **options: Any) -> Any:

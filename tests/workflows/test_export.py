@@ -10,8 +10,7 @@ import transformers
 import summarize
 from summarize import Summarizer, UserError, load_dataset
 from summarize.batching.loaders import WORDS
-from summarize.data.tokens import vocabulary
-from summarize.data.tokens.vocabulary import TransformersVocabulary
+from summarize.data.tokens.vocabulary import StandaloneVocabulary, TransformersVocabulary
 from summarize.models.families import family_of
 from summarize.models.tiny import FAMILIES, save_tiny, tiny_model, word_tokenizer
 from tests.support import read_json, read_jsonl, succeed, write_data, write_pairs
@@ -106,9 +105,7 @@ def test_without_the_extra_the_message_says_how_to_get_it(cli, trained, monkeypa
 @pytest.mark.parametrize("family", ["bart", "t5"])
 def test_the_torch_free_vocabulary_equals_transformers_own(real_tokenizers, tmp_path, family):
     original = TransformersVocabulary(real_tokenizers[family])
-    copy = vocabulary.StandaloneVocabulary(
-        tmp_path / "t", vocabulary.save(original, tmp_path / "t")
-    )
+    copy = StandaloneVocabulary(tmp_path / "t", original.save(tmp_path / "t"))
     texts = [pair.chq for pair in load_dataset("sample")[0]] + [
         "a </s> <extra_id_0> 5 µg , is n't it ?"
     ]

@@ -1,9 +1,6 @@
 """Adding to a SentencePiece tokenizer, such as T5's, the characters that it loses or changes.
 
-The table is the size of a trie in bytes, the trie, and the texts that its keys are replaced by. The
-trie is a double array of the darts-clone library, over the keys' UTF-8.
-
-Each becomes a piece of its own, and the normalizer leaves it alone. Other text keeps its ids.
+Each character becomes a piece that the normalizer leaves alone. Other text keeps its ids.
 """
 
 import base64
@@ -16,29 +13,6 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-_HAS_LEAF = 1 << 8
-_LABEL = 1 << 31 | 0xFF
-
-
-def without_rules(charsmap: bytes, characters: Iterable[str]) -> bytes:
-    """Return the table of a normalizer that leaves these characters as they are."""
-    edited = bytearray(charsmap)
-    units = np.frombuffer(edited, "<u4", int.from_bytes(edited[:4], "little") // 4, offset=4)
-    for character in characters:
-        at = 0
-        for byte in character.encode():
-            at ^= _offset(int(units[at])) ^ byte
-            if at >= len(units) or int(units[at]) & _LABEL != byte:
-                break
-        else:
-            units[at] = int(units[at]) & ~_HAS_LEAF
-    return bytes(edited)
-
-
-def _offset(unit: int) -> int:
-    return (unit >> 10) << ((unit & 1 << 9) >> 6)
-
-
 # A source may hold these though no training pair does, and without them it says something else.
 USUAL_SIGNS = string.punctuation + "µμ°±\u00d7÷≤≥≠≈→←↑↓‰\u03b1β\u03b3δΔ⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻₀₁₂₃₄₅₆₇₈₉¼½¾⅓⅔"
 # SentencePiece's own sign for a space, which can stand for nothing else.
@@ -47,12 +21,15 @@ SPACE = "▁"
 _NEVER = -1e4
 # Unicode has no signs for numbers beyond this.
 _LAST_NUMBER = 0x1F1FF
+# Bits of a unit in the normalizer's trie.
+_HAS_LEAF = 1 << 8
+_LABEL = 1 << 31 | 0xFF
 
 Step = dict[str, Any]
 
 
 def characters_of(texts: Iterable[str]) -> set[str]:
-    """The characters of the texts, with the letters that their combining accents make."""
+    """Return the characters of the texts, with the letters that their combining accents make."""
     found: set[str] = set()
     for text in texts:
         found.update(text)
@@ -77,7 +54,7 @@ def can_extend(backend: Tokenizer) -> bool:
 
 
 def lost(backend: Tokenizer, characters: Iterable[str]) -> str:
-    """The characters that do not come back from their ids, in order of code point."""
+    """Return the characters that do not come back from their ids, in order of code point."""
     added = {token.content for token in backend.get_added_tokens_decoder().values()}
     tried = sorted(set(characters) - added - {SPACE, " "})
     words = [f"q{character}q" for character in tried]  # No accent combines with a q.
@@ -87,7 +64,7 @@ def lost(backend: Tokenizer, characters: Iterable[str]) -> str:
 
 
 def extended(backend: Tokenizer, characters: str) -> Tokenizer:
-    """A copy of the tokenizer that keeps these characters. Their ids follow all others."""
+    """Return a copy of the tokenizer that keeps these characters. Their ids follow all others."""
     spec = json.loads(backend.to_str())
     pieces = spec["model"]["vocab"]
     for token in sorted(spec["added_tokens"], key=lambda token: token["id"]):
@@ -117,8 +94,29 @@ def extended(backend: Tokenizer, characters: str) -> Tokenizer:
     return Tokenizer.from_str(json.dumps(spec))
 
 
+def without_rules(charsmap: bytes, characters: Iterable[str]) -> bytes:
+    """Return the table of a normalizer that leaves these characters as they are.
+
+    The table is the size of a trie in bytes, the trie, and the texts that its keys are replaced by.
+    The trie is a double array of the darts-clone library, over the keys' UTF-8.
+    """
+    edited = bytearray(charsmap)
+    units = np.frombuffer(edited, "<u4", int.from_bytes(edited[:4], "little") // 4, offset=4)
+    for character in characters:
+        at = 0
+        for byte in character.encode():
+            unit = int(units[at])
+            offset = (unit >> 10) << ((unit & 1 << 9) >> 6)
+            at ^= offset ^ byte
+            if at >= len(units) or int(units[at]) & _LABEL != byte:
+                break
+        else:
+            units[at] = int(units[at]) & ~_HAS_LEAF
+    return bytes(edited)
+
+
 def _normalizers(tables: list[Step], blanks: str) -> list[Step]:
-    """The steps that keep `blanks`, such as line breaks, and make spaces of all other white space.
+    """Return steps that keep `blanks`, such as line breaks, and make other white space a space.
 
     A space is put after a blank, so that the next word has its usual pieces. Decoding takes it out.
     """
@@ -135,7 +133,7 @@ def _normalizers(tables: list[Step], blanks: str) -> list[Step]:
 
 
 def _number_signs() -> list[str]:
-    """Powers, fractions and circled numbers. As <unk> they get a warning; as digits, none."""
+    """Return powers, fractions and circled numbers, which get a warning as <unk>, not as digits."""
     return [c for c in map(chr, range(_LAST_NUMBER)) if unicodedata.category(c) == "No"]
 
 
@@ -148,7 +146,7 @@ def _replace(pattern: str, content: str) -> Step:
 
 
 def _steps(part: Step | None) -> list[Step]:
-    """The steps of a normalizer, a pre-tokenizer or a decoder, as tokenizer.json has them."""
+    """Return the steps of a normalizer, a pre-tokenizer or a decoder in tokenizer.json."""
     if part is None or part["type"] != "Sequence":
         return [part] if part else []
     (inner,) = (value for value in part.values() if isinstance(value, list))

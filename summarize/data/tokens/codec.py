@@ -19,7 +19,7 @@ from summarize.runtime.errors import UserError
 
 _CHARACTERS_NAMED = 12
 # The most tokens of a source that are read unasked.
-LONGEST_SOURCE = 16_384
+_LONGEST_SOURCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Codec:
     source_template: str | None = None
     source_window: int | None = None
     truncate: bool = True
-    longest_source: int = LONGEST_SOURCE
+    longest_source: int = _LONGEST_SOURCE
     too_long_remedy: str = TOO_LONG
 
     def __post_init__(self) -> None:
@@ -150,7 +150,7 @@ class Codec:
         return self._encode(texts, "target", "", self.max_target_length)
 
     def cut_at(self, source: str, ids: Ints) -> int | None:
-        """How many characters of a source its `ids` stand for, or None if they are all of it."""
+        """Return how many characters of a source its `ids` cover, or None if they cover all."""
         vocabulary, limit = self.vocabulary, self.source_limit
         room = limit - vocabulary.source_frame.size
         if len(ids) < limit or len(vocabulary.encode([self.prefix + source])[0]) <= room:
@@ -161,7 +161,7 @@ class Codec:
         return ends[-1] if ends else 0
 
     def opening(self, summary: str, tokens: int) -> str:
-        """The summary's first `tokens` tokens as text, not counting control tokens."""
+        """Return the summary's first `tokens` tokens as text, not counting control tokens."""
         (ids,) = self.vocabulary.encode([summary], target=True)
         return summary if len(ids) <= tokens else self.vocabulary.decode(ids[:tokens])
 
@@ -176,21 +176,21 @@ class Codec:
 
         # Arrays grow in place. Joining parts would need the room twice.
         ids, lengths = array("i"), array("i")
-        rows_with_unknown, unknown, losing_lines = 0, Counter[str](), 0
+        with_unknown, unknown, losing_lines = 0, Counter[str](), 0
         for chunk in in_chunks(prefix + text for text in texts):
             for text, row in zip(chunk, vocabulary.encode(chunk, target=target), strict=True):
                 ids.fromlist(frame.head + row[:room] + frame.tail)
                 lengths.append(len(row) + frame.size)
                 if vocabulary.unknown_id in row:
-                    rows_with_unknown += 1
+                    with_unknown += 1
                     unknown.update(filter(is_unknown, sorted(set(text))))
                 if target and ("\n" in text or "\r" in text):
                     losing_lines += vocabulary.drops_line_breaks
         uncut = np.asarray(lengths)
         rows = Ragged(np.asarray(ids), np.minimum(uncut, limit, dtype=np.int64))
         cut = int((uncut > limit).sum())
-        lost = rows_with_unknown, unknown, losing_lines
-        losses = Losses(side, limit, len(rows), cut, *lost, may_cut=target or self.truncate)
+        may_cut = target or self.truncate
+        losses = Losses(side, limit, len(rows), cut, with_unknown, unknown, losing_lines, may_cut)
         return Encoded(rows, uncut, losses)
 
 

@@ -42,18 +42,15 @@ class Ragged:
     def take(self, rows: Ints | Sequence[int]) -> "Ragged":
         index = np.asarray(rows, dtype=np.int64)
         lengths = self.lengths[index]
-        return Ragged(
-            self.ids[np.repeat(self.starts[index], lengths) + positions(lengths)], lengths
-        )
+        places = np.repeat(self.starts[index], lengths) + positions(lengths)
+        return Ragged(self.ids[places], lengths)
 
     def longest_first(self) -> list[int]:
-        """The rows' numbers, sorted by falling length."""
+        """Return the rows' numbers, sorted by falling length."""
         return np.argsort(-self.lengths, kind="stable").tolist()
 
     def mask(self) -> NDArray[np.bool_]:
-        """Which cells of the padded rows are real. Ids cannot tell, since pad and end may share
-        one.
-        """
+        """Return which cells of the padded rows are real: pad and end may share one id."""
         return np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]
 
     def padded(self, fill: int) -> Ints:
@@ -64,5 +61,5 @@ class Ragged:
 
 
 def positions(lengths: Ints) -> Ints:
-    """Each token's place in its own row."""
+    """Return each token's place in its own row."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)

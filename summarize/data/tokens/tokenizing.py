@@ -13,9 +13,9 @@ from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
 
 _SPARE_ROOM = 1.25
-_USUAL = 0.999
+_USUAL_QUANTILE = 0.999
 _SHORTEST_TARGET_LIMIT = 32
-_FEW = 0.05
+_RARE_SHARE = 0.05
 # Longer sources need gradient checkpointing on a laptop, so the user must ask for them.
 _MOST_UNASKED = 5120
 
@@ -46,39 +46,33 @@ def tokenize_splits(
                 targets = replace(targets, losses=replace(targets.losses, limit=limit))
             else:
                 targets = codec.targets(pairs.targets())
-        sources = _reader(codec, name).cut_sources(pairs.sources())
-        if not found and (
-            wider := _for_whole_sources(codec, asked, sources.uncut_lengths, positions)
-        ):
-            codec = wider
-            if (reader := _reader(codec, name)).source_limit != sources.losses.limit:
-                sources = reader.cut_sources(pairs.sources())
+
+        sources = _for_split(codec, name).cut_sources(pairs.sources())
+        if not found and not asked.max_source_length:
+            codec = _fit_windows(codec, sources.uncut_lengths, asked.source_window, positions)
+        split_codec = _for_split(codec, name)
+        if split_codec.source_limit != sources.losses.limit:
+            sources = split_codec.cut_sources(pairs.sources())
         if refusing:
-            _reader(codec, name).check_length(sources, pairs.place)
+            split_codec.check_length(sources, pairs.place)
         audit.add_tokens(name, sources, targets)
         found[name] = sources.rows, targets.rows
     return codec, found
 
 
-def _reader(codec: Codec, split: str) -> Codec:
-    """The codec for one split. Training on a source takes far more memory than summarizing it."""
+def _for_split(codec: Codec, split: str) -> Codec:
+    """Return a split's codec. Training on a source takes far more memory than summarizing it."""
     if split in ("val", "test"):
         return codec
     return replace(codec, longest_source=min(codec.longest_source, _MOST_UNASKED))
 
 
-def _for_whole_sources(
-    codec: Codec, asked: Decoding, lengths: Ints, positions: int | None
-) -> Codec | None:
-    """The codec with a limit that is fitted to the sources, if they are to be read in windows."""
-    if asked.max_source_length:
-        return None
-    if asked.source_window:
+def _fit_windows(codec: Codec, lengths: Ints, window: int | None, positions: int | None) -> Codec:
+    """Return the codec with a limit that fits the sources, if they are to be read in windows."""
+    if window:
         return replace(codec, max_source_length=max(codec.max_source_length, _room_for(lengths)))
-    if not positions or positions >= _MOST_UNASKED:
-        return None
-    if np.mean(lengths > positions) <= _FEW:
-        return None
+    if not positions or positions >= _MOST_UNASKED or np.mean(lengths > positions) <= _RARE_SHARE:
+        return codec
     limit = min(_room_for(lengths), _MOST_UNASKED)
     return replace(codec, max_source_length=limit, source_window=positions)
 
@@ -88,9 +82,11 @@ def target_limit(lengths: Ints, min_length: int, most: int) -> int:
 
 
 def _room_for(lengths: Ints, at_least: int = 0) -> int:
-    """Room for the longest training text and a quarter more, in multiples of 8.
+    """Return room for the longest training text and a quarter more, in multiples of 8.
 
     Large data sets have a few freak texts. Room for those would slow every search.
     """
-    longest = min(int(lengths.max()), 2 * int(np.quantile(lengths, _USUAL, method="higher")))
+    longest = min(
+        int(lengths.max()), 2 * int(np.quantile(lengths, _USUAL_QUANTILE, method="higher"))
+    )
     return 8 * math.ceil(_SPARE_ROOM * max(longest, at_least) / 8)

@@ -66,13 +66,13 @@ class Vocabulary(ABC):
 
     @abstractmethod
     def _letters(self, token: int) -> list[int | None]:
-        """The ids of the token's characters, one by one."""
+        """Return the ids of the token's characters, one by one."""
 
     @abstractmethod
     def _decode(self, ids: list[int], skip_special_tokens: bool) -> str: ...
 
     def decode(self, ids: Sequence[int]) -> str:
-        """The text without control tokens, spaced as the ids say."""
+        """Return the text without control tokens, spaced as the ids say."""
         if self.added:
             text = self._decode([token for token in ids if token not in self.silent], False)
         else:
@@ -81,12 +81,12 @@ class Vocabulary(ABC):
 
     @cached_property
     def _spaces_cjk(self) -> bool:
-        """Whether it sets Chinese characters apart, as WordPiece does. Those spaces are its own."""
+        """Whether the tokenizer puts spaces between Chinese characters, as WordPiece does."""
         joined, spaced = self._tokenize(["中文", "中 文"], True)
         return joined == spaced and len(joined) == len("中文")
 
     def encode(self, texts: Sequence[str], *, target: bool = False) -> list[list[int]]:
-        """Ids without control tokens. Text that looks like one is spelt out, and stays text."""
+        """Return ids without control tokens. Text that looks like one is spelt out as text."""
         for text in texts:
             _check_is_unicode(text)
         rows = (self._tokenize_around_added if self.added else self._tokenize)(list(texts), target)
@@ -107,11 +107,11 @@ class Vocabulary(ABC):
         pieces, between = [], []
         for text in texts:
             parts = pattern.split(text)
-            own, tokens = parts[::2], [self.added[name] for name in parts[1::2]]
+            plain, tokens = parts[::2], [self.added[name] for name in parts[1::2]]
             for at, token in enumerate(tokens):
-                own[at] = own[at].rstrip() if token.lstrip else own[at]
-                own[at + 1] = own[at + 1].lstrip() if token.rstrip else own[at + 1]
-            pieces += own
+                plain[at] = plain[at].rstrip() if token.lstrip else plain[at]
+                plain[at + 1] = plain[at + 1].lstrip() if token.rstrip else plain[at + 1]
+            pieces += plain
             between.append(tokens)
         found, rows = iter(self._tokenize(pieces, target)), []
         for tokens in between:
@@ -123,12 +123,8 @@ class Vocabulary(ABC):
     def _spell_out(self, row: list[int]) -> list[int]:
         spelt: list[int | None] = []
         for token in row:
-            if token in self.reserved:
-                spelt += [
-                    self.unknown_id if i in self.reserved else i for i in self._letters(token)
-                ]
-            else:
-                spelt.append(token)
+            letters = self._letters(token) if token in self.reserved else [token]
+            spelt += [self.unknown_id if i in self.reserved else i for i in letters]
         return [token for token in spelt if token is not None]
 
 
@@ -160,9 +156,9 @@ class TransformersVocabulary(Vocabulary):
         self.source_frame = self._frame("text")
         self.target_frame = self._frame("text_target")
         outside = range(size, len(tokenizer)) if size is not None else ()
-        own = {} if spelt_out else self._users_tokens()
-        self.added = {name: token for name, token in own.items() if token.id not in outside}
-        self.without_embedding = sorted(own.keys() - self.added.keys())
+        users = {} if spelt_out else self._users_tokens()
+        self.added = {name: token for name, token in users.items() if token.id not in outside}
+        self.without_embedding = sorted(users.keys() - self.added.keys())
         whole = {token.id for token in self.added.values()}
         self.reserved = {*tokenizer.all_special_ids, *outside} - {self.unknown_id} - whole
         special = (i for i, token in tokenizer.added_tokens_decoder.items() if token.special)
@@ -174,8 +170,21 @@ class TransformersVocabulary(Vocabulary):
             tokenizer.clean_up_tokenization_spaces and spaced == joined and not tokenizer.is_fast
         )
 
+    def save(self, path: Path) -> dict[str, Any]:
+        """Write a fast tokenizer's file, and return the facts that `StandaloneVocabulary` needs."""
+        self.tokenizer.backend_tokenizer.save(str(path))
+        return {
+            "unknown_id": self.unknown_id,
+            "pad_id": self.pad_id,
+            "source_frame": self.source_frame,
+            "target_frame": self.target_frame,
+            "reserved": sorted(self.reserved),
+            "added": self.added,
+            "silent": sorted(self.silent),
+        }
+
     def _users_tokens(self) -> dict[str, AddedToken]:
-        """The added tokens that are no control tokens, and that `_tokenize` would spell out."""
+        """Return the added tokens that are no control tokens, and that `_tokenize` spells out."""
         tokenizer = self.tokenizer
         # A model that uses a separator or a class token has it in its frames.
         roles = tokenizer.special_tokens_map.keys() - {"sep_token", "cls_token"}
@@ -206,34 +215,15 @@ class TransformersVocabulary(Vocabulary):
         )["input_ids"]
 
     def _letters(self, token: int) -> list[int | None]:
-        return self.tokenizer.convert_tokens_to_ids(
-            list(self.tokenizer.convert_ids_to_tokens(token))
-        )
+        text = self.tokenizer.convert_ids_to_tokens(token)
+        return self.tokenizer.convert_tokens_to_ids(list(text))
 
     def _decode(self, ids: list[int], skip_special_tokens: bool) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=skip_special_tokens)
 
 
-def can_save(vocabulary: Any) -> bool:
-    return vocabulary.tokenizer.is_fast
-
-
-def save(vocabulary: Any, path: Path) -> dict[str, Any]:
-    """Write a `TransformersVocabulary`'s tokenizer, and return what else opening it takes."""
-    vocabulary.tokenizer.backend_tokenizer.save(str(path))
-    return {
-        "unknown_id": vocabulary.unknown_id,
-        "pad_id": vocabulary.pad_id,
-        "source_frame": vocabulary.source_frame,
-        "target_frame": vocabulary.target_frame,
-        "reserved": sorted(vocabulary.reserved),
-        "added": vocabulary.added,
-        "silent": sorted(vocabulary.silent),
-    }
-
-
 class StandaloneVocabulary(Vocabulary):
-    """An export's tokenizer, opened with the facts that `save` returned."""
+    """An export's tokenizer, opened with the facts that `TransformersVocabulary.save` returned."""
 
     def __init__(self, path: Path, facts: dict[str, Any]) -> None:
         self.backend = Tokenizer.from_file(str(path))

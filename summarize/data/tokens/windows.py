@@ -45,7 +45,7 @@ class Windowing:
         return self.size - self.head - self.tail - 2 * self.margin
 
     def of(self, length: int) -> Iterator[tuple[Ints, NDArray[np.bool_]]]:
-        """Each window of a source: the places of its tokens, and which of them it speaks for."""
+        """Yield each window of a source: the places of its tokens, and which of them are kept."""
         places = np.arange(length)
         if length <= self.size:
             yield places, np.full(length, True)
@@ -53,9 +53,8 @@ class Windowing:
         head, text, tail = np.split(places, [self.head, length - self.tail])
         count = -(-len(text) // self.longest_part)
         for start, end in pairwise(len(text) * part // count for part in range(count + 1)):
-            read = np.concatenate(
-                [head, text[max(0, start - self.margin) : end + self.margin], tail]
-            )
+            with_margins = text[max(0, start - self.margin) : end + self.margin]
+            read = np.concatenate([head, with_margins, tail])
             first = self.head + start if start else 0
             last = self.head + end if end < len(text) else length
             yield read, (first <= read) & (read < last)
@@ -66,8 +65,8 @@ def windows_of(sources: Ragged, windowing: Windowing | None) -> Windows:
         return Windows(sources)
     ids, kept = [], []
     for row, length in enumerate(sources.lengths.tolist()):
-        for read, own in windowing.of(length):
+        for read, is_kept in windowing.of(length):
             ids.append(sources[row][read])
-            kept.append(own)
+            kept.append(is_kept)
     rows = Ragged(np.concatenate(ids), np.array([len(window) for window in ids]))
     return Windows(rows, np.flatnonzero(np.concatenate(kept)))

@@ -12,7 +12,7 @@ from summarize.config.schema import Config, Decoding
 from summarize.data.findings import worded
 from summarize.data.tokens import characters
 from summarize.data.tokens.codec import Codec
-from summarize.data.tokens.vocabulary import StandaloneVocabulary, TransformersVocabulary, save
+from summarize.data.tokens.vocabulary import StandaloneVocabulary, TransformersVocabulary
 from summarize.models.loading import open_model
 from summarize.models.tiny import save_tiny
 from tests.support import read_json, write_pairs
@@ -35,7 +35,7 @@ def extended(real_tokenizers):
 
 
 def exported(vocabulary):
-    facts = json.loads(json.dumps(save(vocabulary, Path("tokenizer.json"))))
+    facts = json.loads(json.dumps(vocabulary.save(Path("tokenizer.json"))))
     return StandaloneVocabulary(Path("tokenizer.json"), facts)
 
 

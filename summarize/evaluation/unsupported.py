@@ -5,9 +5,7 @@ from typing import Any
 
 from summarize.evaluation.marks import Mark
 from summarize.evaluation.marks.numbers import unsupported_numbers
-from summarize.evaluation.marks.words import misspelt_copies, unsupported_words
-
-__all__ = ["Mark", "misspelt_copies", "unsupported", "unsupported_numbers"]
+from summarize.evaluation.marks.words import unsupported_words
 
 KEY = "unsupported"
 KINDS = {
@@ -19,7 +17,7 @@ KINDS = {
 
 
 def unsupported(source: str, summary: str) -> list[Mark]:
-    """The marks on a summary, in its order: each has `text`, `start`, `end` and `kind`.
+    """Return the marks on a summary, in its order: each has `text`, `start`, `end` and `kind`.
 
     The kinds are "number", "unit", "name" and "word". No model and no reference is needed.
     """
@@ -34,14 +32,13 @@ def unsupported(source: str, summary: str) -> list[Mark]:
 
 
 def as_json(marks: Iterable[Mark], left_out: Sequence[str] = ()) -> dict[str, Any]:
-    """The keys that go with a summary in JSON: its marks, and what the guard took out, if any."""
-    return {KEY: [mark._asdict() for mark in marks]} | (
-        {"left_out": list(left_out)} if left_out else {}
-    )
+    """Return a summary's keys in JSON: its marks, and what the guard took out, if anything."""
+    keys = {KEY: [mark._asdict() for mark in marks]}
+    return keys | ({"left_out": list(left_out)} if left_out else {})
 
 
 def share(marks: Sequence[Sequence[Mark]]) -> dict[str, Any]:
-    """The entry of scores.json: how many summaries have a mark, in all and of each kind."""
+    """Return the entry of scores.json: how many summaries have a mark, in all and of each kind."""
     kinds = [{mark.kind for mark in found} for found in marks]
     marked = sum(map(bool, kinds))
     return {
@@ -56,7 +53,7 @@ def share_of(sources: Sequence[str], summaries: Sequence[str]) -> dict[str, Any]
 
 
 def sentence(marked: int, total: int, left_out: int = 0) -> str:
-    """How many summaries have marks, and how many lost a passage to the guard."""
+    """Say how many summaries have marks, and how many lost a passage to the guard."""
     text = (
         f"Unsupported: {marked:,} of {total:,} summaries ({100 * marked / total:.1f}%) have a "
         "number, unit, name or word that their source lacks."
@@ -65,6 +62,6 @@ def sentence(marked: int, total: int, left_out: int = 0) -> str:
 
 
 def readable(marks: Iterable[Mark], left_out: Sequence[str] = ()) -> str:
-    """The marks on one line, as in "500 (number); Helen (name); Aged 9. (left out)"."""
+    """Return the marks on one line, as in "500 (number); Helen (name); Aged 9. (left out)"."""
     found = [*((mark.text, mark.kind) for mark in marks), *((one, "left out") for one in left_out)]
     return "; ".join(f"{' '.join(text.split())} ({kind})" for text, kind in found)

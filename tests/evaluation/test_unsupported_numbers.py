@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from summarize.data.facts import is_number_word, numbers
+from summarize.data.facts.numerals import is_number_word
+from summarize.data.facts.quantities import numbers
 from summarize.evaluation import marks
-from summarize.evaluation.unsupported import unsupported_numbers
+from summarize.evaluation.marks.numbers import unsupported_numbers
 from tests.support import succeed
 
 SPELLINGS = [
@@ -127,7 +128,7 @@ def test_a_false_number_is_marked(source, summary, marks):
 
 def test_numbers_need_no_word_list():
     code = (
-        "import sys; from summarize.evaluation.unsupported import unsupported_numbers as find; "
+        "import sys; from summarize.evaluation.marks.numbers import unsupported_numbers as find; "
         "from summarize.data.facts import lexicon; assert find('Lasix 5 mg', 'Lasix 6 mg'); "
         "print({'hunspell', 'torch', 'nltk'} & {*sys.modules}, lexicon.drugs.cache_info().misses)"
     )

@@ -31,64 +31,8 @@ _NO_DRUG = frozenset(
     mouth pain high low extra whole full additional average""".split()  # noqa: SIM905
 )
 _REACH = 4
-
-
-def is_generic(word: str) -> bool:
-    return len(word) < 40 and _GENERIC.fullmatch(word) is not None
-
-
-def is_dose(number: Number) -> bool:
-    return DIMENSIONS.get(number.unit or "") in ("dose", "volume")
-
-
-def owners(tokens: Tokens, found: list[Number]) -> list[frozenset[str]]:
-    """For each number, the words that may name its drug: "metformin 500 mg", "5 mg of Valium"."""
-    named, taken = [], -1
-    for number in found:
-        places: list[int] = []
-        if number.role == "stated" and (is_dose(number) or not number.unit):
-            at = number.first - 1
-            while tokens[at] in _BETWEEN and at > number.first - _REACH:
-                at -= 1
-            before = _name(tokens, at, -1) if at > taken else []
-            start = tokens.past(number.stop, "of")
-            after = _name(tokens, tokens.past(start, "the", "my", "your"), 1)
-            is_after = start > number.stop or not before
-            is_after |= _has_generic(tokens, after) and not _has_generic(tokens, before)
-            if after and is_after and is_dose(number):
-                # In "aspirin 81 mg metformin 500 mg" the name that follows is the next dose's.
-                places, taken = after + before * (start == number.stop), after[-1]
-            else:
-                places = before
-        named.append(frozenset(tokens[at] for at in places))
-    return named
-
-
-def _has_generic(tokens: Tokens, places: list[int]) -> bool:
-    return any(is_generic(tokens[at]) for at in places)
-
-
-def _name(tokens: Tokens, at: int, step: int) -> list[int]:
-    """The places of up to three words in a row that could be a drug's name."""
-    places: list[int] = []
-    while len(places) < 3 and _may_name(tokens, at):
-        places.append(at)
-        at += step * (1 + (tokens[at + step] in ("/", "-", "(", ")")))
-    return places
-
-
-def _may_name(tokens: Tokens, at: int) -> bool:
-    word = tokens[at]
-    return (
-        tokens.is_content_word(at)
-        and not any(word in words for words in (_NO_DRUG, _BETWEEN, UNITS, ADVERBS, TIMES_OF_DAY))
-        and not word.endswith(("ed", "ing", "ly"))
-        and not is_number_word(word)
-    )
-
-
 _SHORT_TITLES = ("mr", "mrs", "ms", "dr", "prof")
-TITLES = (*_SHORT_TITLES, "miss", "doctor", "professor")
+_TITLES = (*_SHORT_TITLES, "miss", "doctor", "professor")
 _VERBS = ("will", "is", "was", "has", "had", "says", "said", "reports", "presents", "and", "'")
 # Drugs that are also ordinary words. The list of drugs has "water" and "alcohol" as well.
 _ORDINARY_DRUGS = frozenset(
@@ -103,8 +47,39 @@ _NO_NAMES = frozenset(
 _OPENING = ("", "\n", ".", "!", "?", ":", ";", "-", "•", "*", '"', "“", "(", ")", "]", "/", "—")
 
 
-def plain(word: str) -> str:
-    """The word in lower case, without accents."""
+def is_generic(word: str) -> bool:
+    return len(word) < 40 and _GENERIC.fullmatch(word) is not None
+
+
+def is_dose(number: Number) -> bool:
+    return DIMENSIONS.get(number.unit or "") in ("dose", "volume")
+
+
+def drug_words(tokens: Tokens, found: list[Number]) -> list[frozenset[str]]:
+    """Return the words that may name each number's drug: "metformin 500 mg", "5 mg of Valium"."""
+    named, taken = [], -1
+    for number in found:
+        places: list[int] = []
+        if number.role == "stated" and (is_dose(number) or not number.unit):
+            at = number.first - 1
+            while tokens[at] in _BETWEEN and at > number.first - _REACH:
+                at -= 1
+            before = _drug_name(tokens, at, -1) if at > taken else []
+            start = tokens.past(number.stop, "of")
+            after = _drug_name(tokens, tokens.past(start, "the", "my", "your"), 1)
+            is_after = start > number.stop or not before
+            is_after |= _has_generic(tokens, after) and not _has_generic(tokens, before)
+            if after and is_after and is_dose(number):
+                # In "aspirin 81 mg metformin 500 mg" the name that follows is the next dose's.
+                places, taken = after + before * (start == number.stop), after[-1]
+            else:
+                places = before
+        named.append(frozenset(tokens[at] for at in places))
+    return named
+
+
+def normalized(word: str) -> str:
+    """Return the word in lower case, without accents."""
     if word.isascii():
         return word.lower()
     letters = unicodedata.normalize("NFKD", word.casefold())
@@ -117,23 +92,17 @@ def is_drug(word: str) -> bool:
     return word in lexicon.drugs()
 
 
-def follows_title(tokens: Tokens, at: int) -> bool:
-    title = at - 1 - (tokens[at - 1] == "." and tokens[at - 2] in _SHORT_TITLES)
-    return tokens[title] in TITLES and tokens.written(title).istitle()
-
-
 def opens_sentence(tokens: Tokens, at: int) -> bool:
-    return (
-        tokens[at - 1] in _OPENING or tokens.is_numeral(at - 1) or tokens.written(at - 1).isupper()
-    )
+    last = at - 1
+    return tokens[last] in _OPENING or tokens.is_numeral(last) or tokens.written(last).isupper()
 
 
 def is_name(tokens: Tokens, at: int) -> bool:
     """Whether the token of an English text is a name, by its capital and the word lists."""
-    word, written = plain(tokens[at]), tokens.written(at)
-    if not written[0].isupper() or written.isupper() or word in TITLES or word in UNITS:
+    word, written = normalized(tokens[at]), tokens.written(at)
+    if not written[0].isupper() or written.isupper() or word in _TITLES or word in UNITS:
         return False
-    if follows_title(tokens, at):
+    if _follows_title(tokens, at):
         return word not in FUNCTION_WORDS
     if word in _NO_NAMES:
         return False
@@ -146,10 +115,38 @@ def is_name(tokens: Tokens, at: int) -> bool:
     # Both a word and a name, as "Mark" and "Brown" are: its neighbours decide.
     beside = [i for i in (at - 1, at + 1) if tokens.written(i).istitle() and tokens[i].isalpha()]
     if beside := [i for i in beside if tokens[i] not in FUNCTION_WORDS]:
-        if any(lexicon.is_proper(plain(tokens[i])) for i in beside):
+        if any(lexicon.is_proper(normalized(tokens[i])) for i in beside):
             return tokens[max(at, *beside) + 1] != ":"
         if beside != [at - 1] or not opens_sentence(tokens, at - 1):
             return False
     if opens_sentence(tokens, at):
         return tokens[at + 1] in _VERBS or tokens[at + 1].endswith(("ed", "s"))
     return tokens[at + 1] != ":" and not tokens.is_numeral(at + 1)
+
+
+def _follows_title(tokens: Tokens, at: int) -> bool:
+    title = at - 1 - (tokens[at - 1] == "." and tokens[at - 2] in _SHORT_TITLES)
+    return tokens[title] in _TITLES and tokens.written(title).istitle()
+
+
+def _has_generic(tokens: Tokens, places: list[int]) -> bool:
+    return any(is_generic(tokens[at]) for at in places)
+
+
+def _drug_name(tokens: Tokens, at: int, step: int) -> list[int]:
+    """The places of up to three words in a row that could be a drug's name."""
+    places: list[int] = []
+    while len(places) < 3 and _may_name_drug(tokens, at):
+        places.append(at)
+        at += step * (1 + (tokens[at + step] in ("/", "-", "(", ")")))
+    return places
+
+
+def _may_name_drug(tokens: Tokens, at: int) -> bool:
+    word = tokens[at]
+    return (
+        tokens.is_content_word(at)
+        and not any(word in words for words in (_NO_DRUG, _BETWEEN, UNITS, ADVERBS, TIMES_OF_DAY))
+        and not word.endswith(("ed", "ing", "ly"))
+        and not is_number_word(word)
+    )

@@ -19,6 +19,21 @@ _NOUGHTS = ("oh", "o")
 _LINKS = {"en": "and", "fr": "et", "es": "y", "pt": "e", "de": "und", "nl": "en", "da": "og"}
 _LINKS["it"] = "e"
 _LONGEST_RUN, _LONGEST_WORD = 24, 60
+# Words after which a number names a class, as in "type 2" and "stage IV".
+CLASSES = frozenset(
+    """type types grade grades stage stages class phase level factor nerves axis schedule tier
+    chapter part war category group gravida para""".split()  # noqa: SIM905
+)
+DETERMINERS = ("the", "this", "that", "what", "which", "some", "any", "no", "each", "every")
+ROMAN = re.compile(r"(?=[ivx])(x{0,2})(ix|iv|v?i{0,3})[abc]?")
+_ROMAN_UNITS = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d+)?")
+_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+_COMMON_FRACTIONS = {("1", "2"), ("1", "3"), ("2", "3"), ("1", "4"), ("3", "4"), ("1", "8")}
+_SHORT_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}
+VULGAR = frozenset("¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞")
+_ONE_TO_NINE = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_NUMERATORS = {word: value for value, word in enumerate(_ONE_TO_NINE, 1)} | {"a": 1}
 
 
 class Reading(NamedTuple):
@@ -40,6 +55,29 @@ class _Word(Token):
 
     def text(self) -> str:
         return self._word
+
+
+def read(tokens: Tokens, at: int) -> Reading | None:
+    """Return the number in digits or in English that starts at the token."""
+    number = _fraction(tokens, at) or _decimal(tokens, at)
+    if number is None or number.is_ordinal:
+        return number
+    if number.value.denominator == 1:
+        link = tokens.past(tokens.past(number.stop, "-"), "and")
+        rest = _fraction(tokens, tokens.past(link, "-"))
+        if rest and (tokens[rest.stop - 1] != "half" or link > number.stop):
+            number = Reading(rest.stop, number.value + rest.value)
+    scale = tokens.past(number.stop, "a") if number.value < 1 else number.stop
+    if tokens[scale] in SCALES:
+        return Reading(scale + 1, number.value * SCALES[tokens[scale]])
+    if tokens[number.stop] in _SHORT_SCALES and tokens.is_joined(number.stop):
+        return number._replace(also=(number.value * _SHORT_SCALES[tokens[number.stop]],))
+    return number
+
+
+def roman(word: str) -> Fraction | None:
+    match = ROMAN.fullmatch(word)
+    return Fraction(10 * len(match[1]) + _ROMAN_UNITS.index(match[2])) if match else None
 
 
 def is_number_word(word: str) -> bool:
@@ -64,7 +102,7 @@ def _singular(word: str) -> str:
 
 
 def groups(tokens: Tokens, first: int, language: str) -> list[Reading]:
-    """The grammatical numbers that follow each other from `first`, as 1 and 20 in "one twenty"."""
+    """Return the grammatical numbers in a row from `first`, as 1 and 20 in "one twenty"."""
     places, at = list[int](), first
     while len(places) < _LONGEST_RUN:
         is_next = is_spoken(tokens[at + 1], language)
@@ -102,7 +140,8 @@ def _parsed(words: tuple[str, ...], language: str) -> list[tuple[int, int, Fract
     for number in find_numbers(list(map(_Word, words)), language, 0):
         start = number.start
         while words[start] == "zero" and start + 1 < number.end:  # A nought is a digit of its own.
-            found.append((start, start := start + 1, Fraction(0), False))
+            found.append((start, start + 1, Fraction(0), False))
+            start += 1
         found.append((start, number.end, Fraction(str(number.value)), number.is_ordinal))
     return found
 
@@ -111,91 +150,15 @@ def digits(row: list[Reading]) -> str:
     return "".join(str(int(group.value)) for group in row)
 
 
-def english(tokens: Tokens, first: int) -> Reading | None:
-    """The English number at `first`, with groups joined as in "nineteen ninety"."""
-    row = groups(tokens, first, "en")
-    if not row:
-        return None
-    head = row[0]
-    if head.is_ordinal and tokens[head.stop - 1] in ("second", "seconds") and head.value > 2:
-        return head._replace(also=(head.value - 2,))  # "A thirty second hold"
-    said = tokens.words[first : head.stop]
-    if tokens[head.stop] in SCALES and tokens[head.stop] in said:  # "Two hundred three hundred"
-        stop = first + said.index(tokens[head.stop]) + 1
-        return Reading(
-            stop, _parsed(tuple(w for w in said[: stop - first] if w != "-"), "en")[0][2]
-        )
-    joined = [head]
-    for before, group in pairwise(row):
-        is_range = tokens[before.stop] == "-" and 0 < before.value < group.value < 10
-        if before.is_ordinal or group.is_ordinal or is_range or group.value > 99:
-            break
-        joined.append(group)
-    if len(joined) == 1 or head.value > 99:
-        return head
-    values = tuple(group.value for group in joined)
-    whole = Reading(joined[-1].stop, Fraction(digits(joined)))
-    if len(joined) == 2:
-        low, high = values
-        if high < 10:  # "Six eight weeks", "ninety eight six"
-            return whole._replace(also=(low + high / 10,), parts=values)
-        is_rough = low <= high <= 2 * low or low >= 30  # "Ten fifteen minutes"
-        is_count = tokens[tokens.past(whole.stop, "-")].endswith(("gram", "mg", "mcg", "unit"))
-        return whole._replace(parts=values) if is_rough or is_count else whole
-    if len(joined) == 3 and values[1] == 0:  # "One oh five"
-        return whole
-    rows = (joined[i : i + size] for size in (2, 3) for i in range(len(joined) - size + 1))
-    return whole._replace(also=tuple(Fraction(digits(row)) for row in rows), parts=values)
-
-
-# Words after which a number names a class, as in "type 2" and "stage IV".
-CLASSES = frozenset(
-    """type types grade grades stage stages class phase level factor nerves axis schedule tier
-    chapter part war category group gravida para""".split()  # noqa: SIM905
-)
-DETERMINERS = ("the", "this", "that", "what", "which", "some", "any", "no", "each", "every")
-ROMAN = re.compile(r"(?=[ivx])(x{0,2})(ix|iv|v?i{0,3})[abc]?")
-_ROMAN_UNITS = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d+)?")
-_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
-_COMMON_FRACTIONS = {("1", "2"), ("1", "3"), ("2", "3"), ("1", "4"), ("3", "4"), ("1", "8")}
-_SHORT_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}
-VULGAR = frozenset("¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞")
-
-
-def read(tokens: Tokens, at: int) -> Reading | None:
-    """The number in digits or in English that starts at the token."""
-    number = _fraction(tokens, at) or _decimal(tokens, at)
-    if number is None or number.is_ordinal:
-        return number
-    if number.value.denominator == 1:
-        link = tokens.past(tokens.past(number.stop, "-"), "and")
-        rest = _fraction(tokens, tokens.past(link, "-"))
-        if rest and (tokens[rest.stop - 1] != "half" or link > number.stop):
-            number = Reading(rest.stop, number.value + rest.value)
-    scale = tokens.past(number.stop, "a") if number.value < 1 else number.stop
-    if tokens[scale] in SCALES:
-        return Reading(scale + 1, number.value * SCALES[tokens[scale]])
-    if tokens[number.stop] in _SHORT_SCALES and tokens.is_joined(number.stop):
-        return number._replace(also=(number.value * _SHORT_SCALES[tokens[number.stop]],))
-    return number
-
-
-def roman(tokens: Tokens, at: int) -> Reading | None:
-    if not (match := ROMAN.fullmatch(tokens[at])):
-        return None
-    return Reading(at + 1, Fraction(10 * len(match[1]) + _ROMAN_UNITS.index(match[2])))
-
-
 def _whole(tokens: Tokens, at: int) -> Reading | None:
     if tokens.is_numeral(at):
-        return _digits(tokens, at)
+        return _numeral(tokens, at)
     if tokens[at] == "dozen":
         return Reading(at + 1, Fraction(12))
-    return english(tokens, at) if is_spoken(tokens[at], "en") else None
+    return _spoken(tokens, at) if is_spoken(tokens[at], "en") else None
 
 
-def _digits(tokens: Tokens, at: int) -> Reading:
+def _numeral(tokens: Tokens, at: int) -> Reading:
     text, stop = tokens[at].replace("·", "."), at + 1
     if text.isdecimal():
         is_ordinal = tokens[stop] in ("st", "nd", "rd", "th") and tokens.is_joined(stop)
@@ -221,8 +184,44 @@ def _digits(tokens: Tokens, at: int) -> Reading:
     return Reading(stop, values[0], also, parts if is_row else ())
 
 
+def _spoken(tokens: Tokens, first: int) -> Reading | None:
+    """Return the English number at `first`, with groups joined as in "nineteen ninety"."""
+    row = groups(tokens, first, "en")
+    if not row:
+        return None
+    head = row[0]
+    if head.is_ordinal and tokens[head.stop - 1] in ("second", "seconds") and head.value > 2:
+        return head._replace(also=(head.value - 2,))  # "A thirty second hold"
+    said = tokens.words[first : head.stop]
+    if tokens[head.stop] in SCALES and tokens[head.stop] in said:  # "Two hundred three hundred"
+        stop = first + said.index(tokens[head.stop]) + 1
+        words = tuple(word for word in said[: stop - first] if word != "-")
+        return Reading(stop, _parsed(words, "en")[0][2])
+    joined = [head]
+    for before, group in pairwise(row):
+        is_range = tokens[before.stop] == "-" and 0 < before.value < group.value < 10
+        if before.is_ordinal or group.is_ordinal or is_range or group.value > 99:
+            break
+        joined.append(group)
+    if len(joined) == 1 or head.value > 99:
+        return head
+    values = tuple(group.value for group in joined)
+    whole = Reading(joined[-1].stop, Fraction(digits(joined)))
+    if len(joined) == 2:
+        low, high = values
+        if high < 10:  # "Six eight weeks", "ninety eight six"
+            return whole._replace(also=(low + high / 10,), parts=values)
+        is_rough = low <= high <= 2 * low or low >= 30  # "Ten fifteen minutes"
+        is_count = tokens[tokens.past(whole.stop, "-")].endswith(("gram", "mg", "mcg", "unit"))
+        return whole._replace(parts=values) if is_rough or is_count else whole
+    if len(joined) == 3 and values[1] == 0:  # "One oh five"
+        return whole
+    rows = (joined[i : i + size] for size in (2, 3) for i in range(len(joined) - size + 1))
+    return whole._replace(also=tuple(Fraction(digits(row)) for row in rows), parts=values)
+
+
 def _decimal(tokens: Tokens, at: int) -> Reading | None:
-    """A whole number, and any decimals that are spoken after "point"."""
+    """Return a whole number, with any decimals that are spoken after "point"."""
     if _is_point(tokens, at) and (tokens[at] == "point" or tokens[at - 1] == "a"):
         if tokens[at - 1] in DETERMINERS:
             return None
@@ -265,22 +264,13 @@ def _fraction(tokens: Tokens, at: int) -> Reading | None:
         is_measure = tokens.is_content_word(at + 3) or tokens[at + 3] in ("a", "an", "of")
         is_score = tokens[at - 1] in CLASSES or not is_measure
         return Reading(at + 3, parts[0] / parts[1], parts=parts * is_score)
-    below = tokens.past(at + 1, "-")
-    is_article = word == "a"
-    above = Fraction(1) if is_article else _small(word)
+    above, below = _NUMERATORS.get(word), tokens.past(at + 1, "-")
     if above is None or tokens[below].endswith("s") == (above == 1):
         return None
     if tokens[below] in DENOMINATORS:
-        return Reading(below + 1, above / DENOMINATORS[tokens[below]])
-    ordinal = groups(tokens, below, "en")[:1]
-    if ordinal and ordinal[0].is_ordinal and ordinal[0].value > 2 and ordinal[0].stop == below + 1:
-        value = ordinal[0].value
-        if not is_article or tokens[below + 1] == "of" or tokens[at - 1] == "and":
-            return Reading(below + 1, above / value)
+        return Reading(below + 1, Fraction(above, DENOMINATORS[tokens[below]]))
+    row = groups(tokens, below, "en")
+    is_ordinal = row and row[0].is_ordinal and row[0].value > 2 and row[0].stop == below + 1
+    if is_ordinal and (word != "a" or tokens[below + 1] == "of" or tokens[at - 1] == "and"):
+        return Reading(below + 1, above / row[0].value)
     return None
-
-
-def _small(word: str) -> Fraction | None:
-    """The value of a word from one to nine."""
-    names = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-    return Fraction(names.index(word) + 1) if word in names else None

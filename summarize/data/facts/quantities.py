@@ -21,7 +21,7 @@ _IMPLIED = dict.fromkeys(("couple", "pair", "both", "twins", "double", "bilatera
 _IMPLIED |= {"none": 0, "single": 1, "triple": 3, "triplets": 3, "noon": 12, "midnight": 12}
 _ARTICLES = ("a", "an", "another", "last", "past", "next", "per", "every", "each")
 _BEFORE_A_PRONOUN = (*DETERMINERS, "does", "can", "should", "do", "if", "when", "new", "other")
-# "First" and "second" mostly order the telling. Before these words they count.
+# "First" and "second" mostly put a story in order. Before these words they count.
 _RANKED = ("degree", "trimester", "toe", "finger", "digit", "rib", "metatarsal", "metacarpal")
 _OPENERS = {*numerals.TIMES, *numerals.DENOMINATORS, *numerals.VULGAR, "point", ".", "dozen"}
 _OPENERS |= {*MONTHS, *_IMPLIED, *_ARTICLES, *units.ADVERBS, *units.TIMES_OF_DAY, *_A_DAY}
@@ -54,12 +54,12 @@ class Number(NamedTuple):
 
 
 def numbers(text: str) -> list[Number]:
-    """The numbers that the text states: not a list's numbering, a pronoun or part of a name."""
+    """Return the numbers that the text states: no list's numbering, pronoun or part of a name."""
     return [number for number in mentions(Tokens(text)) if number.role == "stated"]
 
 
 def mentions(tokens: Tokens) -> list[Number]:
-    """The numbers of every role, in the order of the text."""
+    """Return the numbers of every role, in the order of the text."""
     language, found, stop = tokens.languages[0], [], 0
     # A text too short to tell its language may bear out a number in any that it could be in.
     others = tokens.languages[1:]
@@ -90,9 +90,8 @@ def mentions(tokens: Tokens) -> list[Number]:
 
 def _foreign(tokens: Tokens, at: int, languages: tuple[str, ...], is_sure: bool) -> Number | None:
     for language in languages:
-        if numerals.is_spoken(tokens[at], language) and (
-            row := numerals.groups(tokens, at, language)
-        ):
+        is_spoken = numerals.is_spoken(tokens[at], language)
+        if is_spoken and (row := numerals.groups(tokens, at, language)):
             head = row[0]
             comma = tokens[head.stop] in ("virgule", "coma", "vírgula", "komma", "virgola")
             if comma and (rest := numerals.groups(tokens, head.stop + 1, language)):
@@ -119,7 +118,7 @@ def _english(tokens: Tokens, at: int) -> Number | None:
 
 
 def _clock(tokens: Tokens, at: int) -> Reading | None:
-    """The time "half past two" as 230, which is how "two thirty" and "2:30" are read."""
+    """Read the time "half past two" as 230, which is how "two thirty" and "2:30" are read."""
     minutes = {"half": 30, "quarter": 15}.get(tokens[at])
     if minutes and tokens[at + 1] in ("past", "to") and (hour := numerals.read(tokens, at + 2)):
         if tokens[at + 1] == "past":
@@ -130,7 +129,7 @@ def _clock(tokens: Tokens, at: int) -> Reading | None:
 
 
 def _measured(tokens: Tokens, at: int, reading: Reading, role: Role) -> Number:
-    """The reading with the unit and the period that follow it."""
+    """Return the reading as a number, with the unit and the period that follow it."""
     value, also = reading.value, reading.also
     unit, stop = None, reading.stop
     if not reading.is_ordinal:
@@ -143,16 +142,15 @@ def _measured(tokens: Tokens, at: int, reading: Reading, role: Role) -> Number:
     if units.DIMENSIONS.get(unit or "") != "time" or tokens[stop] not in ("a", "an"):
         counted = unit is None and tokens.is_content_word(stop)  # "2 packs a day"
         once = tokens.past(stop, "once")
-        if found := units.period_at(tokens, once) or (
-            counted and units.period_at(tokens, stop + 1)
-        ):
+        found = units.period_at(tokens, once) or (counted and units.period_at(tokens, stop + 1))
+        if found:
             period, stop = found[0], found[1] if once == stop else stop
     start, end = tokens.span(at, reading.stop)
     return Number(start, end, value, unit, period, also, reading.parts, role, at, stop)
 
 
 def _and_a_half(tokens: Tokens, at: int) -> int | None:
-    """The index after "and a half", if that starts at the token."""
+    """Return the index after "and a half", if that starts at the token."""
     half = tokens.past(at + 1, "a")
     return half + 1 if (tokens[at], tokens[half]) == ("and", "half") else None
 
@@ -169,9 +167,7 @@ def _role(tokens: Tokens, number: Number, reading: Reading) -> Role:
         if before == "#":
             return "index"
         return "code" if code_letters(tokens, at) and not number.unit else "stated"
-    if before in CLASSES or before in MONTHS:
-        return "stated"
-    if reading.stop > at + 1:
+    if before in CLASSES or before in MONTHS or reading.stop > at + 1:
         return "stated"
     if reading.is_ordinal:
         in_date = after == "of" and tokens[at + 2] in MONTHS
@@ -190,7 +186,7 @@ def _role(tokens: Tokens, number: Number, reading: Reading) -> Role:
 
 
 def code_letters(tokens: Tokens, at: int) -> str:
-    """The letters that a numeral is joined to, as in "B12" and "COVID-19"."""
+    """Return the letters that a numeral is joined to, as in "B12" and "COVID-19"."""
     before = at - 1 - (tokens[at - 1] == "-" and tokens.is_joined(at - 1))
     word = tokens[before]
     is_name = word.isalpha() and word.isascii() and word not in CLASSES and word not in ("x", "q")
@@ -229,7 +225,7 @@ def _implied(tokens: Tokens, at: int) -> Number | None:
 
 
 def _roman(tokens: Tokens, at: int) -> Number | None:
-    if not (reading := numerals.roman(tokens, at)):
+    if (value := numerals.roman(tokens[at])) is None:
         return None
     is_class = tokens[at - 1] in CLASSES
     if tokens[at] in ("i", "x"):
@@ -237,11 +233,11 @@ def _roman(tokens: Tokens, at: int) -> Number | None:
     if not is_class and (len(tokens[at]) == 1 and "/" not in (tokens[at - 1], tokens[at + 1])):
         return None
     role: Role = "stated" if is_class else "index"
-    return Number(*tokens.span(at, at + 1), reading.value, role=role, first=at, stop=at + 1)
+    return Number(*tokens.span(at, at + 1), value, role=role, first=at, stop=at + 1)
 
 
 def _in_context(tokens: Tokens, found: list[Number]) -> Iterator[Number]:
-    """The numbers with what their neighbours tell: lists, ranges, times and dates."""
+    """Yield the numbers, corrected by their neighbours: lists, ranges, times and dates."""
     item = 0
     for index, number in enumerate(found):
         at, value = number.first, number.value
@@ -262,19 +258,23 @@ def _in_context(tokens: Tokens, found: list[Number]) -> Iterator[Number]:
             also += _run_together(tokens, at - 2)
         if tokens[at - 1] == ":" and tokens[at] == "00":
             continue
-        is_hour = tokens[at + 1] in (":", "pm") and value.denominator == 1 and value <= 24
-        if is_hour:
-            also.append(value - 12 if value > 12 else value + 12)
-        is_year = tokens[at - 1] in ("in", "since", "of", "'", "o", "oh", "/")
-        is_year |= tokens[at - 1] == tokens[at - 3] == "-"
-        is_year |= tokens[at].endswith("ties") or tokens[at + 1] == "s"
-        if is_year and not number.unit and value < 100 and number.role == "stated":
-            also += [1900 + value, 2000 + value]
-        yield number._replace(also=tuple(also))
+        yield number._replace(also=(*also, *_as_hour_or_year(tokens, number)))
+
+
+def _as_hour_or_year(tokens: Tokens, number: Number) -> Iterator[Fraction]:
+    """Yield the other values of a possible hour or year: 15 for "3 pm", 1998 for "in 98"."""
+    at, value = number.first, number.value
+    if tokens[at + 1] in (":", "pm") and value.denominator == 1 and value <= 24:
+        yield value - 12 if value > 12 else value + 12
+    is_year = tokens[at - 1] in ("in", "since", "of", "'", "o", "oh", "/")
+    is_year |= tokens[at - 1] == tokens[at - 3] == "-"
+    is_year |= tokens[at].endswith("ties") or tokens[at + 1] == "s"
+    if is_year and not number.unit and value < 100 and number.role == "stated":
+        yield from (1900 + value, 2000 + value)
 
 
 def _run_together(tokens: Tokens, at: int) -> list[Fraction]:
-    """The values of "2:30", "20/40" or "5'11" as they are spoken: "two thirty" is 230."""
+    """Return the values of "2:30", "20/40" or "5'11" as they are spoken: "two thirty" is 230."""
     left, sign, right = tokens[at], tokens[at + 1], tokens[at + 2]
     if not (left.isdecimal() and right.isdecimal() and sign in (":", "/", "'")):
         return []
@@ -293,7 +293,6 @@ def _is_item(tokens: Tokens, at: int, last: int) -> bool:
     if before in ("", "\n", ".") and (has_text or last):
         return True
     if int(word) == 1:
-        return has_text and (
-            before in (":", ";", ",", "?", "!") or tokens.written(at - 1).isupper()
-        )
+        opens_list = before in (":", ";", ",", "?", "!") or tokens.written(at - 1).isupper()
+        return has_text and opens_list
     return bool(last) and int(word) == last + 1 and has_text and before not in CLASSES

@@ -25,8 +25,7 @@ _COMMON = {
     "da": "og er jeg det en et med for ikke har på af til hun han om år gange",
     "it": "il lo la gli e è di che una un con ho ha da del al anni volte",
 }
-LANGUAGES = tuple(_COMMON)
-_COMMON_WORDS = {language: words.split() for language, words in _COMMON.items()}
+_MARKERS = {language: words.split() for language, words in _COMMON.items()}
 
 
 class Tokens:
@@ -47,7 +46,7 @@ class Tokens:
         return self._matches[at][0] if self[at] else ""
 
     def span(self, first: int, stop: int) -> tuple[int, int]:
-        """The characters from token `first` to the token before `stop`."""
+        """Return the span of characters from token `first` to the token before `stop`."""
         return self._matches[first].start(), self._matches[stop - 1].end()
 
     def is_joined(self, at: int) -> bool:
@@ -61,15 +60,13 @@ class Tokens:
         return self[at].isalpha() and self[at] not in FUNCTION_WORDS
 
     def past(self, at: int, *skipped: str) -> int:
-        """The next index if the token is one of `skipped`, and otherwise its own."""
+        """Return `at + 1` if the token is one of `skipped`, and otherwise `at`."""
         return at + (self[at] in skipped)
 
     @cached_property
     def languages(self) -> tuple[str, ...]:
         """The languages with the most of their common words in the text. English wins a tie."""
         counts = Counter(self.words)
-        found = {
-            name: sum(counts.get(w, 0) for w in words) for name, words in _COMMON_WORDS.items()
-        }
+        found = {name: sum(counts.get(w, 0) for w in words) for name, words in _MARKERS.items()}
         most = max(found.values())
-        return tuple(name for name in LANGUAGES if found[name] == most)
+        return tuple(name for name in found if found[name] == most)

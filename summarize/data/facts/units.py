@@ -61,7 +61,7 @@ _BEFORE_A_UNIT = ("-", "+", "more", "plus", "international", "whole", "full", "a
 
 
 def amounts(value: Fraction, unit: str | None) -> list[tuple[str, Fraction]]:
-    """Keys that equal quantities share, such as 1 g and 1000 mg."""
+    """Return keys that equal quantities share, such as 1 g and 1000 mg."""
     if unit not in _SIZES:
         return []
     sizes = [_SIZES[unit], *map(Fraction, _ROUGHLY.get(unit, ()))]
@@ -69,7 +69,7 @@ def amounts(value: Fraction, unit: str | None) -> list[tuple[str, Fraction]]:
 
 
 def unit_at(tokens: Tokens, at: int, value: Fraction) -> tuple[str | None, int]:
-    """The unit that follows a number which ends before `at`, and the index after the unit."""
+    """Return the unit after a number that ends before `at`, and the index after the unit."""
     place = at
     if tokens[at] == "of" and value < 1:
         place += 1
@@ -96,7 +96,7 @@ def unit_at(tokens: Tokens, at: int, value: Fraction) -> tuple[str | None, int]:
 
 
 def period_at(tokens: Tokens, at: int) -> tuple[str, int] | None:
-    """The period of "a day", "weekly" or "every morning" at the token, and the index after it."""
+    """Return the period of "a day", "weekly" or "every morning", and the index after it."""
     at = tokens.past(at, "-")
     if tokens[at] in ADVERBS:
         return ADVERBS[tokens[at]], at + 1

@@ -7,23 +7,22 @@ from itertools import compress
 from typing import NamedTuple
 
 from summarize.data.facts import names, units
-from summarize.data.facts.names import is_generic
 from summarize.data.facts.numerals import CLASSES
 from summarize.data.facts.quantities import Number, code_letters, mentions
 from summarize.data.facts.scanning import Tokens
 from summarize.evaluation.marks import Kind, Mark
 
-_MOST_OWNERS = 20
+_MOST_RIVALS = 20
 _BEFORE_A_DRUG = ("on", "of", "take", "takes", "taking", "prescribe", "prescribed")
 
 
 def unsupported_numbers(source: str, summary: str) -> list[Mark]:
-    """The marks of the kinds `number` and `unit`. A `unit` mark covers the number and its unit."""
+    """Return the `number` and `unit` marks. A `unit` mark covers the number and its unit."""
     tokens = Tokens(summary)
     found, marks = mentions(tokens), []
-    owners = names.owners(tokens, found)
-    dosed = frozenset().union(*compress(owners, map(names.is_dose, found)))
-    for number, drug in zip(found, owners, strict=True):
+    drugs = names.drug_words(tokens, found)
+    dosed = frozenset().union(*compress(drugs, map(names.is_dose, found)))
+    for number, drug in zip(found, drugs, strict=True):
         before = tokens[number.first - 2], tokens[number.first - 1]
         if number.value == 10 and not number.unit and (before[1] == "/" or before == ("out", "of")):
             continue  # The scale of "pain 8/10" goes without saying.
@@ -62,10 +61,10 @@ class _Evidence:
         self._drug_uses: dict[tuple[str, Fraction], set[_Use]] = defaultdict(set)
         self._drugs: dict[Fraction, set[frozenset[str]]] = defaultdict(set)
         self._dosed: set[str] = set()
-        self._unowned: set[Fraction] = set()
+        self._without_drug: set[Fraction] = set()
         self._codes: set[str] = set()
         self._found = mentions(tokens)
-        for number, drug in zip(self._found, names.owners(tokens, self._found), strict=True):
+        for number, drug in zip(self._found, names.drug_words(tokens, self._found), strict=True):
             self._add(number, drug)
 
     def _add(self, number: Number, drug: frozenset[str]) -> None:
@@ -84,7 +83,7 @@ class _Evidence:
             if is_dose and drug:
                 self._drugs[value].add(drug)
             elif is_dose or (use == (None, use.period, "stated") and not drug):
-                self._unowned.add(value)
+                self._without_drug.add(value)
         for part in number.parts[:-1]:
             self._uses[part].add(_Use(None, None, "stated"))
         for amount in units.amounts(number.value, number.unit):
@@ -106,9 +105,8 @@ class _Evidence:
         """The units that follow no number, as in "How many days?"."""
         taken = {at for number in self._found for at in range(number.first, number.stop)}
         words = {word for at, word in enumerate(self._tokens.words) if at not in taken}
-        return {units.UNITS[word] for word in words & units.UNITS.keys()} | (
-            {"time"} if "often" in words else set()
-        )
+        found = {units.UNITS[word] for word in words & units.UNITS.keys()}
+        return found | ({"time"} if "often" in words else set())
 
     def contradicts_code(self, number: Number, tokens: Tokens) -> bool:
         """Whether the source has the code's letters only with other numbers: "B6" for "B12"."""
@@ -118,55 +116,51 @@ class _Evidence:
     def fault(
         self, number: Number, tokens: Tokens, drug: frozenset[str], dosed: frozenset[str]
     ) -> Kind | None:
-        """The kind of mark that a summary's number gets, if any.
+        """Return the kind of mark that a summary's number gets, if any.
 
         `drug` has the words that name the number's drug, and `dosed` those of all the summary's.
         """
         at = number.first
         counts = tokens.is_content_word(at + 1) and tokens[at - 1] not in CLASSES
         is_spelt = len(tokens[at - 1]) == 1 and tokens[at - 1].isalpha()  # "A one C"
+        is_interval = tokens[at - 1] in ("every", "q")
+        for amount in units.amounts(number.value, number.unit):  # "1 g" for "1000 mg"
+            for use in self._amounts.get(amount, ()):
+                if use.unit != number.unit and (use.role != "interval" or is_interval):
+                    return None
         uses = self._uses_of(number, {"article" if counts else "", "code" if is_spelt else ""})
-        equal = {
-            use._replace(unit=number.unit)
-            for amount in units.amounts(number.value, number.unit)
-            for use in self._amounts.get(amount, ())
-            if use.unit != number.unit
-            and (use.role != "interval" or tokens[at - 1] in ("every", "q"))
-        }
-        if equal:
-            return None
         if not uses:
             is_row = number.parts and all(part in self._uses for part in number.parts)
             return None if is_row else "number"
         if names.is_dose(number):
-            own = {use for name in drug for use in self._drug_uses.get((name, number.value), ())}
-            if not own and self._is_anothers(number.value, drug, dosed):
+            keys = ((name, number.value) for name in drug)
+            with_drug = {use for key in keys for use in self._drug_uses.get(key, ())}
+            if not with_drug and self._is_other_drugs_dose(number.value, drug, dosed):
                 return "number"
-            uses = own or uses
+            uses = with_drug or uses
         return self._unit_fault(number, uses)
 
     def _uses_of(self, number: Number, other_roles: set[str]) -> set[_Use]:
-        """The uses that may bear the number out. Only some roles do that for a measure."""
+        """Return the uses that may support the number. `other_roles` count only with no unit."""
         roles = {"stated", "implied"} | (set() if number.unit else {"index", *other_roles})
         values = (number.value, *number.also)
         return {use for value in values for use in self._uses.get(value, ()) if use.role in roles}
 
-    def _is_anothers(self, value: Fraction, drug: frozenset[str], dosed: frozenset[str]) -> bool:
+    def _is_other_drugs_dose(
+        self, value: Fraction, drug: frozenset[str], dosed: frozenset[str]
+    ) -> bool:
         """Whether the source gives the dose only to other drugs than this one, which it names."""
-        owners = self._drugs.get(value, ())
-        if value in self._unowned or not 0 < len(owners) <= _MOST_OWNERS:
+        rivals = self._drugs.get(value, ())
+        if value in self._without_drug or not 0 < len(rivals) <= _MOST_RIVALS:
             return False
         if "respectively" in self._words:
             return False
         if drug & self._dosed:
             # Any word may stand before a dose, as in "bump to 20 mg", so a rival needs a sign.
-            return all(
-                names & dosed or names & self._brands or any(map(is_generic, names))
-                for names in owners
-            )
-        # With no dose of its own, a brand may be another name of the same drug.
-        is_named = any(is_generic(name) and name in self._words for name in drug)
-        return is_named and all(any(map(is_generic, names)) for names in owners)
+            return all(one & dosed or one & self._brands or _has_generic(one) for one in rivals)
+        # With no dose of its with_drug, a brand may be another name of the same drug.
+        is_named = _has_generic(drug & self._words)
+        return is_named and all(map(_has_generic, rivals))
 
     @cached_property
     def _brands(self) -> set[str]:
@@ -198,6 +192,10 @@ class _Evidence:
                 return "unit" if has_rival else "number"
         agrees = number.period is None or any(use.period in (None, number.period) for use in uses)
         return None if agrees else "unit"
+
+
+def _has_generic(words: frozenset[str]) -> bool:
+    return any(map(names.is_generic, words))
 
 
 # A search asks about many summaries of one source.

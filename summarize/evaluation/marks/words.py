@@ -24,9 +24,14 @@ _INFLECTIONS = ("s", "es", "ed", "d", "ing", "n", "an", "ian")
 
 
 def unsupported_words(source: str, summary: str) -> list[Mark]:
-    """The marks of the kinds `name` and `word`."""
-    tokens, known = Tokens(summary), _Vocabulary(source)
-    new = [at for at, word in enumerate(tokens.words) if _is_new(word, known)]
+    """Return the `name` and `word` marks."""
+    tokens, known = Tokens(summary), _SourceWords(source)
+    new = [
+        at
+        for at, word in enumerate(tokens.words)
+        if word.isalpha() and len(word) >= _SHORTEST_NAME
+        if names.normalized(word) not in known.words
+    ]
     if not new:
         return []
     judge = _english_fault if _is_english(tokens, known) else _foreign_fault
@@ -39,20 +44,20 @@ def unsupported_words(source: str, summary: str) -> list[Mark]:
 
 
 def misspelt_copies(source: str, summary: str) -> list[Mark]:
-    """The `word` marks that are surest: damaged copies of a word that the source spells right."""
+    """Return the surest `word` marks: damaged copies of a word that the source spells right."""
     marks = [mark for mark in unsupported_words(source, summary) if mark.kind == "word"]
     if not marks:
         return []
-    known = _Vocabulary(source)
-    return [m for m in marks if any(map(lexicon.is_listed, known.alike(names.plain(m.text))))]
+    known = _SourceWords(source)
+    return [m for m in marks if any(map(lexicon.is_listed, known.alike(names.normalized(m.text))))]
 
 
-class _Vocabulary:
+class _SourceWords:
     """A source's words, in lower case and without accents."""
 
     def __init__(self, source: str) -> None:
         self._tokens = Tokens(source)
-        self.in_order = [names.plain(word) for word in self._tokens.words if word.isalpha()]
+        self.in_order = [names.normalized(word) for word in self._tokens.words if word.isalpha()]
         self.words = set(self.in_order)
 
     @cached_property
@@ -87,7 +92,7 @@ class _Vocabulary:
         return {*numbered, *(MONTHS[word] for word in self.words & MONTHS.keys())}
 
     def has(self, word: str) -> bool:
-        """Whether it has the word in some inflection or spelling."""
+        """Whether the source has the word in some inflection or spelling."""
         forms = {word, *(word.removesuffix(ending) for ending in _INFLECTIONS)}
         # "Hepatiti" and "diabete" are no singulars.
         if lexicon.is_listed(word) or not lexicon.is_listed(word + "s"):
@@ -97,7 +102,7 @@ class _Vocabulary:
         return lexicon.american(word) in map(lexicon.american, self.alike(word))
 
     def alike(self, word: str) -> Iterator[str]:
-        """Its words that are spelt nearly as this one is."""
+        """Yield the source's words that are spelt nearly like `word`."""
         for edge in _edges(word):
             for other in self._by_edge.get(edge, [])[:_MOST_COMPARED]:
                 matcher = SequenceMatcher(None, word, other[:_LONGEST_WORD])
@@ -109,17 +114,14 @@ def _edges(word: str) -> tuple[str, str]:
     return f"{word[:3]}-", f"-{word[-3:]}"
 
 
-def _is_new(word: str, known: _Vocabulary) -> bool:
-    return word.isalpha() and len(word) >= _SHORTEST_NAME and names.plain(word) not in known.words
-
-
-def _is_split(tokens: Tokens, at: int, known: _Vocabulary) -> bool:
+def _is_split(tokens: Tokens, at: int, known: _SourceWords) -> bool:
     """Whether the token and a neighbour are one word in the source."""
     before, after = (tokens[at + step * (1 + (tokens[at + step] == "-"))] for step in (-1, 1))
-    return not known.words.isdisjoint(map(names.plain, (before + tokens[at], tokens[at] + after)))
+    joined = before + tokens[at], tokens[at] + after
+    return not known.words.isdisjoint(map(names.normalized, joined))
 
 
-def _is_english(summary: Tokens, known: _Vocabulary) -> bool:
+def _is_english(summary: Tokens, known: _SourceWords) -> bool:
     if summary.languages[0] != "en" and len(summary) > _SOURCE_WORDS_TRIED:
         return False
     words = [*filter(str.isalpha, summary.words), *known.in_order[:_SOURCE_WORDS_TRIED]]
@@ -130,8 +132,8 @@ def _is_english(summary: Tokens, known: _Vocabulary) -> bool:
     return listed >= _ENGLISH * len(words)
 
 
-def _english_fault(tokens: Tokens, at: int, known: _Vocabulary) -> Kind | None:
-    word, written = names.plain(tokens[at]), tokens.written(at)
+def _english_fault(tokens: Tokens, at: int, known: _SourceWords) -> Kind | None:
+    word, written = names.normalized(tokens[at]), tokens.written(at)
     if _ACRONYM.fullmatch(written) or (tokens[at + 1], tokens[at + 2]) == ("'", "t"):
         return None
     if not word.isascii() or word in UNITS or ROMAN.fullmatch(word) or is_number_word(word):
@@ -165,9 +167,9 @@ def _is_garbled(word: str, original: str) -> bool:
     return not lexicon.is_derived(word, original)
 
 
-def _foreign_fault(tokens: Tokens, at: int, known: _Vocabulary) -> Kind | None:
+def _foreign_fault(tokens: Tokens, at: int, known: _SourceWords) -> Kind | None:
     """With no word list, only a capital inside a sentence tells a name. In German not even that."""
-    word = names.plain(tokens[at])
+    word = names.normalized(tokens[at])
     if not tokens.written(at).istitle() or known.has(word) or any(known.alike(word)):
         return None
     if names.opens_sentence(tokens, at) or "de" in tokens.languages:

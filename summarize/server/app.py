@@ -20,15 +20,8 @@ from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import describe, log, quietly
+from summarize.server import network
 from summarize.server.batcher import Batcher, QueueFull, size_class
-from summarize.server.network import (
-    TOKEN,
-    check_is_local,
-    check_token,
-    http_server,
-    is_loopback,
-    listen,
-)
 from summarize.server.requests import Parameters, RequestBody
 
 MOST_BYTES = 1_000_000
@@ -38,33 +31,53 @@ _SECONDS_FOR_A_BODY = 30
 Decoded = tuple[Prediction, list[str] | None]
 
 
+def serve(
+    model: str, asked: Inference, host: str, port: int, most_waiting: int, no_token: bool = False
+) -> None:
+    """Answer requests until a signal comes, and then finish those that were accepted."""
+    if (token := os.environ.get(network.TOKEN)) == "":
+        raise UserError(f"{network.TOKEN} is empty. Set it to a secret, or unset it.")
+    # Before the model loads, which takes far longer than finding the port taken.
+    with network.listen(host, port, beyond_loopback=bool(token) or no_token) as listener:
+        address, port = listener.getsockname()[:2]
+        predictor = Predictor(model, asked)
+        with quietly():
+            predictor(["The first call checks the fast search."], {})
+        lexicon.load()
+        log.info(f"Decoding: {describe(predictor.engine.settings)}")
+        log.info(f"Serving at http://{f'[{address}]' if ':' in address else address}:{port}")
+        local_name = host if network.is_loopback(address) else None
+        app = make_app(predictor, most_waiting, token, local_name)
+        with quietly():  # Some warnings quote characters of a text, and each answer has its own.
+            network.http_server(app).run([listener])
+
+
 def make_app(
     predictor: Predictor, most_waiting: int, token: str | None, local_name: str | None = "localhost"
 ) -> Starlette:
     """Return the app. `local_name` is the host that it listens as, or None beyond loopback."""
-    batcher, own = Batcher(partial(_decode, predictor), most_waiting), predictor.engine.settings
+    batcher = Batcher(partial(_decode, predictor), most_waiting)
+    defaults = predictor.engine.settings
 
     async def health(http: Request) -> JSONResponse:
-        if local_name:
-            check_is_local(http.headers, local_name)
+        network.check_is_local(http.headers, local_name)
         return JSONResponse({"status": "ok", "waiting": batcher.waiting})
 
     async def summarize(http: Request) -> JSONResponse:
-        if local_name:
-            check_is_local(http.headers, local_name)
-        check_token(http.headers, token)
+        network.check_is_local(http.headers, local_name)
+        network.check_token(http.headers, token)
         async with asyncio.timeout(_SECONDS_FOR_A_BODY):
             request = RequestBody.of(await http.body())
         asked, sources = request.parameters or Parameters(), request.sources(predictor)
-        settings = asked.settings(own)
-        decoding = batcher.submit(sources, settings, size_class(sources, own | settings))
+        settings = asked.settings(defaults)
+        decoding = batcher.submit(sources, settings, size_class(sources, defaults | settings))
         try:
             found = await _unless_hung_up(http, decoding)
         except UserError as error:
             raise UserError(asked.reworded(str(error))) from None
         return JSONResponse(await asyncio.to_thread(lambda: list(map(_answer, sources, found))))
 
-    def failing(status: int, message: str = "", **headers: str) -> Any:
+    def error_handler(status: int, message: str = "", **headers: str) -> Any:
         return lambda _, error: JSONResponse({"error": message or str(error)}, status, headers)
 
     return Starlette(
@@ -72,10 +85,10 @@ def make_app(
         max_body_size=MOST_BYTES,
         exception_handlers={
             HTTPException: lambda _, e: JSONResponse({"error": e.detail}, e.status_code, e.headers),
-            UserError: failing(422),
-            TimeoutError: failing(408, "The body did not arrive in time."),
-            ClientDisconnect: failing(400, "The client hung up."),
-            QueueFull: failing(503, "Too many texts are waiting.", **{"Retry-After": "1"}),
+            UserError: error_handler(422),
+            TimeoutError: error_handler(408, "The body did not arrive in time."),
+            ClientDisconnect: error_handler(400, "The client hung up."),
+            QueueFull: error_handler(503, "Too many texts are waiting.", **{"Retry-After": "1"}),
         },
     )
 
@@ -106,31 +119,10 @@ def _decode(
 
 def _answer(source: str, decoded: Decoded) -> dict[str, Any]:
     prediction, unknown = decoded
-    answer: dict[str, Any] = {"summary_text": prediction.text}
     marks = unsupported.unsupported(source, prediction.text)
-    answer |= unsupported.as_json(marks, prediction.left_out)
+    answer = {"summary_text": prediction.text} | unsupported.as_json(marks, prediction.left_out)
     if unknown is not None:
         answer["unknown_characters"] = unknown
     if prediction.source_cut_at is not None:
         answer["source_cut_at"] = prediction.source_cut_at
     return answer | ({"cut_off": True} if prediction.hit_limit else {})
-
-
-def serve(
-    model: str, asked: Inference, host: str, port: int, most_waiting: int, no_token: bool = False
-) -> None:
-    """Answer requests until a signal comes, and then finish those that were accepted."""
-    if (token := os.environ.get(TOKEN)) == "":
-        raise UserError(f"{TOKEN} is empty. Set it to a secret, or unset it.")
-    # Before the model loads, which takes far longer than finding the port taken.
-    with listen(host, port, beyond_loopback=bool(token) or no_token) as listener:
-        address, port = listener.getsockname()[:2]
-        predictor = Predictor(model, asked)
-        with quietly():
-            predictor(["The first call checks the fast search."], {})
-        lexicon.load()
-        log.info(f"Decoding: {describe(predictor.engine.settings)}")
-        log.info(f"Serving at http://{f'[{address}]' if ':' in address else address}:{port}")
-        app = make_app(predictor, most_waiting, token, host if is_loopback(address) else None)
-        with quietly():  # Some warnings quote characters of a text, and each answer has its own.
-            http_server(app).run([listener])

@@ -28,7 +28,7 @@ class _Abandoned(BaseException):
     """Ends a search whose callers have all gone. No handler of errors on the way may catch it."""
 
 
-class _Waiting(NamedTuple):
+class _Request(NamedTuple):
     sources: Sequence[str]
     settings: Mapping[str, Any]
     size: int
@@ -53,7 +53,7 @@ class Batcher:
 
     def __init__(self, decode: Decode, most_waiting: int) -> None:
         self._decode, self._most_waiting = decode, most_waiting
-        self._queue: list[_Waiting] = []
+        self._queue: list[_Request] = []
         self._lock, self._thread = threading.RLock(), ThreadPoolExecutor(1)
 
     @property
@@ -71,23 +71,21 @@ class Batcher:
         with self._lock:
             if (waiting := self.waiting) and waiting + len(sources) > self._most_waiting:
                 raise QueueFull
-            self._queue.append(_Waiting(sources, settings, size, answer))
+            self._queue.append(_Request(sources, settings, size, answer))
         self._thread.submit(lambda: self._answer(self._next_batch(below=math.inf)))
         return answer
 
-    def _next_batch(self, below: float) -> list[_Waiting]:
+    def _next_batch(self, below: float) -> list[_Request]:
         """Take from the queue the oldest request of a class `below`, and those that go with it."""
-        batch, left, count = list[_Waiting](), [], 0
+        batch, left, count = list[_Request](), [], 0
         with self._lock:
             for one in self._queue:
                 if one.answer.cancelled():
                     continue
                 first = batch[0] if batch else one
-                alike = one.size < below and (one.size, one.settings) == (
-                    first.size,
-                    first.settings,
-                )
-                if alike and (one is first or count + len(one.sources) <= _TEXTS_AT_ONCE):
+                is_alike = (one.size, one.settings) == (first.size, first.settings)
+                fits = one is first or count + len(one.sources) <= _TEXTS_AT_ONCE
+                if one.size < below and is_alike and fits:
                     batch.append(one)
                     count += len(one.sources)
                 else:
@@ -95,7 +93,7 @@ class Batcher:
             self._queue = left
         return batch
 
-    def _answer(self, batch: list[_Waiting]) -> None:
+    def _answer(self, batch: list[_Request]) -> None:
         if not batch:
             return
         try:
@@ -109,26 +107,28 @@ class Batcher:
                 return
         else:
             for one in batch:
-                own = [next(found) for _ in one.sources]
+                results = [next(found) for _ in one.sources]
                 if one.answer.set_running_or_notify_cancel():
-                    one.answer.set_result(own)
+                    one.answer.set_result(results)
             return
-        for one in batch:  # One caller's text must not fail another's.
+        # One caller's text must not fail another's. The retries stand outside `except`, whose
+        # traceback would keep the failed batch's memory.
+        for one in batch:
             self._answer([one])
 
-    def _decode_with_pauses(self, batch: list[_Waiting]) -> list[Any]:
-        own_turn_ends = 0.0
+    def _decode_with_pauses(self, batch: list[_Request]) -> list[Any]:
+        turn_ends = 0.0
 
         def give_way() -> None:
-            nonlocal own_turn_ends
+            nonlocal turn_ends
             if all(one.answer.cancelled() for one in batch):
                 raise _Abandoned
             started = time.monotonic()
-            if started >= own_turn_ends and (shorter := self._next_batch(below=batch[0].size)):
+            if started >= turn_ends and (shorter := self._next_batch(below=batch[0].size)):
                 self._answer(shorter)
                 # A turn of its own follows, or a stream of short requests would starve the batch.
                 ended = time.monotonic()
-                own_turn_ends = ended + min(ended - started, _LONGEST_TURN_IN_SECONDS)
+                turn_ends = ended + min(ended - started, _LONGEST_TURN_IN_SECONDS)
 
         before = at_pause.set(give_way)
         try:

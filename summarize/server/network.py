@@ -16,42 +16,6 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from summarize.runtime.errors import UserError
 
 TOKEN = "SUMMARIZE_TOKEN"
-
-
-def check_token(headers: Mapping[str, str], token: str | None) -> None:
-    """Refuse a request that lacks the server's token, if the server has one."""
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    matches = hmac.compare_digest(given.encode("latin-1"), os.fsencode(token or ""))
-    if token and not (scheme.lower() == "bearer" and matches):
-        raise HTTPException(401, "Send the server's bearer token.", {"WWW-Authenticate": "Bearer"})
-
-
-def check_is_local(headers: Mapping[str, str], own_name: str) -> None:
-    """Refuse what a web page sends to a server that listens on loopback as `own_name`.
-
-    A browser names the page in Origin. A page whose own name leads to loopback has that in Host.
-    """
-    if (port := _local_port(f"//{headers.get('host', 'localhost')}", own_name)) is None:
-        raise HTTPException(
-            403,
-            "Host is not this machine. Send localhost or a loopback address, also from a proxy.",
-        )
-    if "origin" in headers and _local_port(headers["origin"], own_name) != port:
-        raise HTTPException(403, "Origin is another site, and this server answers no web page.")
-
-
-def _local_port(url: str, own_name: str) -> int | None:
-    """The port of a URL on loopback, or None for any other URL."""
-    try:
-        parts = urlsplit(url)
-        name = parts.hostname or ""
-        if name in ("localhost", own_name.lower()) or ipaddress.ip_address(name).is_loopback:
-            return parts.port or 80
-    except ValueError:
-        pass
-    return None
-
-
 _SECONDS_FOR_HEADERS = 10
 
 
@@ -75,6 +39,14 @@ def listen(host: str, port: int, *, beyond_loopback: bool) -> socket.socket:
         raise UserError(
             f"Cannot listen on {host}, port {port}: {cause}. Check --host and --port."
         ) from error
+
+
+def http_server(app: Starlette) -> uvicorn.Server:
+    """Return a server for the app, whose `run` takes a list of listening sockets."""
+    config = uvicorn.Config(
+        app, http=_Connection, ws="none", access_log=False, log_level="warning", server_header=False
+    )
+    return uvicorn.Server(config)
 
 
 class _Connection(H11Protocol):
@@ -109,9 +81,37 @@ class _Connection(H11Protocol):
             self.transport.abort()
 
 
-def http_server(app: Starlette) -> uvicorn.Server:
-    """Return a server for the app, whose `run` takes a list of listening sockets."""
-    config = uvicorn.Config(
-        app, http=_Connection, ws="none", access_log=False, log_level="warning", server_header=False
-    )
-    return uvicorn.Server(config)
+def check_token(headers: Mapping[str, str], token: str | None) -> None:
+    """Refuse a request that lacks the server's token, if the server has one."""
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    matches = hmac.compare_digest(given.encode("latin-1"), os.fsencode(token or ""))
+    if token and not (scheme.lower() == "bearer" and matches):
+        raise HTTPException(401, "Send the server's bearer token.", {"WWW-Authenticate": "Bearer"})
+
+
+def check_is_local(headers: Mapping[str, str], local_name: str | None) -> None:
+    """Refuse what a web page sends to a server that listens on loopback as `local_name`.
+
+    A browser names the page in Origin. A page whose own name leads to loopback has that in Host.
+    """
+    if not local_name:  # The server listens beyond loopback.
+        return
+    if (port := _local_port(f"//{headers.get('host', 'localhost')}", local_name)) is None:
+        raise HTTPException(
+            403,
+            "Host is not this machine. Send localhost or a loopback address, also from a proxy.",
+        )
+    if "origin" in headers and _local_port(headers["origin"], local_name) != port:
+        raise HTTPException(403, "Origin is another site, and this server answers no web page.")
+
+
+def _local_port(url: str, local_name: str) -> int | None:
+    """The port of a URL on loopback, or None for any other URL."""
+    try:
+        parts = urlsplit(url)
+        name = parts.hostname or ""
+        if name in ("localhost", local_name.lower()) or ipaddress.ip_address(name).is_loopback:
+            return parts.port or 80
+    except ValueError:
+        pass
+    return None

@@ -16,8 +16,8 @@ from summarize.decoding.summarizer import Predictor
 from summarize.runtime.errors import UserError
 
 MOST_TEXTS, MOST_BEAMS = 64, 8
-_AS_THEY_ARE = {"beams", "length_penalty", "no_repeat_ngram_size", "repetition_penalty", "guard"}
-_AS_THEY_ARE |= {"early_stopping"}
+_PASSED_ON = {"beams", "length_penalty", "no_repeat_ngram_size", "repetition_penalty", "guard"}
+_PASSED_ON |= {"early_stopping"}
 # Parameters of `generate` that we lack, with the values at which they ask for nothing.
 _NEUTRAL = {
     **dict.fromkeys(["num_return_sequences", "num_beam_groups"], 1),
@@ -77,33 +77,34 @@ class Parameters(_Strict):
             raise ValueError(f"it should be 0, or at least {LEAST_TEMPERATURE}")
         return temperature
 
-    def settings(self, own: Mapping[str, Any]) -> dict[str, Any]:
-        """Return what the request changes in the server's `own` settings, under our names."""
-        asked = self.model_dump(exclude_none=True, include=_AS_THEY_ARE) | self._lengths(own)
+    def settings(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what the request changes in the server's `defaults`, under our names."""
+        asked = self.model_dump(exclude_none=True, include=_PASSED_ON) | self._lengths(defaults)
         if self.truncation is not None:
             asked["truncate"] = self.truncation in (True, "longest_first", "only_first")
-        sampled = "seed" in own
-        samples = (sampled if self.do_sample is None else self.do_sample) and self.temperature != 0
+        samples_by_default = "seed" in defaults
+        do_sample = samples_by_default if self.do_sample is None else self.do_sample
+        samples = do_sample and self.temperature != 0
         if samples and self.top_k:
             raise UserError("Sampling here does not follow top_k. Leave it out, or use top_p.")
         if samples:
-            asked |= {} if sampled else {"temperature": 1.0}
+            asked |= {} if samples_by_default else {"temperature": 1.0}
             asked |= self.model_dump(exclude_none=True, include={"temperature", "top_p", "seed"})
-        elif sampled:
+        elif samples_by_default:
             asked |= {"temperature": 0, "top_p": None}
-        usual_beams = own["beams"] if samples == sampled else 1 if samples else None
+        usual_beams = defaults["beams"] if samples == samples_by_default else 1 if samples else None
         if asked and (self.beams or usual_beams) == 1:
             asked["length_penalty"] = 1.0  # As in `generate`, it means nothing to one beam.
         return asked
 
-    def _lengths(self, own: Mapping[str, Any]) -> dict[str, int]:
-        """The limits of a summary's length. As in `generate`, those in new tokens come first."""
-        limit = own["max_target_length"]
+    def _lengths(self, defaults: Mapping[str, Any]) -> dict[str, int]:
+        """Return the limits of a summary's length. As in `generate`, those in new tokens win."""
+        limit = defaults["max_target_length"]
         most = min(limit, self.max_target_length or (self.max_length or limit + 1) - 1)
         lengths = {"max_target_length": most} if most < limit else {}
         least = self.min_length if self.min_new_tokens is None else self.min_new_tokens + 1
         if least is None:
-            return lengths | ({"min_length": most} if own["min_length"] > most else {})
+            return lengths | ({"min_length": most} if defaults["min_length"] > most else {})
         if least > most + 1:
             name = "min_length" if self.min_new_tokens is None else "min_new_tokens"
             who = "the request" if lengths else "this server"
@@ -114,7 +115,7 @@ class Parameters(_Strict):
         return lengths | {"min_length": min(least, most)}
 
     def reworded(self, message: str) -> str:
-        """A message about flags, with the names that a caller can send in their place."""
+        """Return the message with each flag replaced by the name that a caller can send."""
         names = {name: field.validation_alias for name, field in type(self).model_fields.items()}
         message = message.replace(TOO_LONG, "Shorten it, or pass --truncate.")
         names["truncate"] = "truncation"

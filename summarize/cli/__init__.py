@@ -10,7 +10,7 @@ from typing import NoReturn
 from summarize.cli.parser import parse_arguments
 from summarize.runtime.errors import UserError
 from summarize.runtime.launcher import has_joined, place
-from summarize.runtime.logging import tell
+from summarize.runtime.logging import print_stderr
 from summarize.runtime.processes import abandon
 from summarize.runtime.signals import Interrupted
 
@@ -46,18 +46,18 @@ def _run(argv: Sequence[str]) -> int:
     except Interrupted as stop:
         return 128 + stop.number
     except KeyboardInterrupt:
-        tell("Interrupted.")
+        print_stderr("Interrupted.")
         return 130
     return status or 0
 
 
 def _fail(message: str) -> int:
-    """Print the error, once on each machine, and give the exit status."""
+    """Print the error, once on each machine, and return the exit status."""
     if place("LOCAL_RANK"):
         # The machine's first process usually has the same message, and when it exits the launcher
         # ends this one. If this process is still alive afterwards, the error is its alone.
         time.sleep(_SECONDS_FOR_THE_FIRST_PROCESS)
-    tell(f"error: {message}")
+    print_stderr(f"error: {message}")
     return 2
 
 

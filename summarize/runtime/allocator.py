@@ -1,4 +1,4 @@
-"""Spending less time on giving memory back."""
+"""Settings of malloc and of the garbage collector that save time."""
 
 import atexit
 import ctypes

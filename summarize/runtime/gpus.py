@@ -22,7 +22,7 @@ class _Card(NamedTuple):
 
 
 def gpu_fault() -> str | None:
-    """The cause and the remedy, if there are GPUs here that torch cannot use."""
+    """Return the cause and the remedy, if there are GPUs here that torch cannot use."""
     if torch.cuda.is_available():
         cause = _missing_kernels()
         card = _first_card() if cause else None
@@ -38,7 +38,7 @@ def gpu_fault() -> str | None:
 
 
 def _missing_kernels() -> str | None:
-    """torch calls a card available although it has no code for it, and fails at the first step."""
+    """Return the fault of a GPU that torch calls available, but has no code for."""
     code = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
     if not (code and torch.version.cuda):
         return None

@@ -20,7 +20,7 @@ def is_mistyped_path(name: str) -> bool:
 
 
 def cached_revision(name: str, revision: str | None = None) -> str | None:
-    """The Hub commit of the model's cached copy, if there is one."""
+    """Return the Hub commit of the model's cached copy, if there is one."""
     cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
     return Path(cached).parent.name if isinstance(cached, str) else None
 
@@ -28,10 +28,10 @@ def cached_revision(name: str, revision: str | None = None) -> str | None:
 def is_online(
     name: str, revision: str | None = None, flag: str = "--model", examples: str = EXAMPLES
 ) -> bool:
-    """Whether the Hub has the model. False means that only the cache has it; neither is an error.
+    """Return True if the Hub has the model, and False if only the cache has it. Otherwise raise.
 
-    One request settles this, where transformers would retry file after file. `flag` named the
-    model, and `examples` would do in its place.
+    One request settles this, where transformers would retry file after file. An error names the
+    model's `flag`, and suggests the `examples`.
     """
     try:
         url = hub.hf_hub_url(name, "config.json", revision=revision)
@@ -52,7 +52,7 @@ def is_online(
 
 
 def _explain(name: str, error: Exception, flag: str, examples: str) -> str:
-    """The message for a model that cannot be had, with its remedy."""
+    """Return the message for a model that cannot be had, with its remedy."""
     status = getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, errors.GatedRepoError):
         return (

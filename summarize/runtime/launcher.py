@@ -1,7 +1,11 @@
 """The launcher that started this process, and which of its options training follows.
 
-One that would change the model is followed or refused. One that changes only speed or memory gets
-a warning.
+An option that would change the model is followed or refused. An option that changes only speed or
+memory gets a warning.
+
+Most options arrive as environment variables. But the environment does not show
+--gradient_accumulation_steps, --gradient_clipping or a typed `--mixed_precision no`, so the
+parent's command line is read too. Without that, a run would ignore these three in silence.
 """
 
 import os
@@ -14,10 +18,14 @@ import psutil
 
 from summarize.runtime.errors import UserError
 
+_FULL_SHARDING = {"", "1", "full_shard", "true", "none"}
+_BY_BLOCK = {"", "transformer_based_wrap"}
+_PRECISIONS = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}
+
 
 def launcher_says(name: str) -> bool:
     """Whether an environment variable is set to true, as launchers pass their options."""
-    return os.environ.get(name, "").lower() in {"1", "true", "yes"}
+    return _value(name) in {"1", "true", "yes"}
 
 
 def has_joined() -> bool:
@@ -27,20 +35,16 @@ def has_joined() -> bool:
 
 
 def place(variable: str) -> int:
-    """This process's RANK or LOCAL_RANK. Outside a real launch it is 0, whatever was left set."""
+    """Return RANK or LOCAL_RANK. Outside a real launch it is 0, whatever was left set."""
     is_real = "TORCHELASTIC_RUN_ID" in os.environ or has_joined()
     return max(0, int(os.environ.get(variable, "0"))) if is_real else 0
-
-
-_FULL_SHARDING = {"", "1", "full_shard", "true", "none"}
-_BY_BLOCK = {"", "transformer_based_wrap"}
 
 
 def check_for_training() -> None:
     """Refuse the options that would give another model than the one that this run trains."""
     typed = _typed_options()
-    steps = typed.get("gradient_accumulation_steps")
-    if (steps := int(steps or _value("ACCELERATE_GRADIENT_ACCUMULATION_STEPS") or 1)) != 1:
+    passed = _value("ACCELERATE_GRADIENT_ACCUMULATION_STEPS")
+    if (steps := int(typed.get("gradient_accumulation_steps") or passed or 1)) != 1:
         raise UserError(
             "Leave out the launcher's --gradient_accumulation_steps, and multiply --batch-size by "
             f"{steps}. That is the whole step's, and --max-tokens splits it into passes that fit."
@@ -52,28 +56,28 @@ def check_for_training() -> None:
 
 
 def training_precision(asked: str) -> str:
-    """The value of --precision, or the launcher's --mixed_precision where that is "auto"."""
+    """Return the value of --precision, or the launcher's --mixed_precision where that is "auto"."""
     given = _value("ACCELERATE_MIXED_PRECISION") or "no"
     # "no" is also what the launcher passes when it was told nothing.
     if given == "no" and _typed_options().get("mixed_precision") != "no":
         return asked
-    own = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}.get(given)
-    if own is None:
+    if (precision := _PRECISIONS.get(given)) is None:
         raise UserError(f"There is no --mixed_precision {given} here. Use no, bf16 or fp16.")
-    if asked not in ("auto", own):
+    if asked not in ("auto", precision):
         raise UserError(
             f"The launcher has --mixed_precision {given}, and this run --precision {asked}. Leave "
-            f"out the launcher's, or pass --precision {own}."
+            f"out the launcher's, or pass --precision {precision}."
         )
-    return own
+    return precision
 
 
 def warnings_for_training() -> Iterator[str]:
-    """A sentence for each option of `accelerate launch` that a training does without."""
+    """Yield a sentence for each option of `accelerate launch` that a training does without."""
     if _value("ACCELERATE_DYNAMO_BACKEND") not in ("", "no"):
         yield "The launcher's --dynamo_backend is not used. The model is not compiled."
-    for option, advice in _unused_by_fsdp():
-        yield f"The launcher's {option} is not used. {advice}"
+    if launcher_says("ACCELERATE_USE_FSDP"):
+        for option, advice in _unused_fsdp_options():
+            yield f"The launcher's {option} is not used. {advice}"
     if _under_accelerate() and not has_joined():
         yield (
             "`accelerate launch` started only one process, and kills it 5 seconds after Ctrl-C or "
@@ -82,9 +86,7 @@ def warnings_for_training() -> Iterator[str]:
         )
 
 
-def _unused_by_fsdp() -> Iterator[tuple[str, str]]:
-    if not launcher_says("ACCELERATE_USE_FSDP"):
-        return
+def _unused_fsdp_options() -> Iterator[tuple[str, str]]:
     sharding = (
         "Each block is sharded over all processes. For a whole copy on each, launch without FSDP."
     )
@@ -114,10 +116,7 @@ def _under_accelerate() -> bool:
 
 
 def _typed_options() -> dict[str, Any]:
-    """The options on the command line of `accelerate launch`, if that is this process's parent.
-
-    It passes some of them on only to DeepSpeed, so the environment does not show them.
-    """
+    """Return the options typed after `accelerate launch`, if that is this process's parent."""
     if not _under_accelerate():
         return {}
     from accelerate.commands.launch import launch_command_parser

@@ -14,25 +14,28 @@ from typing import Any, TextIO, cast
 from summarize.runtime.errors import UserError
 from summarize.runtime.launcher import place
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SECONDS_BETWEEN_LINES = 20
+Advance = Callable[[int, str], None]
+# The one live display of progress bars, while there is one.
+_displays: list[Any] = []
+_is_known = ContextVar("is_known", default=False)
+
 
 def aligned(rows: list[list[str]]) -> str:
-    """A Markdown table, padded so that it also reads well in a terminal."""
+    """Return a Markdown table, padded so that it also reads well in a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 
 
 def literal(value: Any) -> str:
-    """A setting's value, with a text in quotes so that its spaces show."""
+    """Return a setting's value, with a text in quotes so that its spaces show."""
     return json.dumps(value, ensure_ascii=False)
 
 
 def describe(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={literal(value)}" for name, value in settings.items())
-
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_SECONDS_BETWEEN_LINES = 20
 
 
 def printable(text: str) -> str:
@@ -65,8 +68,8 @@ class _StandardError:
         return getattr(self._stream, name)
 
 
-def tell(text: str) -> None:
-    """Write a line to standard error, if it still leads anywhere."""
+def print_stderr(text: str) -> None:
+    """Write a line to standard error, with control characters spelt out. This never fails."""
     # sys.stderr is looked up each time, because a progress bar replaces it.
     print(printable(text), file=_StandardError(), flush=True)
 
@@ -77,7 +80,7 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if is_first_process():
             label = "warning: " if record.levelno >= logging.WARNING else ""
-            tell(label + record.getMessage())
+            print_stderr(label + record.getMessage())
 
 
 log = logging.getLogger("summarize")
@@ -96,10 +99,6 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         log.setLevel(level)
-
-
-Advance = Callable[[int, str], None]
-_displays: list[Any] = []
 
 
 @contextmanager
@@ -140,7 +139,7 @@ def _new_display() -> Any:
 
 
 def _plain_lines(label: str, total: int, start: int) -> Advance:
-    """Report progress as a line every so often, for a log file."""
+    """Return an `advance` that logs a line every so often, for a log file."""
     started = last_line = time.monotonic()
 
     def advance(done: int, note: str) -> None:
@@ -153,9 +152,6 @@ def _plain_lines(label: str, total: int, start: int) -> Advance:
             log.info("  ".join(filter(None, [f"{label} {done}/{total}", note, f"{left} left"])))
 
     return advance
-
-
-_is_known = ContextVar("is_known", default=False)
 
 
 def doubt(message: str) -> None:

@@ -55,7 +55,7 @@ class Machine:
     def isolated(self) -> Iterator[None]:
         """Work with gradients on and autocast off, whatever the caller has set.
 
-        Afterwards its modes and torch's random state are as they were.
+        Afterwards the caller's modes and torch's random state are as they were.
         """
         kind = self.device.type
         with (
@@ -83,25 +83,25 @@ class Machine:
 
 
 def find_machine(device: str, precision: str, processes: Processes, *, training: bool) -> Machine:
-    """The machine that --device and --precision stand for here."""
+    """Return the machine that --device and --precision stand for here."""
     if training:
         check_for_training()
         precision = training_precision(precision)
     kind = device_type(device)
     # On joining, Accelerate made this process's own GPU the current one.
-    own = torch.device(kind, torch.cuda.current_device()) if kind == "cuda" else torch.device(kind)
+    name = f"cuda:{torch.cuda.current_device()}" if kind == "cuda" else kind
     sharded = training and processes.launched and launcher_says("ACCELERATE_USE_FSDP")
-    return Machine(own, _precision(precision, own, training), processes, sharded)
+    precision = _precision(precision, kind == "cuda", training)
+    return Machine(torch.device(name), precision, processes, sharded)
 
 
-def _precision(asked: str, device: torch.device, training: bool) -> str:
-    fast_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    precision = asked
+def _precision(asked: str, on_cuda: bool, training: bool) -> str:
+    fast_bf16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
     if asked == "auto":
         # Decoding stays float32 unless asked, so that a score does not depend on the card.
-        precision = "bf16" if training and fast_bf16 else "fp32"
-    if precision == "fp16" and device.type != "cuda":
+        return "bf16" if training and fast_bf16 else "fp32"
+    if asked == "fp16" and not on_cuda:
         raise UserError("fp16 needs a CUDA GPU. Use --precision fp32.")
-    if precision == "bf16" and device.type == "cuda" and not fast_bf16:
+    if asked == "bf16" and on_cuda and not fast_bf16:
         raise UserError("This GPU has no bf16. Use --precision fp32, or fp16 with BART.")
-    return precision
+    return asked

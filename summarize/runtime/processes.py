@@ -22,8 +22,8 @@ from summarize.runtime.logging import log
 
 T = TypeVar("T")
 # The variables that a printed command must set again. --gpu_ids arrives as the first.
-_CHOOSING_GPUS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
-_OF_A_LAUNCH = (
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_LAUNCH_VARIABLES = (
     *("ACCELERATE_USE_FSDP", "ACCELERATE_CPU_AFFINITY", "OMP_NUM_THREADS"),
     *("NCCL_P2P_DISABLE", "NCCL_IB_DISABLE", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"),
 )
@@ -42,7 +42,7 @@ class Processes:
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
-        """Every process's value, by rank, on every process."""
+        """Return every process's value, by rank, on every process."""
         if self.count == 1:
             return [value]
         from accelerate.utils import gather_object
@@ -64,8 +64,8 @@ class Processes:
         try:
             yield
         except Exception as error:
-            plain = isinstance(error, UserError)
-            self.gather(str(error) if plain else f"{type(error).__name__}: {error}")
+            kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
+            self.gather(f"{kind}{error}")
             raise
         for rank, failure in enumerate(self.gather("")):
             if failure:
@@ -80,9 +80,9 @@ class Processes:
             done |= others
         return [done[row] for row in range(len(order))]
 
-    def check_same(self, own: Mapping[str, Any]) -> None:
-        """Refuse processes that differ in any of these, each under its name for the message."""
-        first, *others = self.gather(own)
+    def check_same(self, values: Mapping[str, Any]) -> None:
+        """Refuse processes that differ in any of the `values`, whose keys the message names."""
+        first, *others = self.gather(values)
         for rank, other in enumerate(others, 1):
             if differing := [name for name in first if first[name] != other.get(name)]:
                 raise UserError(
@@ -91,26 +91,26 @@ class Processes:
                 )
 
     def command(self, arguments: list[str], device: str) -> str:
-        """The shell command that starts summarize with these arguments, on processes like these."""
+        """Return the shell command that starts summarize with these arguments, launched alike."""
         python = Path(sys.executable)
         words = [str(python.relative_to(Path.cwd()) if Path.cwd() in python.parents else python)]
         ours = ["-m", "summarize", *arguments]
         if not self.launched:
-            return _setting(_CHOOSING_GPUS) + shlex.join(words + ours)
+            return _assignments(_GPU_VARIABLES) + shlex.join(words + ours)
         if int(os.environ.get("LOCAL_WORLD_SIZE", "1")) != self.count:
             return f"the same launch, ending in: {shlex.join(ours)}"
         words += ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={self.count}"]
-        variables = _setting(_CHOOSING_GPUS + _OF_A_LAUNCH)
+        variables = _assignments(_GPU_VARIABLES + _LAUNCH_VARIABLES)
         return variables + shlex.join([*words, *ours, "--device", device])
 
 
-def _setting(names: Sequence[str]) -> str:
-    """The start of a shell command that gives these variables the values that they have here."""
+def _assignments(names: Sequence[str]) -> str:
+    """Return NAME=value for each of these variables that is set, to start a shell command."""
     return "".join(f"{n}={shlex.quote(os.environ[n])} " for n in names if n in os.environ)
 
 
 def device_type(asked: str, launched: bool = False) -> str:
-    """The kind of device that --device stands for on this machine."""
+    """Return the kind of device that --device stands for on this machine."""
     import torch
 
     from summarize.runtime.gpus import gpu_fault

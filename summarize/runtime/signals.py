@@ -19,7 +19,7 @@ class Interrupted(KeyboardInterrupt):
         self.number = number
 
 
-def _stopping() -> Iterator[signal.Signals]:
+def _stop_signals() -> Iterator[signal.Signals]:
     yield from (signal.SIGINT, signal.SIGTERM)
     # A closing terminal sends SIGHUP. `nohup` has it ignored, so that the run goes on.
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
@@ -35,30 +35,30 @@ class StopSignals:
 
     def __init__(self) -> None:
         self.number = 0
-        self._when = 0.0
+        self._caught_at = 0.0
         self._deferring = False
-        self._before: dict[int, Any] = {}
+        self._old_handlers: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in _stopping():
+            for number in _stop_signals():
                 # A handler that Python did not install could not be put back, so it stays.
                 if signal.getsignal(number) is not None:
-                    self._before[number] = signal.signal(number, self._handle)
+                    self._old_handlers[number] = signal.signal(number, self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._before.items():
+        for number, handler in self._old_handlers.items():
             signal.signal(number, handler)
 
     def _handle(self, number: int, _: object) -> None:
         if not self.number:
-            self.number, self._when = number, time.monotonic()
-            self._check()
-        elif number == signal.SIGINT and time.monotonic() - self._when > _ECHO_SECONDS:
+            self.number, self._caught_at = number, time.monotonic()
+            self._raise_if_due()
+        elif number == signal.SIGINT and time.monotonic() - self._caught_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
-    def _check(self) -> None:
+    def _raise_if_due(self) -> None:
         if self.number and not self._deferring:
             raise Interrupted(self.number)
 
@@ -67,8 +67,8 @@ class StopSignals:
         """Hold signals back, or with False let them through. A held one is raised later."""
         before, self._deferring = self._deferring, deferring
         try:
-            self._check()
+            self._raise_if_due()
             yield
         finally:
             self._deferring = before
-        self._check()
+        self._raise_if_due()

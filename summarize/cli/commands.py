@@ -5,9 +5,10 @@ Each imports its own workflow, so that no command waits for the libraries of ano
 
 import json
 import sys
+from dataclasses import MISSING, fields
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from summarize.config import schema
 from summarize.config.loading import given_settings, load_config
@@ -22,11 +23,23 @@ if TYPE_CHECKING:
     from summarize.runs.run import Run
 
 Flags = dict[str, Any]
-S = TypeVar("S", bound=schema.Settings | schema.Composed)
+Group = schema.Settings | schema.Composed
+S = TypeVar("S", bound=Group)
+R = TypeVar("R")
 
 
 def _settings(kind: type[S], flags: Flags) -> S:
     return schema.parse(kind, {k: v for k, v in flags.items() if k in schema.fields_of(kind)})
+
+
+def _request(kind: type[R], flags: Flags, **values: Any) -> R:
+    """Return a workflow's request. Each field is a group of settings, or the flag of its name."""
+    for field in fields(cast(Any, kind)):
+        if isinstance(field.type, type) and issubclass(field.type, Group):
+            values[field.name] = _settings(field.type, flags)
+        elif field.name in flags or field.default is MISSING:
+            values.setdefault(field.name, flags.get(field.name))
+    return kind(**values)
 
 
 def _path(flags: Flags, name: str) -> Path | None:
@@ -41,9 +54,8 @@ def _show(text: str) -> None:
 
 def _show_examples(run: "Run", given: Flags) -> None:
     """Print a few summaries beside their sources, but never into a log or a pipe."""
-    if sys.stdout.isatty() and not (
-        given.get("no_examples") or run.read_config().reporting.no_examples
-    ):
+    wanted = sys.stdout.isatty() and not given.get("no_examples")
+    if wanted and not run.read_config().reporting.no_examples:
         from rich.console import Console
 
         from summarize.reporting.terminal import preview
@@ -54,19 +66,16 @@ def _show_examples(run: "Run", given: Flags) -> None:
 def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | None") -> None:
     """Print a saved evaluation's table. If it was `made` just now, warn of its summaries too."""
     from summarize.data.findings import warn
-    from summarize.evaluation.metrics import names_in
-    from summarize.reporting.examples import marks_of, support_of
-    from summarize.reporting.terminal import score_table
-    from summarize.runs.evaluation import MARKDOWN
+    from summarize.reporting.terminal import evaluation_text
 
-    warn(made.output_findings if made else ())
-    title = f"{names_in(saved.scores)} on {saved.scores['count']:,} {saved.details['split']} pairs"
-    _show(f"\n{title}\n\n{score_table(saved.systems)}")
-    _show(f"\n{marks_of(saved)}")
-    if support := support_of(saved) if "faithfulness" in saved.scores else None:
-        _show(f"\n{support.sentence}")
-    report = page if page.exists() else saved.path / MARKDOWN  # Not every stored run has a page.
-    _show(f"\nSignature: {saved.scores['signature']}\nReport: {report}")
+    if is_first_process():  # The other processes may not have the files.
+        warn(made.output_findings if made else ())
+        _show(f"\n{evaluation_text(saved, page)}")
+
+
+def _show_counts(folder: Path, counts: dict[str, int]) -> None:
+    for name, count in counts.items():
+        _show(f"{folder / name}: {count} pairs")
 
 
 def train(flags: Flags) -> None:
@@ -96,49 +105,26 @@ def sweep(flags: Flags) -> None:
     from summarize.reporting.tables import plain
     from summarize.workflows.sweep import Sweep
 
-    if result := (made := Sweep(given, Path(out).expanduser(), keep)).run():
-        table, folder = result.table, made.folder
-        _show(f"\n{table.title}\n\n{plain(table)}\n\n{result.verdict}\n{table.note}")
-        _show(f"\nReport: {folder.page}\nThe leader's settings: {made.best}")
+    trials = Sweep(given, Path(out).expanduser(), keep)
+    if result := trials.run():
+        _show(f"\n{plain(result.table)}\n\n{result.verdict}\n{result.table.note}")
+        _show(f"\nReport: {trials.folder.page}\nThe leader's settings: {trials.best}")
 
 
 def evaluate(flags: Flags) -> None:
     from summarize.runs.evaluation import PAGE
     from summarize.workflows.evaluate import EvaluationRequest, run_evaluation
 
-    request = EvaluationRequest(
-        flags["model"],
-        flags.get("data"),
-        flags.get("split"),
-        flags.get("max_test_samples"),
-        _settings(schema.Reading, flags),
-        _settings(schema.Inference, flags),
-        _settings(schema.Reporting, flags),
-        _settings(schema.Scoring, flags),
-    )
+    request = _request(EvaluationRequest, flags)
     folder, evaluation = run_evaluation(request, _path(flags, "out"), "overwrite" in flags)
-    if is_first_process():
-        _show_evaluation(folder, folder.path / PAGE, evaluation)
+    _show_evaluation(folder, folder.path / PAGE, evaluation)
 
 
 @rare_collections()
 def predict(flags: Flags) -> None:
     from summarize.workflows.predict import PredictionRequest, run_prediction
 
-    request = PredictionRequest(
-        flags["model"],
-        flags.get("text"),
-        flags.get("document"),
-        flags.get("data"),
-        _path(flags, "out"),
-        flags.get("candidates"),
-        _settings(schema.Reading, flags),
-        _settings(schema.Inference, flags),
-        "confidence" in flags,
-        flags.get("min_confidence"),
-        "overwrite" in flags,
-    )
-    run_prediction(request, sys.stdout)
+    run_prediction(_request(PredictionRequest, flags, out=_path(flags, "out")), sys.stdout)
 
 
 def serve(flags: Flags) -> None:
@@ -150,60 +136,39 @@ def serve(flags: Flags) -> None:
         )
     from summarize.server.app import serve
 
-    serve(
-        flags["model"], asked, flags["host"], flags["port"], flags["max_queue"], "no_token" in flags
-    )
+    address = flags["host"], flags["port"]
+    serve(flags["model"], asked, *address, flags["max_queue"], "no_token" in flags)
 
 
 def score(flags: Flags) -> None:
     from summarize.data.findings import warn
-    from summarize.evaluation import unsupported
-    from summarize.evaluation.result import with_cut
-    from summarize.reporting.terminal import score_table
+    from summarize.reporting.terminal import scores_text
     from summarize.runs.evaluation import PAGE
     from summarize.workflows.score import ScoreRequest, evaluate_files, score_files
 
-    if own := [name for name in flags.get("metrics", ()) if ":" in name]:
-        flags["metrics"] = [name for name in flags["metrics"] if name not in own]
-    request = ScoreRequest(
-        flags["predictions"],
-        flags.get("references", []),
-        flags.get("sources"),
-        flags.get("prediction_field"),
-        _settings(schema.Reading, flags),
-        _settings(schema.Scoring, flags),
-        _settings(schema.Reporting, flags),
-        _settings(schema.Hardware, flags).device,
-        own,
-    )
-    if out := _path(flags, "out"):
-        folder, evaluation = evaluate_files(request, out, "overwrite" in flags)
-        if "json" in flags:
-            warn(evaluation.output_findings)
-            log.info(f"Report: {out / PAGE}")
-            _show(json.dumps(evaluation.summary, indent=2))
-        elif is_first_process():
-            _show_evaluation(folder, out / PAGE, evaluation)
+    if imported := [name for name in flags.get("metrics", ()) if ":" in name]:
+        flags["metrics"] = [name for name in flags["metrics"] if name not in imported]
+    device = _settings(schema.Hardware, flags).device
+    request = _request(ScoreRequest, flags, device=device, own_metrics=imported)
+    if not (out := _path(flags, "out")):
+        summary = score_files(request)
+        _show(json.dumps(summary, indent=2) if "json" in flags else scores_text(summary))
         return
-    summary = score_files(request)
+    folder, evaluation = evaluate_files(request, out, "overwrite" in flags)
     if "json" in flags:
-        _show(json.dumps(summary, indent=2))
+        warn(evaluation.output_findings)
+        log.info(f"Report: {out / PAGE}")
+        _show(json.dumps(evaluation.summary, indent=2))
     else:
-        _show(score_table(with_cut(f"{summary['count']:,} pairs", summary)))
-        if marks := summary.get(unsupported.KEY):
-            _show(f"\n{unsupported.sentence(marks['summaries'], summary['count'])}")
-        _show(f"\nSignature: {summary['signature']}")
+        _show_evaluation(folder, out / PAGE, evaluation)
 
 
 def report(flags: Flags) -> None:
     from summarize.workflows.report import write_report
 
-    page = write_report(
-        Path(flags["folder"]).expanduser(),
-        _path(flags, "out"),
-        examples="no_examples" not in flags,
-        overwrite="overwrite" in flags,
-    )
+    folder, out = Path(flags["folder"]).expanduser(), _path(flags, "out")
+    examples, overwrite = "no_examples" not in flags, "overwrite" in flags
+    page = write_report(folder, out, examples=examples, overwrite=overwrite)
     _show(f"Report: {page}")
 
 
@@ -212,35 +177,22 @@ def compare(flags: Flags) -> None:
     from summarize.reporting.tables import plain
     from summarize.workflows.compare import ComparisonRequest, run_comparison
 
-    request = ComparisonRequest(
-        flags["systems"],
-        flags["split"],
-        flags.get("references", []),
-        flags.get("sources"),
-        flags.get("prediction_field"),
-        _settings(schema.Reading, flags),
-        _settings(schema.Scoring, flags),
-        _settings(schema.Hardware, flags).device,
-    )
-    figures, page = run_comparison(
-        request,
-        _path(flags, "out"),
-        examples="no_examples" not in flags,
-        overwrite="overwrite" in flags,
-    )
+    request = _request(ComparisonRequest, flags, device=_settings(schema.Hardware, flags).device)
+    out, examples, overwrite = _path(flags, "out"), "no_examples" not in flags, "overwrite" in flags
+    figures, page = run_comparison(request, out, examples=examples, overwrite=overwrite)
     if "json" in flags:
         log.info(f"Report: {page}")
         _show(json.dumps(figures, indent=2))
         return
     for table in all_tables(figures):
-        _show(f"{table.title}\n\n{plain(table)}\n")
+        _show(f"{plain(table)}\n")
     _show("\n".join(verdicts(figures)))
     _show(f"\nSignature: {figures['signature']}\nReport: {page}")
 
 
 def inspect(flags: Flags) -> None:
     from summarize.data.pairs import records
-    from summarize.reporting.terminal import show
+    from summarize.reporting.terminal import inspection_text
     from summarize.workflows import inspect as workflow
 
     settings = _settings(schema.Config, flags)
@@ -249,7 +201,7 @@ def inspect(flags: Flags) -> None:
         sys.stdout.writelines(json_line(r) for pairs in splits.values() for r in records(pairs))
         return
     result = workflow.inspect(settings, splits, findings)
-    _show(json.dumps(result, indent=2) if "json" in flags else show(result))
+    _show(json.dumps(result, indent=2) if "json" in flags else inspection_text(result))
 
 
 def prepare(flags: Flags) -> None:
@@ -267,26 +219,22 @@ def prepare(flags: Flags) -> None:
     else:
         reading, by = _settings(schema.Reading, flags), flags.get("split_by")
         counts = prepare(data, out, reading, by, overwrite=overwrite)
-    for name, count in counts.items():
-        _show(f"{out / name}: {count} pairs")
+    _show_counts(out, counts)
 
 
 def negatives(flags: Flags) -> None:
     from summarize.workflows.prepare import prepare_negatives
 
     out = Path(flags["out"]).expanduser()
-    for name, count in prepare_negatives(
-        flags["data"], _settings(schema.Config, flags), out
-    ).items():
-        _show(f"{out / name}: {count} pairs")
+    _show_counts(out, prepare_negatives(flags["data"], _settings(schema.Config, flags), out))
 
 
 def export(flags: Flags) -> None:
     from summarize.workflows.export import export
 
     out = Path(flags["out"]).expanduser()
-    how = flags["quantization"], flags.get("rerank"), "overwrite" in flags
-    check = export(flags["model"], out, *how)
+    rerank = False if "no_rerank" in flags else None
+    check = export(flags["model"], out, flags["quantization"], rerank, "overwrite" in flags)
     _show(f"Exported model: {out}")
     if check.sources:
         _show(
@@ -300,7 +248,8 @@ def export(flags: Flags) -> None:
 def average(flags: Flags) -> None:
     from summarize.workflows.average import average
 
-    runs = average(flags["runs"], out := Path(flags["out"]).expanduser(), "overwrite" in flags)
+    out = Path(flags["out"]).expanduser()
+    runs = average(flags["runs"], out, "overwrite" in flags)
     _show(f"The mean of {len(runs)} models: {out}")
 
 

@@ -60,19 +60,19 @@ class Scale(NamedTuple):
         return cls(np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)).tolist())
 
     def span(self, *ends: float) -> str:
-        """The CSS that lays an element between two values."""
+        """Return the CSS that lays an element between two values."""
         left, right = np.interp(sorted(ends), (self.ticks[0], self.ticks[-1]), (0, 100))
         return f"left: {left:.1f}%; width: {right - left:.1f}%"
 
 
-def _svg(across: str, draw: Callable[[Axes], object], width: float = 3.6) -> str:
+def _svg(x_label: str, draw: Callable[[Axes], object], width: float = 3.6) -> str:
     """Have `draw` fill a small figure, and return it as SVG that a page can hold."""
     with matplotlib.rc_context():
         matplotlib.rcdefaults()  # The user's own style might ask for LaTeX, or for white text.
         matplotlib.rcParams.update(_STYLE)
         figure = Figure(figsize=(width, 2.4))
         axes = figure.add_axes((0.45 / width, 0.18, 1 - 0.6 / width, 0.74))
-        axes.set_xlabel(across)
+        axes.set_xlabel(x_label)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         draw(axes)
@@ -84,11 +84,10 @@ def _svg(across: str, draw: Callable[[Axes], object], width: float = 3.6) -> str
 
 
 def _thinned(lines: Lines, key: str) -> tuple[list[float], list[float]]:
-    """The points to draw: the means of runs of steps, if there are too many."""
+    """Return the points to draw: the means of runs of steps, if there are too many."""
     points = np.array([(line["step"], line[key]) for line in lines], np.float64)
-    means = np.array(
-        [p.mean(axis=0) for p in np.array_split(points, min(len(lines), _MOST_POINTS))]
-    )
+    runs = np.array_split(points, min(len(lines), _MOST_POINTS))
+    means = np.array([run.mean(axis=0) for run in runs])
     return means[:, 0].tolist(), means[:, 1].tolist()
 
 
@@ -130,7 +129,7 @@ def curves(metrics: Lines, kept: int, scores: Saved) -> list[Chart]:
 
 
 def lengths(counts: Mapping[str, NDArray[np.int64]]) -> Chart:
-    """A histogram of the summaries' and the references' lengths in words."""
+    """Return a histogram of the summaries' and the references' lengths in words."""
     most = max(int(words.max()) for words in counts.values())
     width = most // _MOST_BARS + 1
     edges = np.arange(0, most + width + 1, width) - 0.5

@@ -13,8 +13,8 @@ from summarize.evaluation.metrics import HEADLINE, columns_in, headline_of
 from summarize.evaluation.scores import Column
 from summarize.evaluation.significance import FLIPS, LEVEL
 from summarize.reporting import examples, page, tables
-from summarize.reporting.breakdowns import estimates, score_header, score_word
-from summarize.reporting.examples import Listing, Order, Row
+from summarize.reporting.breakdowns import score_word, system_scores
+from summarize.reporting.examples import Listing, Order, Part, Row
 from summarize.reporting.tables import Cell, Estimate, Probability, Quoted, Table, View
 from summarize.runs.evaluation import LATEX, MARKDOWN, PAGE
 from summarize.runtime.files import make_folder, write_json, write_text
@@ -31,12 +31,55 @@ _LARGEST = {_BETTER: "Largest gain first", _WORSE: "Largest loss first"}
 Figures = Mapping[str, Any]
 
 
+def write_comparison(comparison: Comparison, folder: Path, *, with_examples: bool) -> Path:
+    """Write a comparison's figures, tables and page. Return the page."""
+    figures, found = comparison.figures, all_tables(comparison.figures)
+    first, *others = (system.entries[0] for system in comparison.systems)
+    changes = [_changes(first, other) for other in others]
+    html = page.render(
+        "comparison.html",
+        _listing(comparison, changes) if with_examples else None,
+        tables=found,
+        facts={"Signature": figures["signature"]},
+        warnings=figures["warnings"],
+        verdicts=verdicts(figures),
+        changes=_totals(changes, figures["differences"]),
+        first=first,
+    )
+    blocks = []
+    for at, table in enumerate(found):
+        blocks += [f"{'##' if at else '#'} {table.title}", tables.markdown(table)]
+    blocks += tables.warning_blocks(figures["warnings"])
+    blocks.append(f"Signature: {tables.code(figures['signature'])}")
+    make_folder(folder)
+    write_json(folder / FIGURES, figures)
+    tables.write_forms(found, blocks, folder, _SHEETS)
+    write_text(folder / PAGE, html)
+    return folder / PAGE
+
+
+def all_tables(figures: Figures) -> list[Table]:
+    found = (make(figures) for make in (_scores, _differences, _seeds, _settings))
+    return [table for table in found if table.rows]
+
+
+def verdicts(figures: Figures) -> Iterator[str]:
+    """Yield one sentence for each system, on its difference from the first."""
+    for found in figures["differences"]:
+        headline = headline_of(found)
+        gain, p = found[headline.key]["difference"], Probability(found[headline.key]["p"])
+        if p < LEVEL:
+            how = f"is {tables.rounded(abs(gain), 2)} points {'above' if gain > 0 else 'below'}"
+        else:
+            how = "cannot be told from"
+        said = f"In {headline.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
+        yield said + (" That rests on leaked scores." if leaks.of(found) else "")
+
+
 def _scores(figures: Figures) -> Table:
     pairs = " ".join(filter(None, [f"{figures['count']:,}", figures["split"], "pairs"]))
-    rows = [[Quoted(system["name"]), *estimates(system)] for system in figures["systems"]]
-    header = score_header(columns_in(figures["systems"][0]))
-    leaked = list(map(leaks.of, figures["systems"]))
-    return Table("scores", f"{len(rows)} systems on {pairs}", header, rows, leaks=leaked)
+    systems = [(Quoted(system["name"]), system) for system in figures["systems"]]
+    return system_scores(systems, f"{len(systems)} systems on {pairs}")
 
 
 def _differences(figures: Figures) -> Table:
@@ -72,34 +115,16 @@ def _seeds(figures: Figures) -> Table:
 
 
 def _settings(figures: Figures) -> Table:
-    def cell(value: Any) -> Cell:
-        return None if value is None else Quoted(literal(value))
-
-    rows = [[name, *map(cell, values)] for name, values in figures["settings"].items()]
+    rows = [
+        [name, *(None if value is None else Quoted(literal(value)) for value in values)]
+        for name, values in figures["settings"].items()
+    ]
     header = ["Setting", *(Quoted(system["name"]) for system in figures["systems"])]
     return Table("settings", "Settings that differ", header, rows)
 
 
-def all_tables(figures: Figures) -> list[Table]:
-    found = (make(figures) for make in (_scores, _differences, _seeds, _settings))
-    return [table for table in found if table.rows]
-
-
-def verdicts(figures: Figures) -> Iterator[str]:
-    """One sentence for each system, on how it stands against the first."""
-    for found in figures["differences"]:
-        headline = headline_of(found)
-        gain, p = found[headline.key]["difference"], Probability(found[headline.key]["p"])
-        if p < LEVEL:
-            how = f"is {tables.rounded(abs(gain), 2)} points {'above' if gain > 0 else 'below'}"
-        else:
-            how = "cannot be told from"
-        said = f"In {headline.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
-        yield said + (" That rests on leaked scores." if leaks.of(found) else "")
-
-
 class _Changes(NamedTuple):
-    """How one system's pairs stand against the first's, and the ones that the page has room for."""
+    """How each pair changed from the first system, and the pairs that the page has room for."""
 
     entry: Entry
     # Each pair's place in `_KINDS`.
@@ -108,7 +133,7 @@ class _Changes(NamedTuple):
 
 
 def _shown_columns(entry: Entry) -> list[Column]:
-    """The column that examples are chosen by, and then faithfulness if that is another."""
+    """Return the column that examples are chosen by, and then faithfulness if it is another."""
     first = HEADLINE if HEADLINE in entry.columns else entry.columns[0]
     return [first, *(c for c in entry.columns if c != first and c.key == examples.FAITHFULNESS)]
 
@@ -130,12 +155,12 @@ def _changes(first: Entry, other: Entry) -> _Changes:
     rankings = [ranked(-gains, kinds == _BETTER), ranked(gains, kinds == _WORSE)]
     if _shown_columns(other)[-1].key == examples.FAITHFULNESS:
         rankings.append(ranked(after[:, -1], ~same))
-    chosen = dict.fromkeys([*examples.in_turns(rankings), *ranked(gains, kinds == _TIED)])
+    chosen = dict.fromkeys([*examples.interleaved(rankings), *ranked(gains, kinds == _TIED)])
     return _Changes(other, kinds, sorted(list(chosen)[:_MOST_EXAMPLES]))
 
 
 def _totals(changes: Sequence[_Changes], differences: Sequence[Figures]) -> Table:
-    """How many pairs changed in each way, and how many the page has if that is fewer."""
+    """Return a table of the pairs that changed in each way, in all and on the page."""
     rows, leaked = list[list[Cell]](), list[list[str]]()
     views: dict[tuple[int, int], View] = {}
     for (entry, kinds, kept), difference in zip(changes, differences, strict=True):
@@ -163,33 +188,16 @@ def _sources(entry: Entry) -> Sequence[str] | None:
 
 
 def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
-    """The list of the examples whose score changed most."""
+    """Return the list of the examples whose score changed most."""
     first = comparison.systems[0].entries[0]
-    known = map(_sources, comparison.entries)
-    sources, ids, rows = next(filter(None, known), None), first.references.ids, []
-    limit = examples.source_limit(
-        [sources[at] for c in changes for at in c.kept if sources], 2 if first.support else 0
-    )
-
-    def summary(entry: Entry, at: int, shared: set[str]) -> examples.Part:
-        part = examples.marked(entry.name, entry.predictions[at], shared)
-        if not (entry.support and sources):
-            return part
-        # Systems may have been given the same pair in other words, as by another template.
-        own = (_sources(entry) or sources)[at]
-        return examples.supported(part, entry.support[at], own, limit, own == sources[at])
-
+    sources = next(filter(None, map(_sources, comparison.entries)), None)
+    listed = [sources[at] for change in changes for at in change.kept] if sources else []
+    limit = examples.source_limit(listed, quotes=2 if first.support else 0)
+    rows = []
     for option, (other, kinds, kept) in enumerate(changes):
         scores = np.stack([_scores_shown(first), _scores_shown(other)], axis=2)
         for at in kept:
-            references = first.references.rows[at]
-            shared = examples.stems_of(references)
-            parts = [
-                *([examples.Part("Id", ids[at])] if ids else []),
-                *([examples.source_part(sources[at], limit)] if sources else []),
-                *(examples.Part("Reference", text) for text in references),
-                *(summary(entry, at, shared) for entry in (first, other)),
-            ]
+            parts = _parts(first, other, at, sources[at] if sources else None, limit)
             (before, after), *more = scores[at]
             values = np.r_[before, after, after - before, *more, abs(after - before)].round(2)
             rows.append(Row(at + 1, parts, values.tolist(), [[option], [int(kinds[at])]]))
@@ -197,8 +205,8 @@ def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
     columns = [f"{headline.heading} from", "to", "Change"]
     columns += [text for column in faithfulness for text in (f"{column.heading} from", "to")]
     orders = [
-        Order("Largest change first", len(columns), True),
-        Order(_LARGEST[_BETTER], 2, True),
+        Order("Largest change first", len(columns), descending=True),
+        Order(_LARGEST[_BETTER], 2, descending=True),
         Order(_LARGEST[_WORSE], 2),
     ]
     if shown[-1].key == examples.FAITHFULNESS:
@@ -207,29 +215,21 @@ def _listing(comparison: Comparison, changes: Sequence[_Changes]) -> Listing:
     return Listing(rows, columns, orders, filters, limit)
 
 
-def write_comparison(comparison: Comparison, folder: Path, *, with_examples: bool) -> Path:
-    """Write a comparison's figures, tables and page. Return the page."""
-    figures = comparison.figures
-    found, facts = all_tables(figures), {"Signature": figures["signature"]}
-    blocks = [
-        f"{'##' if at else '#'} {t.title}\n\n{tables.markdown(t)}" for at, t in enumerate(found)
-    ]
-    blocks += tables.warning_blocks(figures["warnings"])
-    blocks.append(f"Signature: {tables.code(figures['signature'])}\n")
-    first, *others = (system.entries[0] for system in comparison.systems)
-    changes = [_changes(first, other) for other in others]
-    html = page.render(
-        "comparison.html",
-        _listing(comparison, changes) if with_examples else None,
-        tables=found,
-        facts=facts,
-        warnings=figures["warnings"],
-        verdicts=list(verdicts(figures)),
-        changes=_totals(changes, figures["differences"]),
-        first=first,
-    )
-    make_folder(folder)
-    write_json(folder / FIGURES, figures)
-    tables.write_forms(found, "\n\n".join(blocks), folder, _SHEETS)
-    write_text(folder / PAGE, html)
-    return folder / PAGE
+def _parts(
+    first: Entry, other: Entry, at: int, source: str | None, limit: int | None
+) -> list[Part]:
+    """Return the texts of one example: its id, source and references, and both summaries."""
+    ids, references = first.references.ids, first.references.rows[at]
+    parts = [Part("Id", ids[at])] if ids else []
+    if source is not None:
+        parts.append(examples.source_part(source, limit))
+    parts += [Part("Reference", text) for text in references]
+    shared = examples.stems_of(references)
+    for entry in (first, other):
+        part = examples.marked(entry.name, entry.predictions[at], shared)
+        if entry.support and source is not None:
+            # Systems may have been given the same pair in other words, as by another template.
+            read = sources[at] if (sources := _sources(entry)) else source
+            part = examples.supported(part, entry.support[at], read, limit, read == source)
+        parts.append(part)
+    return parts

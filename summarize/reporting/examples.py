@@ -10,8 +10,9 @@ import numpy as np
 from summarize.evaluation import words
 from summarize.evaluation.metrics import prominent_columns
 from summarize.evaluation.scores import Column
-from summarize.evaluation.unsupported import Mark, sentence
-from summarize.reporting.breakdowns import BLANK, HEURISTIC, group_filter, largest_groups
+from summarize.evaluation.unsupported import Mark
+from summarize.reporting import breakdowns
+from summarize.reporting.breakdowns import BLANK, HEURISTIC, Sentences
 from summarize.reporting.tables import View
 from summarize.runs.evaluation import SIGNS, EvaluationFolder
 
@@ -23,8 +24,6 @@ _SHARED, _NEW = 0, 1
 FAITHFULNESS, LEAST_FAITHFUL = "faithfulness", "Least faithful first"
 # The filter for the examples with an unsupported sentence, and its one option.
 FLAGGED = ("Support", "Has an unsupported sentence")
-# The `support` of a line of predictions.jsonl.
-Sentences = Sequence[Mapping[str, Any]]
 
 
 class Part(NamedTuple):
@@ -63,7 +62,7 @@ class Listing(NamedTuple):
     source_limit: int | None
 
     def address(self, view: View | None) -> str | None:
-        """The link to a view, unless the page has none of its examples."""
+        """Return the link to a view, unless the page has none of the view's examples."""
         wanted = [
             (at, options.index(view[name]) if view[name] in options else None)
             for at, (name, options) in enumerate(self.filters)
@@ -74,29 +73,12 @@ class Listing(NamedTuple):
         return None
 
 
-class Support(NamedTuple):
-    """How many sentences are flagged, in how many summaries, and how often the flag is right."""
-
-    sentences: int
-    unsupported: int
-    summaries: int
-    of: int
-    accuracy: str | None
-
-    @property
-    def sentence(self) -> str:
-        return (
-            f"The source does not seem to support {self.unsupported:,} of {self.sentences:,} "
-            f"sentences, in {self.summaries:,} of {self.of:,} summaries."
-        )
-
-
 def stems_of(texts: Iterable[str]) -> set[str]:
     return set().union(*map(words.stems, texts))
 
 
 def marked(label: str, text: str, shared: Collection[str], new: Sequence[Mark] = ()) -> Part:
-    """A text with a start, an end and a kind for each `new` mark and word with a `shared` stem."""
+    """Return a text with spans for the `new` marks, and for the words with a `shared` stem."""
     spans = [(mark.start, mark.end, _NEW) for mark in new]
     taken = {at for start, end, _ in spans for at in range(start, end)}
     for term in words.terms(text):
@@ -108,7 +90,7 @@ def marked(label: str, text: str, shared: Collection[str], new: Sequence[Mark] =
 def supported(
     summary: Part, sentences: Sentences | None, source: str, limit: int | None, shown: bool = True
 ) -> Part:
-    """A summary with each sentence's span, score, flag and passage.
+    """Return a summary with each sentence's span, score, flag and passage.
 
     A passage is quoted if it ends beyond the page's `limit` on sources, or its source is not
     `shown`. The quotes have that same limit together, and the least supported come first.
@@ -127,7 +109,7 @@ def supported(
 
 
 def source_limit(sources: Sequence[str], quotes: int = 0) -> int | None:
-    """The most characters of a source that the page can hold, unless it holds them all.
+    """Return the most characters of a source that the page can hold, or None if all fit.
 
     `quotes` is how many summaries of a source may quote as much of it again.
     """
@@ -140,37 +122,18 @@ def source_limit(sources: Sequence[str], quotes: int = 0) -> int | None:
 
 
 def source_part(text: str, limit: int | None, cut_at: int | None = None) -> Part:
-    """A source with its whole length, how much of it the page holds, and the model read."""
+    """Return a source with its length, the page's limit, and where the model stopped reading."""
     more = {"length": len(text), "held": limit, "cutAt": cut_at}
     return Part("Source", text[:limit], {k: v for k, v in more.items() if v is not None})
 
 
-def in_turns(rankings: Iterable[Iterable[int]]) -> list[int]:
-    """The first of each ranking, then the second of each, and so on, with none twice."""
+def interleaved(rankings: Iterable[Iterable[int]]) -> list[int]:
+    """Return the first of each ranking, then the second of each, and so on, with none twice."""
     return [at for at in dict.fromkeys(chain(*zip_longest(*rankings))) if at is not None]
 
 
-def _is_flagged(sentences: Sentences | None) -> bool:
-    return not all(one["supported"] for one in sentences or ())
-
-
-def marks_of(saved: EvaluationFolder) -> str:
-    """One sentence on the share of an evaluation's summaries that have marks."""
-    left_out = sum(map(bool, saved.values("left_out")))
-    return sentence(sum(map(bool, saved.marks)), len(saved.rows), left_out)
-
-
-def support_of(saved: EvaluationFolder) -> Support | None:
-    """The counts for an evaluation, if its sentences were checked against their sources."""
-    if not (found := [one for one in saved.values("support") if one is not None]):
-        return None
-    flags = [not one["supported"] for sentences in found for one in sentences]
-    accuracy = saved.scores.get(FAITHFULNESS, {}).get("flag_accuracy")
-    return Support(len(flags), sum(flags), sum(map(_is_flagged, found)), len(saved.rows), accuracy)
-
-
 def _orders(scores: Sequence[Column], shown: Sequence[Column]) -> list[Order]:
-    """Both ways of sorting by each of `scores`, and by the lengths that follow those `shown`."""
+    """Return both orders for each of `scores`, and for the lengths after the columns `shown`."""
     labels = {
         shown.index(column): (LEAST_FAITHFUL, "Most faithful first")
         if column.key == FAITHFULNESS
@@ -183,13 +146,13 @@ def _orders(scores: Sequence[Column], shown: Sequence[Column]) -> list[Order]:
 
 
 def _kept(saved: EvaluationFolder, values: Sequence[Any], orders: Sequence[Order]) -> list[int]:
-    """The lines that the page has room for: all, or those that come first in each order."""
+    """Return the lines that the page has room for: all, or the first in each order."""
     texts = zip(saved.values("prediction"), saved.references, strict=True)
     sizes = np.array([_ROW_CHARACTERS + len(one) + sum(map(len, others)) for one, others in texts])
     if sizes.sum() <= _OTHER_CHARACTERS:
         return list(range(len(sizes)))
     table = np.array(values)
-    ranked = in_turns(
+    ranked = interleaved(
         np.argsort(table[:, column] * (-1 if descending else 1), kind="stable").tolist()
         for _, column, descending in orders
     )
@@ -197,29 +160,32 @@ def _kept(saved: EvaluationFolder, values: Sequence[Any], orders: Sequence[Order
     return sorted(ranked[: max(1, fitting)])
 
 
+def _filters(saved: EvaluationFolder) -> dict[str, tuple[list[str], list[list[int]]]]:
+    """Return each filter's options, and the options that each line meets, by the filter's name."""
+    failed = [[list(SIGNS).index(name) for name in found] for found in saved.signs]
+    filters = {HEURISTIC: (list(SIGNS.values()), failed)}
+    if any(saved.values("support")):
+        flagged = [[0] if breakdowns.is_flagged(one) else [] for one in saved.values("support")]
+        filters[FLAGGED[0]] = [FLAGGED[1]], flagged
+    if any(cut := [[] if at is None else [0] for at in saved.values("source_cut_at")]):
+        filters["Source"] = ["Source cut for the model"], cut
+    for field, found in saved.groups.items():
+        listed = breakdowns.largest_groups(found)
+        places = [[listed.index(value)] if value in listed else [] for value in found]
+        filters[breakdowns.group_filter(field)] = [value or BLANK for value in listed], places
+    return filters
+
+
 def of_evaluation(saved: EvaluationFolder) -> Listing:
-    """The list of an evaluation's examples."""
+    """Return the list of an evaluation's examples."""
     shown = [column for column in saved.columns if column.prominent]
     scores = saved.table[:, [saved.columns.index(column) for column in shown]].round(2).tolist()
     lengths = saved.source_words.tolist(), map(words.count_words, saved.values("prediction"))
     values = [[*figures, *sizes] for figures, *sizes in zip(scores, *lengths, strict=True)]
     orders = _orders(prominent_columns(saved.scores), shown)
-    kept, has_support = _kept(saved, values, orders), any(saved.values("support"))
-    limit = source_limit([saved.rows[at]["chq"] for at in kept], quotes=int(has_support))
-
-    # Each filter's options, and the ones that each line meets.
-    filters: dict[str, tuple[Sequence[str], Sequence[Sequence[int]]]] = {}
-    failed = [[list(SIGNS).index(name) for name in found] for found in saved.signs]
-    filters[HEURISTIC] = list(SIGNS.values()), failed
-    if has_support:
-        flagged = [[0] if _is_flagged(one) else [] for one in saved.values("support")]
-        filters[FLAGGED[0]] = FLAGGED[1:], flagged
-    if any(cut := [[] if at is None else [0] for at in saved.values("source_cut_at")]):
-        filters["Source"] = ["Source cut for the model"], cut
-    for field, found in saved.groups.items():
-        listed = largest_groups(found)
-        places = [[listed.index(value)] if value in listed else [] for value in found]
-        filters[group_filter(field)] = [value or BLANK for value in listed], places
+    kept = _kept(saved, values, orders)
+    limit = source_limit([saved.rows[at]["chq"] for at in kept], int(any(saved.values("support"))))
+    filters = _filters(saved)
 
     def row(at: int) -> Row:
         line, references = saved.rows[at], saved.references[at]

@@ -1,4 +1,4 @@
-"""One HTML file with all that it needs inside, and a policy that lets it fetch nothing."""
+"""A self-contained HTML page, whose content security policy lets it fetch nothing."""
 
 import base64
 import hashlib
@@ -21,6 +21,16 @@ from summarize.runtime.logging import printable
 _LONGEST_UNWRAPPED = 12
 
 
+def render(template: str, listing: Listing | None = None, **values: Any) -> str:
+    """Fill in a template. `listing` has the page's examples, if it has any."""
+    return _environment().get_template(template).render(listing=listing, **values)
+
+
+def has_examples(page: Path) -> bool:
+    """Whether a saved page holds the data's text."""
+    return b'<script id="listing"' in page.read_bytes()
+
+
 def _asset(name: str) -> Markup:
     return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
 
@@ -30,25 +40,25 @@ def _sha256(script: str) -> str:
 
 
 def _breakable(name: str) -> Markup:
-    """A name that may wrap between the parts of a path, since it will not inside a word."""
+    """Return a name that may wrap between the parts of a path."""
     return Markup("<wbr>").join(re.split(r"(?<=[/\\_])", name))
 
 
 def _data(listing: Listing) -> Markup:
-    """A listing as JSON. With no "<" in it, no text can end the element that holds it."""
+    """Return a listing as JSON without "<", so that no text can end its script element."""
     return Markup(json_line(listing._asdict()).replace("<", "\\u003c"))
 
 
 @cache
 def _environment() -> Environment:
-    made = Environment(
+    environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals |= {
+    environment.globals |= {
         "theme": (theme := _asset("theme.css")),
         # For browsers from before 2024.
         "light_theme": Markup(re.sub(r"light-dark\((#\w+), #\w+\)", r"\1", theme)),
@@ -56,23 +66,13 @@ def _environment() -> Environment:
         "scripts": {name: _asset(f"{name}.js") for name in ("page", "examples")},
         "version": summarize.__version__,
     }
-    made.filters |= {
+    environment.filters |= {
         "shown": tables.shown,
         "spelt": printable,
         "breakable": _breakable,
         "sha256": _sha256,
         "data": _data,
     }
-    made.tests["estimate"] = lambda cell: isinstance(cell, tables.Estimate)
-    made.tests["short"] = lambda cell: len(tables.shown(cell)) <= _LONGEST_UNWRAPPED
-    return made
-
-
-def render(template: str, listing: Listing | None, **values: Any) -> str:
-    """Fill in a template. `listing` has the page's examples, if it has any."""
-    return _environment().get_template(template).render(listing=listing, **values)
-
-
-def has_examples(page: Path) -> bool:
-    """Whether a saved page holds the data's text. Every release has marked that in this way."""
-    return b'<script id="listing"' in page.read_bytes()
+    environment.tests["estimate"] = lambda cell: isinstance(cell, tables.Estimate)
+    environment.tests["short"] = lambda cell: len(tables.shown(cell)) <= _LONGEST_UNWRAPPED
+    return environment

@@ -14,7 +14,6 @@ from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, charts, examples, page, tables
 from summarize.reporting.card import model_card
-from summarize.reporting.examples import marks_of, support_of
 from summarize.reporting.tables import Table
 from summarize.runs.evaluation import PAGE, SHEETS, EvaluationFolder
 from summarize.runs.folders import from_here
@@ -23,12 +22,44 @@ from summarize.runtime.files import make_folder, write_text, writing
 from summarize.runtime.logging import describe
 
 
+def report_run(run: Run, *, examples: bool) -> Path:
+    """Write a run's page, each split's tables and the model card. Return the page."""
+    last = Report(run.last_evaluation(), run, examples)
+    html = last.html()
+    for saved in run.evaluations().values():
+        report = last if saved == last.saved else Report(saved, run, examples)
+        report.write_tables(saved.path)
+    if run.model.is_dir():
+        _write_card(run, last.leaks)
+    write_text(run.page, html)
+    return run.page
+
+
+def report_evaluation(saved: EvaluationFolder, *, examples: bool, out: Path | None = None) -> Path:
+    """Write an evaluation's page and tables, beside it or into `out`. Return the page."""
+    report = Report(saved, Run.owning(saved), examples)
+    html = report.html()
+    make_folder(folder := out or saved.path)
+    report.write_tables(folder)
+    write_text(folder / PAGE, html)
+    return folder / PAGE
+
+
+def _write_card(run: Run, leaks: Sequence[str]) -> None:
+    """Write the model card. An existing card may have been edited, so it is only added to."""
+    if not run.model_card.exists():
+        write_text(run.model_card, model_card(run))
+    elif leaks and (said := " ".join(leaks)).encode() not in run.model_card.read_bytes():
+        with writing(run.model_card), run.model_card.open("a", encoding="utf-8") as card:
+            card.write(f"\n\n**The scores on this card are leaked: {said}**\n")
+
+
 @dataclass(frozen=True)
-class Content:
+class Report:
     """The tables, facts and warnings of one evaluation's report.
 
-    `run` is the run that made the evaluation, if one did. Without `examples`, none of the data's
-    text is in them.
+    `run` is the run that made the evaluation, if one did. Without `examples`, the report has none
+    of the data's text.
     """
 
     saved: EvaluationFolder
@@ -41,19 +72,23 @@ class Content:
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        saved = self.saved
         found = (
-            breakdowns.checks(saved),
-            breakdowns.by_length(saved),
-            breakdowns.by_group(saved, self.examples),
+            breakdowns.checks(self.saved),
+            breakdowns.by_length(self.saved),
+            breakdowns.by_group(self.saved, self.examples),
             breakdowns.lengths(self.word_counts),
         )
         others = {table.name: table.all_leaked(self.leaks) for table in found if table}
-        return {"scores": breakdowns.scores(saved), **others}
+        return {"scores": breakdowns.scores(self.saved), **others}
 
     @property
     def leaks(self) -> list[str]:
         return leaks.of(self.saved.scores)
+
+    @property
+    def flag_accuracy(self) -> str | None:
+        """A sentence on how often the flag on unsupported sentences is right, if it is known."""
+        return self.saved.scores.get(examples.FAITHFULNESS, {}).get("flag_accuracy")
 
     @property
     def verdict(self) -> str:
@@ -68,21 +103,15 @@ class Content:
             )
         floors = [found["scores"] for key, found in baselines.items() if key != "pretrained"]
         floor = max(floors, key=headline.mean)
-        gain, best = (
-            headline.mean(ours) - headline.mean(floor),
-            "the best baseline that uses no model",
-        )
+        gain = headline.mean(ours) - headline.mean(floor)
+        best = "the best baseline that uses no model"
         if gain <= 0:
             return f"The model's {headline.heading} is no higher than that of {best}."
         apart = headline.interval(ours)[0] > headline.interval(floor)[1]
         doubt = "" if apart else ", but their intervals overlap"
         return f"The model's {headline.heading} is {gain:.1f} points above {best}{doubt}."
 
-    @property
-    def marks(self) -> str:
-        return marks_of(self.saved)
-
-    @property
+    @cached_property
     def facts(self) -> dict[str, str]:
         """What a reader needs to repeat the evaluation, by label."""
         details, run = self.saved.details, self.run
@@ -100,7 +129,7 @@ class Content:
             found["Constant summary"] = constant["text"]
         return {name: value for name, value in found.items() if value}
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         found = [*self.saved.findings, *size_findings(self.saved.scores["count"])]
         chose = self.run and self.run.read_config().learning.select_by != "last"
@@ -108,90 +137,56 @@ class Content:
             found.insert(0, Finding("chose_model"))
         return worded(found, quoting=self.examples)
 
-    def markdown(self) -> str:
+    def write_tables(self, folder: Path) -> None:
+        """Write the Markdown, the LaTeX and the CSV files."""
         first, *others = self.tables.values()
-        blocks = [f"# {first.title}", tables.markdown(first), self.marks]
+        blocks = [f"# {first.title}", tables.markdown(first), breakdowns.marks_sentence(self.saved)]
         blocks.append("\n".join(f"- {k}: {tables.code(v)}" for k, v in self.facts.items()))
-        if support := support_of(self.saved):
-            blocks.append(" ".join(filter(None, [support.sentence, support.accuracy])))
+        if support := breakdowns.support_sentence(self.saved):
+            blocks.append(f"{support} {self.flag_accuracy}" if self.flag_accuracy else support)
         blocks += tables.warning_blocks(self.warnings)
         for table in others:
             blocks += [f"## {table.title}", tables.markdown(table)]
-        return "\n\n".join(blocks) + "\n"
+        tables.write_forms(self.tables.values(), blocks, folder, SHEETS)
+
+    def html(self) -> str:
+        saved, run = self.saved, self.run
+        record, curves = {}, []
+        if run:
+            record = run.read_record()
+            curves = charts.curves(run.read_metrics(), record["best"]["step"], saved.scores)
+        headline = headline_of(saved.scores)
+        intervals = [headline.interval(s) for s in saved.systems.values() if headline.key in s]
+        return page.render(
+            "report.html",
+            examples.of_evaluation(saved) if self.examples else None,
+            report=self,
+            headline=headline,
+            scale=charts.Scale.covering(intervals),
+            record=record,
+            curves=curves,
+            lengths=charts.lengths(self.word_counts),
+            marks=breakdowns.marks_sentence(saved),
+            support=breakdowns.support_sentence(saved),
+            least_faithful=examples.LEAST_FAITHFUL,
+            flagged=dict([examples.FLAGGED]),
+        )
 
 
 def _command(run: Run) -> str:
-    """The command that repeats the run, apart from what it was given in Python."""
+    """Return the command that repeats the run, apart from the objects given in Python."""
     record, config = run.read_record(), run.read_config()
     count, words = record["processes"], ["summarize"]
     if count > 1:
         words = ["torchrun", "--standalone", f"--nproc-per-node={count}", "-m", "summarize"]
     sharded = ["ACCELERATE_USE_FSDP=true"] if record["parallelism"] == "fsdp" else []
     config = config.changed(**config.paths(from_here))
-    if not config.scoring.metrics:  # All that it was given were from Python.
+    if not config.scoring.metrics:  # Every metric was a Python object.
         config = config.changed(metrics=("rouge",))
     return " ".join([*sharded, *words, "train", config.to_flags()])
 
 
 def _given_in_python(run: Run) -> list[str]:
     record = run.read_record()
-    own = {"objective": "objective", "own_metrics": "metrics"}
-    return [*record.get("data_objects", []), *(own[key] for key in own if record.get(key))]
-
-
-def report_run(run: Run, *, examples: bool) -> Path:
-    """Write a run's page, each split's tables and the model card. Return the page."""
-    last = Content(run.last_evaluation(), run, examples)
-    html = _page(last)
-    for saved in run.evaluations().values():
-        _write_tables(last if saved == last.saved else Content(saved, run, examples), saved.path)
-    if run.model.is_dir():
-        _write_card(run, last.leaks)
-    write_text(run.page, html)
-    return run.page
-
-
-def report_evaluation(saved: EvaluationFolder, *, examples: bool, out: Path | None = None) -> Path:
-    """Write an evaluation's page and tables, beside it or into `out`. Return the page."""
-    content = Content(saved, Run.owning(saved), examples)
-    html = _page(content)
-    make_folder(folder := out or saved.path)
-    _write_tables(content, folder)
-    write_text(folder / PAGE, html)
-    return folder / PAGE
-
-
-def _write_card(run: Run, leaks: Sequence[str]) -> None:
-    """Write the model card. Its owner may have edited one that is there, so that only grows."""
-    if not run.model_card.exists():
-        write_text(run.model_card, model_card(run))
-    elif leaks and (said := " ".join(leaks)).encode() not in run.model_card.read_bytes():
-        with writing(run.model_card), run.model_card.open("a", encoding="utf-8") as card:
-            card.write(f"\n\n**The scores on this card are leaked: {said}**\n")
-
-
-def _write_tables(content: Content, folder: Path) -> None:
-    tables.write_forms(content.tables.values(), content.markdown(), folder, SHEETS)
-
-
-def _page(content: Content) -> str:
-    saved, run = content.saved, content.run
-    record = run.read_record() if run else {}
-    headline = headline_of(saved.scores)
-    intervals = [headline.interval(s) for s in saved.systems.values() if headline.key in s]
-    return page.render(
-        "report.html",
-        examples.of_evaluation(saved) if content.examples else None,
-        content=content,
-        headline=headline,
-        scale=charts.Scale.covering(intervals),
-        record=record,
-        scores=run.scores if run else {},
-        curves=charts.curves(run.read_metrics(), record["best"]["step"], saved.scores)
-        if run
-        else [],
-        lengths=charts.lengths(content.word_counts),
-        support=examples.support_of(saved),
-        least_faithful=examples.LEAST_FAITHFUL,
-        flagged=dict([examples.FLAGGED]),
-    )
+    names = {"objective": "objective", "own_metrics": "metrics"}
+    return [*record.get("data_objects", []), *(names[key] for key in names if record.get(key))]

@@ -16,7 +16,7 @@ _AGAINST = ["Against the leader", "p", "Verdict"]
 
 @dataclass(frozen=True)
 class SweepResult:
-    """Each trial's values of the axes, and its scores for each seed, both by its number."""
+    """The values of the axes, and the scores of each seed, both by the trial's number."""
 
     values: Mapping[int, Mapping[str, Any]]
     scores: Mapping[int, Sequence[ScoreTable]]
@@ -59,7 +59,7 @@ class SweepResult:
         return f"{said}, by more than noise." if self.places[1:] else "There is only one trial."
 
     def effect(self, axis: str) -> Table:
-        """Each value of an axis, as the mean of the trials that have it."""
+        """Return a table of an axis's values, each as the mean of the trials that have it."""
         by_value: dict[str, list[ScoreTable]] = {}
         for number, values in self.values.items():
             by_value.setdefault(_shown(values[axis]), []).extend(self.scores[number])
@@ -69,21 +69,17 @@ class SweepResult:
             [p.key, len(by_value[p.key]) // seeds, p.figures[self.by], *_against(p)] for p in places
         ]
         header = [axis, "Trials", f"Mean {self.by.heading}", *_AGAINST]
-        leaks = [place.leaks for place in places]
-        return Table(
-            f"axis-{axis}", f"The effect of {axis}", header, rows, leaks=leaks, by_value=True
-        )
+        title, leaks = f"The effect of {axis}", [place.leaks for place in places]
+        return Table(f"axis-{axis}", title, header, rows, leaks=leaks, by_value=True)
 
     def html(self, facts: Mapping[str, str]) -> str:
-        effects = list(map(self.effect, self.values[self.leader]))
-        table = _leading_with(self.table, self.by.heading)
-        return page.render(
-            "sweep.html", None, verdict=self.verdict, table=table, effects=effects, facts=facts
-        )
+        effects = map(self.effect, self.values[self.leader])
+        tables = [_moved_forward(self.table, self.by.heading), *effects]
+        return page.render("comparison.html", verdicts=[self.verdict], tables=tables, facts=facts)
 
 
-def _leading_with(table: Table, heading: str) -> Table:
-    """The table with that column beside the first, where a phone shows it without scrolling."""
+def _moved_forward(table: Table, heading: str) -> Table:
+    """Return the table with one column moved beside the first, where a phone shows it."""
     order = sorted(range(len(table.header)), key=lambda at: at > 0 and table.header[at] != heading)
     rows = [[row[at] for at in order] for row in table.rows]
     return replace(table, header=[table.header[at] for at in order], rows=rows)

@@ -33,6 +33,19 @@ _PREAMBLE = (
     "% For \\input, with \\usepackage{booktabs,graphicx}.\n"
     "% Emoji and other scripts need XeLaTeX or LuaLaTeX.\n"
 )
+_LATEX_TABLE = r"""\begin{table}[htbp]
+\centering\footnotesize
+\caption{%s}
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%%
+\begin{tabular}{%s}
+\toprule
+%s
+\midrule
+%s
+\bottomrule
+\end{tabular}}
+\end{table}
+"""
 _LATEX_ROWS = 40
 
 
@@ -52,7 +65,7 @@ class Probability(float):
 
 
 def rounded(value: float, decimals: int, sign: str = "") -> str:
-    """A difference to so many decimals, or to its first digit if it would look like 0."""
+    """Format a difference to so many decimals, or to its first digit if it would look like 0."""
     if value and not round(value, decimals):
         decimals = -math.floor(math.log10(abs(value)))
     return f"{value:{sign}.{decimals}f}"
@@ -66,7 +79,7 @@ class Estimate(NamedTuple):
     signed: bool = False
 
     def parts(self, dash: str) -> tuple[str, str]:
-        """The figure and its interval, as two texts."""
+        """Return the figure and its interval, as two texts."""
         if self.signed:
             ends = " to ".join(rounded(end, 1, "+") for end in self.interval or ())
         else:
@@ -101,7 +114,7 @@ class Table:
         return replace(self, leaks=[leaks] * len(self.rows))
 
     def notices(self, show: Callable[[Cell], str] | None = None) -> list[str]:
-        """A line for each leak, which names its rows by their first cells unless it is in all."""
+        """Return a line for each leak, naming the rows by their first cells unless all have it."""
         about: dict[str, dict[str, None]] = {}
         for row, leaks in zip(self.rows, self.leaks, strict=False):
             if leaks:
@@ -122,7 +135,7 @@ class Table:
 
 
 def shown(cell: Cell, dash: str = "-") -> str:
-    """A cell as one line of text, with control characters spelt out."""
+    """Return a cell as one line of text, with control characters spelt out."""
     if isinstance(cell, Estimate):
         return " ".join(cell.parts(dash)).rstrip()
     if isinstance(cell, Probability):
@@ -135,19 +148,19 @@ def shown(cell: Cell, dash: str = "-") -> str:
 
 
 def code(text: str) -> str:
-    """A Markdown code span, inside which nothing is markup."""
+    """Return a Markdown code span, inside which nothing is markup."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {shown(text)} {fence}"
 
 
 def plain(table: Table) -> str:
-    """The table for a terminal."""
+    """Return the table for a terminal, under its title."""
     body = aligned([list(map(shown, row)) for row in (table.header, *table.rows)])
-    return "\n\n".join([body, *table.notices()])
+    return "\n\n".join(filter(None, [table.title, body, *table.notices()]))
 
 
 def markdown(table: Table) -> str:
-    """The table as Markdown, with its note."""
+    """Return the table as Markdown, with its note."""
 
     def safe(cell: Cell) -> str:
         return code(cell).replace("|", r"\|") if isinstance(cell, Quoted) else shown(cell)
@@ -158,12 +171,12 @@ def markdown(table: Table) -> str:
 
 
 def warning_blocks(warnings: Sequence[str]) -> list[str]:
-    """The Markdown section that lists the warnings, if there are any."""
+    """Return the Markdown section that lists the warnings, if there are any."""
     return ["## Warnings", "\n".join(f"- {code(text)}" for text in warnings)] if warnings else []
 
 
 def latex(tables: Iterable[Table]) -> str:
-    """The tables as LaTeX, a long one in several parts."""
+    """Return the tables as LaTeX, a long one in several parts."""
 
     def escaped(cell: Cell) -> str:
         return _SPECIAL.sub(lambda match: _LATEX[match[0]], shown(cell, "–"))
@@ -177,15 +190,8 @@ def latex(tables: Iterable[Table]) -> str:
         for start in range(0, len(table.rows), _LATEX_ROWS):
             caption = f"{table.title}, continued." if start else f"{table.title}. {table.note}"
             caption = " ".join([caption.strip(), *table.notices()])
-            lines = [
-                *(r"\begin{table}[htbp]", r"\centering\footnotesize"),
-                rf"\caption{{{escaped(caption)}}}",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.header), r"\midrule"),
-                *map(line, table.rows[start : start + _LATEX_ROWS]),
-                *(r"\bottomrule", r"\end{tabular}}", r"\end{table}"),
-            ]
-            blocks.append("\n".join(lines) + "\n")
+            rows = "\n".join(map(line, table.rows[start : start + _LATEX_ROWS]))
+            blocks.append(_LATEX_TABLE % (escaped(caption), columns, line(table.header), rows))
     return "\n".join(blocks)
 
 
@@ -213,8 +219,10 @@ def write_csv(table: Table, path: Path) -> None:
     sheet.warn(path)
 
 
-def write_forms(found: Iterable[Table], markdown: str, folder: Path, sheets: Iterable[str]) -> None:
-    """Write the tables as CSV and LaTeX, and the Markdown beside them.
+def write_forms(
+    found: Iterable[Table], blocks: list[str], folder: Path, sheets: Iterable[str]
+) -> None:
+    """Write the tables as CSV and LaTeX, and the `blocks` as one Markdown file.
 
     `sheets` names every CSV file that a report can have. One left by an earlier report is removed.
     """
@@ -225,4 +233,4 @@ def write_forms(found: Iterable[Table], markdown: str, folder: Path, sheets: Ite
         else:
             (folder / name).unlink(missing_ok=True)
     write_text(folder / LATEX, latex(by_file.values()))
-    write_text(folder / MARKDOWN, markdown)
+    write_text(folder / MARKDOWN, "\n\n".join(blocks) + "\n")

@@ -1,34 +1,45 @@
-"""The tables that commands print. They are Markdown too."""
+"""The results that commands print. Their tables are Markdown too."""
 
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from summarize.config.schema import (
-    Config,
-    ResolvedConfig,
-    Trait,
-    flag,
-    recipe_settings,
-    settings_with,
-)
-from summarize.evaluation import leaks
-from summarize.evaluation.metrics import columns_in, names_in
-from summarize.evaluation.unsupported import Mark, readable
-from summarize.reporting.breakdowns import estimates, score_header, score_word
+from summarize.config import schema
+from summarize.evaluation import leaks, unsupported
+from summarize.evaluation.metrics import columns_in
+from summarize.evaluation.result import with_cut
+from summarize.reporting import breakdowns
 from summarize.reporting.tables import Table, plain
-from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.evaluation import MARKDOWN, EvaluationFolder
 from summarize.runtime.logging import aligned, literal, printable
 
+_PREVIEW_EXAMPLES, _PREVIEW_CHARACTERS = 3, 400
+_UNKNOWN_CHARACTERS = 8
 
-def score_table(systems: Mapping[str, Mapping[str, Any]]) -> str:
-    """A row for each system, from its scores as scores.json has them."""
-    header = score_header(columns_in(next(iter(systems.values()))))
-    rows = [[name, *estimates(scores)] for name, scores in systems.items()]
-    return plain(Table("", "", header, rows, leaks=list(map(leaks.of, systems.values()))))
+
+def evaluation_text(saved: EvaluationFolder, page: Path) -> str:
+    """Return a saved evaluation's scores, marks and signature, and the path of its report."""
+    report = page if page.exists() else saved.path / MARKDOWN  # Not every stored run has a page.
+    blocks = [
+        plain(breakdowns.scores(saved)),
+        breakdowns.marks_sentence(saved),
+        breakdowns.support_sentence(saved),
+        f"Signature: {saved.scores['signature']}\nReport: {report}",
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def scores_text(scores: dict[str, Any]) -> str:
+    """Return the table, the marks and the signature for what `score --json` would print."""
+    systems = with_cut(f"{scores['count']:,} pairs", scores)
+    blocks = [plain(breakdowns.system_scores(systems.items()))]
+    if marks := scores.get(unsupported.KEY):
+        blocks.append(unsupported.sentence(marks["summaries"], scores["count"]))
+    return "\n\n".join([*blocks, f"Signature: {scores['signature']}"])
 
 
 def seed_tables(summary: Mapping[str, Any]) -> str:
-    """A table for each split, from the content of seeds.json."""
+    """Return a table for each split, from the content of seeds.json."""
     blocks = []
     for split, scores in summary["scores"].items():
         columns = columns_in(scores)
@@ -39,21 +50,21 @@ def seed_tables(summary: Mapping[str, Any]) -> str:
         rows.append(["Mean", *(column.mean(scores) for column in columns)])
         if len(summary["seeds"]) > 1:
             rows.append(["Standard deviation", *(scores[column.key]["sd"] for column in columns)])
-        header = [score_word(columns), *(column.heading for column in columns)]
-        title = f"{names_in(scores)} on {scores['count']:,} {split} pairs"
-        blocks += [title, plain(Table("", "", header, rows).all_leaked(leaks.of(scores)))]
+        header = [breakdowns.score_word(columns), *(column.heading for column in columns)]
+        table = Table("seeds", breakdowns.score_title(scores, split), header, rows)
+        blocks.append(plain(table.all_leaked(leaks.of(scores))))
     return "\n\n".join([*blocks, f"Signature: {scores['signature']}"])
 
 
 def settings_table(
-    config: ResolvedConfig, asked: Config, given: Collection[str], resumed: bool
+    config: schema.ResolvedConfig, asked: schema.Config, given: Collection[str], resumed: bool
 ) -> str:
-    """The model, and each setting that is not at a fixed default, with where its value is from."""
-    rows, recipe = [["Setting", "Value", "From"]], recipe_settings(config.learning.recipe)
+    """Return a table of the model and each setting not at a fixed default, with its origin."""
+    rows, recipe = [["Setting", "Value", "From"]], schema.recipe_settings(config.learning.recipe)
     # The data and the machine have lines of their own, and the others do not shape the model.
-    hidden = settings_with(Trait.INCIDENTAL) | {"device", "precision"}
+    hidden = schema.settings_with(schema.Trait.INCIDENTAL) | {"device", "precision"}
     for name, value in config.flat(exclude_none=True, exclude=hidden).items():
-        is_default = value == Config.fields()[name].default
+        is_default = value == schema.Config.fields()[name].default
         if name in given:
             origin = "you"
         elif asked.flat()[name] is None:
@@ -62,17 +73,14 @@ def settings_table(
             continue
         else:
             origin = "the run" if resumed else "recipe" if name in recipe else "default"
-        rows.append([flag(name), literal(value), origin])
+        rows.append([schema.flag(name), literal(value), origin])
     return aligned(rows)
 
 
-_SHOWN, _CHARACTERS = 3, 400
-
-
 def preview(saved: EvaluationFolder) -> Any:
-    """Examples from the start, the middle and the end, with a marked one if there is any."""
+    """Return a rich table of the first, middle and last examples, one with marks if any has."""
     last = len(saved.rows) - 1
-    chosen = sorted({last * step // (_SHOWN - 1) for step in range(_SHOWN)})
+    chosen = sorted({last * step // (_PREVIEW_EXAMPLES - 1) for step in range(_PREVIEW_EXAMPLES)})
     if not any(saved.marks[at] for at in chosen):
         chosen[-1] = next((at for at, marks in enumerate(saved.marks) if marks), chosen[-1])
     # Importing rich draws from the caller's `random`.
@@ -86,7 +94,7 @@ def preview(saved: EvaluationFolder) -> Any:
         row = saved.rows[at]
         summary = _shortened(row["prediction"], saved.marks[at])
         notes = {
-            "Unsupported": readable(saved.marks[at]),
+            "Unsupported": unsupported.readable(saved.marks[at]),
             "Left out": " ".join(row.get("left_out", ())),
         }
         for label, note in notes.items():
@@ -96,39 +104,34 @@ def preview(saved: EvaluationFolder) -> Any:
     return table
 
 
-def _shortened(text: str, marks: Sequence[Mark] = ()) -> Any:
-    """The text's opening as one paragraph, with its marks in reverse video."""
+def _shortened(text: str, marks: Sequence[unsupported.Mark] = ()) -> Any:
+    """Return the text's opening as one paragraph, with its marks in reverse video."""
     from rich.text import Text
 
-    opening, shown, at = text[:_CHARACTERS], Text(), 0
+    opening, shown, at = text[:_PREVIEW_CHARACTERS], Text(), 0
     for mark in marks:
-        shown.append(_harmless(opening[at : mark.start]))
-        shown.append(_harmless(opening[mark.start : mark.end]), "reverse")
+        shown.append(_one_line(opening[at : mark.start]))
+        shown.append(_one_line(opening[mark.start : mark.end]), "reverse")
         at = mark.end
-    return shown.append(_harmless(opening[at:]) + "…" * (len(text) > _CHARACTERS))
+    return shown.append(_one_line(opening[at:]) + "…" * (len(text) > _PREVIEW_CHARACTERS))
 
 
-def _harmless(text: str) -> str:
+def _one_line(text: str) -> str:
     return printable(text.replace("\r\n", " ").replace("\n", " ").replace("\t", " "))
 
 
-_CHARACTERS_NAMED = 8
-
-
-def show(result: Mapping[str, Any]) -> str:
-    """The tables for what `inspect --json` would print."""
+def inspection_text(result: Mapping[str, Any]) -> str:
+    """Return the tables for what `inspect --json` would print."""
     splits = result["splits"]
     counts = [["Split", "Pairs", "Duplicates", "Same source, other summary"]]
     for name, facts in splits.items():
-        counts.append(
-            [name, *(f"{facts[key]:,}" for key in ("pairs", "duplicates", "same_source"))]
-        )
+        counts.append([name, *(f"{facts[k]:,}" for k in ("pairs", "duplicates", "same_source"))])
     blocks = [aligned(counts)]
     if result["model"]:
         lost = ["Texts cut", "Texts with <unk>", "Texts losing line breaks"]
         rows = [["Tokens", "Median", "95%", "Longest", "Limit", *lost]]
         for name, facts in splits.items():
-            rows += [_side(f"{name} {side}s", facts[side]) for side in ("source", "target")]
+            rows += [_token_row(f"{name} {side}s", facts[side]) for side in ("source", "target")]
         blocks += [f"With the tokenizer of {result['model']}:", aligned(rows)]
     if result["leakage"]:
         rows = [["Sources of", "Also in", "Exactly", "Nearly"]]
@@ -140,11 +143,11 @@ def show(result: Mapping[str, Any]) -> str:
     return "\n\n".join(blocks)
 
 
-def _side(name: str, facts: Mapping[str, Any]) -> list[str]:
+def _token_row(name: str, facts: Mapping[str, Any]) -> list[str]:
     tokens = facts["tokens"]
     numbers = (tokens["median"], tokens["p95"], tokens["max"], facts["limit"], facts["cut"])
-    lost = " ".join(list(facts["unknown"])[:_CHARACTERS_NAMED])
-    lost += " …" if len(facts["unknown"]) > _CHARACTERS_NAMED else ""
+    lost = " ".join(list(facts["unknown"])[:_UNKNOWN_CHARACTERS])
+    lost += " …" if len(facts["unknown"]) > _UNKNOWN_CHARACTERS else ""
     unknown = f"{facts['rows_with_unknown']:,}" + (f" ({lost})" if lost else "")
     lines = f"{facts['rows_losing_line_breaks']:,}" if "rows_losing_line_breaks" in facts else ""
     return [name, *(f"{number:,}" for number in numbers), unknown, lines]

@@ -12,12 +12,12 @@ from summarize.runtime.errors import UserError
 
 
 def write_report(folder: Path, out: Path | None, *, examples: bool, overwrite: bool) -> Path:
-    """Write the report into `out`, or else in place of the folder's own. Return its page.
+    """Write the report into `out`, or else in place of the folder's report. Return the page.
 
     A page without examples may have been passed on as such, so it never gains them in place.
     """
-    if out is None and (own := folder / PAGE).is_file():
-        examples &= page.has_examples(own)
+    if out is None and (folder / PAGE).is_file():
+        examples &= page.has_examples(folder / PAGE)
     if run := Run.at(folder):
         if out is None:
             return report_run(run, examples=examples)

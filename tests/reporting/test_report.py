@@ -12,7 +12,7 @@ from rich.console import Console
 
 import summarize
 from summarize.batching.loaders import rule_pairs
-from summarize.reporting.examples import marks_of
+from summarize.reporting.breakdowns import marks_sentence
 from summarize.reporting.terminal import preview
 from summarize.runs.evaluation import REPORT_FILES, EvaluationFolder
 from summarize.runtime.logging import printable
@@ -198,7 +198,7 @@ def test_marks_and_passages_left_out_are_saved_counted_and_kept_private(cli):
     scores = read_json(folder / "scores.json")
     by_kind = {"number": 0, "unit": 1, "name": 1, "word": 0}
     assert scores["unsupported"] == {"summaries": 1, "percent": 50, "by_kind": by_kind}
-    line, page = marks_of(EvaluationFolder(folder)), (folder / "report.html").read_text()
+    line, page = marks_sentence(EvaluationFolder(folder)), (folder / "report.html").read_text()
     assert "1 of 2 summaries (50.0%)" in line and line.endswith("a passage out of 1.")
     assert line in page and "Aged 93." in page
     assert cli("report", folder, "--no-examples", "--out", "r")[0] == 0

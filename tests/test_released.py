@@ -69,7 +69,7 @@ def test_a_command_takes_its_released_flags_and_states_the_same_defaults(cli, mo
     least = [command, *released["required"].split()]
     without = parse_arguments(least)
     monkeypatch.setenv("COLUMNS", "500")
-    status, out, _ = cli(command, "--help")
+    status, out, _ = cli(command, "--help-all" if command in ("train", "sweep") else "--help")
     entries = {entry.split()[0].strip(","): entry for entry in re.split(r"\n  (?=--)", out)}
     assert status == 0
     for name, flag in released["flags"].items():

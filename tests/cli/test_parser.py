@@ -9,6 +9,10 @@ from summarize import UserError
 from summarize.cli.parser import parse_arguments
 from summarize.config.schema import Config, flag
 from summarize.runtime.trainer_flags import EXPLAINED, RENAMED
+from summarize.workflows.compare import ComparisonRequest
+from summarize.workflows.evaluate import EvaluationRequest
+from summarize.workflows.predict import PredictionRequest
+from summarize.workflows.score import ScoreRequest
 from tests.support import ROOT, succeed
 
 
@@ -51,6 +55,58 @@ def test_an_input_that_is_named_twice_is_refused(start, names):
 )
 def test_a_repeated_flag_that_loses_no_input_is_taken(line, values):
     assert parse_arguments(line.split()).items() >= values.items()
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_help_fits_one_screen_and_help_all_has_the_rest(cli, command):
+    status, short, _ = cli(command, "--help")
+    assert (status, cli(command, "-h")[1]) == (0, short)
+    assert len(short.splitlines()) <= 24 and max(map(len, short.splitlines())) <= 80
+    listed = re.findall(r"^  (--[a-z-]+)", short, re.MULTILINE)
+    assert len(listed) == 12 and {"--data", "--model", "--out", "--config"} <= set(listed)
+    assert f"`summarize {command} --help-all`" in short
+    example = re.search("Example: summarize (.*)", short)[1]
+    assert parse_arguments(example.split())["command"] == command
+
+    status, whole, _ = cli(command, "--help-all")
+    assert status == 0 and all(name in whole for name in [*listed, "--lora-rank", "--beams"])
+    assert f"{command} --help-all`" in refusal(f"{command} --config c --out o --zzzz")
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("compare --metrics chrf A B", "SYSTEM"),
+        ("compare --references r.txt A B", "SYSTEM"),
+        ("prepare --target-field x FILE", "NAME|FILE"),
+        ("prepare --target-field x FILE --out o", "NAME|FILE"),
+    ],
+)
+def test_an_argument_that_a_flag_swallowed_is_told_to_go_first(line, name):
+    advice = refusal(line).partition(f"Put {name} before any flag of several values")[2]
+    assert line.split()[1] in advice
+
+
+@pytest.mark.parametrize("line", ["prepare FILE --target-field x", "report", "average --out o"])
+def test_other_missing_arguments_get_no_advice_on_their_order(line):
+    assert "required" in refusal(line) and "before" not in refusal(line)
+
+
+@pytest.mark.parametrize(
+    ("command", "request_type"),
+    [
+        ("evaluate", EvaluationRequest),
+        ("predict", PredictionRequest),
+        ("score", ScoreRequest),
+        ("compare", ComparisonRequest),
+    ],
+)
+def test_each_field_of_a_request_is_settings_or_is_named_as_its_flag(cli, command, request_type):
+    """A field of any other name would silently keep its default."""
+    taken = set(re.findall("--[a-z-]+", cli(command, "--help")[1]))
+    for field in fields(request_type):
+        is_settings = hasattr(field.type, "model_fields")
+        assert is_settings or flag(field.name) in taken or field.name in ("systems", "own_metrics")
 
 
 def test_candidates_have_a_limit():

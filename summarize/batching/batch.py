@@ -76,7 +76,7 @@ class Batch:
         return windows_of(self.sources, self.windowing)
 
     def decoder_inputs(self) -> Ragged:
-        """The token that decoding starts from, then the target without its last token."""
+        """Return each target without its last token, after the token that decoding starts from."""
         ids = np.roll(self.targets.ids, 1)
         ids[self.targets.starts] = self.start_id
         return Ragged(ids, self.targets.lengths)
@@ -99,7 +99,7 @@ class Batch:
 def tokenize(
     codec: Codec, pairs: Sequence[Pair], start_id: int, name: str = ""
 ) -> tuple[Batch, list[Finding]]:
-    """Tokenize pairs, and say what was cut or lost."""
+    """Return the tokenized pairs, and findings about the text that was cut or lost."""
     sources = codec.sources(source for source, _ in pairs)
     targets = codec.targets(target for _, target in pairs)
     batch = Batch(sources.rows, targets.rows, start_id, codec.vocabulary.pad_id)

@@ -1,8 +1,10 @@
-"""The public loaders, for a training loop of your own."""
+"""The public loaders, for a training loop of your own, and synthetic data to try one on."""
 
+import itertools
 import random
-from collections.abc import Iterable, Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -10,12 +12,56 @@ from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from summarize.batching.batch import Padded, tokenize
-from summarize.batching.order import Batches, Order, require_integer
+from summarize.batching.order import Order, require_flag, require_integer
 from summarize.data.findings import warn
 from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints
 from summarize.data.tokens.vocabulary import TransformersVocabulary
+
+_DRUGS = [f"drug{i}" for i in range(8)]
+_SYMPTOMS = [f"symptom{i}" for i in range(8)]
+_FILLER = [f"word{i}" for i in range(24)]
+WORDS = ["can", "cause", *_DRUGS, *_SYMPTOMS, *_FILLER]
+
+B = TypeVar("B")
+
+
+class Batches(ABC, Generic[B]):
+    """The base of the loaders: iteration, length and indexing. Each `iter()` is the next epoch."""
+
+    def __init__(self, order: Order, reshuffle: bool = True) -> None:
+        require_flag("reshuffle", reshuffle)
+        self._order = order
+        self._reshuffle = reshuffle
+        self._epoch = 0
+
+    @abstractmethod
+    def _take(self, rows: Ints) -> B: ...
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order that indexing and the next `iter()` follow."""
+        require_integer("epoch", epoch, 0)
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __getitem__(self, index: int) -> B:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no batch {index} among {len(self)}")
+        return self._take(self._order.rows(self._epoch, index % len(self)))
+
+    def __iter__(self) -> Iterator[B]:
+        epoch = self._epoch
+        self._epoch += self._reshuffle
+        return (self._take(self._order.rows(epoch, batch)) for batch in range(len(self)))
+
+    def stream(self) -> Iterator[B]:
+        """Yield batches epoch after epoch, without end."""
+        if not len(self):
+            raise ValueError("there are no batches to stream")
+        return (batch for _ in itertools.count() for batch in self)
 
 
 class TensorBatches(Batches[tuple[Any, ...]]):
@@ -118,18 +164,12 @@ class PairBatches(Batches[Padded]):
         codec = Codec(
             TransformersVocabulary(tokenizer), prefix, max_source_length, max_target_length
         )
-        self._store, findings = tokenize(codec, rows, decoder_start_token_id)
+        self._pairs, findings = tokenize(codec, rows, decoder_start_token_id)
         self._device = device
         warn(findings)
 
     def _take(self, rows: Ints) -> Padded:
-        return self._store.take(rows).padded(self._device)
-
-
-_DRUGS = [f"drug{i}" for i in range(8)]
-_SYMPTOMS = [f"symptom{i}" for i in range(8)]
-_FILLER = [f"word{i}" for i in range(24)]
-WORDS = ["can", "cause", *_DRUGS, *_SYMPTOMS, *_FILLER]
+        return self._pairs.take(rows).padded(self._device)
 
 
 def random_token_batches(
@@ -143,7 +183,7 @@ def random_token_batches(
     seed: int = 0,
     shard: tuple[int, int] = (0, 1),
 ) -> TensorBatches:
-    """Random token ids with a 0/1 label a row. Processes with one seed shard the same rows."""
+    """Return a loader of random token ids and 0/1 labels, the same on every process."""
     require_integer("num_samples", num_samples, 0)
     require_integer("sequence_length", sequence_length, 1)
     generator = torch.Generator().manual_seed(seed)
@@ -160,7 +200,7 @@ def random_token_batches(
 
 
 def rule_pairs(count: int, seed: int) -> list[Pair]:
-    """Pairs with a rule to learn: find the drug, and the symptom if any, among the filler."""
+    """Return pairs with a rule to learn: find the drug, and any symptom, among the filler."""
     draw = random.Random(seed)
     pairs = []
     for _ in range(count):

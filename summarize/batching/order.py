@@ -1,18 +1,12 @@
-"""The one way in which rows are cut into batches."""
+"""Which rows make each batch of each epoch."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count
 from numbers import Integral
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from summarize.data.tokens.ragged import Ints
-
-B = TypeVar("B")
 
 
 def require_integer(name: str, value: object, least: int) -> None:
@@ -68,58 +62,18 @@ class Order:
 
 @dataclass(frozen=True, kw_only=True)
 class Mixture(Order):
-    """An order whose epochs have the first `own` rows, and the next few of the `extra` ones.
+    """An order whose epochs have the first `main` rows, and are filled up from the `extra` ones.
 
-    Those are taken in turn, so that none comes twice before all have come once.
+    The extra rows are taken in turn, so that none comes twice before all have come once.
     """
 
-    own: int
+    main: int
     extra: range
 
     def rows(self, epoch: int, batch: int) -> Ints:
         rows = super().rows(epoch, batch)
-        is_extra = rows >= self.own
-        turns = epoch * (self.size - self.own) + rows[is_extra] - self.own
+        is_extra = rows >= self.main
+        turns = epoch * (self.size - self.main) + rows[is_extra] - self.main
         shuffled = _permutation(len(self.extra), self.seed, 0)
         rows[is_extra] = self.extra.start + shuffled[turns % len(self.extra)]
         return rows
-
-
-class Batches(ABC, Generic[B]):
-    """The base of the public loaders: iteration, length and indexing.
-
-    Each `iter()` is the next epoch.
-    """
-
-    def __init__(self, order: Order, reshuffle: bool = True) -> None:
-        require_flag("reshuffle", reshuffle)
-        self._order = order
-        self._reshuffle = reshuffle
-        self._epoch = 0
-
-    @abstractmethod
-    def _take(self, rows: Ints) -> B: ...
-
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the order that indexing and the next `iter()` follow."""
-        require_integer("epoch", epoch, 0)
-        self._epoch = epoch
-
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def __getitem__(self, index: int) -> B:
-        if not -len(self) <= index < len(self):
-            raise IndexError(f"there is no batch {index} among {len(self)}")
-        return self._take(self._order.rows(self._epoch, index % len(self)))
-
-    def __iter__(self) -> Iterator[B]:
-        epoch = self._epoch
-        self._epoch += self._reshuffle
-        return (self._take(self._order.rows(epoch, batch)) for batch in range(len(self)))
-
-    def stream(self) -> Iterator[B]:
-        """Yield batches epoch after epoch, without end."""
-        if not len(self):
-            raise ValueError("there are no batches to stream")
-        return (batch for _ in count() for batch in self)

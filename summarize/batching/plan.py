@@ -30,14 +30,14 @@ def fill(
     groups: list[list[int]] = []
     widths, real = [0] * len(sides), 0
     for row in rows:
-        own = [int(side[row]) for side in sides]
-        widths, real = list(map(max, widths, own)), real + sum(own)
+        lengths = [int(side[row]) for side in sides]
+        widths, real = list(map(max, widths, lengths)), real + sum(lengths)
         cells = (len(groups[-1]) + 1) * sum(widths) if groups else math.inf
         if real <= max_tokens and cells <= max_tokens * (1 if padded else _ATTENTION_PADDING):
             groups[-1].append(row)
         else:
             groups.append([row])
-            widths, real = own, sum(own)
+            widths, real = lengths, sum(lengths)
     return groups
 
 
@@ -60,5 +60,5 @@ def plan_step(
     sides = [step.sources.lengths, step.targets.lengths]
     groups = [fill(share, sides, max_tokens, padded=padded) for share in shares]
     spare = max(map(len, groups)) - len(groups[rank])
-    own = [MicroBatch(step.take(rows), 1.0) for rows in groups[rank]]
-    return own + [MicroBatch(step.take(order[-1:]), 0.0) for _ in range(spare)]
+    real = [MicroBatch(step.take(rows), 1.0) for rows in groups[rank]]
+    return real + [MicroBatch(step.take(order[-1:]), 0.0) for _ in range(spare)]

@@ -1,6 +1,5 @@
 """summarize.json: what a model needs beyond transformers' own files."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,13 @@ from summarize.runtime.logging import quietly
 
 FILE = "summarize.json"
 FORMAT_VERSION = 2
-_OWN_DECODING = ("guard", "guard_fit", "min_length_ratio", "sampling_seed")
+# transformers would ignore these decoding settings, so they are saved in this file. In a loaded
+# model they are attributes of the generation config, beside the others.
+DECODING = ("guard", "guard_fit", "min_length_ratio", "sampling_seed")
 
 
 def read_extras(folder: Path) -> dict[str, Any]:
-    """The content of a folder's summarize.json, or nothing if it has none."""
+    """Return the content of a folder's summarize.json, or nothing if there is no such file."""
     if not (folder / FILE).is_file():
         return {}
     saved = read_versioned(folder / FILE, FORMAT_VERSION)
@@ -28,15 +29,8 @@ def read_extras(folder: Path) -> dict[str, Any]:
     return migrations.model_extras(saved, folder, run.path if run else None)
 
 
-def own_decoding(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The decoding settings that transformers would ignore, and so are saved in this file.
-
-    In a loaded model they are attributes of the generation config, beside the others.
-    """
-    return {name: settings[name] for name in _OWN_DECODING if name in settings}
-
-
 def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
+    """Write summarize.json, with the codec's prefix and limits, and the keys in `more`."""
     extras = {
         "format_version": FORMAT_VERSION,
         "prefix": codec.prefix,
@@ -51,21 +45,10 @@ def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
     write_json(folder / FILE, extras | more)
 
 
-def import_ctranslate2() -> Any:
-    try:
-        import ctranslate2
-    except ImportError as error:
-        raise UserError(
-            "Exported models need CTranslate2. Run `make setup EXTRAS=fast`, or "
-            "`pip install ctranslate2`."
-        ) from error
-    return ctranslate2
-
-
 def own_reading(model: str) -> Reading:
-    """A run's own settings, also for a mean of runs. Other models remember a template.
+    """Return the reading settings of a run, of an average's first run, or of a saved model.
 
-    An export remembers the names of its run's fields too.
+    A saved model remembers only its template. An export remembers its field names too.
     """
     if run := Run.at(model) or averaged.first_run(model):
         return run.read_config().reading
@@ -77,13 +60,13 @@ def own_reading(model: str) -> Reading:
 
 
 def field_names(reading: Reading) -> dict[str, Any]:
-    """The settings that say which fields hold what, for a model that is kept apart from its run."""
+    """Return the settings that name fields, to be saved with a model that leaves its run."""
     names = {"source_field", "target_field", "target_list", "id_field"}
     return reading.model_dump(include=names, exclude_none=True)
 
 
 def _from_hub(name: str) -> Path | None:
-    """The folder with a Hub model's summarize.json. If there is no such model, loading says so."""
+    """Return the folder of a Hub model's summarize.json. A missing model is reported later."""
     import huggingface_hub
 
     from summarize.runtime import hub
@@ -94,3 +77,14 @@ def _from_hub(name: str) -> Path | None:
             file = huggingface_hub.hf_hub_download(name, FILE, local_files_only=offline)
             return Path(file).parent
     return None
+
+
+def import_ctranslate2() -> Any:
+    try:
+        import ctranslate2
+    except ImportError as error:
+        raise UserError(
+            "Exported models need CTranslate2. Run `make setup EXTRAS=fast`, or "
+            "`pip install ctranslate2`."
+        ) from error
+    return ctranslate2

@@ -1,4 +1,4 @@
-"""The forward pass, with and without padding. Each gives a row of logits a target token."""
+"""The forward pass, with and without padding. Both give one row of logits for each target token."""
 
 import copy
 from typing import Any, NamedTuple
@@ -30,33 +30,24 @@ class Outputs(NamedTuple):
     target_pairs: Tensor
 
 
-def pair_of_each_token(rows: Ragged, device: torch.device) -> Tensor:
-    return to_device(np.repeat(np.arange(len(rows)), rows.lengths), device)
+def padded_logits(model: Any, batch: Batch, device: torch.device) -> Tensor:
+    """Return the logits of transformers' padded forward pass, which every family has."""
+    return _unpad(_padded_pass(model, batch, device).logits, batch.targets)
 
 
-def _outputs(batch: Batch, logits: Tensor, memory: Tensor, states: Tensor) -> Outputs:
-    pairs = (pair_of_each_token(side, logits.device) for side in (batch.sources, batch.targets))
-    return Outputs(logits, to_device(batch.targets.ids, logits.device), memory, states, *pairs)
-
-
-def _unpad(padded: Tensor, rows: Ragged) -> Tensor:
-    mask = rows.mask()
-    real = to_device(mask.ravel().nonzero()[0], padded.device)
-    # Some families pad further, to a whole number of windows.
-    return padded[:, : mask.shape[1]].flatten(0, 1).index_select(0, real)
-
-
-def kept_states(states: Tensor, windows: Windows) -> Tensor:
-    """Of the windows' states, end to end, the one for each source token."""
-    if windows.kept is None:
-        return states
-    return states.index_select(-2, to_device(windows.kept, states.device))
+def padded_outputs(model: Any, batch: Batch, device: torch.device) -> Outputs:
+    """Return the logits and last states of transformers' padded forward pass."""
+    seen: list[Tensor] = []
+    with family_of(model.config).watch_decoder(model, seen.append):
+        result = _padded_pass(model, batch, device)
+    logits, states = _unpad(result.logits, batch.targets), _unpad(seen[-1], batch.targets)
+    return _outputs(batch, logits, _unpad(result.encoder_last_hidden_state, batch.sources), states)
 
 
 def source_arguments(
     model: Any, sources: Ragged, windows: Windows, pad_id: int, device: torch.device
 ) -> dict[str, Any]:
-    """The sources as a model's own pass and `generate` take them: if in windows, encoded."""
+    """Return the sources as arguments of a model or `generate`. Windows are encoded first."""
     # The ids go with the states too. Without them, FSMT lets its decoder see the future.
     arguments = _ids_and_mask(sources, pad_id, device)
     if windows.kept is None:
@@ -67,32 +58,18 @@ def source_arguments(
     return arguments | {"encoder_outputs": encoded}
 
 
-def _ids_and_mask(rows: Ragged, pad_id: int, device: torch.device) -> dict[str, Any]:
-    ids, mask = (to_device(table, device) for table in (rows.padded(pad_id), rows.mask()))
-    return {"input_ids": ids, "attention_mask": mask}
+def packed_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
+    return packed_outputs(blocks, batch, device).logits
 
 
-def _own_pass(model: Any, batch: Batch, device: torch.device) -> Any:
-    return model(
-        **source_arguments(model, batch.sources, batch.windows, batch.pad_id, device),
-        decoder_input_ids=batch.padded(device).decoder_input_ids,
-        use_cache=False,
-    )
-
-
-def padded_logits(model: Any, batch: Batch, device: torch.device) -> Tensor:
-    """The logits of the model's own padded forward pass, which any family has."""
-    return _unpad(_own_pass(model, batch, device).logits, batch.targets)
-
-
-def padded_outputs(model: Any, batch: Batch, device: torch.device) -> Outputs:
-    """The outputs of the model's own padded forward pass."""
-    seen: list[Tensor] = []
-    with family_of(model.config).watch_decoder(model, seen.append):
-        found = _own_pass(model, batch, device)
-    memory = found.encoder_last_hidden_state
-    logits, states = (_unpad(tensor, batch.targets) for tensor in (found.logits, seen[-1]))
-    return _outputs(batch, logits, _unpad(memory, batch.sources), states)
+def packed_outputs(blocks: Blocks, batch: Batch, device: torch.device) -> Outputs:
+    """Return the logits and last states of the padding-free pass."""
+    sources, targets = Spans(batch.sources.lengths, device), Spans(batch.targets.lengths, device)
+    source_ids = to_device(batch.windows.rows.ids, device)
+    decoder_ids = to_device(batch.decoder_inputs().ids, device)
+    windows = None if batch.windows.kept is None else batch.windows
+    memory, states = packed_states(blocks, source_ids, decoder_ids, sources, targets, windows)
+    return _outputs(batch, blocks.logits(states), memory, states)
 
 
 def packed_states(
@@ -103,30 +80,16 @@ def packed_states(
     targets: Spans,
     windows: Windows | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The encoder's and the decoder's last states, from the padding-free pass.
+    """Return the encoder's and the decoder's last states, from the padding-free pass.
 
-    With `windows`, the `source_ids` are theirs, and the encoder takes each for a source.
+    With `windows`, `source_ids` holds the windows' ids, and each window is encoded on its own.
     """
     source_states, target_states = blocks.embed(source_ids, decoder_ids)
-    read = Spans(windows.rows.lengths, sources.device) if windows else sources
-    memory = blocks.encode(source_states, read.positions, within_pairs(read, read))
+    encoded = Spans(windows.rows.lengths, sources.device) if windows else sources
+    memory = blocks.encode(source_states, encoded.positions, within_pairs(encoded, encoded))
     memory = kept_states(memory, windows) if windows else memory
-    own, cross = within_pairs(targets, targets, causal=True), within_pairs(targets, sources)
-    return memory.squeeze(0), blocks.decode(target_states, targets.positions, own, memory, cross)
-
-
-def packed_outputs(blocks: Blocks, batch: Batch, device: torch.device) -> Outputs:
-    """The outputs of the padding-free pass."""
-    sources, targets = Spans(batch.sources.lengths, device), Spans(batch.targets.lengths, device)
-    source_ids = to_device(batch.windows.rows.ids, device)
-    decoder_ids = to_device(batch.decoder_inputs().ids, device)
-    windows = None if batch.windows.kept is None else batch.windows
-    memory, states = packed_states(blocks, source_ids, decoder_ids, sources, targets, windows)
-    return _outputs(batch, blocks.logits(states), memory, states)
-
-
-def packed_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
-    return packed_outputs(blocks, batch, device).logits
+    causal, cross = within_pairs(targets, targets, causal=True), within_pairs(targets, sources)
+    return memory.squeeze(0), blocks.decode(target_states, targets.positions, causal, memory, cross)
 
 
 def encoder_states(
@@ -135,6 +98,41 @@ def encoder_states(
     """Run a copy of the model's encoder, without padding if there are `blocks`."""
     if blocks is None:
         return _unpad(encoder(**_ids_and_mask(rows, 0, device))[0], rows)
-    (others := copy.copy(blocks)).encoder = encoder
+    blocks = copy.copy(blocks)
+    blocks.encoder = encoder
     spans, embedded = Spans(rows.lengths, device), encoder.embed_tokens(to_device(rows.ids, device))
-    return others.encode(embedded, spans.positions, within_pairs(spans, spans)).squeeze(0)
+    return blocks.encode(embedded, spans.positions, within_pairs(spans, spans)).squeeze(0)
+
+
+def kept_states(states: Tensor, windows: Windows) -> Tensor:
+    """Select one state for each source token from the states of overlapping windows."""
+    if windows.kept is None:
+        return states
+    return states.index_select(-2, to_device(windows.kept, states.device))
+
+
+def pair_of_each_token(rows: Ragged, device: torch.device) -> Tensor:
+    return to_device(np.repeat(np.arange(len(rows)), rows.lengths), device)
+
+
+def _padded_pass(model: Any, batch: Batch, device: torch.device) -> Any:
+    sources = source_arguments(model, batch.sources, batch.windows, batch.pad_id, device)
+    decoder_ids = batch.padded(device).decoder_input_ids
+    return model(**sources, decoder_input_ids=decoder_ids, use_cache=False)
+
+
+def _ids_and_mask(rows: Ragged, pad_id: int, device: torch.device) -> dict[str, Any]:
+    ids, mask = to_device(rows.padded(pad_id), device), to_device(rows.mask(), device)
+    return {"input_ids": ids, "attention_mask": mask}
+
+
+def _unpad(padded: Tensor, rows: Ragged) -> Tensor:
+    mask = rows.mask()
+    real = to_device(mask.ravel().nonzero()[0], padded.device)
+    # Some families pad further, to a whole number of windows.
+    return padded[:, : mask.shape[1]].flatten(0, 1).index_select(0, real)
+
+
+def _outputs(batch: Batch, logits: Tensor, memory: Tensor, states: Tensor) -> Outputs:
+    pairs = (pair_of_each_token(side, logits.device) for side in (batch.sources, batch.targets))
+    return Outputs(logits, to_device(batch.targets.ids, logits.device), memory, states, *pairs)

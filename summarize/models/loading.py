@@ -16,13 +16,12 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
-from summarize.config.schema import Config, Decoding
+from summarize.config.schema import Decoding, Learning
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models import extras, lora
 from summarize.models.embeddings import NewRow, add_rows
 from summarize.models.families import Family, family_of
-from summarize.models.lora import Adapter, find_adapter
 from summarize.models.memory import recompute_activations
 from summarize.runs.folders import model_location
 from summarize.runtime import hub
@@ -34,18 +33,7 @@ from summarize.runtime.machine import Machine
 
 _TOKENS_NAMED = 5
 _GENERATION = "generation_config.json"
-
-
-@contextmanager
-def saving(path: Path) -> Iterator[None]:
-    """Turn the write errors of safetensors and tokenizers into an `OSError` that names `path`."""
-    try:
-        with writing(path):
-            yield
-    except Exception as error:
-        if not (found := re.search(r"\(os error (\d+)\)", str(error))):
-            raise
-        raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
+_CONTROL_TOKENS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id")
 
 
 @dataclass(frozen=True)
@@ -58,9 +46,9 @@ class Pretrained:
     extras: dict[str, Any]
     # The options of `from_pretrained` that say where its files come from.
     origin: dict[str, Any]
-    # If there is one, all else is of its base model, but for a tokenizer of its own.
-    adapter: Adapter | None = None
-    # What a run has added to the tokenizer, and how the row of each new id starts.
+    # With an adapter, the other fields describe its base model. The tokenizer may be the adapter's.
+    adapter: lora.Adapter | None = None
+    # The characters that a run has added to the tokenizer, and how each new id's row starts.
     added_characters: str = ""
     new_rows: dict[int, NewRow] = field(default_factory=dict)
 
@@ -104,7 +92,6 @@ class Pretrained:
             )
 
     def _vocabulary_for(self, asked: Decoding) -> TransformersVocabulary:
-        """The vocabulary in the languages that are asked for."""
         source, target = asked.source_language, asked.target_language
         tokenizer = self.vocabulary.tokenizer
         if not self.extras:  # A model that we trained has its languages. Else one stands for both.
@@ -122,7 +109,7 @@ class Pretrained:
     def load_weights(self, *, whole: bool = True) -> Any:
         """Load the model in float32, however it was saved: in half precision, updates vanish.
 
-        If it must be `whole`, a checkpoint that lacks weights is refused.
+        With `whole`, a checkpoint that lacks weights is refused.
         """
         with loading(self.location, "weights"):
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
@@ -139,7 +126,9 @@ class Pretrained:
                 "which would be random. Check that its files are whole and match its config.json. "
                 "To start those at random, load it in transformers and save it again."
             )
-        vars(model.generation_config).update(extras.own_decoding(self.extras))
+        vars(model.generation_config).update(
+            {name: self.extras[name] for name in extras.DECODING if name in self.extras}
+        )
         if self.adapter:
             with loading(str(self.adapter.folder), "adapter"):
                 model = self.adapter.merge_into(model)
@@ -150,7 +139,7 @@ class Pretrained:
 
 
 def _left_random(model: Any, missing: Iterable[str]) -> list[str]:
-    """The missing weights that are learnt. Pegasus, for one, leaves out its computed positions."""
+    """Return the missing weights that are learnt. Pegasus does not save its fixed positions."""
     learnt = dict(model.named_parameters(remove_duplicate=False))
     return sorted(
         name
@@ -162,14 +151,14 @@ def _left_random(model: Any, missing: Iterable[str]) -> list[str]:
 def open_model(name: str, revision: str | None = None) -> Pretrained:
     """Read the config and the tokenizer of a run, a model folder, an adapter or a Hub name."""
     location = model_location(name)
-    if adapter := find_adapter(path := Path(location)):
+    if adapter := lora.find_adapter(path := Path(location)):
         return _open_adapter(adapter)
     if hub.is_mistyped_path(name):
         raise UserError(f"There is no folder {name}. Check --model.")
     if path.exists() and not (path / "config.json").is_file():
         raise UserError(f"{name} has no config.json or run.json. Name a model folder or a run.")
-
-    if "export" in extras.read_extras(path):
+    saved = extras.read_extras(path)
+    if "export" in saved:
         raise UserError(f"{name} is an export, which only decodes. Name the run that it came from.")
 
     online = not path.exists() and hub.is_online(name, revision)
@@ -182,32 +171,29 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
             f"{name} is a {config.model_type} model, not a text encoder-decoder. "
             f"Use one such as {hub.EXAMPLES}."
         )
-    saved = _find_extras(location, origin)
-    spelt_out = saved.get("spells_out_added", False)
-    vocabulary = _open_vocabulary(name, location, origin, family_of(config), spelt_out)
+    if not path.exists():
+        with suppress(OSError):  # Only models that we trained have the file.
+            file = transformers.utils.cached_file(location, extras.FILE, **origin)
+            saved = extras.read_extras(Path(file).parent)
+    family = family_of(config)
+    tokenizer = _open_tokenizer(name, location, family, origin)
+    vocabulary = family.vocabulary(tokenizer, spelt_out=saved.get("spells_out_added", False))
     return Pretrained(location, config, vocabulary, saved, origin)
 
 
-def _open_vocabulary(
-    name: str,
-    location: str,
-    origin: dict[str, Any],
-    family: Family,
-    spelt_out: bool = False,
-    grown: bool = False,
-) -> TransformersVocabulary:
+def _open_tokenizer(name: str, location: str, family: Family, origin: dict[str, Any]) -> Any:
     with loading(name, "tokenizer"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(location, **origin)
     # With no tokenizer files, transformers makes one that knows only control tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 2:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
     family.set_languages(tokenizer, None, None)
-    return family.vocabulary(tokenizer, grown, spelt_out)
+    return tokenizer
 
 
-def _open_adapter(adapter: Adapter) -> Pretrained:
+def _open_adapter(adapter: lora.Adapter) -> Pretrained:
     try:
-        if find_adapter(Path(adapter.base).expanduser()):
+        if lora.find_adapter(Path(adapter.base).expanduser()):
             raise UserError(f"{adapter.base} is an adapter too, and not a whole model.")
         base = open_model(adapter.base, adapter.revision)
     except UserError as error:
@@ -215,57 +201,45 @@ def _open_adapter(adapter: Adapter) -> Pretrained:
             f"Cannot open the base model of the adapter {adapter.folder}. Check "
             f"base_model_name_or_path in its adapter_config.json.\n{error}"
         ) from error
-    folder, own, size = str(adapter.folder), base.vocabulary, base.family.vocabulary_size
-    if adapter.has_tokenizer:
-        local = {"trust_remote_code": False}
-        own = _open_vocabulary(folder, folder, local, base.family, grown=bool(adapter.rows))
+    folder, vocabulary, size = str(adapter.folder), base.vocabulary, base.family.vocabulary_size
+    if (adapter.folder / "tokenizer_config.json").is_file():
+        tokenizer = _open_tokenizer(folder, folder, base.family, {"trust_remote_code": False})
+        vocabulary = base.family.vocabulary(tokenizer, grown=bool(adapter.rows))
     elif (adapter.rows or 0) > size:
         raise UserError(
             f"The adapter {folder} has added tokens, and no tokenizer that knows them. Save its "
             "tokenizer there with `save_pretrained`."
         )
-    if len(own.tokenizer) > (adapter.rows or max(size, len(base.vocabulary.tokenizer))):
+    if len(vocabulary.tokenizer) > (adapter.rows or max(size, len(base.vocabulary.tokenizer))):
         raise UserError(
             f"The tokenizer of the adapter {folder} has tokens whose embeddings were not saved. "
             "Save the adapter with save_embedding_layers=True, or remove its tokenizer's files."
         )
-    return replace(base, vocabulary=own, adapter=adapter)
+    return replace(base, vocabulary=vocabulary, adapter=adapter)
 
 
 def load_for_training(
-    pretrained: Pretrained, config: Config, machine: Machine, *, resumed: bool = False
+    pretrained: Pretrained, learning: Learning, lora_rank: int, machine: Machine, *, whole: bool
 ) -> Any:
     """Load the weights, with the run's dropout, adapters and gradient checkpointing."""
-    if not resumed:
-        pretrained.check_languages(config.decoding, training=True)
     family = pretrained.family
     family.check_trainable(machine.sharded)
-    if config.learning.dropout is not None:
-        family.set_dropout(config.learning.dropout)
+    if learning.dropout is not None:
+        family.set_dropout(learning.dropout)
     if machine.sharded and family.drops_layers:
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
         family.keep_all_layers()
-    machine.seed(config.learning.seed)  # For adapters.
-    model = pretrained.load_weights(whole=not resumed)
-    if config.methods.lora_rank:
-        lora.add_adapters(model, config.methods.lora_rank)
-    if config.learning.gradient_checkpointing:
+    machine.seed(learning.seed)  # For adapters.
+    model = pretrained.load_weights(whole=whole)
+    if lora_rank:
+        lora.add_adapters(model, lora_rank)
+    if learning.gradient_checkpointing:
         recompute_activations(model)
     return model
 
 
-def _find_extras(location: str, origin: dict[str, Any]) -> dict[str, Any]:
-    if Path(location).is_dir():
-        return extras.read_extras(Path(location))
-    with suppress(OSError):  # Only models that we trained have the file.
-        return extras.read_extras(
-            Path(transformers.utils.cached_file(location, extras.FILE, **origin)).parent
-        )
-    return {}
-
-
 def start_id(model: Any) -> int:
-    """The token that the decoder starts from, in training as in decoding."""
+    """Return the token that the decoder starts from, in training as in decoding."""
     for name in ("decoder_start_token_id", "bos_token_id"):
         for holder in (model.config, model.generation_config):
             if (token := getattr(holder, name, None)) is not None:
@@ -283,15 +257,16 @@ def save_model(model: Any, codec: Codec, folder: Path, **more: Any) -> None:
     """
     assert isinstance(codec.vocabulary, TransformersVocabulary)
     with saving(folder), updating_folder(folder, "config.json") as staging, quiet_transformers():
-        model.save_pretrained(
-            staging, state_dict=lora.merged_weights(model), max_shard_size=1 << 60
-        )
+        weights = lora.merged_weights(model)
+        model.save_pretrained(staging, state_dict=weights, max_shard_size=1 << 60)
         codec.vocabulary.tokenizer.save_pretrained(staging)
+
         generation = json.loads((staging / _GENERATION).read_bytes())
-        own = extras.own_decoding(generation)
-        write_json(staging / _GENERATION, {k: v for k, v in generation.items() if k not in own})
-        own |= {"spells_out_added": True} if codec.vocabulary.spelt_out else {}
-        extras.write_extras(staging, codec, **own, **more)
+        decoding = {name: generation.pop(name) for name in extras.DECODING if name in generation}
+        write_json(staging / _GENERATION, generation)
+        spelling = {"spells_out_added": True} if codec.vocabulary.spelt_out else {}
+        extras.write_extras(staging, codec, **decoding, **spelling, **more)
+
         config = json.loads((staging / "config.json").read_bytes())
         # The pretrained model's own lengths and prefix would mislead tools that read them here.
         config["task_specific_params"] = {"summarization": {"prefix": codec.prefix}}
@@ -314,12 +289,9 @@ def weights_digest(model: Any) -> str:
     return digest.hexdigest()
 
 
-_TOKENS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id")
-
-
 @contextmanager
 def as_folder(model: Any, tokenizer: Any) -> Iterator[Path]:
-    """A temporary folder with the two. They themselves are left as they are."""
+    """Yield a temporary folder with a loaded model and its tokenizer, and change neither."""
     if not isinstance(model, transformers.PreTrainedModel):
         raise TypeError(
             f"model must be a name, a folder or a transformers model, not {type(model).__name__}. "
@@ -328,9 +300,10 @@ def as_folder(model: Any, tokenizer: Any) -> Iterator[Path]:
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise TypeError("a loaded model needs its transformers tokenizer, as tokenizer=")
     # Saving changes the config, and refuses decoding settings that training would not even read.
-    (saved := copy.copy(model)).config = copy.deepcopy(model.config)
-    own = getattr(model, "generation_config", None)
-    tokens = {name: getattr(own, name, None) for name in _TOKENS}
+    saved = copy.copy(model)
+    saved.config = copy.deepcopy(model.config)
+    generation = getattr(model, "generation_config", None)
+    tokens = {name: getattr(generation, name, None) for name in _CONTROL_TOKENS}
     saved.generation_config = transformers.GenerationConfig(**tokens)
     # Under a launcher only the first process would write, and machines need not share a disk.
     vars(saved)["should_save_on_this_rank"] = lambda _: True
@@ -339,3 +312,15 @@ def as_folder(model: Any, tokenizer: Any) -> Iterator[Path]:
             saved.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
         yield folder
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[None]:
+    """Turn the write errors of safetensors and tokenizers into an `OSError` that names `path`."""
+    try:
+        with writing(path):
+            yield
+    except Exception as error:
+        if not (found := re.search(r"\(os error (\d+)\)", str(error))):
+            raise
+        raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error

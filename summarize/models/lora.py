@@ -13,37 +13,28 @@ from summarize.models.embeddings import resize_tables
 from summarize.runtime.errors import UserError
 from summarize.runtime.hub import loading
 
-
-def import_peft(needed_by: str) -> Any:
-    try:
-        import peft
-    except ImportError as error:
-        raise UserError(
-            f"{needed_by} needs peft. Run `make setup EXTRAS=lora`, or `pip install peft`."
-        ) from error
-    return peft
+_WHOLE_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_TABLE = re.compile(
+    r"\.(?:shared|embed_tokens|lm_head)(?:\.token_adapter)?(?:\.base_layer)?\.weight$"
+)
 
 
 def add_adapters(model: Any, rank: int) -> None:
     """Add adapters to every linear layer but the output layer, and freeze all other weights."""
-    peft = import_peft("--lora-rank")
+    peft = _import_peft("--lora-rank")
     output = model.get_output_embeddings()
     layers = [n for n, m in model.named_modules() if isinstance(m, nn.Linear) and m is not output]
     config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers)
     peft.inject_adapter_in_model(config, model)
 
 
-def _adapted(model: Any) -> dict[str, Any]:
-    return {name: module for name, module in model.named_modules() if hasattr(module, "lora_A")}
-
-
 @torch.no_grad()
 def merged_weights(model: Any) -> dict[str, Tensor] | None:
-    """The state dict with the adapters merged in, or None if the model has none.
+    """Return the state dict with the adapters merged in, or None if the model has none.
 
     The model is left alone: merging into it and back out would round its frozen weights.
     """
-    if not (layers := _adapted(model)):
+    if not (layers := _lora_layers(model)):
         return None
     weights = {
         name.replace(".base_layer.", "."): tensor
@@ -57,21 +48,14 @@ def merged_weights(model: Any) -> dict[str, Tensor] | None:
 
 def remove_adapters(model: Any) -> None:
     """Put the plain linear layers back. What the adapters learnt is lost."""
-    for name, layer in _adapted(model).items():
+    for name, layer in _lora_layers(model).items():
         model.set_submodule(name, layer.get_base_layer())
-
-
-_CONFIG = "adapter_config.json"
-_WHOLE_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
-_TABLE = re.compile(
-    r"\.(?:shared|embed_tokens|lm_head)(?:\.token_adapter)?(?:\.base_layer)?\.weight$"
-)
 
 
 class Adapter(NamedTuple):
     """An adapter's folder, and the name and the Hub revision of its base model.
 
-    If it brings its own embeddings or output layer, as after adding tokens, they have `rows`.
+    `rows` is the size of the embeddings or output layer that were saved with the adapter, if any.
     """
 
     folder: Path
@@ -79,23 +63,20 @@ class Adapter(NamedTuple):
     revision: str | None
     rows: int | None
 
-    @property
-    def has_tokenizer(self) -> bool:
-        return (self.folder / "tokenizer_config.json").is_file()
-
     def merge_into(self, model: Any) -> Any:
-        """The base model with the adapter merged in, as trainable as it was."""
+        """Return the base model with the adapter merged in, and the same weights frozen."""
         if self.rows and self.rows != model.config.vocab_size:
             resize_tables(model, self.rows)
         frozen = {name for name, weight in model.named_parameters() if not weight.requires_grad}
-        kind, folder = import_peft(f"The adapter {self.folder}").PeftModel, str(self.folder)
+        peft = _import_peft(f"The adapter {self.folder}")
         # peft marks a model with an output layer of its own as untied. Saved like that, its encoder
         # and decoder would lose the embeddings that they share.
         configs = [module.config for module in model.modules() if hasattr(module, "config")]
         tied = [config for config in configs if getattr(config, "tie_word_embeddings", False)]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")
-            merged = kind.from_pretrained(model, folder, torch_device="cpu").merge_and_unload()
+            adapted = peft.PeftModel.from_pretrained(model, str(self.folder), torch_device="cpu")
+            merged = adapted.merge_and_unload()
         for config in tied:
             config.tie_word_embeddings = True
         for name, weight in merged.named_parameters():
@@ -104,11 +85,11 @@ class Adapter(NamedTuple):
 
 
 def find_adapter(folder: Path) -> Adapter | None:
-    """The adapter that a folder holds in the place of a whole model, if it does."""
-    file = folder / _CONFIG
+    """Return the adapter in a folder, or None if the folder has none, or has a whole model."""
+    file = folder / "adapter_config.json"
     if not file.is_file() or any(any(folder.glob(pattern)) for pattern in _WHOLE_WEIGHTS):
         return None
-    peft = import_peft(f"The adapter {folder}")
+    peft = _import_peft(f"The adapter {folder}")
     try:
         config = json.loads(file.read_bytes())
         base = config["base_model_name_or_path"].strip()
@@ -128,3 +109,17 @@ def find_adapter(folder: Path) -> Adapter | None:
         weights = peft.load_peft_weights(str(folder), device="cpu")
     rows = max((len(one) for name, one in weights.items() if _TABLE.search(name)), default=None)
     return Adapter(folder, base, config.get("revision"), rows)
+
+
+def _lora_layers(model: Any) -> dict[str, Any]:
+    return {name: module for name, module in model.named_modules() if hasattr(module, "lora_A")}
+
+
+def _import_peft(needed_by: str) -> Any:
+    try:
+        import peft
+    except ImportError as error:
+        raise UserError(
+            f"{needed_by} needs peft. Run `make setup EXTRAS=lora`, or `pip install peft`."
+        ) from error
+    return peft

@@ -9,28 +9,28 @@ import torch
 from summarize.runtime.errors import UserError
 from summarize.runtime.machine import Machine
 
-_ON_A_CPU = 4096
-_LEAST, _MOST = 1024, 32768
+_CPU_TOKENS = 4096
+_FEWEST_TOKENS, _MOST_TOKENS = 1024, 32768
 # Bytes for a float32 weight: with its gradient and AdamW's two moments, and without.
 _TRAINED, _FROZEN = 16, 4
 
 
 def default_max_tokens(model: Any, machine: Machine, copies: int = 0) -> int:
-    """A cautious size for a micro-batch, as a power of two.
+    """Return a cautious number of tokens for a micro-batch, as a power of two.
 
-    It follows from the card's size and not from what is free, so that it is the same each time.
+    The number follows from the card's total memory, and not its free memory, so it never varies.
     `copies` is how many further copies of the weights training keeps.
     """
     if machine.device.type != "cuda":
-        return _ON_A_CPU
+        return _CPU_TOKENS
     held = sum(p.numel() * (_TRAINED if p.requires_grad else _FROZEN) for p in model.parameters())
     held += copies * _FROZEN * sum(p.numel() for p in model.parameters())
-    sharers = machine.processes.count if machine.sharded else 1
+    shards = machine.processes.count if machine.sharded else 1
     memory = torch.cuda.get_device_properties(machine.device).total_memory
-    spare = 0.7 * memory - held / sharers
+    spare = 0.7 * memory - held / shards
     # Each linear layer's output is kept for the backward pass in about three float32 forms.
     a_token = 12 * sum(m.out_features for m in model.modules() if isinstance(m, torch.nn.Linear))
-    tokens = int(min(_MOST, max(_LEAST, spare / a_token)))
+    tokens = int(min(_MOST_TOKENS, max(_FEWEST_TOKENS, spare / a_token)))
     return 1 << (tokens.bit_length() - 1)
 
 

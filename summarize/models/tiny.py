@@ -13,7 +13,7 @@ FAMILIES = ("bart", "t5", "flan-t5")
 
 
 def word_tokenizer(family: str, words: Sequence[str]) -> Any:
-    """A tokenizer with one token a word, and the control tokens of the family's own."""
+    """Return a tokenizer with one token a word, which frames a text as the family does."""
     vocabulary = {word: i for i, word in enumerate(["<s>", "<pad>", "</s>", "<unk>", *words])}
     backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
     backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
@@ -31,35 +31,26 @@ def word_tokenizer(family: str, words: Sequence[str]) -> Any:
 
 
 def tiny_model(family: str, tokenizer: Any, width: int = 32, layers: int = 2, **config: Any) -> Any:
-    """A tiny model, with the same random weights on every call and every process."""
-    pad, end = tokenizer.pad_token_id, tokenizer.eos_token_id
-    shared = {
-        "vocab_size": len(tokenizer),
-        "d_model": width,
-        "pad_token_id": pad,
-        "eos_token_id": end,
-    }
+    """Return a tiny model, with the same random weights on every call and every process."""
+    pad, end, size = tokenizer.pad_token_id, tokenizer.eos_token_id, len(tokenizer)
+    settings = {"vocab_size": size, "d_model": width, "pad_token_id": pad, "eos_token_id": end}
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         if family == "bart":
-            sizes = {"layers": layers, "attention_heads": 4, "ffn_dim": 2 * width}
-            shape = {
-                f"{stack}_{k}": v for stack in ("encoder", "decoder") for k, v in sizes.items()
-            }
-            own = {"decoder_start_token_id": end, "max_position_embeddings": 512, "init_std": 0.1}
-            return transformers.BartForConditionalGeneration(
-                transformers.BartConfig(**shared | shape | own | config)
-            )
-        shape = {"num_layers": layers, "num_heads": 4, "d_kv": width // 4, "d_ff": 2 * width}
-        flan = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
-        own = {"decoder_start_token_id": pad, **(flan if family == "flan-t5" else {})}
-        model = transformers.T5ForConditionalGeneration(
-            transformers.T5Config(**shared | shape | own | config)
-        )
+            stack = {"layers": layers, "attention_heads": 4, "ffn_dim": 2 * width}
+            for name, value in stack.items():
+                settings[f"encoder_{name}"] = settings[f"decoder_{name}"] = value
+            settings.update(decoder_start_token_id=end, max_position_embeddings=512, init_std=0.1)
+            bart = transformers.BartConfig(**settings | config)
+            return transformers.BartForConditionalGeneration(bart)
+
+        settings.update(num_layers=layers, num_heads=4, d_kv=width // 4, d_ff=2 * width)
+        settings.update(decoder_start_token_id=pad)
         if family == "flan-t5":
-            model.lm_head.weight = torch.nn.Parameter(
-                torch.randn(len(tokenizer), width) / width**0.5
-            )
+            settings.update(feed_forward_proj="gated-gelu", tie_word_embeddings=False)
+        model = transformers.T5ForConditionalGeneration(transformers.T5Config(**settings | config))
+        if family == "flan-t5":
+            model.lm_head.weight = torch.nn.Parameter(torch.randn(size, width) / width**0.5)
         return model
 
 

@@ -4,10 +4,9 @@ A checkpoint is written to a hidden folder and renamed, and older ones go only a
 first process touches the disk, so any number of processes can take up what any number left.
 """
 
-import math
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -29,73 +28,15 @@ from summarize.runtime.machine import Machine
 from summarize.training.objectives.base import Objective
 from summarize.training.optimizer import ALGORITHMS, Average, Optimizer
 from summarize.training.parallel import Parallel
+from summarize.training.validation import Best, Leader
 
-# One figure's parts: each validation pair's score, or its statistics if the figure is corpus-level.
-ByPair = list[Any]
-
-
-@dataclass
-class Leader:
-    """The validation with the best figure so far. Without `by_pair`, any lead counts."""
-
-    step: int = 0
-    value: float = 0.0
-    by_pair: ByPair | None = None
-
-
-@dataclass
-class Best:
-    """The validation whose model is kept: the latest that is within noise of the leader.
-
-    Each validation is held against the leader and not against the kept one, so that small losses
-    cannot add up. Only a later model ever replaces the kept one, so no other weights are needed.
-    `without_gain` counts the validations in a row that were not kept, or only tied the leader.
-    """
-
-    step: int = 0
-    value: float = 0.0
-    without_gain: int = 0
-    leader: Leader = field(default_factory=Leader)
-
-    @classmethod
-    def of(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(saved["step"], saved["value"], saved["without_gain"], Leader(**saved["leader"]))
-
-    def offer(
-        self,
-        step: int,
-        value: float,
-        by_pair: ByPair,
-        select_by: str,
-        leads: Callable[[ByPair, ByPair], bool],
-    ) -> bool:
-        """Take a validation into account, and say whether its model is now the one to keep.
-
-        `leads` says whether the first of two validations is ahead by more than noise.
-        """
-        new, old = _merit(value, select_by), _merit(self.leader.value, select_by)
-        if (first := self.step == 0) or new >= old:
-            self.leader, behind = Leader(step, value, by_pair), False
-        elif self.leader.by_pair is None or not math.isfinite(value):
-            behind = True
-        else:
-            behind = leads(self.leader.by_pair, by_pair)
-        self.without_gain = self.without_gain + 1 if behind or (new == old and not first) else 0
-        if not behind or select_by == "last":
-            self.step, self.value = step, value
-        return self.step == step
-
-
-def _merit(value: float, select_by: str) -> float:
-    """A validation figure, turned so that higher is better. Any finite one beats a NaN."""
-    if not math.isfinite(value):
-        return -math.inf
-    return -value if select_by == "loss" else value
+FORMAT_VERSION = 1
+_STATE, _BEST = "state.json", "best.safetensors"
 
 
 @dataclass
 class TrainState:
-    """All that a checkpoint needs beside its tensors. The fields are the keys of its state.json.
+    """The progress of a training. The fields are the keys of a checkpoint's state.json.
 
     A step's pairs, random draws and learning rate follow from its number, so no loader, scheduler
     or random state is here.
@@ -111,64 +52,55 @@ class TrainState:
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:
         saved = migrations.train_state(saved)
-        return cls(saved["step"], saved["validated"], Best.of(saved["best"]), saved["optimizer"])
+        best = Best(**saved["best"] | {"leader": Leader(**saved["best"]["leader"])})
+        return cls(saved["step"], saved["validated"], best, saved["optimizer"])
 
 
-FORMAT_VERSION = 1
-_STATE, _BEST = "state.json", "best.safetensors"
-
-
+@dataclass(frozen=True)
 class Checkpoints:
     """Saves and restores a training. All processes must call its methods."""
 
-    def __init__(
-        self, run: Run, parallel: Parallel, optimizer: Optimizer, average: Average
-    ) -> None:
-        self._run, self._parallel, self._optimizer, self._average = (
-            run,
-            parallel,
-            optimizer,
-            average,
-        )
-        self._processes = parallel.machine.processes
+    run: Run
+    parallel: Parallel
+    optimizer: Optimizer
+    average: Average
 
     def save(self, state: TrainState) -> None:
         """Write a checkpoint, and then remove the one before it."""
-        on_main, path = self._processes.on_main, self._run.checkpoint(state.step)
-        state.optimizer = self._optimizer.counters()
+        on_main, path = self.parallel.machine.processes.on_main, self.run.checkpoint(state.step)
+        state.optimizer = self.optimizer.counters()
+        saved = {"format_version": FORMAT_VERSION, **asdict(state)}
         with ExitStack() as renaming:
             staging = on_main(renaming.enter_context, replacing_folder(path))
             for file, tensors in self._files(staging).items():
-                on_main(_write, self._parallel.collect(tensors), file)
-            on_main(
-                write_json, staging / _STATE, {"format_version": FORMAT_VERSION, **asdict(state)}
-            )
+                on_main(_write, self.parallel.collect(tensors), file)
+            on_main(write_json, staging / _STATE, saved)
             if state.best.step:  # A later best may replace it in steps that are then lost.
-                on_main(_link, self._run.model_weights, staging / _BEST)
+                on_main(_link, self.run.model_weights, staging / _BEST)
             on_main(renaming.close)
-        on_main(self._run.remove_checkpoints, keep=path)
+        on_main(self.run.remove_checkpoints, keep=path)
 
     def load(self) -> TrainState:
         """Restore the last checkpoint, and return its state; or the first state, if it has none."""
-        on_main = self._processes.on_main
-        if (path := on_main(self._run.last_checkpoint)) is None:
+        processes = self.parallel.machine.processes
+        if (path := processes.on_main(self.run.last_checkpoint)) is None:
             return TrainState()
-        state = TrainState.of(on_main(read_versioned, path / _STATE, FORMAT_VERSION))
-        self._optimizer.restore(state.optimizer)
+        state = TrainState.of(processes.on_main(read_versioned, path / _STATE, FORMAT_VERSION))
+        self.optimizer.restore(state.optimizer)
         for file, tensors in self._files(path).items():
-            on_main(_check, file, tensors)
-            with safe_open(file, "pt") if self._processes.is_main else nullcontext() as saved:
+            processes.on_main(_check_file, file, tensors)
+            with safe_open(file, "pt") if processes.is_main else nullcontext() as saved:
                 for key, tensor in tensors.items():
-                    self._parallel.distribute(saved.get_tensor(key) if saved else None, tensor)
-        on_main(_put_back, path / _BEST, self._run.model_weights)
+                    self.parallel.distribute(saved.get_tensor(key) if saved else None, tensor)
+        processes.on_main(_restore_best, path / _BEST, self.run.model_weights)
         return state
 
     def _files(self, folder: Path) -> dict[Path, dict[str, Tensor]]:
-        """A checkpoint's tensor files, and the live tensors of each. No name may ever change."""
-        objective = self._parallel.objective
+        """Return the live tensors for each file of a checkpoint. No name may ever change."""
+        objective = self.parallel.objective
         parts = {"weights": dict(objective.named_parameters()) | dict(objective.named_buffers())}
-        parts |= self._optimizer.moments()
-        parts |= {"average": self._average.tensors} if self._average.tensors else {}
+        parts |= self.optimizer.moments()
+        parts |= {"average": self.average.tensors} if self.average.tensors else {}
         return {folder / f"{name}.safetensors": tensors for name, tensors in parts.items()}
 
 
@@ -182,7 +114,7 @@ def load_best_weights(model: Any, run: Run, machine: Machine) -> None:
             torch.distributed.broadcast(parameter.detach(), src=0)
 
 
-def _put_back(kept: Path, best: Path) -> None:
+def _restore_best(kept: Path, best: Path) -> None:
     """Make the weights that a checkpoint kept the best model's again."""
     if kept.exists() and not (best.exists() and best.samefile(kept)):
         if not best.parent.is_dir():
@@ -206,7 +138,7 @@ def _link(source: Path, link: Path) -> None:
         sync(link)
 
 
-def _check(file: Path, tensors: Mapping[str, Tensor]) -> None:
+def _check_file(file: Path, tensors: Mapping[str, Tensor]) -> None:
     """Refuse a checkpoint's file that is damaged, or that lacks any of these tensors."""
     remedy = f"Restore it from a copy, or delete {file.parent} to train again from the first step."
     try:
@@ -220,7 +152,7 @@ def _check(file: Path, tensors: Mapping[str, Tensor]) -> None:
 
 
 def check_space(objective: Objective, config: Config, folder: Path) -> None:
-    """Refuse a disk that the run would fill. What an earlier run left there counts as free."""
+    """Refuse a disk that the run would fill. An earlier run's tensors there count as free space."""
     size = sum(parameter.nbytes for parameter in objective.model.parameters())
     trained = sum(p.nbytes for p in objective.parameters() if p.requires_grad)
     # The weights, the moments, any average, and for contrastive learning a second encoder.

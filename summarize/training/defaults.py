@@ -11,7 +11,6 @@ from summarize.config.schema import Config, Data, Learning, ResolvedConfig
 from summarize.data.corpus.layout import lasting_name
 from summarize.data.corpus.splits import Splits
 from summarize.data.tokens.codec import Codec
-from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.settings import describe
 from summarize.models.families import family_of
 from summarize.models.memory import default_max_tokens
@@ -35,18 +34,13 @@ _ENOUGH_STEPS, _ENOUGH_TOKENS, _FEWEST_EPOCHS = 300, 500, 3
 # and the search, and for each beam to write a summary.
 _ENCODING_COST, _WRITING_COST = 2 / 3, 1
 _VALIDATION_SHARE = 0.2
-_SHORT_SUMMARY = 32
-
-
-def are_long(targets: Ragged) -> bool:
-    """Whether more than one summary in twenty is longer than a sentence."""
-    return bool(np.quantile(targets.lengths, 0.95) > _SHORT_SUMMARY)
+_SENTENCE_TOKENS = 32
 
 
 def epochs_and_batch_size(
     learning: Learning, pairs: int, target_tokens: float = 0
 ) -> tuple[int, int]:
-    """The two for this many training pairs, whose summaries have `target_tokens` on average."""
+    """Return the epochs and batch size for `pairs` summaries of `target_tokens` on average."""
     epochs, batch_size = next((e, b) for below, e, b in _BY_SIZE if pairs < below)
     if not learning.batch_size:
         while (
@@ -56,23 +50,22 @@ def epochs_and_batch_size(
             batch_size //= 2
             needed = math.ceil(_ENOUGH_STEPS / math.ceil(pairs / batch_size))
             epochs = min(epochs, max(_FEWEST_EPOCHS, needed))
-    epochs, batch_size = (
-        epochs * learning.epoch_factor,
-        learning.batch_size or batch_size,
-    )
+    epochs *= learning.epoch_factor
+    batch_size = learning.batch_size or batch_size
     if learning.max_steps:
         epochs = math.ceil(learning.max_steps / math.ceil(pairs / batch_size))
     return learning.epochs or epochs, batch_size
 
 
 def validation_interval(
-    config: Config, train: Batch, val: Batch, batch_size: int, extra: int = 0
+    learning: Learning, beams: int, train: Batch, val: Batch, batch_size: int, extra: int = 0
 ) -> int | None:
-    """The steps between validations, if one for each epoch would take too much of the run."""
-    if config.learning.validate_every or config.learning.patience or not are_long(train.targets):
-        return config.learning.validate_every
+    """Return the steps between validations, if one in each epoch would take too much of the run."""
+    has_long_summaries = np.quantile(train.targets.lengths, 0.95) > _SENTENCE_TOKENS
+    if learning.validate_every or learning.patience or not has_long_summaries:
+        return learning.validate_every
     pairs = len(train) + extra
-    writing = _WRITING_COST * (config.decoding.beams or 1) * val.target_tokens
+    writing = _WRITING_COST * beams * val.target_tokens
     share = (_ENCODING_COST * len(val.sources.ids) + writing) / (pairs * train.tokens.mean())
     epochs = math.ceil(share / _VALIDATION_SHARE)
     return epochs * math.ceil(pairs / batch_size) if epochs > 1 else None
@@ -87,26 +80,21 @@ def resolve(
     machine: Machine,
 ) -> ResolvedConfig:
     """Fill in every setting that was left open. All processes must call this."""
-    train = tokens["train"]
-    epochs, batch_size = epochs_and_batch_size(
-        config.learning, len(train), train.targets.lengths.mean()
-    )
+    learning, methods, train = config.learning, config.methods, tokens["train"]
+    epochs, batch_size = epochs_and_batch_size(learning, len(train), train.targets.lengths.mean())
     extra = extra_in_an_epoch(config.dataset, len(train), len(splits.extra))
-    copies = config.methods.contrasts + bool(config.methods.average_last)
+    beams, val = config.decoding.beams or 1, tokens["val"]
+    copies = methods.contrasts + bool(methods.average_last)
+    paths = config.paths(lasting_name)
     fitted = {
         **describe(model.generation_config, codec),
         **splits.field_names,
-        **{
-            name: paths
-            for name, paths in config.paths(lasting_name).items()
-            if name in Data.model_fields
-        },
-        "model": lasting_model_name(config.learning.model),
+        **{name: paths[name] for name in paths if name in Data.model_fields},
+        "model": lasting_model_name(learning.model),
         "epochs": epochs,
         "batch_size": batch_size,
-        "validate_every": validation_interval(config, train, tokens["val"], batch_size, extra),
-        "lr": config.learning.lr
-        or family_of(model.config).default_lr(adapters=bool(config.methods.lora_rank)),
+        "validate_every": validation_interval(learning, beams, train, val, batch_size, extra),
+        "lr": learning.lr or family_of(model.config).default_lr(adapters=bool(methods.lora_rank)),
         "device": machine.device.type,
         "precision": machine.precision,
         "max_tokens": config.hardware.max_tokens

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
+from torch.optim import AdamW
 
 from summarize.config.schema import Learning
-
-
-def _adamw(groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(groups, fused=True)
+from summarize.training.schedule import Schedule
 
 
 def _adamw_state(weight: Tensor, step: int) -> dict[str, Any]:
@@ -22,7 +21,7 @@ def _adamw_state(weight: Tensor, step: int) -> dict[str, Any]:
 
 
 def _adafactor(groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-    """Adafactor as `Seq2SeqTrainer` runs it: at the schedule's rate, and not at one of its own."""
+    """Make Adafactor as `Seq2SeqTrainer` does: with the schedule's rate, and none of its own."""
     from transformers.optimization import Adafactor
 
     optimizer = Adafactor(groups, lr=0.0, scale_parameter=False, relative_step=False)
@@ -50,12 +49,12 @@ class Algorithm(NamedTuple):
     zeroed_state: Callable[[Tensor, int], dict[str, Any]]
     # The names of the state's tensors. Each is a file of a checkpoint.
     moments: tuple[str, ...]
-    # How many times the size of the weights they have together, roughly.
+    # The size of those tensors together, roughly, as a multiple of the weights' size.
     copies: int
 
 
 ALGORITHMS = {
-    "adamw": Algorithm(_adamw, _adamw_state, ("exp_avg", "exp_avg_sq"), 2),
+    "adamw": Algorithm(partial(AdamW, fused=True), _adamw_state, ("exp_avg", "exp_avg_sq"), 2),
     "adafactor": Algorithm(
         _adafactor, _adafactor_state, ("exp_avg_sq", "exp_avg_sq_row", "exp_avg_sq_col"), 0
     ),
@@ -83,14 +82,6 @@ class Optimizer:
     def loss_scale(self) -> float:
         return self._scaler.get_scale() if self._scaler else 1.0
 
-    @property
-    def skips_overflows(self) -> bool:
-        """Whether an infinite gradient is routine: fp16 skips the step and lowers the scale.
-
-        Once the scale is down to 1, it is not the cause.
-        """
-        return self.loss_scale > 1
-
     def clip(self) -> Tensor:
         """Unscale and clip the gradient, and return the norm that it had."""
         norm = self._accelerator.clip_grad_norm_(self._parameters, self._max_norm)
@@ -116,13 +107,12 @@ class Optimizer:
         self._inner.state.clear()
 
     def _states(self) -> dict[str, dict[str, Tensor]]:
-        """The state of each parameter that has had a gradient. Layer drop can delay the first."""
-        return {
-            name: state for name, p in self._named.items() if (state := self._inner.state.get(p))
-        }
+        """Return the state of each parameter that has had a gradient. Layer drop can delay that."""
+        states = self._inner.state
+        return {name: states[p] for name, p in self._named.items() if states.get(p)}
 
     def moments(self) -> dict[str, dict[str, Tensor]]:
-        """Each kind of moment, by parameter name."""
+        """Return each kind of moment, by parameter name."""
         states = self._states().items()
         return {
             kind: {name: state[kind] for name, state in states if kind in state}
@@ -130,30 +120,28 @@ class Optimizer:
         }
 
     def counters(self) -> dict[str, Any]:
-        """All of the state but the moments, in a form for JSON."""
+        """Return the step counts and the loss scale, in a form for JSON."""
         steps = {name: int(state["step"]) for name, state in self._states().items()}
         return {"steps": steps, "scaler": self._scaler.state_dict() if self._scaler else {}}
 
     def restore(self, counters: dict[str, Any]) -> None:
         """Restore `counters`, and make zeroed moments for the caller to fill."""
         for name, parameter in self._named.items():
-            if name in counters["steps"]:
-                step = counters["steps"][name]
+            if (step := counters["steps"].get(name)) is not None:
                 self._inner.state[parameter] = self._algorithm.zeroed_state(parameter, step)
         if self._scaler and counters["scaler"]:
             self._scaler.load_state_dict(counters["scaler"])
 
 
 class Average:
-    """The running mean of the trained weights over the last `share` of `steps`.
+    """The running mean of the trained weights over the last `share` of the steps.
 
-    `steps_before` come first, and are never part of it. With a share of 0 it does nothing, and
-    takes no memory.
+    A lead-in is never part of the mean. With a share of 0 it does nothing, and takes no memory.
     """
 
-    def __init__(self, model: nn.Module, share: float, steps: int, steps_before: int = 0) -> None:
+    def __init__(self, model: nn.Module, share: float, schedule: Schedule) -> None:
         self._live = {n: p for n, p in model.named_parameters() if p.requires_grad and share}
-        self._unaveraged = steps_before + steps - math.ceil(round(share * steps, 6))
+        self._unaveraged = schedule.last_step - math.ceil(round(share * schedule.steps, 6))
         self.tensors = {name: torch.zeros_like(p) for name, p in self._live.items()}
 
     @torch.no_grad()
@@ -173,6 +161,6 @@ class Average:
     def _swap(self, step: int) -> None:
         if step > self._unaveraged:
             for name, mean in self.tensors.items():
-                own = self._live[name].clone()
+                live = self._live[name].clone()
                 self._live[name].copy_(mean)
-                mean.copy_(own)
+                mean.copy_(live)

@@ -1,16 +1,13 @@
 """One objective on one process, copied by DDP or sharded by FSDP, under an `Accelerator`.
 
-It wraps the objective in DDP, skips the exchange of gradients between micro-batches, casts, scales
-the loss in fp16, clips, and runs the trackers. Four of its services are not used, and
+The `Accelerator` wraps the objective in DDP, skips the exchange of gradients between micro-batches,
+casts, scales the loss in fp16, clips, and runs the trackers. Four of its services are not used, and
 tests/training/test_accelerator.py shows the reason for each:
 
 - its loaders repeat rows to even out the last batch;
 - its scheduler steps once for each process;
 - `save_state` writes pickles;
-- its FSDP plugin is ignored on a CPU, where it could not be tested.
-
-FSDP is applied here and not by Accelerate's plugin, which is ignored on a CPU (so it could not be
-tested there) and can re-tie flan-T5's separate output layer.
+- its FSDP plugin is ignored on a CPU, where it could not be tested, and can re-tie flan-T5's head.
 """
 
 import copy
@@ -18,17 +15,14 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState, PartialState
-from accelerate.utils import (
-    DistributedDataParallelKwargs,
-    GradScalerKwargs,
-    patch_environment,
-)
+from accelerate.utils import DistributedDataParallelKwargs, GradScalerKwargs, patch_environment
 from torch import Tensor, distributed, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
@@ -55,7 +49,7 @@ def accelerator_for(
         gradient_as_bucket_view=True,
         find_unused_parameters=not uses_all or family.drops_layers,
     )
-    with _own_state():
+    with _fresh_state():
         with patch_environment(**_environment(machine)):
             accelerator = Accelerator(
                 device_placement=False,
@@ -72,7 +66,7 @@ def accelerator_for(
 
 
 @contextmanager
-def _own_state() -> Iterator[None]:
+def _fresh_state() -> Iterator[None]:
     """Give Accelerate a fresh state for a while, and then the one that it had.
 
     Its state is shared by the whole process, and refuses a second precision. Resetting it would
@@ -86,7 +80,7 @@ def _own_state() -> Iterator[None]:
 
 
 def _environment(machine: Machine) -> dict[str, object]:
-    """The variables that make Accelerate take the device and processes that we have found."""
+    """Return the variables that make Accelerate use this device and these processes."""
     unused = ("FSDP", "DEEPSPEED", "MEGATRON_LM", "PARALLELISM_CONFIG")
     variables: dict[str, object] = {f"ACCELERATE_USE_{name}": False for name in unused}
     variables["ACCELERATE_USE_CPU"] = machine.device.type == "cpu"
@@ -114,7 +108,7 @@ class Parallel:
             self.model = copy.deepcopy(objective.model.to("cpu"))
             _shard(objective, machine)
         elif machine.processes.launched:
-            self.module = _replicate(objective, accelerator)
+            self.module = _wrap_in_ddp(objective, accelerator)
 
     def total(self, value: Tensor) -> Tensor:
         """Sum a tensor over the processes."""
@@ -123,7 +117,7 @@ class Parallel:
         return value
 
     def highest(self, values: Sequence[int]) -> list[int]:
-        """Each value's maximum over the processes."""
+        """Return each value's maximum over the processes."""
         if self.machine.processes.count == 1:
             return list(values)
         tensor = torch.tensor(values, dtype=torch.int32, device=self.machine.device)
@@ -169,8 +163,7 @@ class Parallel:
             self.model.to("cpu")
 
 
-def _replicate(objective: Objective, accelerator: Accelerator) -> nn.Module:
-    """Wrap the objective in DDP."""
+def _wrap_in_ddp(objective: Objective, accelerator: Accelerator) -> nn.Module:
     forward = objective.forward
     with warnings.catch_warnings():
         # torch has renamed the argument, and Accelerate knows only the old name.
@@ -194,18 +187,17 @@ def _shard(objective: Objective, machine: Machine) -> None:
 
     mesh = init_device_mesh(machine.device.type, (machine.processes.count,))
     policy = MixedPrecisionPolicy(machine.half, torch.float32, cast_forward_inputs=False)
-    for module in reversed(_untied(objective, objective._no_split_modules)):
+    for module in reversed(_untied_blocks(objective)):
         fully_shard(module, mesh=mesh, mp_policy=policy)
     root = fully_shard(objective, mesh=mesh, mp_policy=policy)
     if family_of(objective.model.config).has_experts:
         root.set_reduce_scatter_unused_params(True)
 
 
-def _untied(objective: Objective, kinds: set[str]) -> list[nn.Module]:
-    """The modules of these classes that share no weight, as BERT's embeddings do with its head.
-
-    FSDP must find all users of a weight in one group.
-    """
+def _untied_blocks(objective: Objective) -> list[nn.Module]:
+    """Return the blocks that share no weight. FSDP must find all users of a weight in one group."""
+    listed = (getattr(m, "_no_split_modules", None) or () for m in objective.model.modules())
+    kinds = set(chain.from_iterable(listed))
     uses = Counter(id(weight) for _, weight in objective.named_parameters(remove_duplicate=False))
     return [
         module

@@ -1,4 +1,4 @@
-"""Everything about a step that follows from its number, so that none of it needs saving."""
+"""The pairs, rate and seeds of a step follow from its number, so none of them needs saving."""
 
 import math
 import sys
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from summarize.batching.order import Mixture, Order
-from summarize.config.schema import Data, ResolvedConfig
+from summarize.config.schema import Data, ResolvedLearning
 from summarize.data.tokens.ragged import Ints
 
 _WARM_UP_SHARE = 0.1
@@ -31,33 +31,22 @@ class Schedule:
     lead_in: "Schedule | None" = None
 
     @classmethod
-    def of(cls, config: ResolvedConfig, own: int, extra: int = 0) -> "Schedule":
-        """The schedule for `own` training pairs, which are followed by so many `extra` ones."""
+    def of(cls, learning: ResolvedLearning, dataset: Data, main: int, extra: int = 0) -> "Schedule":
+        """Return the schedule for `main` training pairs, followed in one table by `extra` ones."""
 
-        def order(own_rows: int, extra_rows: int) -> Order:
-            usual = (
-                own_rows + extra_rows,
-                config.learning.batch_size,
-                True,
-                False,
-                config.learning.seed,
-            )
-            if not extra_rows:
-                return Order(*usual)
-            return Mixture(*usual, own=own_rows, extra=range(own, own + extra))
+        def order(main_rows: int, extra_rows: int) -> Order:
+            size, seed = main_rows + extra_rows, learning.seed
+            rows = range(main, main + extra)
+            return Mixture(size, learning.batch_size, True, seed=seed, main=main_rows, extra=rows)
 
-        rates, lead_in = (config.learning.warmup, config.learning.schedule), None
-        if config.dataset.extra_epochs:
+        shape, lead_in = (learning.warmup, learning.schedule), None
+        if dataset.extra_epochs:
             alone = order(0, extra)
-            lead_in = cls(
-                alone, config.dataset.extra_epochs * len(alone), config.learning.lr, 0, *rates
-            )
-        epoch = order(own, extra_in_an_epoch(config.dataset, own, extra))
-        steps = min(config.learning.epochs * len(epoch), config.learning.max_steps or sys.maxsize)
-        every = (
-            steps if config.dataset.train_on_val else config.learning.validate_every or len(epoch)
-        )
-        return cls(epoch, steps, config.learning.lr, every, *rates, lead_in)
+            lead_in = cls(alone, dataset.extra_epochs * len(alone), learning.lr, 0, *shape)
+        epoch = order(main, extra_in_an_epoch(dataset, main, extra))
+        steps = min(learning.epochs * len(epoch), learning.max_steps or sys.maxsize)
+        every = steps if dataset.train_on_val else learning.validate_every or len(epoch)
+        return cls(epoch, steps, learning.lr, every, *shape, lead_in)
 
     @property
     def steps_before(self) -> int:
@@ -79,13 +68,13 @@ class Schedule:
         return max(0, (step - self.steps_before - 1) // len(self.order) + 1)
 
     def rows(self, step: int) -> Ints:
-        """The training pairs of a step, across all processes."""
+        """Return the training pairs of a step, across all processes."""
         if self.lead_in and step <= self.steps_before:
             return self.lead_in.rows(step)
         return self.order.rows(*divmod(step - self.steps_before - 1, len(self.order)))
 
     def lr(self, step: int) -> float:
-        """A linear warm-up and then the decay. No step is wasted at a rate of 0."""
+        """Return the rate: a linear warm-up and then the decay. No step has a rate of 0."""
         if self.lead_in and step <= self.steps_before:
             return self.lead_in.lr(step)
         if (step := step - self.steps_before) <= self.peak_step:
@@ -104,13 +93,13 @@ class Schedule:
         return step > 0 and (step % self.validate_every == 0 or step == self.steps)
 
     def dropout_seed(self, step: int, rank: int, index: int) -> int:
-        """The seed for one micro-batch of one process."""
+        """Return the seed for one micro-batch of one process."""
         entropy = np.random.SeedSequence([self.order.seed, step, rank, index])
         return int(entropy.generate_state(1)[0])
 
 
-def extra_in_an_epoch(dataset: Data, own: int, extra: int) -> int:
-    """How many extra pairs join the `own` ones. After a lead-in, only a share that is given."""
+def extra_in_an_epoch(dataset: Data, main: int, extra: int) -> int:
+    """Return how many extra pairs join the `main` ones: after a lead-in, only a given share."""
     if share := dataset.extra_share:
-        return max(1, round(own * share / (1 - share)))
+        return max(1, round(main * share / (1 - share)))
     return 0 if dataset.extra_epochs else extra

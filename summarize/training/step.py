@@ -43,19 +43,19 @@ class StepMetrics(NamedTuple):
 class NotFinite(ArithmeticError):
     """A step's loss or gradient stayed infinite or NaN.
 
-    `rows` are the step's training pairs, and `guilty` those of them that also fail alone.
+    `rows` are the step's training pairs, and `culprits` the ones that also fail alone.
     """
 
     step: int
     rows: list[int]
-    guilty: list[int]
+    culprits: list[int]
 
     def explain(self, train: Pairs) -> str:
-        """The message for the user, which names the pairs by file and line."""
-        rows = sorted(self.guilty or self.rows)
+        """Return the message for the user, which names the pairs by file and line."""
+        rows = sorted(self.culprits or self.rows)
         places = [train.place(row) for row in rows[:_ROWS_NAMED]]
         more = [f"and {len(rows) - len(places):,} more"] if len(rows) > len(places) else []
-        if 0 < len(self.guilty) < len(self.rows):
+        if 0 < len(self.culprits) < len(self.rows):
             finding, remedy = "These pairs cause it", "Correct or remove them, or lower --lr"
         else:
             finding, remedy = "The step had these pairs, and none stands out", "Lower --lr"
@@ -112,7 +112,8 @@ class TrainingStep:
         gathers the weights in half precision.
         """
         module, accelerator = self._parallel.module, self._parallel.accelerator
-        processes, self._objective.step = self._machine.processes, step
+        processes = self._machine.processes
+        self._objective.step = step
         in_float32 = again and not self._machine.sharded
         counts, micro_batches = self._objective.counts(pairs), self._plan(pairs)
         totals = {name: torch.zeros((), device=self._machine.device) for name in counts}
@@ -136,7 +137,9 @@ class TrainingStep:
         for again in (False, True):
             losses, norm = self._clipped_gradient(pairs, step, again)
             loss = sum(losses.values())
-            if math.isfinite(loss if self.optimizer.skips_overflows else loss + norm):
+            # In fp16 an infinite gradient is routine: the step is skipped and the scale lowered.
+            # Once the scale is down to 1, it is not the cause.
+            if math.isfinite(loss if self.optimizer.loss_scale > 1 else loss + norm):
                 if again:
                     log.warning(
                         f"The loss or its gradient was not finite at step {step}. Made again, with "
@@ -145,8 +148,8 @@ class TrainingStep:
                 return losses, norm
             self.optimizer.discard()
         rows = pairs.rows.tolist()
-        guilty = [row for at, row in enumerate(rows) if self._fails_alone(pairs.take([at]), step)]
-        raise NotFinite(step, rows, guilty)
+        culprits = [row for i, row in enumerate(rows) if self._fails_alone(pairs.take([i]), step)]
+        raise NotFinite(step, rows, culprits)
 
     def _fails_alone(self, pair: Batch, step: int) -> bool:
         losses, norm = self._clipped_gradient(pair, step, again=True)
@@ -159,7 +162,7 @@ class TrainingStep:
         """Accumulate and clip, in smaller micro-batches each time that memory runs out."""
         while True:
             try:
-                own = self.accumulate(pairs, step, again)
+                local = self.accumulate(pairs, step, again)
                 break
             except RuntimeError as error:
                 divisible = [batch for batch, _ in self._plan(pairs) if len(batch) > 1]
@@ -176,10 +179,10 @@ class TrainingStep:
                 f"Out of memory at step {step}. Doing it again, and going on, with --max-tokens "
                 f"{self.max_tokens}."
             )
-        totals = self._parallel.total(torch.stack(list(own.values())))
+        totals = self._parallel.total(torch.stack(list(local.values())))
         # The one place in a step where the host waits for the device.
         *losses, norm = torch.cat([totals, self.optimizer.clip()[None]]).tolist()
-        return dict(zip(own, losses, strict=True)), norm
+        return dict(zip(local, losses, strict=True)), norm
 
     def _plan(self, pairs: Batch) -> list[MicroBatch]:
         processes, padded = self._machine.processes, self._objective._padded
@@ -187,8 +190,8 @@ class TrainingStep:
 
 
 def _check_sums(sums: Any, counts: dict[str, int]) -> None:
-    fits = isinstance(sums, dict) and counts and sums.keys() == counts.keys()
-    if not (fits and all(isinstance(s, Tensor) and s.ndim == 0 for s in sums.values())):
+    is_named = isinstance(sums, dict) and counts and sums.keys() == counts.keys()
+    if not (is_named and all(isinstance(s, Tensor) and s.ndim == 0 for s in sums.values())):
         raise UserError(
             f"The objective's `counts` names {list(counts)}, so its `forward` must return a dict "
             "with just those names, each a tensor of one number: a sum over the batch."

@@ -1,19 +1,18 @@
-"""Passing a run's figures on to one of Accelerate's trackers. It is given no text and no path."""
+"""Logging a run's figures to one of Accelerate's trackers, which gets no text and no path."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from accelerate import Accelerator
 
-from summarize.config.schema import Config
 from summarize.runs.run import TENSORBOARD, Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
-_PROJECT = "summarize"
+# Left to itself wandb uploads the console, the command line and the code, which may quote data.
+_PRIVATE = {"console": "off", "x_disable_meta": True, "disable_git": True, "save_code": False}
 _NOT_FIGURES = {"step", "best", "losses"}
 
 
@@ -27,21 +26,26 @@ def check_installed(tracker: str | None) -> None:
 class Tracker:
     """Logs to the accelerator's tracker, if it has one. If that fails, the run goes on without."""
 
-    def __init__(self, accelerator: Accelerator, config: Config, run: Run) -> None:
-        self._accelerator, self._config, self._run = accelerator, config, run
+    def __init__(self, accelerator: Accelerator, name: str | None) -> None:
+        self._accelerator, self._name = accelerator, name
 
     @contextmanager
-    def opened(self, step: int) -> Iterator[None]:
+    def opened(self, run: Run, settings: dict[str, Any], step: int) -> Iterator[None]:
         """Start the tracker for a training that goes on after `step`, and finish it afterwards."""
         # TensorBoard's project is its folder within the run.
-        project = TENSORBOARD if self._config.output.track == TENSORBOARD else _PROJECT
-        settings = None if step else self._config.shareable
-        with self._guarded():
-            self._accelerator.init_trackers(project, settings, _options(self._run.path, step))
+        project = TENSORBOARD if self._name == TENSORBOARD else "summarize"
+        options = {
+            # TensorBoard then hides what a killed run logged after its last checkpoint.
+            "tensorboard": {"purge_step": step + 1},
+            "wandb": {"name": run.path.name, "dir": str(run.path), "settings": dict(_PRIVATE)},
+            "mlflow": {"run_name": run.path.name},
+        }
+        with self._surviving_errors():
+            self._accelerator.init_trackers(project, None if step else settings, options)
         try:
             yield
         finally:
-            with self._guarded():
+            with self._surviving_errors():
                 # Not `end_training`, which would also end the process group.
                 for tracker in self._accelerator.trackers:
                     tracker.finish()
@@ -51,27 +55,16 @@ class Tracker:
         figures = {k: v for k, v in line.items() if k not in _NOT_FIGURES and v is not None}
         figures |= {f"loss_{name}": part for name, part in line.get("losses", {}).items()}
         side = "train" if "loss" in line else "val"
-        with self._guarded():
+        with self._surviving_errors():
             self._accelerator.log({f"{side}/{k}": v for k, v in figures.items()}, line["step"])
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _surviving_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # Each tracker has its own kinds.
             self._accelerator.trackers.clear()
             log.warning(
-                f"{self._config.output.track} failed, so training goes on without it: {error}\n"
+                f"{self._name} failed, so training goes on without it: {error}\n"
                 "metrics.jsonl has every figure."
             )
-
-
-def _options(run: Path, step: int) -> dict[str, dict[str, Any]]:
-    # Left to itself wandb uploads the console, the command line and the code, which may quote data.
-    private = {"console": "off", "x_disable_meta": True, "disable_git": True, "save_code": False}
-    return {
-        # TensorBoard then hides what a killed run logged after its last checkpoint.
-        "tensorboard": {"purge_step": step + 1},
-        "wandb": {"name": run.name, "dir": str(run), "settings": private},
-        "mlflow": {"run_name": run.name},
-    }

@@ -43,34 +43,23 @@ class Trainer:
         stopwatch: Stopwatch,
     ) -> None:
         self._parallel, self._processes = parallel, parallel.machine.processes
-        self._validator, self._config, self._run, self._stopwatch = (
-            validator,
-            config,
-            run,
-            stopwatch,
-        )
-        self._schedule = schedule
-        self._step = TrainingStep(
-            parallel, train, self._schedule, config.hardware.max_tokens, config.learning
-        )
-        self._average = Average(
-            parallel.objective.model,
-            config.methods.average_last,
-            schedule.steps,
-            schedule.steps_before,
-        )
+        self._schedule, self._validator, self._config = schedule, validator, config
+        self._run, self._stopwatch = run, stopwatch
+        max_tokens = config.hardware.max_tokens
+        self._step = TrainingStep(parallel, train, schedule, max_tokens, config.learning)
+        self._average = Average(parallel.objective.model, config.methods.average_last, schedule)
         self._checkpoints = Checkpoints(run, parallel, self._step.optimizer, self._average)
-        self._tracker = Tracker(parallel.accelerator, config, run)
+        self._tracker = Tracker(parallel.accelerator, config.output.track)
         self._best_predictions: list[Prediction] | None = None
         self._write_error: OSError | None = None
-        self._saved_when = time.monotonic()
+        self._saved_at = time.monotonic()
 
     def fit(self, stop: StopSignals) -> BestModel:
         """Train to the end, and return the best model. A signal saves, and raises `Interrupted`."""
         state, steps = self._resume(), self._schedule.last_step
         saved_step = state.step
         with (
-            self._tracker.opened(state.step),
+            self._tracker.opened(self._run, self._config.shareable, state.step),
             stop.deferred(),
             keeping_memory(self._parallel.machine.device.type),
             progress("step", steps, state.step) as advance,
@@ -114,7 +103,7 @@ class Trainer:
         if state.best.step:
             self._record_best(state)
         self._processes.on_main(self._run.rewind_metrics, state.step, state.validated)
-        self._saved_when = time.monotonic()
+        self._saved_at = time.monotonic()
         return state
 
     def _log(self, metrics: StepMetrics) -> None:
@@ -131,10 +120,10 @@ class Trainer:
             self._run.write_config(self._config.changed(max_tokens=max_tokens))
 
     def _poll(self, stop: StopSignals) -> tuple[int, bool]:
-        """Ask all processes which signal any has had, and whether any clock says to save."""
-        overdue = 0 < 60 * self._config.output.save_minutes <= time.monotonic() - self._saved_when
-        own = [stop.number, overdue, self._write_error is not None]
-        signal, overdue_anywhere, failed = self._parallel.highest(own)
+        """Return any signal that a process has had, and whether a save is overdue on any."""
+        overdue = 0 < 60 * self._config.output.save_minutes <= time.monotonic() - self._saved_at
+        flags = [stop.number, overdue, self._write_error is not None]
+        signal, overdue_anywhere, failed = self._parallel.highest(flags)
         if failed:
             with self._processes.together():
                 if self._write_error:
@@ -150,13 +139,13 @@ class Trainer:
         with self._average.in_place(state.step), self._parallel.whole_model() as model:
             if (validation := self._validator(model, stop)) is None:
                 return
-            figures, by_pair, leads = validation.figures, validation.by_pair, self._validator.leads
+            figures, predictions, by_pair = validation
             value = figures[self._validator.criterion]
-            is_best = state.best.offer(state.step, value, by_pair, select_by, leads)
+            is_best = state.best.offer(state.step, value, by_pair, select_by, self._validator.leads)
             if is_best:
                 self._processes.on_main(save_model, model, self._validator.codec, self._run.model)
                 self._record_best(state)
-                self._best_predictions = validation.predictions
+                self._best_predictions = predictions
         self._parallel.module.train()
         state.validated = state.step
 
@@ -165,7 +154,8 @@ class Trainer:
         self._processes.on_main(self._run.append_metrics, line)
         self._tracker.record(line)
         kept = f"  ({_why_kept(state, select_by)}saved)" if is_best else ""
-        log.info(f"validation at step {state.step}: {self._validator.shown(figures)}{kept}")
+        shown = "  ".join(f"{name} {figure:.2f}" for name, figure in figures.items())
+        log.info(f"validation at step {state.step}: {shown}{kept}")
         if not math.isfinite(value):
             log.warning(
                 f"{self._validator.criterion} is {value}, so any validation with a finite one "
@@ -184,27 +174,27 @@ class Trainer:
         self._processes.on_main(self._run.update_record, best=best)
 
     def _is_out_of_patience(self, state: TrainState) -> bool:
-        if exhausted := 0 < self._config.learning.patience <= state.best.without_gain:
-            log.info(f"Stopping early: no gain in {self._config.learning.patience} validation(s).")
+        patience = self._config.learning.patience
+        if exhausted := 0 < patience <= state.best.without_gain:
+            log.info(f"Stopping early: no gain in {patience} validation(s).")
         return exhausted
 
     def _save(self, state: TrainState) -> None:
         self._processes.on_main(self._run.mark, "training", self._stopwatch.seconds)
         self._checkpoints.save(state)
-        self._saved_when = time.monotonic()
+        self._saved_at = time.monotonic()
 
     def _finish(self, state: TrainState) -> BestModel:
         """Free the memory that only training needs, and give the model its best weights."""
         self._parallel.objective._release()
         self._step.optimizer.release()
         self._average.tensors.clear()
-        model, config = self._parallel.gather_model(), self._config
-        if state.best.step != state.step or config.methods.average_last or config.methods.lora_rank:
+        model, methods = self._parallel.gather_model(), self._config.methods
+        if state.best.step != state.step or methods.average_last or methods.lora_rank:
             load_best_weights(model, self._run, self._parallel.machine)
         # Merging adapters rounds the weights, so that model's summaries must be decoded again.
-        return BestModel(
-            model, state.best.step, None if config.methods.lora_rank else self._best_predictions
-        )
+        predictions = None if methods.lora_rank else self._best_predictions
+        return BestModel(model, state.best.step, predictions)
 
 
 def _why_kept(state: TrainState, select_by: str) -> str:

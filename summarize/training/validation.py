@@ -1,7 +1,8 @@
-"""Scoring the model on the validation pairs."""
+"""Scoring the model on the validation pairs, and choosing the model to keep."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,14 @@ from summarize.decoding.torch_engine import TorchEngine
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.result import Prediction
 from summarize.evaluation.scores import Column, ScoreTable
-from summarize.evaluation.scoring import Scorer, Scores
+from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.significance import leads
 from summarize.runtime.machine import Machine
 from summarize.runtime.signals import Interrupted, StopSignals
-from summarize.training.checkpoints import ByPair
 
 _LOSS = "val_loss"
+# One figure's parts: each validation pair's score, or its statistics if the figure is corpus-level.
+ByPair = list[Any]
 
 
 class Validation(NamedTuple):
@@ -36,7 +38,7 @@ class Validation(NamedTuple):
 class Validator:
     """Decodes and scores the validation pairs, shared out over the processes.
 
-    `criterion` names the figure that chooses the best model.
+    `criterion` names the figure that chooses the best model. `max_tokens` bounds a forward pass.
     """
 
     def __init__(
@@ -49,22 +51,21 @@ class Validator:
         machine: Machine,
         scorer: Scorer,
     ) -> None:
-        self.pairs, self._tokens, self._reranker = pairs, tokens, reranker
+        self._pairs, self._tokens = pairs, tokens
+        self.codec, self.reranker, self.max_tokens = codec, reranker, config.hardware.max_tokens
         # In float32, as `evaluate` and plain transformers will decode the saved model.
         self._machine = replace(machine, precision="fp32")
         self._engine: TorchEngine | None = None
-        self.codec, self.max_tokens = codec, config.hardware.max_tokens
-        self.criterion = {"loss": _LOSS, "last": HEADLINE.key}.get(
-            config.learning.select_by, config.learning.select_by
-        )
+        select_by = config.learning.select_by
+        self.criterion = {"loss": _LOSS, "last": HEADLINE.key}.get(select_by, select_by)
         self._scorer = scorer.for_validation(self.criterion)
         columns = (column for metric in self._scorer.metrics for column in metric.columns)
         self._column = next((c for c in columns if c.key == self.criterion), Column(_LOSS, "Loss"))
 
     def engine(self, model: Any) -> TorchEngine:
-        """The engine that decodes `model`, which must be the same object at every call."""
+        """Return the engine that decodes `model`, which must be the same object at every call."""
         if self._engine is None:  # It checks itself when it is made, so it is made once.
-            settings = self.codec, self._machine, self.max_tokens, self._reranker
+            settings = self.codec, self._machine, self.max_tokens, self.reranker
             self._engine = TorchEngine(model, *settings)
         self._engine.max_tokens = min(self._engine.max_tokens, self.max_tokens)
         return self._engine
@@ -73,23 +74,23 @@ class Validator:
         """Validate, or return None if a signal comes: a launcher leaves no time to finish."""
         engine, processes = self.engine(model), self._machine.processes
 
-        def unless_stopped(work: Callable[[Batch], list[Any]]) -> list[Any]:
-            def share(rows: list[int]) -> list[Any]:
-                try:
-                    with stop.deferred(False):
-                        return work(self._tokens.take(rows))
-                except Interrupted:
-                    return [None] * len(rows)
+        def decode(rows: list[int]) -> list[Any]:
+            """Return each pair's prediction, and the log-probability of its reference."""
+            try:
+                with stop.deferred(False):
+                    batch = self._tokens.take(rows)
+                    predictions = predict(engine, batch.sources)
+                    sums = engine.log_probabilities(batch.sources, batch.targets)
+            except Interrupted:
+                return [None] * len(rows)
+            return list(zip(predictions, sums, strict=True))
 
-            return processes.share_out(self._tokens.sources.longest_first(), share)
-
-        if None in (predictions := unless_stopped(lambda own: predict(engine, own.sources))):
+        results = processes.share_out(self._tokens.sources.longest_first(), decode)
+        if None in results:
             return None
-        if None in (
-            sums := unless_stopped(lambda own: engine.log_probabilities(own.sources, own.targets))
-        ):
-            return None
-        scores = self._scores(predictions)
+        predictions, sums = map(list, zip(*results, strict=True))
+        references, sources = list(self._pairs.references()), list(self._pairs.sources())
+        scores = self._scorer([one.text for one in predictions], references, sources)
         figures = scores.figures() | {_LOSS: -sum(sums) / self._tokens.target_tokens}
         if self.criterion == _LOSS:
             # Both validations divide by the same tokens, so the sums alone say which is ahead.
@@ -98,12 +99,13 @@ class Validator:
             by_pair = scores.table.statistics[self.criterion].tolist()
         else:
             by_pair = scores.by_pair(self.criterion).tolist()
-        figures, by_pair = self._agreed((figures, by_pair))
+        # The first process's figures, so that processes cannot part ways over rounding.
+        figures, by_pair = processes.gather((figures, by_pair))[0]
         return Validation(figures, predictions, by_pair)
 
     def leads(self, ours: ByPair, theirs: ByPair) -> bool:
         """Whether one validation is ahead of another by more than the paired noise."""
-        return self._agreed(leads(self._table(ours), self._table(theirs))[0])
+        return self._machine.processes.on_main(leads, self._table(ours), self._table(theirs))[0]
 
     def _table(self, by_pair: ByPair) -> ScoreTable:
         column, parts = self._column, np.array(by_pair)
@@ -111,14 +113,58 @@ class Validator:
             return ScoreTable([column], np.zeros((len(parts), 1)), {column.key: parts})
         return ScoreTable([column], parts[:, None])
 
-    def _scores(self, predictions: Sequence[Prediction]) -> Scores:
-        references, sources = list(self.pairs.references()), list(self.pairs.sources())
-        return self._scorer([p.text for p in predictions], references, sources)
 
-    def _agreed(self, own: Any) -> Any:
-        """The first process's result, so that processes cannot part ways over rounding."""
-        return self._machine.processes.gather(own)[0]
+@dataclass
+class Leader:
+    """The validation with the best figure so far. Without `by_pair`, any lead counts."""
 
-    @staticmethod
-    def shown(figures: Mapping[str, float]) -> str:
-        return "  ".join(f"{name} {value:.2f}" for name, value in figures.items())
+    step: int = 0
+    value: float = 0.0
+    by_pair: ByPair | None = None
+
+
+@dataclass
+class Best:
+    """The validation whose model is kept: the latest that is within noise of the leader.
+
+    Each validation is held against the leader and not against the kept one, so that small losses
+    cannot add up. Only a later model ever replaces the kept one, so no other weights are needed.
+    `without_gain` counts the validations in a row that were not kept, or only tied the leader.
+    """
+
+    step: int = 0
+    value: float = 0.0
+    without_gain: int = 0
+    leader: Leader = field(default_factory=Leader)
+
+    def offer(
+        self,
+        step: int,
+        value: float,
+        by_pair: ByPair,
+        select_by: str,
+        leads: Callable[[ByPair, ByPair], bool],
+    ) -> bool:
+        """Take a validation into account, and say whether its model is now the one to keep.
+
+        `leads` says whether the first of two validations is ahead by more than noise.
+        """
+        new, old = _merit(value, select_by), _merit(self.leader.value, select_by)
+        first = self.step == 0
+        if first or new >= old:
+            self.leader, behind = Leader(step, value, by_pair), False
+        elif self.leader.by_pair is None or not math.isfinite(value):
+            behind = True
+        else:
+            behind = leads(self.leader.by_pair, by_pair)
+        self.without_gain = self.without_gain + 1 if behind or (new == old and not first) else 0
+        if not behind or select_by == "last":
+            self.step, self.value = step, value
+        return self.step == step
+
+
+def _merit(value: float, select_by: str) -> float:
+    """Return a figure with its sign such that higher is better. Any finite one beats a NaN."""
+    if not math.isfinite(value):
+        return -math.inf
+    return -value if select_by == "loss" else value

@@ -61,28 +61,30 @@ def _runs_at(path: Path) -> list[Run]:
 
 
 def _check_alike(runs: Sequence[Run]) -> None:
-    """Only weights that began alike lie near enough to each other for their mean to work."""
-
-    def start(run: Run) -> dict[str, object]:
-        model, config = run.read_record()["model"], run.read_config()
-        origin = model.get("sha256") or (model["name"], model["revision"])
-        return {"--model": origin, "--prefix": config.decoding.prefix}
-
+    """Refuse runs that began differently: their weights lie too far apart to be averaged."""
     if len(runs) < 2:
         raise UserError("There is only one run. Name several, or a folder of --seeds.")
+    first = _starting_point(runs[0])
     for at, run in enumerate(runs[1:], 1):
         if any(run.path.samefile(earlier.path) for earlier in runs[:at]):
             raise UserError(f"{run.path} is named twice, and would count double. Name it once.")
-        if other := [flag for flag, value in start(run).items() if value != start(runs[0])[flag]]:
-            raise UserError(
-                f"{run.path} had another {other[0]} than {runs[0].path}, so their mean would be no "
-                "model. Name runs that began alike."
-            )
-        if run.read_record().get(ADDED, "") != runs[0].read_record().get(ADDED, ""):
+        differing = next((key for key, v in _starting_point(run).items() if v != first[key]), None)
+        if differing == ADDED:
             raise UserError(
                 f"{run.path} added other characters to its tokenizer than {runs[0].path}, so their "
                 "ids differ. Name runs that were trained on the same pairs."
             )
+        if differing:
+            raise UserError(
+                f"{run.path} had another {differing} than {runs[0].path}, so their mean would be "
+                "no model. Name runs that began alike."
+            )
+
+
+def _starting_point(run: Run) -> dict[str, object]:
+    record, prefix = run.read_record(), run.read_config().decoding.prefix
+    model = record["model"].get("sha256") or (record["model"]["name"], record["model"]["revision"])
+    return {"--model": model, "--prefix": prefix, ADDED: record.get(ADDED, "")}
 
 
 def _check_same_data(runs: Sequence[Run]) -> None:

@@ -44,17 +44,17 @@ def run_checks(asked: Hardware) -> Iterator[Check]:
     machine = find_machine(asked.device, asked.precision, join(asked.device), training=True)
     devices = machine.processes.gather(str(machine.device))
     yield Check(True, f"found {machine.describe()} ({', '.join(devices)})")
-    yield _shards_cover_every_row(machine)
+    yield _check_shards(machine)
     # Each process makes its own identical copy, because machines need not share a disk.
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for seed, (name, count) in enumerate(_SPLITS.items()):
             write_text(folder / name, json_lines(p._asdict() for p in rule_pairs(count, seed)))
         for family in _LR:
-            yield from _learns(family, folder, asked, machine)
+            yield from _check_learning(family, folder, asked, machine)
 
 
-def _shards_cover_every_row(machine: Machine) -> Check:
+def _check_shards(machine: Machine) -> Check:
     processes = machine.processes
 
     def rows(**options: Any) -> list[list[int]]:
@@ -66,7 +66,9 @@ def _shards_cover_every_row(machine: Machine) -> Check:
     return Check(covered, "the processes' shards hold every row once")
 
 
-def _learns(family: str, folder: Path, asked: Hardware, machine: Machine) -> Iterator[Check]:
+def _check_learning(
+    family: str, folder: Path, asked: Hardware, machine: Machine
+) -> Iterator[Check]:
     started = time.perf_counter()
     model = save_tiny(family, word_tokenizer(family, WORDS), folder / family, layers=1, width=64)
     paths = {"data": folder, "model": model, "out": folder / f"{family}-run"}

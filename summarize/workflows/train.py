@@ -5,11 +5,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib.metadata import version
 from itertools import chain
+from platform import platform, python_version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import summarize
 from summarize.config.loading import given_settings, load_config
-from summarize.config.schema import Config, Reporting, ResolvedConfig, as_flags
+from summarize.config.schema import (
+    Config,
+    Reporting,
+    ResolvedConfig,
+    Trait,
+    as_flags,
+    settings_with,
+)
 from summarize.data.audit import Audit, audit_pairs
 from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
 from summarize.data.findings import Finding, warn, worded
@@ -45,13 +55,15 @@ if TYPE_CHECKING:
     from summarize.training.trainer import BestModel
     from summarize.training.validation import Validator
 
+_LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score")
+
 
 @dataclass(frozen=True)
 class PythonArguments:
-    """What `summarize.train` was given that no flag or file can hold.
+    """The arguments of `summarize.train` that no flag or file can hold.
 
-    `data` has those of `data`, `val_data` and `test_data` that are objects and not paths.
-    `metrics` has the user's own functions and classes. `has_model` says that the model was loaded.
+    `data` has the splits that are objects and not paths, by setting. `metrics` has the user's
+    functions and classes. `has_model` says that the model came as an object.
     """
 
     data: Mapping[str, Any] = field(default_factory=dict)
@@ -61,7 +73,7 @@ class PythonArguments:
 
     @property
     def record(self) -> dict[str, Any]:
-        """Their names, for run.json, so that a resumed run asks for them again."""
+        """The arguments' names, for run.json, so that a resumed run asks for them again."""
         maker = self.objective.func if isinstance(self.objective, partial) else self.objective
         name = None if maker is None else getattr(maker, "__name__", type(maker).__name__)
         metrics = list(map(name_of, self.metrics))
@@ -102,15 +114,15 @@ def train(
         for name in SETTINGS.values()
         if not isinstance(settings.get(name), str | os.PathLike | None)
     }
-    own: list[Any] = []
+    custom_metrics: list[Any] = []
     if settings.get("metrics") is not None:
-        settings["metrics"], own = split_metrics(settings["metrics"])
+        settings["metrics"], custom_metrics = split_metrics(settings["metrics"])
     if isinstance(settings.get("model"), tuple) and len(settings["model"]) == 2:
         settings["model"], tokenizer = settings["model"]
     has_model = not isinstance(settings.get("model"), str | os.PathLike | None)
     if tokenizer is not None and not has_model:
         raise TypeError("tokenizer goes with a loaded model. One that is named brings its own.")
-    python = PythonArguments(objects, objective, own, has_model)
+    python = PythonArguments(objects, objective, custom_metrics, has_model)
     with ExitStack() as stack:
         if has_model:
             from summarize.models.loading import as_folder  # It imports torch.
@@ -178,12 +190,11 @@ def run_training(
                 return TrainResult(run, evaluation, best.model)
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(NamedTuple):
     """What a run is asked to do, and the earlier runs that bind it.
 
-    `previous` is the run that is resumed. `pattern` is that run, or else another seed's: `asked`
-    has its settings.
+    `previous` is the run that is resumed. `earlier` is that run, or else the run of another seed.
+    `asked` has taken over the settings of `earlier`.
     """
 
     asked: Config
@@ -192,7 +203,7 @@ class _Plan:
     folder: OutputFolder
     processes: Processes
     previous: PreviousRun | None
-    pattern: PreviousRun | None
+    earlier: PreviousRun | None
 
     @property
     def is_trained(self) -> bool:
@@ -219,14 +230,13 @@ class _Tokenized(NamedTuple):
 
 
 class _Setup(NamedTuple):
-    """A loaded model with all that trains it, and the settings as they were resolved."""
+    """A loaded model in its objective, its tokens and validator, and the resolved settings."""
 
     config: ResolvedConfig
     machine: "Machine"
     objective: "Objective"
     tokens: Mapping[str, "Batch"]
     validator: "Validator"
-    reranker: Reranker | None
     priors: TrainingPriors
 
 
@@ -239,11 +249,11 @@ def _plan(
 ) -> _Plan:
     """Check --out, and take over the settings of the run that is resumed, or of another seed."""
     previous = processes.on_main(folder.check)
-    if pattern := previous or processes.on_main(folder.other_seed):
-        then = pattern.config.hardware.device
+    if earlier := previous or processes.on_main(folder.other_seed):
+        then = earlier.config.hardware.device
         now = given.get("device", "auto" if processes.launched else then)
-        asked = pattern.settings(given, python.data, moved=now != then != device_type(now))
-    return _Plan(asked, given, python, folder, processes, previous, pattern)
+        asked = earlier.settings(given, python.data, moved=now != then != device_type(now))
+    return _Plan(asked, given, python, folder, processes, previous, earlier)
 
 
 def _finished_already(plan: _Plan, previous: PreviousRun) -> TrainResult:
@@ -263,19 +273,28 @@ def _finished_already(plan: _Plan, previous: PreviousRun) -> TrainResult:
 
 def _read(plan: _Plan) -> _Inputs:
     """Read the pairs, and check them against the earlier run and the runs behind the model."""
-    asked, python, processes, pattern = plan.asked, plan.python, plan.processes, plan.pattern
-    if pattern:
-        _check_own_metrics(pattern, python)
+    asked, python, processes, earlier = plan.asked, plan.python, plan.processes, plan.earlier
+    if earlier:
+        _check_custom_metrics(earlier, python.record["own_metrics"])
     scorer = Scorer(scoring_of(asked), python.metrics, asked.hardware.device, processes)
     replaced, model = plan.folder.replaced_files(), asked.learning.model
-    with processes.together(), sparing_inputs(replaced), known_data(pattern is not None):
+    with processes.together(), sparing_inputs(replaced), known_data(earlier is not None):
         splits = Corpus(asked, python.data).load()
     content = processes.on_main(base_model.content_of, model)
-    if pattern:
-        processes.on_main(pattern.check, asked, splits.hashes, content, python.record["objective"])
+    if earlier:
+        processes.on_main(earlier.check, asked, splits.hashes, content, python.record["objective"])
     lineage = Lineage.recorded(plan.previous.record) if plan.previous else None
     lineage = lineage or processes.on_main(sparing_inputs(replaced)(Lineage.trace), model, splits)
     return _Inputs(splits, scorer, content, lineage)
+
+
+def _check_custom_metrics(earlier: PreviousRun, names: list[str]) -> None:
+    if (recorded := earlier.record.get("own_metrics", [])) != names:
+        was, now = (", ".join(listed) or "none" for listed in (recorded, names))
+        raise UserError(
+            f"The metrics that {earlier.path} was given in Python were {was}, and are now "
+            f"{now}. Call summarize.train with the same ones, or choose another `out`."
+        )
 
 
 def _find_machine(plan: _Plan) -> "Machine":
@@ -292,7 +311,7 @@ def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _To
     """Open the model's tokenizer, turn the pairs into ids, and warn of what is amiss in them."""
     from summarize.models.embeddings import with_characters
 
-    asked, splits, template = plan.asked.decoding, inputs.splits, plan.asked.reading.source_template
+    decoding, splits = plan.asked.decoding, inputs.splits
     with plan.processes.together():
         held_out = splits.val or splits.train
         inputs.scorer.check(held_out.references(), None if plan.previous else held_out.sources())
@@ -305,14 +324,15 @@ def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _To
         for split, found in chain(inputs.lineage.findings.items(), splits.group_leaks.items()):
             audit.findings[split] += found
 
-        begun = plan.pattern.record if plan.pattern else None
-        pretrained = with_characters(pretrained, asked, splits.named, begun)
-        codec = pretrained.codec(asked, asked.max_target_length, template)
+        record = plan.earlier.record if plan.earlier else None
+        pretrained = with_characters(pretrained, decoding, splits.named, record)
+        template = plan.asked.reading.source_template
+        codec = pretrained.codec(decoding, decoding.max_target_length, template)
         # A loss of the user's own may pass the sources to the model whole.
         positions = None if plan.python.objective else pretrained.family.positions("source")
-        if plan.python.objective and not asked.source_window:
+        if plan.python.objective and not decoding.source_window:
             codec = replace(codec, longest_source=0)
-        codec, ids = tokenize_splits(codec, asked, splits.named, audit, positions)
+        codec, ids = tokenize_splits(codec, decoding, splits.named, audit, positions)
         warn(audit.all_findings)
     return _Tokenized(pretrained, codec, ids, audit)
 
@@ -322,8 +342,8 @@ def _open_model(plan: _Plan) -> "Pretrained":
     from summarize.models.loading import open_model
 
     pretrained = open_model(name := plan.asked.learning.model)
-    if plan.pattern and plan.pattern.revision not in (None, pretrained.revision):
-        pretrained = open_model(name, plan.pattern.revision)
+    if plan.earlier and plan.earlier.revision not in (None, pretrained.revision):
+        pretrained = open_model(name, plan.earlier.revision)
     template = pretrained.extras.get("source_template")
     if template and not plan.asked.reading.source_template:
         log.warning(
@@ -340,33 +360,52 @@ def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "M
     from summarize.models.loading import load_for_training
     from summarize.training.defaults import resolve
     from summarize.training.objectives import make_objective
-    from summarize.training.provenance import check_processes_agree
     from summarize.training.validation import Validator
 
     asked, splits, (pretrained, codec, ids, _) = plan.asked, inputs.splits, tokenized
     with plan.processes.together():
-        model = load_for_training(pretrained, asked, machine, resumed=bool(plan.previous))
+        if is_new := plan.previous is None:
+            pretrained.check_languages(asked.decoding, training=True)
+        lora_rank = asked.methods.lora_rank
+        model = load_for_training(pretrained, asked.learning, lora_rank, machine, whole=is_new)
         guard, seed = Guard.fit(splits.train, *ids["train"]), asked.learning.seed
         model.generation_config = for_training(model, codec, asked.decoding, seed, guard)
         objective = make_objective(model, asked, codec, splits, plan.python.objective)
         special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id
         tokens = {name: Batch(*ids[name], *special, windowing=codec.windowing) for name in ids}
     config = resolve(asked, splits, tokens, codec, model, machine)
-    check_processes_agree(config, splits, model, plan.processes)
+    if plan.processes.count > 1:
+        _check_processes_agree(config, splits, model, plan.processes)
     reranker = Reranker.fit(splits.train) if config.methods.rerank else None
     scorer, priors = inputs.scorer, TrainingPriors.of(splits.train, splits.val)
     validator = Validator(splits.val, tokens["val"], codec, reranker, config, machine, scorer)
-    return _Setup(config, machine, objective, tokens, validator, reranker, priors)
+    return _Setup(config, machine, objective, tokens, validator, priors)
+
+
+def _check_processes_agree(config: Config, splits: Splits, model: Any, group: Processes) -> None:
+    """Refuse machines that would each follow another plan, or hold shards of another model."""
+    from summarize.models.loading import weights_digest
+
+    settings = config.flat(exclude=settings_with(Trait.PATH))
+    data = {f"the {n} pairs": splits.hashes.get(n) for n in (*SETTINGS, "extra", "negatives")}
+    group.check_same(settings | data | {"the model's weights": weights_digest(model)})
 
 
 def _record(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, setup: _Setup) -> dict[str, Any]:
-    """Return the content of run.json: what the run is made from, and the warnings about that."""
+    """Return the content of run.json: the run's data, model, libraries, hardware and warnings."""
     from summarize.models.embeddings import ADDED
-    from summarize.training.provenance import provenance
 
-    splits, pretrained, model = inputs.splits, tokenized.pretrained, setup.config.learning.model
+    splits, pretrained, machine = inputs.splits, tokenized.pretrained, setup.machine
+    model = {"name": setup.config.learning.model, "revision": pretrained.revision}
+    versions = {"summarize": summarize.__version__, "python": python_version()}
+    devices = plan.processes.gather(machine.device_name())
     return {
-        **provenance(model, pretrained.revision, inputs.model_content, splits, setup.machine),
+        "data": splits.hashes,
+        "model": model | {"sha256": inputs.model_content},
+        "versions": versions | {name: version(name) for name in _LIBRARIES},
+        "hardware": {"platform": platform(), "devices": devices},
+        "processes": plan.processes.count,
+        "parallelism": machine.parallelism,
         **inputs.lineage.record,
         "warnings": worded(splits.findings + tokenized.audit.all_findings),
         **plan.python.record,
@@ -395,9 +434,9 @@ def _fit(
     from summarize.training.schedule import Schedule
     from summarize.training.trainer import BestModel, Trainer
 
-    config, machine, objective, tokens, validator, reranker, _ = setup
-    if reranker:
-        plan.processes.on_main(reranker.save, run)
+    config, machine, objective, tokens, validator, _ = setup
+    if validator.reranker:
+        plan.processes.on_main(validator.reranker.save, run)
     if plan.previous and plan.is_trained:
         log.info("Training had ended. Resuming with the evaluation.")
         load_best_weights(objective.model, run, machine)
@@ -405,7 +444,9 @@ def _fit(
     with accelerator_for(objective, machine, config.output.track, run.path) as accelerator:
         parallel = Parallel(objective, machine, accelerator)
         learnt = tokens["train"].followed_by(tokens.get("extra"))
-        schedule = Schedule.of(config, len(splits.train), len(splits.extra))
+        schedule = Schedule.of(
+            config.learning, config.dataset, len(splits.train), len(splits.extra)
+        )
         return Trainer(parallel, learnt, schedule, validator, config, run, stopwatch).fit(stop)
 
 
@@ -420,7 +461,9 @@ def _evaluate(
     """Score the kept model on validation and on test. Return the last of those evaluations."""
     config, splits, processes = setup.config, inputs.splits, setup.machine.processes
     model = f"{config.learning.model}, fine-tuned for {best.step:,} steps"
-    before = processes.on_main(_pretrained, record) if config.reporting.score_pretrained else None
+    base = None
+    if config.reporting.score_pretrained:
+        base = processes.on_main(_unchanged_base_model, record["model"])
     engine = setup.validator.engine(best.model)
     groups = config.reading, config.reporting, config.hardware
     evaluator = Evaluator(engine, model, inputs.scorer, processes, *groups)
@@ -432,7 +475,7 @@ def _evaluate(
             EvaluationSet(name, splits.named[split], sources, setup.priors, findings),
             run.evaluation(split),
             predictions=best.predictions if split == "val" else None,
-            pretrained=before if split == scored[-1] else None,
+            pretrained=base if split == scored[-1] else None,
         )
     return evaluation
 
@@ -446,28 +489,18 @@ def _finish(run: Run, reporting: Reporting, stopwatch: Stopwatch) -> None:
     run.remove_checkpoints()
 
 
-def _check_own_metrics(previous: PreviousRun, python: PythonArguments) -> None:
-    then, now = previous.record.get("own_metrics", []), python.record["own_metrics"]
-    if then != now:
-        was, given = (", ".join(names) or "none" for names in (then, now))
-        raise UserError(
-            f"The metrics that {previous.path} was given in Python were {was}, and are now "
-            f"{given}. Call summarize.train with the same ones, or choose another `out`."
-        )
-
-
-def _pretrained(record: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    """The model before its fine-tuning, unless its folder has changed while the run trained."""
-    if change := base_model.change_in(record["model"]):
+def _unchanged_base_model(model: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """Return the record of the model before fine-tuning, unless its folder has since changed."""
+    if change := base_model.change_in(model):
         log.warning(f"{change}, so it is not scored as the model before fine-tuning.")
         return None
-    return record["model"]
+    return model
 
 
 def _announce(run: Run, plan: _Plan, inputs: _Inputs, setup: _Setup) -> None:
     """Log the run's folder, pairs, machine and settings, and the scores that take no model."""
     splits, scorer, machine, priors = inputs.splits, inputs.scorer, setup.machine, setup.priors
-    table = settings_table(setup.config, plan.asked, plan.given, resumed=plan.pattern is not None)
+    table = settings_table(setup.config, plan.asked, plan.given, resumed=plan.earlier is not None)
     sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.named.items())
     log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine.describe()}\n\n{table}\n")
     if splits.trains_on_val:

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 from summarize import UserError
 from summarize.batching.order import Order
 from summarize.training.objectives.cross_entropy import CrossEntropy
-from summarize.training.parallel import Parallel, _own_state, _replicate, accelerator_for
+from summarize.training.parallel import Parallel, _fresh_state, _wrap_in_ddp, accelerator_for
 from summarize.training.schedule import Schedule
 from summarize.training.step import TrainingStep
 from tests.models.test_forward import CPU, batch_of, build
@@ -24,7 +24,7 @@ from tests.support import steps
 
 @pytest.fixture
 def own_state():
-    with _own_state():
+    with _fresh_state():
         yield
 
 
@@ -56,7 +56,7 @@ def test_a_group_of_one_is_wrapped_in_ddp_where_accelerate_leaves_that_out(tmp_p
     try:
         with accelerator_for(objective := CrossEntropy(build("bart")), CPU) as accelerator:
             assert accelerator.distributed_type == "NO"
-            module = _replicate(objective, accelerator)
+            module = _wrap_in_ddp(objective, accelerator)
         assert isinstance(module, torch.nn.parallel.DistributedDataParallel)
     finally:
         torch.distributed.destroy_process_group()
@@ -79,7 +79,7 @@ def test_a_prepared_objective_can_still_run_in_float32():
     with accelerator_for(objective, half) as accelerator:
         objective._place(half)
         expected = objective(batch)
-        assert _replicate(objective, accelerator)(batch) == expected
+        assert _wrap_in_ddp(objective, accelerator)(batch) == expected
 
 
 def test_loss_scaling_skips_an_overflow_and_is_saved_with_the_optimizer():

@@ -19,7 +19,7 @@ def test_few_long_pairs_get_more_steps_and_fewer_validations():
 
     def interval(pairs, target, **given):
         train, val = (Batch(rows([1600] * n), rows([target] * n), 0, 0) for n in (pairs, 20))
-        return validation_interval(Config(beams=4, **given), train, val, 1)
+        return validation_interval(Config(**given).learning, 4, train, val, 1)
 
     assert [interval(67, 644), interval(670, 644), interval(67, 16)] == [3 * 67, None, None]
     assert [interval(67, 644, patience=2), interval(67, 644, validate_every=5)] == [None, 5]

@@ -8,7 +8,8 @@ import summarize
 from summarize.decoding.torch_engine import TorchEngine
 from summarize.evaluation.result import Prediction
 from summarize.training import validation
-from summarize.training.checkpoints import Best, TrainState
+from summarize.training.checkpoints import TrainState
+from summarize.training.validation import Best
 from tests.support import outcome, read_json, read_jsonl, steps, write_pairs
 from tests.training.test_resume import crashed
 

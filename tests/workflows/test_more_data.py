@@ -19,7 +19,7 @@ from tests.support import read_json, read_jsonl, steps, weights, write_pairs
 
 def schedule(**given):
     config = Config(epochs=4, batch_size=3, lr=1.0, **given)
-    made, by_epoch = Schedule.of(config, 6, 10), {}
+    made, by_epoch = Schedule.of(config.learning, config.dataset, 6, 10), {}
     for step in range(1, made.last_step + 1):
         by_epoch.setdefault(made.epoch(step), []).extend(made.rows(step).tolist())
     return made, {epoch: sorted(rows) for epoch, rows in by_epoch.items()}

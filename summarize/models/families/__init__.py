@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from summarize.models.families.bart import Bart, Marian, Pegasus
+from summarize.models.families.bart import Bart, Marian
 from summarize.models.families.base import Family
 from summarize.models.families.composite import Composite
 from summarize.models.families.fsmt import Fsmt
@@ -20,7 +20,6 @@ FAMILIES: list[type[Family]] = [
     Multilingual,
     MBart,
     Marian,
-    Pegasus,
     Led,
     Composite,
     ProphetNet,
@@ -29,7 +28,6 @@ FAMILIES: list[type[Family]] = [
 
 
 def family_of(config: Any) -> Family:
-    """The family of a transformers config. One that is not listed gets the general rules."""
-    return next((kind for kind in FAMILIES if config.model_type in kind.model_types), Family)(
-        config
-    )
+    """Return the family of a transformers config. An unlisted model gets the general rules."""
+    listed = (family for family in FAMILIES if config.model_type in family.model_types)
+    return next(listed, Family)(config)

@@ -13,24 +13,21 @@ from summarize.models.fast.dropout import Dropout, DropOutput, dropout
 
 
 class BartBlocks(Blocks):
-    """BART's embeddings, layer drop and output bias, around its own blocks.
-
-    Its descendants differ in how a stack begins and ends.
-    """
+    """BART's embeddings, layer drop and output bias, around the model's blocks."""
 
     def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        states = self._enter(self.encoder, embedded, positions)
-        for block in self._kept(self.encoder):
+        states = self._first_states(self.encoder, embedded, positions)
+        for block in self._kept_blocks(self.encoder):
             states = block(states, attention)
-        return self._end(self.encoder, states)
+        return self._final_norm(self.encoder, states)
 
     def decode(
-        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
+        self, embedded: Tensor, positions: Tensor, past: Attention, memory: Tensor, cross: Attention
     ) -> Tensor:
-        states = self._enter(self.decoder, embedded, positions)
-        for block in self._kept(self.decoder):
-            states = block(states, own, memory, encoder_attention_mask=cross, use_cache=False)
-        return self._end(self.decoder, states)[0]
+        states = self._first_states(self.decoder, embedded, positions)
+        for block in self._kept_blocks(self.decoder):
+            states = block(states, past, memory, encoder_attention_mask=cross, use_cache=False)
+        return self._final_norm(self.decoder, states)[0]
 
     def logits(self, states: Tensor) -> Tensor:
         return self.model.lm_head(states).add_(self.model.final_logits_bias)
@@ -50,19 +47,21 @@ class BartBlocks(Blocks):
                         undo.enter_context(part.register_forward_hook(DropOutput(block.dropout)))
                 replace_attribute(block, "dropout", 0, undo)
 
-    def _begin(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
-        """The embeddings with their positions, as [1, token, width]."""
+    def _add_positions(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
+        """Return the embeddings with their positions, as [1, token, width]."""
         return stack.layernorm_embedding(embedded + stack.embed_positions(None, 0, positions))
 
-    def _end(self, stack: Any, states: Tensor) -> Tensor:
-        return states
-
-    def _enter(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
-        states = self._begin(stack, embedded, positions)
+    def _first_states(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
+        states = self._add_positions(stack, embedded, positions)
         return dropout(states, stack.dropout) if stack.training else states
 
     @staticmethod
-    def _kept(stack: Any) -> Iterator[Any]:
+    def _final_norm(stack: Any, states: Tensor) -> Tensor:
+        """Blocks that norm their inputs, as mBART's and Pegasus's do, are followed by a norm."""
+        return stack.layer_norm(states) if hasattr(stack, "layer_norm") else states
+
+    @staticmethod
+    def _kept_blocks(stack: Any) -> Iterator[Any]:
         rate = stack.layerdrop if stack.training else 0
         return (block for block in stack.layers if not (rate and torch.rand(()) < rate))
 
@@ -81,22 +80,10 @@ class Bart(Family):
 class MarianBlocks(BartBlocks):
     """BART's blocks, after scaled embeddings with fixed positions and no norm."""
 
-    def _begin(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
+    def _add_positions(self, stack: Any, embedded: Tensor, positions: Tensor) -> Tensor:
         return (embedded * stack.embed_scale + stack.embed_positions(None, 0, positions))[None]
 
 
 class Marian(Family):
-    model_types = ("marian",)
+    model_types = ("marian", "pegasus")
     blocks = MarianBlocks
-
-
-class PegasusBlocks(MarianBlocks):
-    """Marian's embeddings. The blocks norm their inputs, so each stack ends in a norm."""
-
-    def _end(self, stack: Any, states: Tensor) -> Tensor:
-        return stack.layer_norm(states)
-
-
-class Pegasus(Family):
-    model_types = ("pegasus",)
-    blocks = PegasusBlocks

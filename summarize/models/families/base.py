@@ -43,17 +43,12 @@ class Family:
     def vocabulary_size(self) -> int:
         return min(self._stack(side).vocab_size for side in _STACKS)
 
-    @property
-    def takes_characters(self) -> bool:
-        """Whether its tables may gain rows. A model that is built from two has two vocabularies."""
-        return not self.config.sub_configs
-
     def width(self, side: str) -> int:
-        """The size of the states of the "source" or the "target"."""
+        """Return the size of the states of the "source" or the "target"."""
         return self._stack(side).hidden_size
 
     def set_languages(self, tokenizer: Any, source: str | None, target: str | None) -> None:
-        """Tell the tokenizer the languages. One that is None stays as it is."""
+        """Tell the tokenizer the languages. A language that is None stays unchanged."""
         if source or target:
             raise UserError(
                 "This model's tokenizer has no tokens for languages. Leave out "
@@ -63,20 +58,20 @@ class Family:
     def vocabulary(
         self, tokenizer: Any, grown: bool = False, spelt_out: bool = False
     ) -> TransformersVocabulary:
-        """The tokenizer made safe. If the model is to be `grown`, every token will have a row."""
+        """Wrap the tokenizer. `grown` says that the model will get a row for every token."""
         size = None if grown else self.vocabulary_size
         vocabulary = TransformersVocabulary(tokenizer, size, spelt_out)
-        self.frame(vocabulary)
+        self.correct_frame(vocabulary)
         return vocabulary
 
-    def frame(self, vocabulary: TransformersVocabulary) -> None:
-        """Mend the control tokens around a summary. Without an end, no model learns to stop."""
+    def correct_frame(self, vocabulary: TransformersVocabulary) -> None:
+        """Correct the control tokens around a summary. Without an end, no model stops."""
         (head, tail), end = vocabulary.target_frame, vocabulary.tokenizer.eos_token_id
         if not tail and end is not None:
             vocabulary.target_frame = Frame(head, [end])
 
     def prepare(self, model: Any) -> None:
-        """Ready a model that has just been loaded."""
+        """Freeze the weights of a newly loaded model that must not be trained."""
         # Marian's fixed positions load as trainable but are not saved, so what they learnt is lost.
         unsaved = model._keys_to_ignore_on_save or ()
         for name, weight in model.named_parameters():
@@ -92,7 +87,7 @@ class Family:
         return model.get_decoder().register_forward_hook(lambda _, __, result: take(result[0]))
 
     def positions(self, side: str) -> int | None:
-        """The most tokens that the model takes as "source" or "target"; None if it has no limit.
+        """Return the most tokens that the model takes as "source" or "target", if it has a limit.
 
         The tokenizer's `model_max_length` is no guide: bart-base's is 1e30.
         """
@@ -100,32 +95,21 @@ class Family:
         return next(filter(None, (getattr(self._stack(side), n, None) for n in names)), None)
 
     def length_limit(self, side: str, asked: int | None) -> int:
-        """The limit that was asked for, if the model allows it, or else the model's own."""
-        most = self.positions(side)
-        if asked is None:
-            return most or self.usual_lengths[side]
-        if most and asked > most:
-            raise UserError(
-                f"--max-{side}-length is {asked:,}, but this model has {most:,} positions. "
-                f"Use at most {most}."
-            )
-        return asked
+        """Return the limit that was asked for, or else the model's default."""
+        self._check_length(f"--max-{side}-length", side, asked)
+        return asked or self.positions(side) or self.usual_lengths[side]
 
     def source_window(self, limit: int, asked: int | None) -> int | None:
-        """The most tokens to encode at once, if sources of `limit` tokens are read in windows.
+        """Return the most tokens to encode at once, if sources of `limit` tokens need windows.
 
         A model without positions can read any length at once, and does unless it is asked not to.
         """
+        self._check_length("--source-window", "source", asked)
         most = self.positions("source")
-        if asked and most and asked > most:
-            raise UserError(
-                f"--source-window is {asked:,}, but this model has {most:,} positions. "
-                f"Use at most {most}."
-            )
         return asked or (most if most and limit > most else None)
 
     def default_lr(self, adapters: bool) -> float:
-        """The peak learning rate. Adapters start at zero and are few, so they need a higher one."""
+        """Return the peak learning rate. Adapters, being few and zero at first, need more."""
         if adapters:
             return 5e-4
         return 3e-5 if getattr(self.config, "hidden_size", 0) >= 1024 else 5e-5
@@ -167,29 +151,34 @@ class Family:
             setattr(part, name, 0.0)
 
     def correct_saved_config(self, saved: dict[str, Any], model: Any) -> None:
-        """Mend what transformers has just written to config.json, if other readers need that."""
+        """Correct the content of a newly saved config.json, if other readers need that."""
 
     def prepare_export(self, model: Any, quantization: str) -> None:
-        """Ready the copy of the model that CTranslate2's converter has loaded."""
+        """Adjust the copy of the model that CTranslate2's converter has loaded."""
+
+    def _check_length(self, flag: str, side: str, asked: int | None) -> None:
+        if asked and (most := self.positions(side)) and asked > most:
+            raise UserError(
+                f"{flag} is {asked:,}, but this model has {most:,} positions. Use at most {most}."
+            )
 
     def _stack(self, side: str) -> Any:
-        """The encoder's or decoder's own config for text, where a model is built from two."""
+        """Return the text config of the encoder or the decoder, in a model built from two."""
         if _STACKS[side] not in self.config.sub_configs:
             return self.config
         stack = getattr(self.config, _STACKS[side])
         return getattr(stack, "text_config", stack)
 
     def _rates(self, *kinds: str) -> Iterator[tuple[Any, str]]:
-        """The config and the name of each number whose name holds one of `kinds`."""
-        for part in _parts(self.config):
+        """Yield the config and the name of each number whose name holds one of `kinds`."""
+        for part in _nested_configs(self.config):
             for name, value in list(vars(part).items()):
                 if any(kind in name for kind in kinds) and type(value) in (int, float):
                     yield part, name
 
 
-def _parts(config: Any) -> Iterator[Any]:
-    """A config, and all those within it."""
+def _nested_configs(config: Any) -> Iterator[Any]:
     yield config
     for name in config.sub_configs:
         if (inner := getattr(config, name)) is not None:
-            yield from _parts(inner)
+            yield from _nested_configs(inner)

@@ -20,8 +20,8 @@ class Composite(Family):
         most, stack = super().positions(side), self._stack(side)
         return most - stack.pad_token_id - 1 if most and stack.model_type in _LIKE_ROBERTA else most
 
-    def frame(self, vocabulary: TransformersVocabulary) -> None:
-        super().frame(vocabulary)
+    def correct_frame(self, vocabulary: TransformersVocabulary) -> None:
+        super().correct_frame(vocabulary)
         # `from_encoder_decoder_pretrained` leaves it to the user, who by custom picks [CLS].
         if getattr(self.config, "decoder_start_token_id", None) is None:
             vocabulary.start_id = next(iter(vocabulary.target_frame.head), None)

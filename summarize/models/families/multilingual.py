@@ -1,8 +1,6 @@
-"""mBART and its kin, whose texts carry a token for their language."""
+"""mBART and its relatives, whose texts carry a token for their language."""
 
 from typing import Any
-
-from torch import Tensor
 
 from summarize.data.tokens.vocabulary import LANGUAGE, Frame, TransformersVocabulary
 from summarize.models.families.bart import BartBlocks
@@ -34,9 +32,9 @@ class Multilingual(Family):
         tokenizer.tgt_lang = target or tokenizer.tgt_lang or source or tokenizer.src_lang
         tokenizer.src_lang = source or tokenizer.src_lang
 
-    def frame(self, vocabulary: TransformersVocabulary) -> None:
+    def correct_frame(self, vocabulary: TransformersVocabulary) -> None:
         """Have the decoder start as in pretraining, which the config often does not say."""
-        super().frame(vocabulary)
+        super().correct_frame(vocabulary)
         tokenizer, (head, tail) = vocabulary.tokenizer, vocabulary.target_frame
         # mBART-25's targets are "text </s> language", and the others' are "language text </s>". In
         # both, the decoder starts from the last token. SeamlessM4T's have that in front as well.
@@ -46,13 +44,6 @@ class Multilingual(Family):
             vocabulary.target_frame = Frame(head[-1:], tail[:1])
 
 
-class MBartBlocks(BartBlocks):
-    """BART's embeddings. The blocks norm their inputs, so each stack ends in a norm."""
-
-    def _end(self, stack: Any, states: Tensor) -> Tensor:
-        return stack.layer_norm(states)
-
-
 class MBart(Multilingual):
     model_types = ("mbart",)
-    blocks = MBartBlocks
+    blocks = BartBlocks

@@ -1,9 +1,4 @@
-"""T5 and flan-T5, and the relatives that share their habits.
-
-int8 rounds a token's channels with one scale, so a few very large ones leave the others no
-digits. Dividing those where they are made, and multiplying them in the weights that read them,
-changes nothing in float32.
-"""
+"""T5 and flan-T5, and the relatives that share their habits."""
 
 from typing import Any, ClassVar
 
@@ -17,33 +12,8 @@ _PROBE_SHAPES = {"input_ids": (8, 48), "decoder_input_ids": (8, 24)}
 _TINY = 1e-6
 
 
-@torch.no_grad()
-def smooth(model: Any, norm: Any, layer: nn.Linear) -> None:
-    """Give each channel of a norm's output about the size of its weights in the one next layer."""
-    inputs, weights = _largest_inputs(model, layer), layer.weight.abs().amax(0)
-    exponents = (inputs.clamp(min=_TINY) / weights.clamp(min=_TINY)).log2() / 2
-    scales = (exponents - exponents.median()).round().exp2()  # Powers of two round nothing.
-    norm.weight.div_(scales)
-    layer.weight = nn.Parameter(layer.weight * scales)  # A new one, in case it was tied.
-
-
-def _largest_inputs(model: Any, layer: nn.Linear) -> Tensor:
-    """Each channel's size on random tokens. The large ones are large whatever the text."""
-    draw, size = torch.Generator().manual_seed(0), model.config.vocab_size
-    probe = {n: torch.randint(size, shape, generator=draw) for n, shape in _PROBE_SHAPES.items()}
-    seen: list[Tensor] = []
-    with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-        model.eval()(**probe, use_cache=False)
-    return seen[0].flatten(0, -2).abs().amax(0)
-
-
-def _output_scale(config: Any) -> float:
-    """What the decoder's last states are multiplied by. mT5 has no such setting."""
-    return config.d_model**-0.5 if getattr(config, "scale_decoder_outputs", False) else 1
-
-
 class T5Blocks(Blocks):
-    """T5's final norms and output scale, around its own blocks."""
+    """T5's final norms and output scale, around the model's blocks."""
 
     # Given no bias, a block would build one for the whole row: tokens x tokens.
     _NO_BIAS = torch.empty(0)
@@ -52,14 +22,15 @@ class T5Blocks(Blocks):
         return self._run(self.encoder, embedded, attention, self._NO_BIAS)
 
     def decode(
-        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
+        self, embedded: Tensor, positions: Tensor, past: Attention, memory: Tensor, cross: Attention
     ) -> Tensor:
-        arguments = own, self._NO_BIAS, memory, cross, self._NO_BIAS
+        arguments = past, self._NO_BIAS, memory, cross, self._NO_BIAS
         return self._run(self.decoder, embedded, *arguments)[0]
 
     def logits(self, states: Tensor) -> Tensor:
-        scale = _output_scale(self.model.config)
-        return self.model.lm_head(states if scale == 1 else states * scale)
+        if getattr(self.model.config, "scale_decoder_outputs", False):  # mT5 has no such setting.
+            states = states * self.model.config.d_model**-0.5
+        return self.model.lm_head(states)
 
     @staticmethod
     def _run(stack: Any, embedded: Tensor, *arguments: Any) -> Tensor:
@@ -112,4 +83,28 @@ class T5(T5Relative):
 
     def prepare_export(self, model: Any, quantization: str) -> None:
         if quantization == "int8":
-            smooth(model, model.decoder.final_layer_norm, model.lm_head)
+            _smooth(model, model.decoder.final_layer_norm, model.lm_head)
+
+
+@torch.no_grad()
+def _smooth(model: Any, norm: Any, layer: nn.Linear) -> None:
+    """Give each channel of a norm's output about the size of its weights in the one next layer.
+
+    int8 rounds a token's channels with one scale, so a few very large ones leave the others no
+    digits. Dividing those in the norm, and multiplying them in the layer, is exact in float32.
+    """
+    inputs, weights = _largest_inputs(model, layer), layer.weight.abs().amax(0)
+    exponents = (inputs.clamp(min=_TINY) / weights.clamp(min=_TINY)).log2() / 2
+    scales = (exponents - exponents.median()).round().exp2()  # Powers of two round nothing.
+    norm.weight.div_(scales)
+    layer.weight = nn.Parameter(layer.weight * scales)  # A new one, in case it was tied.
+
+
+def _largest_inputs(model: Any, layer: nn.Linear) -> Tensor:
+    """Return each input channel's size on random tokens. A large one is large on any text."""
+    draw, size = torch.Generator().manual_seed(0), model.config.vocab_size
+    probe = {n: torch.randint(size, shape, generator=draw) for n, shape in _PROBE_SHAPES.items()}
+    seen: list[Tensor] = []
+    with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        model.eval()(**probe, use_cache=False)
+    return seen[0].flatten(0, -2).abs().amax(0)

@@ -24,7 +24,7 @@ def to_device(array: Any, device: torch.device, dtype: torch.dtype = torch.long)
 
 
 def attend_rows(*arguments: Any, **options: Any) -> Tensor:
-    """torch's attention without cuDNN's kernel, which plans anew for each of our many shapes."""
+    """Run torch's attention without cuDNN's kernel, which plans anew for each new shape."""
     with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
         return scaled_dot_product_attention(*arguments, **options)
 
@@ -56,16 +56,15 @@ class Spans:
         return to_device(self._real.ravel().nonzero()[0], self.device)
 
     def tensors(self) -> list[Tensor]:
-        """The tensors that `AllPairsAtOnce` reads, which a CUDA graph refills for each replay."""
+        """Return the tensors that `AllPairsAtOnce` reads. A CUDA graph refills them to replay."""
         return [self.positions, self.mask, self.bounds, self._cells]
 
     def pad(self, packed: Tensor) -> Tensor:
         """[1, head, token, width] becomes [pair, head, longest, width]."""
         tokens = packed.transpose(1, 2).squeeze(0)
         rows = tokens.new_zeros(self._real.size, *tokens.shape[1:])
-        return (
-            rows.index_copy_(0, self._cells, tokens).unflatten(0, self._real.shape).transpose(1, 2)
-        )
+        rows.index_copy_(0, self._cells, tokens)
+        return rows.unflatten(0, self._real.shape).transpose(1, 2)
 
     def unpad(self, rows: Tensor) -> Tensor:
         """[pair, head, longest, width] becomes [token, head, width]."""
@@ -135,7 +134,7 @@ def _all_heads(
 def _head_by_head(
     q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, rate: float
 ) -> Tensor:
-    """The same by oneDNN. One head's scores also stay in the processor's cache."""
+    """Attend by oneDNN, one head at a time, whose scores stay in the processor's cache."""
     biases = [bias] * len(q) if bias is None or bias.ndim == 2 else bias.unbind()
     heads, outputs = (part.contiguous().unbind() for part in (q * scale, k, v)), []
     for query, key, value, added in zip(*heads, biases, strict=True):
@@ -193,6 +192,6 @@ def _has_flash_kernel(query: Tensor) -> bool:
 
 
 def within_pairs(queries: Spans, keys: Spans, *, causal: bool = False) -> Attention:
-    """The attention that suits the device."""
+    """Return the attention within pairs that suits the device."""
     kind = PairByPair if queries.device.type == "cpu" else AllPairsAtOnce
     return kind(queries, keys, causal)

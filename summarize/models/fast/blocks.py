@@ -55,23 +55,21 @@ class Blocks(ABC):
         self.encoder, self.decoder = model.get_encoder(), model.get_decoder()
         # Set for good, since checkpointing calls blocks again later. With an ordinary mask it is
         # transformers' own sdpa, and it is not saved with the model.
-        self._before = [
-            (s.config, s.config._attn_implementation) for s in (self.encoder, self.decoder)
-        ]
-        for config, _ in self._before:
+        configs = self.encoder.config, self.decoder.config
+        self._implementations = [(config, config._attn_implementation) for config in configs]
+        for config in configs:
             config._attn_implementation = _IMPLEMENTATION
 
-    def give_up(self) -> None:
-        """Leave the model with the attention that it had."""
-        for config, implementation in self._before:
+    def restore_attention(self) -> None:
+        for config, implementation in self._implementations:
             config._attn_implementation = implementation
 
     def embed(self, sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Embed both sides in one look-up, since each costs a gradient the size of the table."""
-        ours, theirs = self.encoder.embed_tokens, self.decoder.embed_tokens
-        if ours.weight is not theirs.weight:
-            return ours(sources), theirs(targets)
-        return ours(torch.cat([sources, targets])).split([len(sources), len(targets)])
+        table, decoder_table = self.encoder.embed_tokens, self.decoder.embed_tokens
+        if table.weight is not decoder_table.weight:
+            return table(sources), decoder_table(targets)
+        return table(torch.cat([sources, targets])).split([len(sources), len(targets)])
 
     @abstractmethod
     def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:
@@ -79,9 +77,9 @@ class Blocks(ABC):
 
     @abstractmethod
     def decode(
-        self, embedded: Tensor, positions: Tensor, own: Attention, memory: Tensor, cross: Attention
+        self, embedded: Tensor, positions: Tensor, past: Attention, memory: Tensor, cross: Attention
     ) -> Tensor:
-        """Run the decoder: [token, width] in and out."""
+        """Run the decoder: [token, width] in and out. `past` is its self-attention."""
 
     @abstractmethod
     def logits(self, states: Tensor) -> Tensor: ...

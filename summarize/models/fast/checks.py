@@ -25,20 +25,19 @@ from summarize.runtime.machine import Machine
 # Far above rounding, and far below what a wrong mask, position or scale would cause.
 _TOLERANCE = 1e-3
 _PROBE_LENGTHS = ((11, 4, 7), (3, 5, 2))
+_DIFFERS = "it differs from the model's own"
 _CPU = torch.device("cpu")
 Logits = Callable[[Blocks, Batch, torch.device], Tensor]
 
 
 def checked_blocks(
-    model: Any,
-    machine: Machine,
-    logits: Logits = packed_logits,
-    job: str = "padding-free pass",
+    model: Any, machine: Machine, logits: Logits = packed_logits, job: str = "padding-free pass"
 ) -> Blocks | None:
-    """The model's blocks, if `logits` gets from them what the model itself computes."""
+    """Return the model's blocks, if `logits` gets from them what the model itself computes."""
     if (kind := family_of(model.config).blocks) is None:
         return None
-    blocks = _if_alike(kind, model, machine, logits, job)
+    with _in_mode(model, training=False):
+        blocks = _matching_blocks(kind, model, machine, logits, job)
     if blocks and machine.device.type == "cpu":
         use_quick_linear(model)
         blocks.use_quick_gelu()
@@ -46,52 +45,48 @@ def checked_blocks(
 
 
 @torch.no_grad()
-def _if_alike(
+def _matching_blocks(
     kind: type[Blocks], model: Any, machine: Machine, logits: Logits, job: str
 ) -> Blocks | None:
-    blocks, training, probe = None, model.training, _probe(model.config)
-    expected = padded_logits(model.eval(), probe, machine.device)
-    if half := machine.precision != "fp32":
+    blocks, probe, fault = None, _probe(model.config), _DIFFERS
+    expected = padded_logits(model, probe, machine.device)
+    allowed = _TOLERANCE * expected.norm()
+    if machine.half:
         with machine.autocast():
             rounding = (padded_logits(model, probe, machine.device) - expected).norm()
     try:
         blocks = kind(model)
-        allowed = _TOLERANCE * expected.norm()
         close = (logits(blocks, probe, machine.device) - expected).norm() <= allowed
-        if half:
+        if machine.half:
             # Half precision has kernels of its own, which may round about as the model's do.
             with machine.autocast():
-                error = (logits(blocks, probe, machine.device) - expected).norm()
-            close &= error <= allowed + 4 * rounding
-        fault = None if close else "it differs from the model's own"
+                difference = (logits(blocks, probe, machine.device) - expected).norm()
+            close &= difference <= allowed + 4 * rounding
+        if close:
+            return blocks
     except Exception as error:  # Whatever a changed library raises, the model's own pass remains.
         fault = f"{type(error).__name__}: {error}"
-    model.train(training)
-
-    if fault:
-        _warn_is_off(job, fault)
-        if blocks:
-            blocks.give_up()
-        return None
-    return blocks
+    _warn_is_off(job, fault)
+    if blocks:
+        blocks.restore_attention()
+    return None
 
 
 @torch.no_grad()
 def with_checked_dropout(blocks: Blocks) -> Blocks | None:
     """Give a CPU model's blocks the quick dropout, if it drops where the model itself does.
 
-    The result is None if the padding-free pass drops otherwise even with torch's dropout.
+    Return None if the padding-free pass drops differently even with torch's dropout.
     """
-    model, probe = blocks.model, _probe(blocks.model.config)
-    with _marking_dropout(model):
+    model, probe, fault = blocks.model, _probe(blocks.model.config), _DIFFERS
+    with _in_mode(model, training=True), _MarkedDropout():
         expected = padded_logits(model, probe, _CPU)
 
     def drops_alike() -> bool:
-        with _marking_dropout(model):
-            error = (packed_logits(blocks, probe, _CPU) - expected).norm()
-        return bool(error <= _TOLERANCE * expected.norm())
+        with _in_mode(model, training=True), _MarkedDropout():
+            difference = (packed_logits(blocks, probe, _CPU) - expected).norm()
+        return bool(difference <= _TOLERANCE * expected.norm())
 
-    fault = "it differs from the model's own"
     with ExitStack() as undo:
         try:
             blocks.use_quick_dropout(undo)
@@ -104,7 +99,7 @@ def with_checked_dropout(blocks: Blocks) -> Blocks | None:
         _warn_is_off("quick dropout", fault)
         return blocks
     _warn_is_off("padding-free pass", "its dropout differs from the model's own")
-    blocks.give_up()
+    blocks.restore_attention()
     return None
 
 
@@ -133,14 +128,13 @@ def _pattern(size: int, rate: float) -> Tensor:
 
 
 @contextmanager
-def _marking_dropout(model: Any) -> Iterator[None]:
-    training = model.training
+def _in_mode(model: Any, *, training: bool) -> Iterator[None]:
+    before = model.training
+    model.train(training)
     try:
-        with _MarkedDropout():
-            model.train()
-            yield
+        yield
     finally:
-        model.train(training)
+        model.train(before)
 
 
 def _warn_is_off(job: str, fault: str) -> None:
@@ -148,7 +142,7 @@ def _warn_is_off(job: str, fault: str) -> None:
 
 
 def _probe(config: Any) -> Batch:
-    """A few short pairs of unequal lengths, which any model can take."""
+    """Return a few short pairs of unequal lengths, which any model can take."""
     sources, targets = (
         Ragged.of([[(7 * n + 13 * i + 5) % config.vocab_size for i in range(n)] for n in lengths])
         for lengths in _PROBE_LENGTHS

@@ -29,9 +29,15 @@ from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
 from summarize.runtime.processes import launcher_says
 
+SWITCH = "SUMMARIZE_NO_CUDA_GRAPHS"
+_MOST_GRAPHS = 64
+# Attention may regroup a pass into padded rows. These bound the rows' length, and their cells for
+# each token that a graph may hold.
+_LONGEST, _CELLS_A_TOKEN = 1024, 8
 _PAIRS_STEP = 8
 # Below these sizes a GPU takes no less time, and each further shape costs a recording.
 _FEWEST_TOKENS, _SHORTEST_SOURCE, _SHORTEST_TARGET = 512, 256, 64
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 class Side(NamedTuple):
@@ -58,9 +64,9 @@ def _round_up(size: int, least: int) -> int:
 
 
 def shape_of(batch: Batch) -> Shape:
-    """The smallest shape that holds the batch.
+    """Return the smallest shape that holds the batch.
 
-    It follows from the batch alone, so a resumed run makes the same dropout draws.
+    The shape follows from the batch alone, so a resumed run makes the same dropout draws.
     """
     sides = ((batch.sources, _SHORTEST_SOURCE), (batch.targets, _SHORTEST_TARGET))
     for fillers in count(_PAIRS_STEP - len(batch) % _PAIRS_STEP, _PAIRS_STEP):
@@ -76,9 +82,9 @@ def shape_of(batch: Batch) -> Shape:
 
 
 def filled(batch: Batch, shape: Shape) -> Batch:
-    """The batch, followed by pairs of pad tokens up to the shape.
+    """Return the batch, followed by pairs of pad tokens up to the shape.
 
-    None of them is empty, since attention to nothing gives NaN.
+    No filler is empty, since attention to nothing gives NaN.
     """
     fillers = shape.pairs - len(batch)
 
@@ -89,14 +95,6 @@ def filled(batch: Batch, shape: Shape) -> Batch:
 
     sources, targets = extend(batch.sources, shape.sources), extend(batch.targets, shape.targets)
     return Batch(sources, targets, batch.start_id, batch.pad_id)
-
-
-SWITCH = "SUMMARIZE_NO_CUDA_GRAPHS"
-_MOST_GRAPHS = 64
-# Attention may regroup a pass into padded rows. These bound the rows' length, and their cells for
-# each token that a graph may hold.
-_LONGEST, _CELLS_A_TOKEN = 1024, 8
-Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 class _Inputs(NamedTuple):
@@ -145,7 +143,7 @@ class _Pass(nn.Module):
         return self._loss(self._blocks.logits(states), inputs.labels)
 
 
-class _Finished(torch.autograd.Function):
+class _KnownGradient(torch.autograd.Function):
     """A loss whose gradient is known already."""
 
     @staticmethod
@@ -177,7 +175,7 @@ class Graphs:
 
     @classmethod
     def where_useful(cls, blocks: Blocks, machine: Machine, loss: Loss) -> "Graphs | None":
-        """Graphs for this model, or None where they cannot serve.
+        """Return graphs for this model, or None where they cannot serve.
 
         fp16 must scale a loss before its backward pass. FSDP, layer drop and gradient checkpointing
         make decisions on the host, which a graph cannot replay.
@@ -198,7 +196,7 @@ class Graphs:
         return cls(blocks, machine, loss, default_max_tokens(model, machine, copies=3) // 2)
 
     def __call__(self, batch: Batch) -> Tensor | None:
-        """The batch's loss, or None if it is for an ordinary pass."""
+        """Return the batch's loss, or None if the batch needs an ordinary pass."""
         if batch.windows.kept is not None or not self._suits(shape := shape_of(batch)):
             return None
         try:
@@ -213,7 +211,7 @@ class Graphs:
             log.warning(f"CUDA graphs are off ({cause}). Training goes on, more slowly.")
             self.release()
             return None
-        return _Finished.apply(self._loss, self._gradients, *self._weights.values())
+        return _KnownGradient.apply(self._loss, self._gradients, *self._weights.values())
 
     def release(self) -> None:
         """Give the memory back, and take no further pass."""
@@ -235,7 +233,7 @@ class Graphs:
         if (slot := self._slots.get(shape)) is None:
             slot = self._slots[shape] = _Slot(_Inputs.of(batch, shape, device))
             slot.inputs.tensors()  # Some are made on first use, which must not be in a recording.
-            with _no_waiting(device):
+            with _forbidding_sync(device):
                 self._run(slot.inputs)
             return
         new = _Inputs.of(batch, shape, torch.device("cpu"))
@@ -268,7 +266,7 @@ class Graphs:
         pool = self._recorded[0].pool() if self._recorded else None
         try:
             # "thread_local", because NCCL's own threads go on using the GPU meanwhile.
-            with _no_collection(), torch.cuda.graph(graph, pool, self._stream, "thread_local"):
+            with _pausing_gc(), torch.cuda.graph(graph, pool, self._stream, "thread_local"):
                 self._run(inputs)
         except RuntimeError as error:
             if is_out_of_memory(error):
@@ -282,7 +280,7 @@ class Graphs:
 
 
 @contextmanager
-def _no_waiting(device: torch.device) -> Iterator[None]:
+def _forbidding_sync(device: torch.device) -> Iterator[None]:
     """Make any wait for the GPU an error now, while it is harmless, and not in a recording."""
     if device.type != "cuda":
         yield
@@ -297,7 +295,7 @@ def _no_waiting(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
+def _pausing_gc() -> Iterator[None]:
     """Pause garbage collection, since freeing another graph would break a recording."""
     enabled = gc.isenabled()
     gc.disable()

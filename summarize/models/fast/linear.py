@@ -101,12 +101,12 @@ class _Product(torch.autograd.Function):
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` by oneDNN, for matrices that are contiguous or transposed."""
+    """Return `left @ right` by oneDNN, for matrices that are contiguous or transposed."""
     return _Product.apply(left, right)
 
 
 def placeholder(row: Tensor) -> Tensor:
-    """A row's first token, for a layer whose result nobody reads. `Linear` skips its product."""
+    """Return a row's first token, marked so that `Linear` skips a product that nobody reads."""
     token = row[:, :1].clone()
     vars(token)[_UNREAD] = True
     return token
@@ -120,8 +120,8 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if hasattr(input, _UNREAD):
             return input.new_zeros(1, 1, self.out_features)
-        gains = mkl_is_slow() or input.numel() <= _MOST_TOKENS * self.in_features
-        if not (gains and in_float32(input) and input.ndim > 1 and input.numel()):
+        is_quicker = mkl_is_slow() or input.numel() <= _MOST_TOKENS * self.in_features
+        if not (is_quicker and in_float32(input) and input.ndim > 1 and input.numel()):
             return super().forward(input)
         if torch.is_grad_enabled():
             return _Linear.apply(input.contiguous(), self.weight, self.bias)

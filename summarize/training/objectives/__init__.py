@@ -1,5 +1,6 @@
 """What training minimises. An objective is one file."""
 
+from collections.abc import Callable
 from typing import Any
 
 from summarize.config.schema import Config
@@ -8,17 +9,18 @@ from summarize.data.corpus.splits import Splits
 from summarize.data.tokens.codec import Codec
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
-from summarize.training.objectives.base import MakeObjective, Objective
-from summarize.training.objectives.contrastive import Contrastive, Negatives
+from summarize.training.objectives.base import Objective
+from summarize.training.objectives.contrastive import Contrastive
 from summarize.training.objectives.cross_entropy import CrossEntropy
 
 
 def make_objective(
-    model: Any, config: Config, codec: Codec, splits: Splits, custom: MakeObjective | None
+    model: Any, config: Config, codec: Codec, splits: Splits, custom: Callable[[Any], Any] | None
 ) -> Objective:
-    """The objective that the settings ask for, or the user's own if `custom` makes one."""
+    """Return the objective that the settings ask for, or the user's own if `custom` makes one."""
+    methods = config.methods
     if custom is not None:
-        if config.methods.contrasts or config.methods.label_smoothing:
+        if methods.contrasts or methods.label_smoothing:
             raise UserError(
                 "An objective of your own replaces label smoothing and the contrastive losses. "
                 "Pass label_smoothing=0, and leave the contrast weights at 0."
@@ -26,13 +28,13 @@ def make_objective(
         if not isinstance(objective := custom(model), Objective) or objective.model is not model:
             raise UserError("`objective` must make a summarize.Objective of the model it is given.")
         return objective
-    if not config.methods.contrasts:
-        return CrossEntropy(model, config.methods.label_smoothing)
-    negatives: Negatives | None = None
-    if config.methods.contrast_hard_weight:
+    if not methods.contrasts:
+        return CrossEntropy(model, methods.label_smoothing)
+    negatives = None
+    if methods.contrast_hard_weight:
         negatives = splits.negatives or (made := MadeNegatives(splits.learnt))
         count = splits.negatives.digest["pairs"] if splits.negatives else made.with_focus
         how = "The data has hard negatives" if splits.negatives else "Found a focus to swap"
         say = log.info if count else log.warning
         say(f"{how} for {count:,} of {len(splits.learnt):,} training pairs.")
-    return Contrastive(model, config, codec, negatives)
+    return Contrastive(model, methods, config.learning.seed, codec, negatives)

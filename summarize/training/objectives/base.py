@@ -1,7 +1,6 @@
 """The base class of what training minimises."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
@@ -46,31 +45,19 @@ class Objective(nn.Module, ABC):
     def _padded(self) -> bool:
         return self._blocks is None
 
-    @property
-    def _no_split_modules(self) -> set[str]:
-        """The blocks that FSDP shards one by one."""
-        return {
-            name
-            for m in self.model.modules()
-            for name in getattr(m, "_no_split_modules", None) or ()
-        }
-
     def outputs(self, batch: Batch) -> Outputs:
-        """One forward pass of the model. Each call draws its own dropout."""
+        """Run one forward pass of the model. Each call draws its own dropout."""
         if self._blocks is None:
             return padded_outputs(self.model, batch, self._machine.device)
         return packed_outputs(self._blocks, batch, self._machine.device)
 
     @abstractmethod
     def counts(self, batch: Batch) -> dict[str, int]:
-        """What each sum is divided by, given the step's pairs on all processes."""
+        """Return the divisor of each sum, given the step's pairs on all processes."""
 
     @abstractmethod
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """The named sums of one micro-batch."""
+        """Return the named sums of one micro-batch."""
 
     def after_step(self) -> None:
         """Called after each optimizer step: the only place to change the objective's own state."""
-
-
-MakeObjective = Callable[[Any], Objective]

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from summarize.batching.batch import Batch
 from summarize.models.fast.graphs import Graphs
-from summarize.models.forward import Outputs
 from summarize.runtime.machine import Machine
 from summarize.training.objectives.base import Objective
 
@@ -19,14 +18,13 @@ class CrossEntropy(Objective):
 
     def __init__(self, model: Any, smoothing: float = 0.0) -> None:
         super().__init__(model)
-        self._smoothing = smoothing
+        self._loss = partial(summed_cross_entropy, smoothing=smoothing)
         self._graphs: Graphs | None = None
 
     def _place(self, machine: Machine) -> None:
         super()._place(machine)
         if self._blocks:
-            loss = partial(_cross_entropy, smoothing=self._smoothing)
-            self._graphs = Graphs.where_useful(self._blocks, machine, loss)
+            self._graphs = Graphs.where_useful(self._blocks, machine, self._loss)
 
     def _release(self) -> None:
         if self._graphs:
@@ -36,16 +34,14 @@ class CrossEntropy(Objective):
         return {"cross_entropy": batch.target_tokens}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        if not (self._graphs and self.training) or (total := self._graphs(batch)) is None:
-            total = summed_cross_entropy(self.outputs(batch), self._smoothing)
+        total = self._graphs(batch) if self._graphs and self.training else None
+        if total is None:
+            outputs = self.outputs(batch)
+            total = self._loss(outputs.logits, outputs.labels)
         return {"cross_entropy": total}
 
 
-def summed_cross_entropy(outputs: Outputs, smoothing: float = 0.0) -> Tensor:
-    return _cross_entropy(outputs.logits, outputs.labels, smoothing)
-
-
-def _cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+def summed_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     return nn.functional.cross_entropy(
         logits.float(), labels, reduction="sum", label_smoothing=smoothing
     )

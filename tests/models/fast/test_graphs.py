@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from summarize.models.fast import attention
 from summarize.models.fast.graphs import Graphs, filled, shape_of
 from summarize.models.tiny import FAMILIES
-from summarize.training.objectives.cross_entropy import _cross_entropy
+from summarize.training.objectives.cross_entropy import summed_cross_entropy
 from tests.models.test_forward import CPU, assert_same_loss_and_gradient, batch_of, build, placed
 
 
 def with_graphs(model, most_tokens=10_000):
     objective = placed(model).train()
-    loss = partial(_cross_entropy, smoothing=0.0)
+    loss = partial(summed_cross_entropy, smoothing=0.0)
     objective._graphs = Graphs(objective._blocks, CPU, loss, most_tokens)
     return objective
 

@@ -9,6 +9,7 @@ minimum length, and saved those as if the user had given them.
 """
 
 import json
+import math
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -22,6 +23,8 @@ Stored = Mapping[str, Any]
 _BANS = ("no_repeat_ngram_size", "min_length", "min_length_ratio")
 # Bans were fitted only where the limit for summaries came to at least this.
 _LONG_LIMIT = 48
+# Up to this limit for summaries, a run still validates after every epoch.
+_SHORT_LIMIT = 32
 # With fewer validation pairs, run.json does not say which bans were fitted.
 _FEWEST_PAIRS = 10
 # Every run's config.toml has all of these, and a file that somebody wrote does not.
@@ -31,7 +34,7 @@ _IN_EVERY_RUN = {
     *("beams", "min_length", "length_penalty", "no_repeat_ngram_size", "device", "precision"),
     *("max_tokens", "no_test"),
 }
-# Runs trained on all their pairs, and no field of the data decided their splits.
+# Old runs trained on all their pairs, and no field of the data decided their splits.
 _OLD_SPLITS = {"keep_leaks": True, "infer_splits": False}
 _LEAK = re.compile(
     r"([\d,]+) of ([\d,]+) (\w+ sources) are (near copies of )?(training|validation) sources: "
@@ -43,10 +46,10 @@ _WORDING_ONLY = ("sentence", "tuned", "strict_ban")
 _QUOTING = re.compile(r"(?>(.*?<unk>): )(.*)(\. Replace it.*)", re.DOTALL)
 
 
-def settings_file(saved: Stored, folder: Path, same_pairs: bool = False) -> dict[str, Any]:
+def settings_file(saved: Stored, folder: Path, same_run: bool = False) -> dict[str, Any]:
     """Migrate a TOML file of settings in `folder`. Only `rules` changes in a file of the user's.
 
-    With `same_pairs`, a run's settings give the splits that it had, and not those of a new run.
+    With `same_run`, the settings continue the run in `folder`. Otherwise they start a new run.
     """
     if "format_version" in saved:
         return {name: value for name, value in saved.items() if name != "format_version"}
@@ -55,20 +58,35 @@ def settings_file(saved: Stored, folder: Path, same_pairs: bool = False) -> dict
     fitted = [name for name in _fitted_bans(saved, folder) if saved.get(name)]
     kept = {name: value for name, value in saved.items() if name not in fitted}
     today = {"no_repeat_ngram_size": 0, "min_length": 0, "guard": True, "truncate": True}
-    return today | (_OLD_SPLITS if same_pairs else {}) | _without_rules(kept, rules=1)
+    if same_run:
+        today |= _OLD_SPLITS | _validation_interval(saved, folder)
+        run = folder.resolve()
+        if run.match("runs/trial-*") and (run.parents[1] / "sweep.json").is_file():
+            # A sweep ranks its trials, so the rest must be decoded as the finished ones were.
+            kept = {**saved, "guard": False}
+    return today | _without_rules(kept, rules=1)
+
+
+def _validation_interval(settings: Stored, run: Path) -> dict[str, int]:
+    """Return `validate_every` for a run with long summaries that validated after every epoch."""
+    data = _read(run / "run.json", json.loads).get("data", {})
+    is_long = settings["max_target_length"] > _SHORT_LIMIT
+    if settings.get("rules", 1) == 1 and is_long and data and "extra" not in data:
+        return {"validate_every": math.ceil(data["train"]["pairs"] / settings["batch_size"])}
+    return {}
 
 
 def _without_rules(settings: Stored, rules: int) -> dict[str, Any]:
-    """Drop `rules`, which has the given default. Under the first, sentence marks were text."""
+    """Drop the setting `rules`, whose default is given. With `rules = 1`, marks were text."""
     rest = {name: value for name, value in settings.items() if name != "rules"}
     return rest | ({"keep_marks": True} if settings.get("rules", rules) == 1 else {})
 
 
 def _fitted_bans(settings: Stored, run: Path | None) -> list[str]:
-    """Name the bans that `train` fitted. Without the `run`'s word, name all that it may have."""
-    folders = [run := run.resolve()] if run else []
-    # The seeds of one folder copied the bans of the first.
-    folders += run.parent.glob("seed-*") if run and run.name.startswith("seed-") else ()
+    """Name the bans that `train` fitted, or all that it may have if the `run` does not say."""
+    folders = [run.resolve()] if run else []
+    if folders and folders[0].name.startswith("seed-"):  # Later seeds copied the first's bans.
+        folders += folders[0].parent.glob("seed-*")
     records = [_read(folder / "run.json", json.loads) for folder in folders]
     if tuned := [record["tuning"]["ladders"] for record in records if "tuning" in record]:
         return [name for name in _BANS if name in tuned[0]]
@@ -94,7 +112,13 @@ def run_record(saved: Stored) -> dict[str, Any]:
         else stage
         for stage in saved.get("lineage", ())
     ]
-    return dict(saved) | ({"lineage": stages} if stages else {})
+    from_python: dict[str, Any] = {"data_objects": [], "objective": None, "own_metrics": []}
+    return from_python | dict(saved) | ({"lineage": stages} if stages else {})
+
+
+def averaged_record(saved: Stored) -> dict[str, Any]:
+    """Migrate averaged.json, which had no hashes of the runs or of a card."""
+    return {"origins": [None] * len(saved["runs"]), "card_sha256": None, **saved}
 
 
 def train_state(saved: Stored) -> dict[str, Any]:

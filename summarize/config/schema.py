@@ -34,9 +34,10 @@ Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 TargetList = Literal["references", "sentences"]
 Tracker = Literal["tensorboard", "wandb", "mlflow"]
+S = TypeVar("S", bound=BaseModel)
 
 # An epoch is then a hundred times the user's own pairs, and it grows without bound towards 1.
-MOST_EXTRA_SHARE = 0.99
+_MAX_EXTRA_SHARE = 0.99
 _RECIPES = files("summarize.config") / "recipes"
 
 
@@ -71,13 +72,8 @@ def _setting(default: Any, meaning: str, traits: Trait = Trait.NONE, metavar: st
     return Field(default, description=meaning, json_schema_extra=extra)
 
 
-def _declared(field: FieldInfo, key: str) -> Any:
-    assert isinstance(field.json_schema_extra, dict)
-    return field.json_schema_extra[key]
-
-
 def traits_of(field: FieldInfo) -> Trait:
-    return Trait(_declared(field, "traits"))
+    return Trait(cast(Any, field.json_schema_extra)["traits"])
 
 
 def settings_with(traits: Trait) -> set[str]:
@@ -86,7 +82,7 @@ def settings_with(traits: Trait) -> set[str]:
 
 
 def metavar_of(field: FieldInfo) -> str:
-    return _declared(field, "metavar")
+    return cast(Any, field.json_schema_extra)["metavar"]
 
 
 def is_switch(field: FieldInfo) -> bool:
@@ -253,7 +249,7 @@ class Data(Settings):
     )
     extra_share: Annotated[float, Field(gt=0, lt=1)] | None = _setting(
         None,
-        f"Their share of each epoch, up to {MOST_EXTRA_SHARE}; by default an epoch has them all",
+        f"Their share of each epoch, up to {_MAX_EXTRA_SHARE}; by default an epoch has them all",
     )
     extra_epochs: Count | None = _setting(None, "Train on them alone first, for so many epochs")
     train_on_val: bool = _setting(False, "Train on the validation pairs too, and validate nothing")
@@ -384,13 +380,13 @@ class Scoring(Settings):
 
     @property
     def scoring_options(self) -> dict[str, Any]:
-        """The other settings, without those that only a metric which is not named would use."""
+        """The settings that bear on the metrics in `metrics`."""
         of_rouge = ("no_stem", "sentences", "rouge_tokenizer") if "rouge" in self.metrics else ()
         named = (name for name in Scoring.model_fields if name.split("_")[0] in self.metrics)
         return self.model_dump(include={"references_rule", *of_rouge, *named})
 
     def overridden(self, asked: "Scoring") -> "Scoring":
-        """These settings, but for those that were given in `asked`."""
+        """Return a copy in which the settings that were given in `asked` win."""
         return self.model_copy(update=asked.model_dump(exclude_unset=True))
 
 
@@ -568,9 +564,6 @@ class ResolvedConfig(Config):
     hardware: ResolvedHardware
 
 
-S = TypeVar("S", bound=BaseModel)
-
-
 def fields_of(kind: type[BaseModel]) -> dict[str, FieldInfo]:
     return kind.fields() if issubclass(kind, Composed) else kind.model_fields
 
@@ -614,7 +607,7 @@ def parse(kind: type[S], values: Mapping[str, Any], origin: str | None = None) -
 
 
 def recipe_settings(name: str) -> dict[str, Any]:
-    """The settings that a recipe stands for."""
+    """Return the settings that a recipe stands for."""
     known = sorted(entry.name.removesuffix(".toml") for entry in _RECIPES.iterdir())
     if name not in known:
         raise UserError(f"There is no recipe {name!r}. Choose from: {', '.join(known)}.")
@@ -626,9 +619,9 @@ def check_data_settings(data: Data) -> None:
     for name in ("extra_share", "extra_epochs"):
         if getattr(data, name) and not data.extra_data:
             raise UserError(f"{flag(name)} is for --extra-data. Pass that, or leave it out.")
-    if (data.extra_share or 0) > MOST_EXTRA_SHARE:
+    if (data.extra_share or 0) > _MAX_EXTRA_SHARE:
         doubt(
-            f"--extra-share {data.extra_share} is past the limit of {MOST_EXTRA_SHARE}, where an "
+            f"--extra-share {data.extra_share} is past the limit of {_MAX_EXTRA_SHARE}, where an "
             "epoch has 99 extra pairs for each of yours. Lower it, or use --extra-epochs."
         )
     if (data.fold or data.folds) and not 0 < (data.fold or 0) <= (data.folds or 0):

@@ -4,10 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from summarize.config import migrations
 from summarize.runs.run import Run
 from summarize.runtime.files import read_versioned, sha256, write_json, write_text
 
@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 
 def record(runs: Sequence[Run], card: str, staging: Path, folder: Path) -> None:
-    """Write both files into `staging`, which is to become `folder`.
+    """Write the card and averaged.json into `staging`, which is to become `folder`.
 
     The paths are relative, since a model may be moved with its runs, or passed on.
     """
@@ -30,30 +30,18 @@ def record(runs: Sequence[Run], card: str, staging: Path, folder: Path) -> None:
     write_json(staging / _FILE, {"format_version": FORMAT_VERSION, **content})
 
 
-def _origin(run: Run) -> str:
-    """The hash of a run's data and base model, by which a later run in its folder is told apart."""
-    found = run.read_record()
-    text = json.dumps([found.get("data"), found.get("model")], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _read(model: str | Path) -> dict[str, Any]:
-    file = Path(model).expanduser() / _FILE
-    return read_versioned(file, FORMAT_VERSION) if file.is_file() else {"runs": []}
-
-
 def card_sha256(folder: Path) -> str | None:
-    """The hash of the card as `average` wrote it, if it wrote one."""
-    return _read(folder).get("card_sha256")
+    """Return the hash of the card as `average` wrote it, if `average` wrote one."""
+    return _read(folder)["card_sha256"]
 
 
 def runs_of(model: str) -> list[Run]:
-    """The runs, whether or not they are still there. Any other model has none.
+    """Return the runs of an averaged model, which may be gone. Any other model has none.
 
-    A run that another has replaced is gone: its path is marked so, and leads nowhere.
+    A run that was replaced since gets a path that says so, and that leads nowhere.
     """
-    content, runs = _read(model), []
-    for path, origin in zip_longest(content["runs"], content.get("origins", ())):
+    saved, runs = _read(model), []
+    for path, origin in zip(saved["runs"], saved["origins"], strict=False):
         run = Run((Path(model).expanduser() / path).resolve())
         is_replaced = origin and run.exists() and origin != _origin(run)
         runs.append(Run(Path(f"{run.path} (since replaced)")) if is_replaced else run)
@@ -61,10 +49,23 @@ def runs_of(model: str) -> list[Run]:
 
 
 def reranking_run(model: str) -> Run | None:
-    """The run whose reranker an averaged model uses, whether or not it is still there."""
+    """Return the run whose reranker an averaged model uses. The run may be gone."""
     return runs_of(model)[0] if _read(model).get("rerank") else None
 
 
 def first_run(model: str) -> Run | None:
-    """The run whose settings an averaged model has, if it is still there."""
+    """Return the run whose settings an averaged model has, unless the run is gone."""
     return next((run for run in runs_of(model)[:1] if run.exists()), None)
+
+
+def _origin(run: Run) -> str:
+    """Return the hash of a run's data and base model, which a later run in its folder lacks."""
+    found = run.read_record()
+    text = json.dumps([found.get("data"), found.get("model")], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _read(model: str | Path) -> dict[str, Any]:
+    file = Path(model).expanduser() / _FILE
+    saved = read_versioned(file, FORMAT_VERSION) if file.is_file() else {"runs": []}
+    return migrations.averaged_record(saved)

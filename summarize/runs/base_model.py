@@ -1,14 +1,12 @@
 """The model that a run began with. A local one is known by its content, as the data is."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from summarize.runs.folders import model_location
-from summarize.runs.run import Run
-from summarize.runtime.errors import UserError
+from summarize.runtime.files import sha256
 from summarize.runtime.logging import log
 
 # In transformers' order of preference. It reads only the first kind that a folder has.
@@ -24,7 +22,7 @@ Content = Mapping[str, str]
 
 
 def files_of(model: str) -> list[Path]:
-    """The files that make a run's best model, a model folder or an export."""
+    """Return the files that make a run's best model, a model folder or an export."""
     folder = Path(model_location(model))
     weights = next((found for kind in _WEIGHTS if (found := list(folder.glob(kind)))), [])
     paths = {*weights, *(path for kind in _OTHERS for path in folder.glob(kind))}
@@ -32,16 +30,17 @@ def files_of(model: str) -> list[Path]:
 
 
 def content_of(model: str) -> Content | None:
-    """The content of a local model. Any other name has none."""
+    """Return the sha256 of each file of a local model, or None for any other name."""
     if not Path(model_location(model)).is_dir():
         return None
-    own = {path.name: _sha256(path) for path in files_of(model)}
-    under = files_of(base) if (base := adapted_model(model)) else []
-    return own | {f"base/{path.name}": _sha256(path) for path in under}
+    content = {path.name: sha256(path) for path in files_of(model)}
+    if base := adapted_model(model):
+        content |= {f"base/{path.name}": sha256(path) for path in files_of(base)}
+    return content
 
 
 def adapted_model(model: str) -> str | None:
-    """The model that a folder's PEFT adapter is for, if it holds one."""
+    """Return the name of the base model, if the folder `model` holds a PEFT adapter."""
     try:
         config = json.loads(Path(model, "adapter_config.json").expanduser().read_bytes())
         return config["base_model_name_or_path"].strip() or None
@@ -58,7 +57,7 @@ def are_weights(names: list[str]) -> bool:
 
 
 def change_in(model: Mapping[str, Any]) -> str | None:
-    """What has become of the model in a run's record, if it is not as the run found it."""
+    """Say how the model in a run's record has changed since the run began, if it has."""
     name, then = model["name"], model.get("sha256")
     if model["revision"]:
         return None
@@ -71,22 +70,8 @@ def change_in(model: Mapping[str, Any]) -> str | None:
     return None
 
 
-def check_unchanged(run: Run) -> None:
-    """Refuse to score another model as the one before this run's fine-tuning."""
-    if change := change_in(run.read_record()["model"]):
-        raise UserError(
-            f"{change}, so it is not the model before fine-tuning. Put it back, or leave "
-            "--score-pretrained out."
-        )
-
-
 def warn_unrecorded(name: str) -> None:
     log.warning(
         f"The run did not record the content of its model, so {name} is taken to be the one that "
         "it began with."
     )
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,7 +1,7 @@
 """Whether a path may be written. Every command asks here, before its work begins.
 
 A file is replaced only with --overwrite. Even then, a command leaves alone the results of other
-commands, and its own inputs, which the readers name to `data.inputs.sparing_inputs`.
+commands, and its own inputs, which the readers name to `sparing_inputs`.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from summarize.data.pairs import Pairs
 from summarize.runs.base_model import content_of
 from summarize.runs.evaluation import EVALUATION_FILES, PAGE, EvaluationFolder
 from summarize.runs.folders import from_here, model_location
-from summarize.runs.lineage import changes
+from summarize.runs.lineage import split_changes
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import sha256
@@ -29,7 +29,7 @@ _REPORTED = {
 
 def check_unowned(out: Path) -> None:
     """Refuse an --out where a run or an evaluation would show what is written as its own."""
-    if run := Run.keeping(out):
+    if run := Run.containing(out):
         shown = from_here(str(run.path))
         raise UserError(
             f"{out} belongs to the run {shown}, and is only for that run's own results. Choose "
@@ -50,7 +50,7 @@ def check_free(
 ) -> None:
     """Refuse an --out that is no folder for the files `names`, or that already holds any of them.
 
-    `own` says that the files belong to the run or the evaluation that is there.
+    With `own`, the writer is the run or the evaluation that is there.
     """
     if not own:
         check_unowned(out)
@@ -113,17 +113,17 @@ def check_run_replaceable(run: Run, config: Config) -> None:
 
 def check_evaluation(out: Path, model: str, overwrite: bool) -> None:
     """Refuse an --out that is taken. A run's val/ or test/ takes only its own finished model."""
-    run, _ = _owner(out)
+    run, _ = _run_and_split(out)
     own = run is not None and run.is_finished() and _has_model(run, model)
     check_free(out, EVALUATION_FILES, overwrite, own=own)
 
 
 def check_pairs(out: Path, name: str, pairs: Pairs) -> None:
     """Refuse to put the scores of other pairs in the place of a run's split."""
-    run, split = _owner(out)
+    run, split = _run_and_split(out)
     if run is None:
         return
-    is_other = any(finding.kind == "other_pairs" for finding in changes(run, split, pairs))
+    is_other = any(finding.kind == "other_pairs" for finding in split_changes(run, split, pairs))
     if is_other or name not in (split, "evaluated"):
         raise UserError(
             f"{out} is for the scores of the run's own {split} pairs, and these are others. "
@@ -136,9 +136,9 @@ def _is_taken(path: Path) -> bool:
     return path.exists() and not (path.is_file() and path.stat().st_size == 0)
 
 
-def _owner(out: Path) -> tuple[Run | None, str]:
-    """The run that `out` is a split's folder of, and that split."""
-    if run := Run.keeping(out):
+def _run_and_split(out: Path) -> tuple[Run | None, str]:
+    """Return the run and the split, if `out` is a run's val/ or test/."""
+    if run := Run.containing(out):
         for split in ("val", "test"):
             if run.evaluation(split).path.resolve() == out.resolve():
                 return run, split
@@ -146,7 +146,7 @@ def _owner(out: Path) -> tuple[Run | None, str]:
 
 
 def _has_model(run: Run, model: str) -> bool:
-    """Whether this is the run's best model, or a copy of it."""
+    """Whether `model` is the run's best model, or a copy of that model."""
     if (named := Run.of_model(model)) and named.path.samefile(run.path):
         return True
     return run.has_model() and content_of(model) == content_of(str(run.model))

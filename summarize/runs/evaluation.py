@@ -47,13 +47,10 @@ class EvaluationFolder:
 
     @classmethod
     def holding(cls, predictions: str) -> Self | None:
-        """The evaluation whose predictions.jsonl this file is, if it is one's."""
+        """Return the evaluation whose predictions.jsonl is the file `predictions`, if any."""
         file = Path(predictions).expanduser().resolve()
-        return saved if file.name == _PREDICTIONS and (saved := cls(file.parent)).exists() else None
-
-    @property
-    def predictions_file(self) -> Path:
-        return self.path / _PREDICTIONS
+        folder = cls(file.parent)
+        return folder if file.name == _PREDICTIONS and folder.exists() else None
 
     def exists(self) -> bool:
         return (self.path / _DETAILS).is_file()
@@ -79,7 +76,7 @@ class EvaluationFolder:
             "phrasing": None,  # A released key, which nothing fills.
             "command": evaluation.command,
         }
-        write_lines(self.predictions_file, map(json_line, _rows(evaluation)))
+        write_lines(self.path / _PREDICTIONS, map(json_line, _rows(evaluation)))
         write_json(self.path / _SCORES, evaluation.summary)
         write_json(self.path / _DETAILS, details)  # Last, since it marks the folder as whole.
 
@@ -103,11 +100,12 @@ class EvaluationFolder:
         keys = {"chq", "prediction", *(column.key for column in self.columns)}
         keys |= {"faq"} if self.has_references else set()
         keys |= {column.statistics_key for column in self.columns if column.of_statistics}
-        rows, count = read_json_lines(self.predictions_file, keys), self.scores["count"]
+        file, count = self.path / _PREDICTIONS, self.scores["count"]
+        rows = read_json_lines(file, keys)
         if len(rows) != count:
             raise UserError(
-                f"{self.predictions_file} has {len(rows):,} lines, but {count:,} pairs were "
-                "scored. Restore it from a copy, or evaluate again."
+                f"{file} has {len(rows):,} lines, but {count:,} pairs were scored. "
+                "Restore it from a copy, or evaluate again."
             )
         return rows
 
@@ -128,7 +126,7 @@ class EvaluationFolder:
 
     @property
     def scoring(self) -> Scoring:
-        """The settings that it was scored with."""
+        """The settings that the predictions were scored with."""
         return parse(Scoring, self.details["scoring"], str(self.path / _DETAILS))
 
     @property
@@ -138,8 +136,8 @@ class EvaluationFolder:
     @cached_property
     def systems(self) -> dict[str, dict[str, Any]]:
         """The scores of the model and of each baseline, by the names that a table gives them."""
-        own = leaks.entry(leaks.of(self.scores))
-        systems = {name: scores | own for name, scores in with_cut("Model", self.scores).items()}
+        leaked = leaks.entry(leaks.of(self.scores))
+        systems = {name: scores | leaked for name, scores in with_cut("Model", self.scores).items()}
         inherited = leaks.entry(leaks.sentences(filter(leaks.is_inherited, self.findings)))
         for key, found in self.details["baselines"].items():
             systems[found["name"]] = found["scores"] | (inherited if key == "pretrained" else {})
@@ -162,7 +160,7 @@ class EvaluationFolder:
         return ScoreTable(self.columns, self.table, statistics, leaks.of(self.scores))
 
     def values(self, key: str, default: Any = None) -> list[Any]:
-        """One key of every line of predictions.jsonl."""
+        """Return the value of `key` in every line of predictions.jsonl."""
         return [row.get(key, default) for row in self.rows]
 
     @cached_property
@@ -188,7 +186,7 @@ class EvaluationFolder:
 
     @cached_property
     def marks(self) -> list[list[unsupported.Mark]]:
-        """Each prediction's marks: those that were saved, and otherwise found now."""
+        """Each prediction's unsupported spans. They are found now if none were saved."""
         return [
             [unsupported.Mark(**mark) for mark in row[unsupported.KEY]]
             if unsupported.KEY in row

@@ -2,7 +2,6 @@
 
 import os
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 from summarize.runs.run import Run
@@ -15,7 +14,7 @@ LATEST = Path("runs/latest")
 
 
 def model_location(model: str) -> str:
-    """Where to load a model from. A run stands for its best model."""
+    """Return the folder or the Hub name to load a model from. A run stands for its best model."""
     path = Path(model).expanduser()
     Seeds(path).refuse_as_one_run()
     if (run := Run.at(path)) is None:
@@ -35,13 +34,13 @@ def model_location(model: str) -> str:
 
 
 def lasting_model_name(model: str) -> str:
-    """A name that means the same model from any working directory."""
+    """Return a name that means the same model from any working directory."""
     path = Path(model).expanduser()
     return str(path.resolve()) if path.exists() else model
 
 
 def pinned(name: str) -> str:
-    """A path with its links to folders followed now, since one such as runs/latest may move."""
+    """Return a path with its links to folders followed, since runs/latest, for one, may move."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises on an unknown user)
     # A file keeps its name, which tells its format.
     folder, file = (path, "") if path.is_dir() else (path.parent, path.name)
@@ -50,7 +49,7 @@ def pinned(name: str) -> str:
 
 
 def from_here(name: str) -> str:
-    """A path below the working directory made relative, for a command that others will read."""
+    """Make a path below the working directory relative, for a command that others will read."""
     path = Path(name)
     return str(path.relative_to(Path.cwd())) if Path.cwd() in path.parents else name
 
@@ -59,18 +58,17 @@ def new_folder(label: str) -> Path:
     """Make a folder under runs/ that nobody has used."""
     make_folder(LATEST.parent)
     name = f"{datetime.now():%Y%m%d-%H%M%S}-{label}"
-    for attempt in count(1):
-        path = LATEST.parent / (name if attempt == 1 else f"{name}-{attempt}")
+    path, attempt = LATEST.parent / name, 1
+    while True:
         try:
             path.mkdir()
+            return path
         except FileExistsError:
-            continue
-        break
-    return path
+            attempt += 1
+            path = LATEST.parent / f"{name}-{attempt}"
 
 
 def new_run_folder(model: str) -> Path:
-    """Make a folder for a run of this model."""
     return new_folder("continued" if Run.at(model) else Path(model).name)
 
 
@@ -85,7 +83,7 @@ def make_latest(folder: Path) -> None:
 
 
 def latest_folder() -> Path | None:
-    """The folder behind runs/latest by its own name, since the link may move later."""
+    """Return the folder that runs/latest points to, since the link may move later."""
     if not LATEST.is_dir():
         return None
     return LATEST.parent / LATEST.readlink() if LATEST.is_symlink() else LATEST

@@ -1,8 +1,9 @@
-"""The pairs that a model has seen: its run's own data, and that of the runs it comes from."""
+"""The pairs that a model has seen, in its own run and in the runs that it comes from."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,7 +30,7 @@ Hashes = Mapping[str, Mapping[str, Any]]
 class Stage:
     """One fine-tuning of a model, with what is needed to read its pairs again without the run.
 
-    It has only a name if the run was lost before anything could be recorded.
+    A stage has only a name if its run was lost before anything could be recorded.
     """
 
     run: str
@@ -44,26 +45,23 @@ class Stage:
             str(run.path.resolve()),
             {split: record["data"][split] for split in _SEEN if split in record["data"]},
             run.read_config().flat(include=names, exclude_none=True),
-            record.get("data_objects", []),
+            record["data_objects"],
         )
 
     def read(self) -> Splits | None:
-        """Its training and validation pairs as they are now, if they can still be read."""
-        # Pairs that were given in Python are lost, but they still decide what is split.
-        stand_ins: dict[str, list[Any]] = {name: [] for name in self.data_objects}
+        """Return the training and validation pairs as they are now, if they can be read."""
         config = Config.of(**self.settings, no_test=True)
         try:
             with quietly(), known_data():  # The run has said all of this.
-                return Corpus(config, stand_ins).load()
+                return Corpus(config, _stand_ins(self.data_objects)).load()
         except (UserError, OSError):
             return None
 
-    def unchanged(self) -> dict[str, Pairs]:
-        """Those of its splits that are still as it saw them."""
-        splits = self.read()
-        return {
-            s: splits.named[s] for s in self.data if splits and splits.hashes.get(s) == self.data[s]
-        }
+    def unchanged_splits(self) -> dict[str, Pairs]:
+        """Return the pairs of each split that still has its recorded hash."""
+        if (splits := self.read()) is None:
+            return {}
+        return {s: splits.named[s] for s in self.data if splits.hashes.get(s) == self.data[s]}
 
     def why_unread(self, split: str) -> str:
         noun = "validation data" if split == "val" else "training data"
@@ -80,7 +78,7 @@ class Stage:
 class Lineage:
     """The stages behind a run's model, oldest first, and the findings about them, by split.
 
-    Those under "train" bear on every split.
+    The findings under "train" bear on every split.
     """
 
     stages: Sequence[Stage]
@@ -90,7 +88,7 @@ class Lineage:
     def trace(cls, model: str, splits: Splits) -> Self:
         """Find where a model comes from, and check a new run's pairs against every stage."""
         stages = _stages_of(model)
-        return cls(stages, _check(stages, splits.scored, splits.hashes))
+        return cls(stages, _find_leaks(stages, splits.scored, splits.hashes))
 
     @classmethod
     def recorded(cls, record: Mapping[str, Any]) -> Self | None:
@@ -110,18 +108,67 @@ class Lineage:
 
 
 def earlier_leaks(model: str, name: str, pairs: Pairs) -> list[Finding]:
-    """Check pairs against the runs behind a model. If it is a run, its own pairs are left out."""
+    """Check pairs against the runs behind a model. A run is not among the runs behind itself."""
     if run := Run.at(model):
         stages, checked = _stages_before(run), run.read_record().get("data", {})
     elif Run.of_model(adapted_model(model) or model) or averaged.runs_of(model):
         stages, checked = _stages_of(model), {}
     else:
         return [Finding("run_unknown")] if is_our_model(Path(model).expanduser()) else []
-    return [one for found in _check(stages, {name: pairs}, checked).values() for one in found]
+    return list(chain(*_find_leaks(stages, {name: pairs}, checked).values()))
+
+
+def read_split(
+    run: Run, split: str, reading: Reading, group_by: Sequence[str] | None
+) -> tuple[Pairs, Reader]:
+    """Read one split from the files that the run names. `reading` overrides the run's settings."""
+    config, objects = run.read_config(), _stand_ins(run.read_record()["data_objects"])
+    if config.dataset.data is None or SETTINGS[split] in objects:
+        raise UserError(
+            f"The run {run.path} was given its pairs in Python, not as files. Pass --data."
+        )
+    asked = {name: getattr(reading, name) for name in reading.model_fields_set}
+    # The run's own names are tried first, and need not be there.
+    names = dict.fromkeys(["source_field", "source_template", "target_field", "id_field"])
+    now = config.changed(**names | asked)
+    corpus = Corpus(now, objects, Reader(now.reading, config.reading, group_by))
+    with known_data():
+        pairs = corpus.split(split)
+    if not pairs:
+        raise UserError(f"The run {run.path} had no {split} split. Pass --data.")
+    return pairs, corpus.reader
+
+
+def ids_of(run: Run, split: str, field: str) -> list[str] | None:
+    """Return a field's value in each pair that the run scored, if the data is unchanged."""
+    with suppress(UserError, KeyError), quietly():
+        known = run.read_record()["data"][split]
+        pairs = read_split(run, split, Reading(id_field=field), None)[0][: known["pairs"]]
+        if digest(pairs) == known["sha256"]:
+            return [id_ or "" for id_ in pairs.ids()]
+    return None
+
+
+def split_changes(run: Run, split: str, pairs: Pairs) -> list[Finding]:
+    """Return a finding if `pairs` differ from the pairs that the run had in the split."""
+    known = run.read_record()["data"].get(split)
+    if known is None or known == {"pairs": len(pairs), "sha256": digest(pairs)}:
+        return []
+    kind = "more_pairs" if known["sha256"] == digest(pairs[: known["pairs"]]) else "other_pairs"
+    return [Finding(kind, len(pairs), {"total": known["pairs"], "subject": f"{split} pairs"})]
+
+
+def training_splits(run: Run) -> Splits | None:
+    """Return the run's training and validation pairs, if the training pairs are unchanged."""
+    stage = Stage.of(run)
+    if (splits := stage.read()) and splits.hashes["train"] == stage.data["train"]:
+        return splits
+    log.warning(f"The run's {stage.why_unread('train')}, so overlap with it is not checked.")
+    return None
 
 
 def _stages_of(model: str, later: Collection[Path] = ()) -> list[Stage]:
-    """The stages that made a model. `later` are the runs by which it was reached."""
+    """Return the stages that made a model. `later` has the runs that led to the model."""
     model = adapted_model(model) or model
     run, path = Run.of_model(model), Path(model).expanduser()
     if run and run.path.resolve() not in later and run.has_begun():
@@ -140,83 +187,33 @@ def _stages_before(run: Run, later: Collection[Path] = ()) -> list[Stage]:
     return _stages_of(run.read_config().learning.model, [*later, run.path.resolve()])
 
 
-def _check(
+def _find_leaks(
     stages: Iterable[Stage], scored: Mapping[str, Pairs], checked: Hashes
 ) -> dict[str, list[Finding]]:
-    """Count the `scored` sources that each stage has seen, except among pairs `checked` already."""
-    prints = {name: Fingerprints(pairs) for name, pairs in scored.items()}
-    done = [(split, checked.get(split)) for split in _SEEN if split in checked]
+    """Count the `scored` sources that each stage has seen, except in splits `checked` already."""
+    fingerprints = {name: Fingerprints(pairs) for name, pairs in scored.items()}
+    done = [(split, checked[split]) for split in _SEEN if split in checked]
     found: dict[str, list[Finding]] = {}
     for stage in stages:
-        # Validation pairs that chose an earlier model may choose this one too.
-        inflated = {"train": list(scored), "val": [name for name in scored if name not in _SEEN]}
-        inflated["extra"] = inflated["train"] if "extra" in stage.data else []
-        due = [s for s in _SEEN if inflated[s] and (s, stage.data.get(s)) not in done]
-        seen, run = stage.unchanged() if due else {}, from_here(stage.run)
+        # The scored splits that each of the stage's splits could inflate. Validation pairs that
+        # chose an earlier model may choose this one too.
+        inflates = {"train": list(scored), "val": [name for name in scored if name not in _SEEN]}
+        inflates["extra"] = list(scored) if "extra" in stage.data else []
+        due = [s for s in _SEEN if inflates[s] and (s, stage.data.get(s)) not in done]
+        seen, run = stage.unchanged_splits() if due else {}, from_here(stage.run)
         if unread := [split for split in due if split not in seen]:
             facts = {"run": run, "cause": stage.why_unread(unread[0])}
             found.setdefault("train", []).append(Finding("earlier_unchecked", facts=facts))
         for split in (split for split in due if split in seen):
             done.append((split, stage.data[split]))
-            theirs = Fingerprints(seen[split])
-            for name in inflated[split]:
-                for leak in leakage(name, prints[name], split, theirs)[1]:
-                    named = replace(
-                        leak, kind=f"earlier_{leak.kind}", facts={**leak.facts, "run": run}
-                    )
-                    found.setdefault(name, []).append(named)
+            earlier = Fingerprints(seen[split])
+            for name in inflates[split]:
+                for leak in leakage(name, fingerprints[name], split, earlier)[1]:
+                    kind, facts = f"earlier_{leak.kind}", {**leak.facts, "run": run}
+                    found.setdefault(name, []).append(replace(leak, kind=kind, facts=facts))
     return found
 
 
-def own_split(
-    run: Run, split: str, reading: Reading, group_by: Sequence[str] | None
-) -> tuple[Pairs, Reader]:
-    """Read one split from the files that the run names. `reading` overrides its own settings."""
-    config, objects = run.read_config(), _stand_ins(run)
-    if config.dataset.data is None or SETTINGS[split] in objects:
-        raise UserError(
-            f"The run {run.path} was given its pairs in Python, not as files. Pass --data."
-        )
-    asked = {name: getattr(reading, name) for name in reading.model_fields_set}
-    # The run's own names are tried first, and need not be there.
-    names = dict.fromkeys(["source_field", "source_template", "target_field", "id_field"])
-    now = config.changed(**names | asked)
-    corpus = Corpus(now, objects, Reader(now.reading, config.reading, group_by))
-    with known_data():
-        pairs = corpus.split(split)
-    if not pairs:
-        raise UserError(f"The run {run.path} had no {split} split. Pass --data.")
-    return pairs, corpus.reader
-
-
-def ids_of(run: Run, split: str, field: str) -> list[str] | None:
-    """A field's values for the pairs that the run scored, if its data is unchanged and has it."""
-    with suppress(UserError, KeyError), quietly():
-        known = run.read_record()["data"][split]
-        pairs = own_split(run, split, Reading(id_field=field), None)[0][: known["pairs"]]
-        if digest(pairs) == known["sha256"]:
-            return [id_ or "" for id_ in pairs.ids()]
-    return None
-
-
-def changes(run: Run, split: str, pairs: Pairs) -> list[Finding]:
-    """A finding, if these are not the pairs that the run had in that split."""
-    known = run.read_record()["data"].get(split)
-    if known is None or known == {"pairs": len(pairs), "sha256": digest(pairs)}:
-        return []
-    kind = "more_pairs" if known["sha256"] == digest(pairs[: known["pairs"]]) else "other_pairs"
-    return [Finding(kind, len(pairs), {"total": known["pairs"], "subject": f"{split} pairs"})]
-
-
-def trained_on(run: Run) -> Splits | None:
-    """The run's training and validation pairs, if the former are still there unchanged."""
-    stage = Stage.of(run)
-    if (splits := stage.read()) and splits.hashes["train"] == stage.data["train"]:
-        return splits
-    log.warning(f"The run's {stage.why_unread('train')}, so overlap with it is not checked.")
-    return None
-
-
-def _stand_ins(run: Run) -> dict[str, list[tuple[str, str]]]:
-    """Empty lists for pairs that were given in Python. They still decide what is split."""
-    return {name: [] for name in run.read_record().get("data_objects", [])}
+def _stand_ins(data_objects: Iterable[str]) -> dict[str, list[Any]]:
+    """Return empty lists for the lost pairs given in Python, which still decide what is split."""
+    return {name: [] for name in data_objects}

@@ -1,6 +1,6 @@
 """Starting or resuming a run: checking and locking --out, and what --resume may change."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,12 +57,11 @@ class PreviousRun:
         return self.record["model"]["revision"]
 
     def settings(self, given: Mapping[str, Any], objects: Collection[str], moved: bool) -> Config:
-        """The run's own settings, except for those given again, and data given as `objects`.
+        """Return the run's settings, with `given` on top and without the data given as `objects`.
 
-        If it has `moved` to another kind of device, the settings for the machine are fitted anew.
+        If the run has `moved` to another kind of device, its hardware settings are fitted anew.
         """
-        own = self.config.flat(exclude_none=True, exclude=set(objects))
-        lacking = set(self.record.get("data_objects", [])) - {*objects, *given}
+        lacking = set(self.record["data_objects"]) - {*objects, *given}
         if lacking and self.state != "finished":
             raise UserError(
                 f"{self.path} was given its {', '.join(sorted(lacking))} in Python. Call "
@@ -73,9 +72,8 @@ class PreviousRun:
                 f"{self.path} was given a loaded model in Python. Call summarize.train with the "
                 "same one, and with resume=True."
             )
-        if moved:
-            own = {k: v for k, v in own.items() if k not in Hardware.model_fields}
-        return parse(Config, own | dict(given))
+        dropped = {*objects, *(Hardware.model_fields if moved else ())}
+        return parse(Config, self.config.flat(exclude_none=True, exclude=dropped) | dict(given))
 
     def check(
         self,
@@ -96,18 +94,12 @@ class PreviousRun:
             if then[name] != now[name]
         ]
         found += self._model_changes(config, model)
-        if (was := self.record.get("objective")) != objective and (objective or data is not None):
+        if (was := self.record["objective"]) != objective and (objective or data is not None):
             found.append(
                 f"the objective, given in Python, was {_shown(was)}, and is now {_shown(objective)}"
             )
-        for split in ("train", "extra", "val", "test", "negatives") if data is not None else ():
-            old, new = (d.get(split, {"pairs": 0}) for d in (self.record["data"], data or {}))
-            if old["pairs"] != new["pairs"]:
-                found.append(
-                    f"the {split} data had {old['pairs']:,} pairs, and has {new['pairs']:,}"
-                )
-            elif old != new:
-                found.append(f"the {split} data has other texts, or another order")
+        if data is not None:
+            found += _data_changes(self.record["data"], data)
         if found:
             raise UserError(self._refusal("".join(f"  {line}\n" for line in found)))
 
@@ -121,12 +113,14 @@ class PreviousRun:
         return lasting_model_name(learning.model) != lasting_model_name(self.config.learning.model)
 
     def _model_changes(self, config: Config, now: Content | None) -> list[str]:
-        """How the model differs from the one that the run began with, if that matters."""
+        """Say how the model differs from the one that the run began with, if that matters."""
         was, name = self.config.learning.model, lasting_model_name(config.learning.model)
         then, renamed = self.record["model"].get("sha256"), self.is_model_renamed(config.learning)
         if now is None or self.revision:
             return [f"--model was {was!r}, and is now {name!r}"] if renamed else []
-        if then is None and not (renamed and (then := base_model.content_of(was))):
+        if then is None and renamed:
+            then = base_model.content_of(was)
+        if not then:
             if renamed or config.reporting.score_pretrained:
                 base_model.warn_unrecorded(name)
             return []
@@ -184,7 +178,7 @@ class OtherSeed(PreviousRun):
             if content is None:  # It has moved, and nothing else is known of it.
                 config = config.changed(model=self.config.learning.model)
         try:
-            self.check(config, other.record["data"], content, other.record.get("objective"))
+            self.check(config, other.record["data"], content, other.record["objective"])
         except UserError as error:
             raise UserError(f"{other.path} was not run like the others. {error}") from None
 
@@ -199,15 +193,11 @@ class OtherSeed(PreviousRun):
         return False  # Another seed starts from the model itself.
 
 
-def _shown(value: Any) -> str:
-    return "not set" if value is None else repr(value)
-
-
 class OutputFolder:
-    """A training's hold on its run directory: the checks of --out, and the lock until it is left.
+    """The --out of `train`. It is checked first, and then locked until the `with` block ends.
 
-    Only the first process calls the methods that lock or write. `seeds` is the folder that it is
-    one run of, if any.
+    Only the first process calls the methods that lock or write. `seeds` is the folder above, if
+    the run is one of several seeds.
     """
 
     def __init__(self, config: Config, seeds: "SeedsOutputFolder | None" = None) -> None:
@@ -229,9 +219,9 @@ class OutputFolder:
 
     def check(self) -> PreviousRun | None:
         """Check the folder without changing what it holds. Return the run to resume, if any."""
-        config = self._config
-        _check_flags(config.output)
-        if config.output.resume and self._run is None and (latest := folders.latest_folder()):
+        config, output = self._config, self._config.output
+        _check_flags(output)
+        if output.resume and self._run is None and (latest := folders.latest_folder()):
             self._run = Run.at(latest)
         if (run := self._run) is None:
             return None
@@ -243,18 +233,16 @@ class OutputFolder:
         if not run.exists():
             destinations.check_unused(out, [path.name for path in run.written_by(config)], "a run")
             return None
-        if config.output.overwrite:
+        if output.overwrite:
             destinations.check_run_replaceable(run, config)
         try:
             self._lock = self._lock or run.lock()
         except OSError:
-            if (
-                config.output.overwrite or not run.is_finished()
-            ):  # Otherwise it may well be read-only.
+            if output.overwrite or not run.is_finished():  # A finished run may be read-only.
                 raise
-        if config.output.resume:
+        if output.resume:
             return PreviousRun.of(run) if run.has_begun() else None
-        if not config.output.overwrite:
+        if not output.overwrite:
             go_on = "" if run.is_finished() else " --resume to continue it, or"
             raise UserError(
                 f"{out} already holds a run. Choose another --out, or pass{go_on} --overwrite to "
@@ -263,15 +251,15 @@ class OutputFolder:
         return None
 
     def replaced_files(self) -> list[Path]:
-        """The files that --overwrite would remove when the run starts."""
+        """Return the files that --overwrite would remove when the run starts."""
         if not (self._config.output.overwrite and self._run):
             return []
         runs = Seeds(self._run.path.parent).runs() if self._seeds else [self._run]
         return [path for run in runs for path in run.files()]
 
     def other_seed(self) -> OtherSeed | None:
-        """The run whose settings a new one takes, if it joins a folder of seeds."""
-        return self._seeds.pattern() if self._seeds else None
+        """Return the run whose settings a new run takes, in a folder of seeds."""
+        return self._seeds.other_seed() if self._seeds else None
 
     def tidy(self) -> None:
         """Remove any checkpoint that a kill left in a finished run, if that can be written."""
@@ -299,7 +287,7 @@ class OutputFolder:
 
 
 class SeedsOutputFolder:
-    """A training's hold on the folder for --seeds, in which each seed's run claims its own.
+    """The --out of `train --seeds`, in which each seed has an `OutputFolder`.
 
     Only the first process calls its methods, and `check` before the others.
     """
@@ -311,33 +299,34 @@ class SeedsOutputFolder:
 
     def check(self) -> Seeds:
         """Choose the folder, and check it without changing what it holds."""
-        config = self._config
-        _check_flags(config.output)
-        seeds = self._seeds = Seeds(out := self._choose())
+        config, output = self._config, self._config.output
+        _check_flags(output)
+        out = self._choose()
+        seeds = self._seeds = Seeds(out)
         destinations.check_free(out, own=bool(seeds.runs()))
         if Run(out).exists():
             raise UserError(f"{out} is a run of one seed. Give --seeds another --out.")
-        if not (seeds.runs() or (config.output.overwrite and seeds.has_summary())):
+        if not (seeds.runs() or (output.overwrite and seeds.has_summary())):
             destinations.check_unused(out, SUMMARY_FILES, "a folder of seeds")
-        if config.output.overwrite:
+        if output.overwrite:
             for run in seeds.runs():
                 destinations.check_run_replaceable(run, config)
             return seeds
         taken = [run for run in self._wanted() if run.exists()]
-        if taken and not config.output.resume:
+        if taken and not output.resume:
             raise UserError(
                 f"{out} already holds {_names(taken)}. Choose another --out, or pass --resume to "
                 "go on with them, or --overwrite to replace all of its seeds."
             )
-        if pattern := self.pattern():
+        if first := self.other_seed():
             for run in filter(Run.has_begun, taken):
-                pattern.check_sibling(PreviousRun.of(run))
+                first.check_sibling(PreviousRun.of(run))
         if others := self._others():
             log.warning(f"The mean leaves out {_names(others)}, since --seeds does.")
         return seeds
 
-    def pattern(self) -> OtherSeed | None:
-        """The run that has the folder's settings, unless there is none or it is to be replaced."""
+    def other_seed(self) -> OtherSeed | None:
+        """Return a run that has the folder's settings, unless all runs are to be replaced."""
         if self._config.output.overwrite and not self._is_open:
             return None
         begun = filter(Run.has_begun, [*self._wanted(), *self._others()])
@@ -382,6 +371,19 @@ class SeedsOutputFolder:
 
     def _others(self) -> list[Run]:
         return [run for run in self._seeds.runs() if run not in self._wanted()]
+
+
+def _data_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    for split in ("train", "extra", "val", "test", "negatives"):
+        old, new = (hashes.get(split, {"pairs": 0}) for hashes in (then, now))
+        if old["pairs"] != new["pairs"]:
+            yield f"the {split} data had {old['pairs']:,} pairs, and has {new['pairs']:,}"
+        elif old != new:
+            yield f"the {split} data has other texts, or another order"
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value is None else repr(value)
 
 
 def _folder(out: str) -> Path:

@@ -77,40 +77,40 @@ class Run:
 
     @classmethod
     def at(cls, name: str | os.PathLike[str]) -> Self | None:
-        """The run at that path, if there is one."""
+        """Return the run at the path `name`, if there is one."""
         return run if (run := cls(Path(name).expanduser())).exists() else None
 
     @classmethod
     def owning(cls, evaluation: EvaluationFolder) -> Self | None:
-        """The run whose training wrote this evaluation, if one did."""
+        """Return the run whose training wrote the evaluation, if any."""
         path = evaluation.path.resolve()
         run = cls.at(path.parent) if path.name in _SPLITS else None
         return run if run and not evaluation.details.get("command") else None
 
     @classmethod
     def around(cls, model: Path) -> Self | None:
-        """The run that this is the model folder of, if it is one."""
+        """Return the run whose model folder is `model`, if any."""
         return cls.at(model.parent) if model.name == _MODEL else None
 
     @classmethod
     def of_model(cls, name: str) -> Self | None:
-        """The run whose best model this names: as the run, as its model folder, or by a link."""
+        """Return the run that `name` names: by its folder, its model folder or a link to either."""
         path = Path(name).expanduser()
         run = cls.at(path) or cls.around(path) or cls.around(path.resolve())
-        return run if run and run._is_ours() else None
+        return run if run and run._has_config() else None
 
     @classmethod
-    def keeping(cls, path: Path) -> Self | None:
-        """The run that writes a file or a folder of its own at this path, if one does."""
+    def containing(cls, path: Path) -> Self | None:
+        """Return the run that has `path` among the files and folders that it writes, if any."""
         # Either the path or the run's own folder may be a link.
         for spelt in (path.resolve(), Path(os.path.normpath(path.absolute()))):
             for run in map(cls, spelt.parents):
-                if _is_own(*spelt.relative_to(run.path).parts) and run._is_ours():
+                if _is_written_by_runs(*spelt.relative_to(run.path).parts) and run._has_config():
                     return run
         return None
 
-    def _is_ours(self) -> bool:
-        """Whether it is surely a run. Other tools write a run.json too."""
+    def _has_config(self) -> bool:
+        """Whether config.toml is beside run.json, which other tools write too."""
         return self.exists() and (self.path / _CONFIG).is_file()
 
     def exists(self) -> bool:
@@ -138,11 +138,11 @@ class Run:
         return lock
 
     def written_by(self, config: Config) -> list[Path]:
-        """The files and folders that a run with these settings would replace."""
+        """Return the files and folders that a run with these settings would replace."""
         return [self.path / name for name in (*_FILES, *_folders(config))]
 
     def files(self) -> list[Path]:
-        """The files and folders of its own that are there now."""
+        """Return the files and folders that the run has written."""
         inner = (f"{name}/{kind}" for name, kinds in _FOLDERS.items() for kind in kinds)
         return [path for pattern in (*_FILES, *inner) for path in self.path.glob(pattern)]
 
@@ -154,16 +154,15 @@ class Run:
         self.write_config(config)
         if drawn:
             write_text(self.path / _SPLIT, json_line(drawn))
-        version = {"format_version": FORMAT_VERSION}
-        write_json(self.path / _RECORD, {**version, "state": "training", **record})
+        self._write_record({"state": "training", **record})
 
     def clear(self, config: Config) -> None:
-        """Remove all that a run with these settings writes, and leave it as "starting"."""
-        write_json(self.path / _RECORD, {"format_version": FORMAT_VERSION, "state": "starting"})
+        """Remove the files that a run with these settings writes. The state becomes "starting"."""
+        self._write_record({"state": "starting"})
         for name in (*_FILES, *_STAGING):
             _remove(self.path / name)
         for name in _folders(config):
-            self._clear(name)
+            self._clear_folder(name)
 
     def remove(self) -> None:
         """Remove the run, and its folder unless that holds files of the user's."""
@@ -181,8 +180,8 @@ class Run:
         sync(self.path / _METRICS)
         self.update_record(state=state, seconds=seconds)
 
-    def _clear(self, name: str) -> None:
-        """Remove what a run wrote in one of its folders, and the folder if that was all."""
+    def _clear_folder(self, name: str) -> None:
+        """Remove the run's files from one of its folders, and the folder if it is then empty."""
         folder = self.path / name
         if folder.is_symlink() and name != _CHECKPOINTS:
             folder.unlink()  # What it points to is not this run's.
@@ -197,7 +196,7 @@ class Run:
     # The record, the settings and the metrics
 
     def read_record(self) -> dict[str, Any]:
-        """The content of run.json: the state, the data's hashes, the machine and the best step."""
+        """Return run.json: the state, the data's hashes, the machine and the best step."""
         return migrations.run_record(read_versioned(self.path / _RECORD, FORMAT_VERSION))
 
     def has_begun(self) -> bool:
@@ -207,12 +206,15 @@ class Run:
         return self.read_record().get("state") == "finished"
 
     def update_record(self, **changes: Any) -> None:
-        write_json(self.path / _RECORD, self.read_record() | changes)
+        self._write_record(self.read_record() | changes)
+
+    def _write_record(self, record: Mapping[str, Any]) -> None:
+        write_json(self.path / _RECORD, {"format_version": FORMAT_VERSION, **record})
 
     def read_config(self) -> Config:
         self.read_record()  # A later release's run is refused by its version, not by a setting.
         file = self.path / _CONFIG
-        return parse(Config, read_settings(file, same_pairs=True), str(file))
+        return parse(Config, read_settings(file, same_run=True), str(file))
 
     def write_config(self, config: Config) -> None:
         write_text(self.path / _CONFIG, to_toml(config.saved))
@@ -262,27 +264,27 @@ class Run:
         return (self.model / "config.json").is_file()
 
     def remove_model(self) -> None:
-        self._clear(_MODEL)
+        self._clear_folder(_MODEL)
 
     def checkpoint(self, step: int) -> Path:
         return self.path / _CHECKPOINTS / f"step-{step:08}"
 
     def last_checkpoint(self) -> Path | None:
-        """The latest whole checkpoint. Any that a kill left half written is removed."""
+        """Return the latest whole checkpoint, and remove any that a kill left half written."""
         for unfinished in (self.path / _CHECKPOINTS).glob(".step-*"):
             shutil.rmtree(unfinished)
         return max((self.path / _CHECKPOINTS).glob("step-" + "[0-9]" * 8), default=None)
 
     def remove_checkpoints(self, keep: Path | None = None) -> None:
         if keep is None:
-            self._clear(_CHECKPOINTS)
+            self._clear_folder(_CHECKPOINTS)
             return
         for pattern in _FOLDERS[_CHECKPOINTS]:
             for path in set(keep.parent.glob(pattern)) - {keep}:
                 _remove(path)
 
     def tensor_bytes(self) -> int:
-        """The disk space of the weights and checkpoints that are here. Links count once."""
+        """Return the size of the run's weights and checkpoints. Hard links count once."""
         patterns = (f"{_MODEL}/*.safetensors", f"{_CHECKPOINTS}/*/*.safetensors")
         files = (file.stat() for pattern in patterns for file in self.path.glob(pattern))
         return sum({file.st_ino: file.st_size for file in files}.values())
@@ -297,11 +299,11 @@ class Run:
         return EvaluationFolder(self.path / split)
 
     def evaluations(self) -> dict[str, EvaluationFolder]:
-        """Those that have been written, by split."""
+        """Return the evaluations that have been written, by split."""
         return {split: found for split in _SPLITS if (found := self.evaluation(split)).exists()}
 
     def last_evaluation(self) -> EvaluationFolder:
-        """The evaluation to report: of the test split if there is one, else of validation."""
+        """Return the evaluation of the test split if there is one, else that of validation."""
         if not (found := self.evaluations()):
             raise UserError(
                 f"The run {self.path} has no scores yet. Wait for it, or finish it with "
@@ -311,19 +313,19 @@ class Run:
 
 
 def is_our_model(folder: Path) -> bool:
-    """Whether a run saved this model, wherever it is now."""
+    """Whether a run saved the model in `folder`, which may have been moved since."""
     return (folder / "summarize.json").is_file()
 
 
-def _is_own(name: str, *below: str) -> bool:
-    """Whether a run may write the path with these parts."""
+def _is_written_by_runs(name: str, *below: str) -> bool:
+    """Whether a run may write the relative path `name/below...`."""
     if name == TENSORBOARD or name not in _FOLDERS:
         return name in (_RECORD, _LOCK, *_FILES)
     return not below or any(fnmatch(below[0], pattern) for pattern in _FOLDERS[name])
 
 
 def _folders(config: Config) -> list[str]:
-    """A folder named tensorboard is the user's own, unless this run is to write there."""
+    """Name the folders that a run writes. An untracked run leaves `tensorboard` to the user."""
     return [name for name in _FOLDERS if name != TENSORBOARD or config.output.track == TENSORBOARD]
 
 
@@ -335,7 +337,7 @@ def _remove(path: Path) -> None:
 
 
 class Stopwatch:
-    """Counts from when it is made, on top of the seconds `before` that a resumed run had spent."""
+    """Counts a run's seconds. `before` has the seconds that a resumed run had already spent."""
 
     def __init__(self) -> None:
         self.before = 0.0

@@ -9,9 +9,11 @@ from typing import Any
 from summarize.evaluation import leaks
 from summarize.evaluation.metrics import columns_in
 from summarize.evaluation.scores import spread
+from summarize.runs.evaluation import EvaluationFolder
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import read_versioned, write_json, write_text
+from summarize.runtime.logging import log
 
 FORMAT_VERSION = 1
 SUMMARY_FILES = _SUMMARY, _TABLES = "seeds.json", "seeds.md"
@@ -35,7 +37,7 @@ class Seeds:
         return Run(self.path / f"seed-{seed}")
 
     def runs(self) -> list[Run]:
-        """Its runs, in the order of their seeds. There are none if this is not such a folder."""
+        """Return the runs in the order of their seeds. Any other kind of folder has none."""
         paths = [] if Run(self.path).exists() else self.path.glob("seed-*")
         found = sorted(paths, key=lambda path: (len(path.name), path.name))
         return [run for run in map(Run, found) if run.exists()]
@@ -47,25 +49,35 @@ class Seeds:
             )
 
     def summarize(self, seeds: Sequence[int]) -> dict[str, Any]:
-        """The content of seeds.json: each score's mean and spread over these seeds' runs."""
-        each, splits = [self.run(seed).scores for seed in seeds], {}
-        for split, first in each[0].items():
-            if not all(split in scores for scores in each):
-                continue  # One run was given test scores afterwards.
-            if len({(scores[split]["count"], scores[split]["signature"]) for scores in each}) > 1:
-                raise UserError(
-                    f"The seeds' {split} scores differ in their pairs or their signatures, so a "
-                    f"mean would mix unlike figures. Score each run in {self.path} again with "
-                    f"`summarize evaluate --model RUN --split {split} --out RUN/{split} "
-                    "--overwrite`, and repeat this command with --resume."
-                )
-            splits[split] = {"count": first["count"], "signature": first["signature"]}
-            splits[split] |= leaks.entry(leaks.of(*(scores[split] for scores in each)))
-            for column in columns_in(first):
-                if all(column.key in scores[split] for scores in each):
-                    by_seed = [column.mean(scores[split]) for scores in each]
-                    splits[split][column.key] = spread(by_seed, column.field)
-        return {"format_version": FORMAT_VERSION, "seeds": list(seeds), "scores": splits}
+        """Return the content of seeds.json: each score's mean and spread over the seeds' runs."""
+        by_seed = [self.run(seed).evaluations() for seed in seeds]
+        scores = {
+            split: self._mean(split, [evaluations[split] for evaluations in by_seed])
+            for split in by_seed[0]
+            # One run may have been given test scores afterwards.
+            if all(split in evaluations for evaluations in by_seed)
+        }
+        return {"format_version": FORMAT_VERSION, "seeds": list(seeds), "scores": scores}
+
+    def _mean(self, split: str, evaluations: Sequence[EvaluationFolder]) -> dict[str, Any]:
+        by_seed = [evaluation.scores for evaluation in evaluations]
+        remedy = (
+            f"Score each run in {self.path} again with `summarize evaluate --model RUN --split "
+            f"{split} --out RUN/{split} --overwrite`, and repeat this command with --resume."
+        )
+        if len({(scores["count"], scores["signature"]) for scores in by_seed}) > 1:
+            raise UserError(
+                f"The seeds' {split} scores differ in their pairs or their signatures, so a "
+                f"mean would mix unlike figures. {remedy}"
+            )
+        if len({bool(one.details["decoding"].get("guard")) for one in evaluations}) > 1:
+            log.warning(f"Only some seeds' {split} summaries had the guard. {remedy}")
+        mean = {key: by_seed[0][key] for key in ("count", "signature")}
+        mean |= leaks.entry(leaks.of(*by_seed))
+        for column in columns_in(by_seed[0]):
+            if all(column.key in scores for scores in by_seed):
+                mean[column.key] = spread(list(map(column.mean, by_seed)), column.field)
+        return mean
 
     def write_summary(self, summary: dict[str, Any], tables: str) -> None:
         """Write the summary, unless it is there already: a finished folder may be read-only."""

@@ -43,7 +43,7 @@ class SweepFolder:
         """
         self._check_folder()
         make_folder(self.path)
-        with self.alone():
+        with self.lock():
             exists = (self.path / _RECORD).exists()
             if not exists or (self._read().get("failed") and not self._has_begun()):
                 self._write({"plan": plan, "keep_weights": keep_weights})
@@ -59,7 +59,7 @@ class SweepFolder:
         try:
             yield
         except BaseException:
-            with suppress(OSError), self.alone():
+            with suppress(OSError), self.lock():
                 if not self._has_begun():
                     self._write(self._read() | {"failed": True})
             raise
@@ -72,12 +72,11 @@ class SweepFolder:
             # Another worker writes the record before anything else, so it is looked for afterwards.
             if not (self.path / _RECORD).exists():
                 raise
-        if (self.path / _RECORD).exists():
-            try:
-                self._read()["plan"]
-            except (UserError, KeyError) as error:
-                cause = error if isinstance(error, UserError) else f"{self.path} is not a sweep."
-                raise UserError(f"{cause} It is not replaced: choose another --out.") from None
+        try:
+            if (self.path / _RECORD).exists() and "plan" not in self._read():
+                raise UserError(f"{self.path} is not a sweep.")
+        except UserError as error:
+            raise UserError(f"{error} It is not replaced: choose another --out.") from None
 
     def _read(self) -> dict[str, Any]:
         return migrations.sweep_record(read_versioned(self.path / _RECORD, FORMAT_VERSION))
@@ -93,14 +92,14 @@ class SweepFolder:
         return self._read()["keep_weights"]
 
     def keep_weights(self) -> None:
-        """Let no worker remove a model from now on. The caller must be `alone`."""
+        """Let no worker remove a model from now on. The caller must hold `lock`."""
         if not self.keeps_weights:
             self._write(self._read() | {"keep_weights": True})
 
     def write_result(self, path: Path, write: Callable[[Path], None]) -> bool:
         """Write a result file unless it may have been edited, and return whether it was written.
 
-        The caller must be `alone`.
+        The caller must hold `lock`.
         """
         written = (record := self._read()).get("written", {})
         if is_edited(path, written.get(path.name)):
@@ -109,13 +108,13 @@ class SweepFolder:
         self._write(record | {"written": written | {path.name: sha256(path)}})
         return True
 
-    def alone(self) -> FileLock:
-        """The lock for writing what all workers share."""
+    def lock(self) -> FileLock:
+        """Return the lock on the files that all workers write."""
         return FileLock(self.path / ".lock", fallback_to_soft=False)
 
     @contextmanager
-    def taking(self, name: str) -> Iterator[bool]:
-        """Yield whether this worker has that run to itself. A kill frees it for the others."""
+    def try_lock(self, name: str) -> Iterator[bool]:
+        """Yield whether this worker got the lock on the named run. A kill frees the lock."""
         lock = FileLock(self.path / _RUNS / f".{name}.lock", fallback_to_soft=False)
         with suppress(Timeout):
             lock.acquire(timeout=0)
@@ -128,5 +127,5 @@ class SweepFolder:
         return Run(self.path / _RUNS / name)
 
     def evaluation(self, name: str, other_trial: int | None) -> EvaluationFolder:
-        """A run's own validation, or that of another trial that decodes its model."""
+        """Return the validation of the named run, or of another trial that decodes its model."""
         return self.run(name).evaluation(f"trial-{other_trial}" if other_trial else "val")

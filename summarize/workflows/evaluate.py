@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from summarize.config.schema import (
     Decoding,
@@ -15,9 +15,9 @@ from summarize.config.schema import (
     as_flags,
 )
 from summarize.data.audit import Fingerprints, leakage
-from summarize.data.corpus.layout import find, lasting_name
+from summarize.data.corpus.layout import Layout, find, lasting_name
 from summarize.data.corpus.reader import Reader
-from summarize.data.corpus.splits import first
+from summarize.data.corpus.splits import Splits, first
 from summarize.data.findings import Finding, warn
 from summarize.data.pairs import Pairs, digest
 from summarize.data.texts import without_marks
@@ -75,7 +75,7 @@ class EvaluationRequest:
 
 @dataclass(frozen=True)
 class EvaluationSet:
-    """The pairs to score a model on, with their source ids and what is known to be amiss."""
+    """The pairs to score a model on, with their source ids and the findings about them."""
 
     name: str
     pairs: Pairs
@@ -84,26 +84,36 @@ class EvaluationSet:
     findings: Sequence[Finding]
 
 
+class _Split(NamedTuple):
+    """The pairs that were read, their reader, the baselines' priors and the findings so far."""
+
+    name: str
+    pairs: Pairs
+    reader: Reader
+    priors: TrainingPriors | None
+    findings: list[Finding]
+
+
 def run_evaluation(
     request: EvaluationRequest, out: Path | None, overwrite: bool
 ) -> tuple[EvaluationFolder, Evaluation]:
     """Evaluate a model on one split, into `out` or a new folder."""
-    run, wanted = Run.at(request.model), request.reporting
-    if wanted.score_pretrained and run is None:
+    run, reporting, hardware = Run.at(request.model), request.reporting, request.asked.hardware
+    if reporting.score_pretrained and run is None:
         raise UserError(
             f"{request.model} is not a run, so the model before its fine-tuning is not known. "
             "Evaluate that one by itself and use `compare`, or leave --score-pretrained out."
         )
-    processes = join(request.asked.hardware.device)
-    scoring = _scoring(request, run or averaged.first_run(request.model))
-    scorer = Scorer(scoring, device=request.asked.hardware.device, processes=processes)
+    processes = join(hardware.device)
+    origin = run or averaged.first_run(request.model)
+    scorer = Scorer(_scoring(request.scoring, origin), device=hardware.device, processes=processes)
     if out is not None:
         processes.on_main(destinations.check_evaluation, out, request.model, overwrite)
-    if run and wanted.score_pretrained:
-        processes.on_main(base_model.check_unchanged, run)
+    pretrained = processes.on_main(_pretrained, run) if run and reporting.score_pretrained else None
+
     with processes.together():
         with sparing_inputs([out / name for name in EVALUATION_FILES] if out else []):
-            name, pairs, priors, findings, reading = _read_split(request, run)
+            name, pairs, reader, priors, findings = _read_split(request, run, origin)
         if out is not None:
             destinations.check_pairs(out, name, pairs)
         scorer.check(pairs.references(), pairs.sources())
@@ -116,17 +126,14 @@ def run_evaluation(
     processes.on_main(make_folder, folder.path)
     log.info(f"Decoding: {describe(engine.settings)}")
     warn(losses := sources.losses.findings())
-    groups = reading, wanted, request.asked.hardware
+    groups = reader.reading, reporting, hardware
     evaluator = Evaluator(engine, request.model, scorer, processes, *groups, request.command)
-    evaluation = evaluator.evaluate(
-        EvaluationSet(name, pairs, sources.rows, priors, findings + losses),
-        folder,
-        pretrained=run.read_record()["model"] if run and wanted.score_pretrained else None,
-    )
+    split = EvaluationSet(name, pairs, sources.rows, priors, reader.findings + findings + losses)
+    evaluation = evaluator.evaluate(split, folder, pretrained=pretrained)
 
     from summarize.reporting.report import report_evaluation  # Its charts are slow to import.
 
-    processes.on_main(report_evaluation, folder, examples=not wanted.no_examples)
+    processes.on_main(report_evaluation, folder, examples=not reporting.no_examples)
     return folder, evaluation
 
 
@@ -204,78 +211,101 @@ class Evaluator:
         return decode(engine, sources, self.processes)
 
 
-def _scoring(request: EvaluationRequest, run: Run | None) -> Scoring:
-    """How to score: as the run did, but for the settings that were given."""
+def _scoring(asked: Scoring, run: Run | None) -> Scoring:
+    """Return the run's scoring settings, with those that were `asked` for on top."""
     if run is None:
-        return request.scoring
-    if own := run.read_record().get("own_metrics"):
-        log.warning(f"The run's metrics from Python are left out: {', '.join(own)}.")
-    return scoring_of(run.read_config()).overridden(request.scoring)
+        return asked
+    if custom := run.read_record()["own_metrics"]:
+        log.warning(f"The run's metrics from Python are left out: {', '.join(custom)}.")
+    return scoring_of(run.read_config()).overridden(asked)
 
 
-def _read_split(
-    request: EvaluationRequest, run: Run | None
-) -> tuple[str, Pairs, TrainingPriors | None, list[Finding], Reading]:
-    """Read the pairs to score, and check them against what the run was trained on."""
-    name, config = request.split or "test", run.read_config() if run else None
-    reading, group_by, limit = request.reading, request.reporting.group_by, request.max_test_samples
-    priors, found = None, []
-    layout = None if request.data is None else find(request.data, reading)
-    is_own_file = config and request.data and lasting_name(request.data) == config.dataset.data
+def _pretrained(run: Run) -> Mapping[str, Any]:
+    """Return the record of the model that a run began with. Refuse a model that has changed."""
+    model = run.read_record()["model"]
+    if change := base_model.change_in(model):
+        raise UserError(
+            f"{change}, so it is not the model before fine-tuning. Put it back, or leave "
+            "--score-pretrained out."
+        )
+    return model
+
+
+def _read_split(request: EvaluationRequest, run: Run | None, origin: Run | None) -> _Split:
+    """Read the pairs to score, and check them against the pairs that the model has seen.
+
+    `origin` is the `run` itself, or the first run of an averaged model.
+    """
+    data = run.read_config().dataset if run else None
+    layout = None if request.data is None else find(request.data, request.reading)
+    is_run_data = data and request.data and lasting_name(request.data) == data.data
     # A split of the one file that the run divided is the run's own.
-    if layout and not (layout.is_whole and is_own_file and request.split):
-        own = own_reading(request.model)
-        reader = Reader(reading, own, group_by)
-        rows = reader.grouped(layout.split(name), None, scored=True, marked=layout.is_whole)
-        pairs = rows.pairs
-        if not layout.is_whole:
-            priors = TrainingPriors.beside(layout, reading, own)
-        else:
-            reader.check_target_fields()
-            if len(marked := rows.marked()) > 1 or (marked and request.split):
-                pairs = rows.only(name, layout.name).pairs
-            else:
-                name = "evaluated"
-                if request.split:
-                    log.warning(
-                        f"{layout.name} has no splits, so all of it is used, and --split is not."
-                    )
-    elif owner := run or averaged.first_run(request.model):
-        pairs, reader = lineage.own_split(owner, name, reading, group_by)
-        found += lineage.changes(owner, name, pairs) if limit is None else []
-        if not run and (theirs := lineage.trained_on(owner)):
-            priors = TrainingPriors.of(theirs.train, theirs.val)
+    if layout and not (layout.is_whole and is_run_data and request.split):
+        name, pairs, reader, priors, found = _from_data(request, layout)
     else:
-        path = Path(request.model).expanduser()
-        fault = f"{path} is not a run" if path.exists() else f"There is no folder {path}"
-        raise UserError(f"{fault}. Check the path, or for a model that is not a run, pass --data.")
-    pairs = first(pairs, limit, "test")
+        name, pairs, reader, priors, found = _from_run(request, origin, is_averaged=run is None)
+    pairs = first(pairs, request.max_test_samples, "test")
     reader.labels.check({name: pairs})
 
-    if run and config and (seen := lineage.trained_on(run)):
+    if run and (seen := lineage.training_splits(run)):
         priors = priors or TrainingPriors.of(seen.train, seen.val)
-        known = {"train": seen.train, "extra": seen.extra}
-        if name not in ("train", "val") and not config.dataset.train_on_val:
-            known["val"] = seen.val
-        ours = Fingerprints(pairs)
-        overlaps = [
-            finding
-            for split, others in known.items()
-            if others
-            for finding in leakage(name, ours, split, Fingerprints(others))[1]
-        ]
+        overlaps = _overlaps(name, pairs, seen)
         found += overlaps + [f for f in _recorded_leaks(run, pairs) if f.kind == "group_leak"]
-        if overlaps and name == "evaluated" and is_own_file:
+        if overlaps and name == "evaluated" and is_run_data:
             found.append(Finding("training_file"))
     elif run:
         found += _recorded_leaks(run, pairs)
     found += lineage.earlier_leaks(request.model, name, pairs)
     warn(found)
-    return name, pairs, priors, reader.findings + found, reader.reading
+    return _Split(name, pairs, reader, priors, found)
+
+
+def _from_data(request: EvaluationRequest, layout: Layout) -> _Split:
+    """Read a split of --data, or all of a file that has no splits."""
+    name, saved = request.split or "test", own_reading(request.model)
+    reader = Reader(request.reading, saved, request.reporting.group_by)
+    rows = reader.grouped(layout.split(name), None, scored=True, marked=layout.is_whole)
+    if not layout.is_whole:
+        priors = TrainingPriors.beside(layout, request.reading, saved)
+        return _Split(name, rows.pairs, reader, priors, [])
+    reader.check_target_fields()
+    if len(marked := rows.marked()) > 1 or (marked and request.split):
+        return _Split(name, rows.only(name, layout.name).pairs, reader, None, [])
+    if request.split:
+        log.warning(f"{layout.name} has no splits, so all of it is used, and --split is not.")
+    return _Split("evaluated", rows.pairs, reader, None, [])
+
+
+def _from_run(request: EvaluationRequest, run: Run | None, is_averaged: bool) -> _Split:
+    """Read a split of the data that the run was given."""
+    if run is None:
+        path = Path(request.model).expanduser()
+        fault = f"{path} is not a run" if path.exists() else f"There is no folder {path}"
+        raise UserError(f"{fault}. Check the path, or for a model that is not a run, pass --data.")
+    name, priors = request.split or "test", None
+    pairs, reader = lineage.read_split(run, name, request.reading, request.reporting.group_by)
+    found = lineage.split_changes(run, name, pairs) if request.max_test_samples is None else []
+    if is_averaged and (seen := lineage.training_splits(run)):
+        priors = TrainingPriors.of(seen.train, seen.val)
+    return _Split(name, pairs, reader, priors, found)
+
+
+def _overlaps(name: str, pairs: Pairs, seen: Splits) -> list[Finding]:
+    """Count the sources of `pairs` that trained a run's model, or that chose it."""
+    known = {"train": seen.train, "extra": seen.extra}
+    if name not in ("train", "val") and not seen.trains_on_val:
+        known["val"] = seen.val
+    fingerprints = Fingerprints(pairs)
+    return [
+        finding
+        for split, others in known.items()
+        if others
+        for finding in leakage(name, fingerprints, split, Fingerprints(others))[1]
+    ]
 
 
 def _recorded_leaks(run: Run, pairs: Pairs) -> list[Finding]:
-    """The leaks that a run found in these very pairs, while its training data was there."""
+    """Return the leaks that a run found in the same pairs, while its training data was there."""
     sha256 = digest(pairs)
     same = (one for one in run.evaluations().values() if one.details["data_sha256"] == sha256)
     return [f for one in same for f in leaks.among(one.findings) if not leaks.is_inherited(f)]

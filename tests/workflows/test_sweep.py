@@ -16,8 +16,8 @@ from summarize.batching.loaders import rule_pairs
 from summarize.config.schema import Config
 from summarize.data.corpus.splits import Corpus
 from summarize.runtime.errors import UserError
-from summarize.training.grid import Grid
 from summarize.workflows import sweep as workflow
+from summarize.workflows.sweep import Grid
 from tests.runs.test_base_model import retrain
 from tests.support import (
     QUICK,

@@ -51,7 +51,7 @@ class DataSet(NamedTuple):
 
 
 def _official(folder: str, **files: tuple[str, str]) -> dict[str, Split]:
-    """The splits of a data set that has a file for each, given by its name and its sha256."""
+    """Return the splits of a data set with a file for each, given by its name and its sha256."""
     return {
         f"{split}.jsonl": Split(Published(f"{folder}/{name}", sha256))
         for split, (name, sha256) in files.items()

@@ -1,22 +1,22 @@
 """One column of texts, with or without a table around it. A blank text keeps its place."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from summarize.config.schema import Reading
 from summarize.data import fields, formats
-from summarize.data.corpus import guesses, rows
-from summarize.data.corpus.layout import Part, find, locate
+from summarize.data.corpus import rows
+from summarize.data.corpus.layout import Part, find, listing, locate
 from summarize.data.corpus.reader import Faults, inherit, open_part
+from summarize.data.corpus.rows import SourceReader, SummaryReader
 from summarize.data.fields import Want
 from summarize.data.formats import chats
 from summarize.data.formats.delimited import find_layout
 from summarize.data.formats.lines import DOCUMENT_SUFFIXES, first_record, read_lines, sides
 from summarize.data.formats.objects import read_object
 from summarize.data.source import Source
-from summarize.data.table import Row, Table, Unusable
+from summarize.data.table import Table, Unusable
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import note_input
 from summarize.runtime.logging import log, quietly
@@ -34,8 +34,8 @@ class Record(NamedTuple):
 class Column:
     """The texts of one field, or of plain lines, streamed from the files each time they are read.
 
-    `own` is how a model's training data was read. After a reading, `fields` names those that gave
-    the texts, if they have names, and `id_field` the one that tells the rows apart, if any does.
+    `trained` is how a model's training data was read. After a reading, `fields` has the names
+    of the texts' fields, if any, and `id_field` the field that tells the rows apart, if any does.
     """
 
     def __init__(
@@ -43,72 +43,61 @@ class Column:
         parts: Sequence[Part | Source | Table],
         want: Want,
         reading: Reading,
-        own: Reading | None = None,
+        trained: Reading | None = None,
     ) -> None:
         self._parts, self._want = parts, want
-        self._reading, self._own = inherit(reading, own), own
+        self._reading, self._trained = inherit(reading, trained), trained
         self.fields: list[str] = []
         self.id_field: str | None = None
         self.is_filled = self.had_marks = False
 
     def records(self) -> Iterator[Record]:
+        wants, ids = [self._want], [rows.id_name(self._reading, self._trained)]
         for part in self._parts:
-            with self._open(part) as table:
-                yield from self._of_table(table)
+            with open_part(part, wants, self._reading.encoding, ids) as table:
+                yield from self._records(table)
 
-    @contextmanager
-    def _open(self, part: Part | Source | Table) -> Iterator[Table]:
-        if isinstance(part, Table):
-            yield part
-        else:
-            ids = filter(None, [rows.id_name(self._reading, self._own)])
-            with open_part(part, [self._want], self._reading.encoding, ids) as table:
-                yield table
-
-    def _of_table(self, table: Table) -> Iterator[Record]:
-        (chosen,), want, faults = table.choose([self._want]), self._want, Faults(table)
-        read: Callable[[Row], list[str]]
-        if want.role == "source":
-            sources, summaries = rows.Sources(table, chosen, self._reading, self._own), None
-            names, read = sources.names, lambda row: [sources(row, may_be_blank=True)]
-            if not (table.nameless or sources.template) and want.is_guess(chosen):
-                guesses.check_source(table, chosen)
-            self.is_filled = sources.template is not None
-        else:
-            summaries = rows.Summaries(table, want, chosen, self._reading, scored=True)
-            names, read = summaries.names, lambda row: summaries(row, may_be_blank=True)
-            if lacking := [
-                name
-                for name in want.together
-                if not fields.named(name, names) and not table.nameless
-            ]:
-                raise UserError(
-                    f"{table.label}: no field {lacking[0]!r} (found: {fields.listed(table.fields)}"
-                    "). Take it out of --target-field."
-                )
-        self.fields = [] if table.nameless else names
-        self.id_field = rows.id_field(table, self._reading, self._own)
+    def _records(self, table: Table) -> Iterator[Record]:
+        read = self._reader(table)
+        self.fields = [] if table.nameless else read.names
+        self.id_field = rows.id_field(table, self._reading, self._trained)
+        unnamed = read.names[0] if table.nameless else None
+        remedy = "Give each row a text, which may be empty, or name another field with"
+        faults = Faults(table, f"{remedy} {self._want.flag}.")
         for row in table.rows(None):
             try:
-                texts = read(row)
+                found = read(row, may_be_blank=True)
             except Unusable as fault:
                 faults.add(row[0], fault)
-                if faults.enough:
-                    break
             else:
                 assert not isinstance(row[1], Unusable)
-                unnamed = chosen if table.nameless else None
-                yield Record(texts, {k: value for k, value in row[1].items() if k != unnamed})
-        self.had_marks |= summaries is not None and summaries.had_marks
-        if faults.count:
-            raise UserError(
-                f"{faults.listing(whole=not faults.enough)}\nGive each row a text, which may be "
-                f"empty, or name another field with {want.flag}."
-            )
+                cells = {name: value for name, value in row[1].items() if name != unnamed}
+                yield Record([found] if isinstance(found, str) else found, cells)
+        self.had_marks |= isinstance(read, SummaryReader) and read.had_marks
+        faults.report()
+
+    def _reader(self, table: Table) -> SourceReader | SummaryReader:
+        """Choose and check the table's fields, and return the reader of their texts."""
+        want = self._want
+        (chosen,) = table.choose([want])
+        if want.role == "source":
+            sources = SourceReader(table, chosen, self._reading, self._trained)
+            if not (table.nameless or sources.template) and want.is_guess(chosen):
+                rows.check_guessed_source(table, chosen)
+            self.is_filled = sources.template is not None
+            return sources
+        summaries = SummaryReader(table, want, chosen, self._reading, scored=True)
+        for name in () if table.nameless else want.together:
+            if not fields.named(name, summaries.names):
+                raise UserError(
+                    f"{table.label}: no field {name!r} (found: {fields.listed(table.fields)}). "
+                    "Take it out of --target-field."
+                )
+        return summaries
 
 
-def find_column(data: str, want: Want, reading: Reading, own: Reading | None = None) -> Column:
-    """A text a line, or one field of a table. A folder of splits gives its test split."""
+def find_column(data: str, want: Want, reading: Reading, trained: Reading | None = None) -> Column:
+    """Return a file's lines, or one field of a table. A folder of splits gives its test split."""
     layout, found = find(data, reading), list[Part | Source | Table]()
     parts = layout.split("test")
     is_named_exactly = not layout.is_whole and "test" not in layout.inexact
@@ -117,7 +106,7 @@ def find_column(data: str, want: Want, reading: Reading, own: Reading | None = N
             f"{folder} holds other documents than {parts[0]}, so that may be no test split. Name "
             "the file to read."
         )
-    for path in layout.files():  # Those that give no text here are the user's data all the same.
+    for path in layout.files():  # Files that give no text here are the user's data all the same.
         note_input(path)
     if not layout.is_whole:
         log.info(f"Reading the test split of {layout.name}.")
@@ -127,7 +116,7 @@ def find_column(data: str, want: Want, reading: Reading, own: Reading | None = N
         else:
             source = Source.of_file(part, reading.encoding)
             found.append(source if _is_table(source, want) else read_lines(source, want))
-    return Column(found, want, reading, own)
+    return Column(found, want, reading, trained)
 
 
 def read_column(data: str, want: Want, reading: Reading) -> list[str]:
@@ -135,24 +124,21 @@ def read_column(data: str, want: Want, reading: Reading) -> list[str]:
 
 
 def find_documents(data: str, want: Want, reading: Reading) -> list[Path]:
-    """The documents in a folder, or none if `data` is anything else, such as a folder of splits."""
-    if (folder := locate(data)) is None or not folder.is_dir():
+    """Return a folder's documents, or none if `data` is a file or a folder of splits."""
+    folder = locate(data)
+    if not (folder and folder.is_dir() and (found := _documents(folder, want, reading))):
         return []
-    if not (found := _documents(folder, want, reading)):
-        return []
-    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
-    if others := sorted(names - {path.name for path in found}):
+    if others := sorted(path.name for path in set(listing(folder)) - set(found)):
         log.warning(f"Not reading {fields.listed(others)} in {folder}: only .txt and .md files.")
     return found
 
 
 def _documents(folder: Path, want: Want, reading: Reading) -> list[Path]:
-    """A folder's documents, also those with a name such as test.txt. None if it holds splits.
+    """Return a folder's documents, even one named test.txt, or none if the folder holds splits.
 
     Files of plain text are splits only if they have a split's exact name, and no other is there.
     """
-    paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    found = [p for p in paths if p.suffix.lower() in DOCUMENT_SUFFIXES and not p.is_dir()]
+    found = [p for p in listing(folder) if p.suffix.lower() in DOCUMENT_SUFFIXES and not p.is_dir()]
     if not found:
         return []
     with quietly():

@@ -77,8 +77,8 @@ class Finding:
 
     def text(self, quoting: bool = True) -> str:
         quoted = f": {self.quoted}" if quoting and self.quoted else ""
-        own = {"count": self.count, "places": self.places, "quoted": quoted}
-        return _WORDING[self.kind].format(**self.facts, **own)
+        wording = _WORDING[self.kind]
+        return wording.format(**self.facts, count=self.count, places=self.places, quoted=quoted)
 
 
 def worded(findings: Iterable[Finding], quoting: bool = True) -> list[str]:

@@ -18,21 +18,21 @@ from summarize.runtime.spreadsheets import SheetWriter
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = {".json", ".xlsx", ".parquet", ".gz"}
-_CUT, _MARKS, _LEFT_OUT = "source_cut_at", "unsupported", "left_out"
+_CUT, _MARKS = "source_cut_at", "unsupported"
 
 
-class Row(NamedTuple):
+class OutputRow(NamedTuple):
     """A record with its summaries, best first, and the characters that were read if it was cut.
 
-    `marks` has what JSON says is amiss with the best summary, and `marks_cell` a table's text.
+    `marks` has the best summary's faults as JSON fields, and `marks_cell` as a table's cell.
     """
 
     record: Record
     summaries: Sequence[str]
-    cut_at: int | None = None
-    confidence: float | None = None
-    marks: Mapping[str, Any] = {}
-    marks_cell: str = ""
+    cut_at: int | None
+    confidence: float | None
+    marks: Mapping[str, Any]
+    marks_cell: str
 
 
 def check_destination(out: Path) -> None:
@@ -49,9 +49,9 @@ def check_destination(out: Path) -> None:
 class Output:
     """Where and how `predict` writes: to `path` in the format of its ending, or a summary a line.
 
-    `fields` are the input's, and `source` is the one that is summarized as it stands, if any is.
-    `label` is the one that names each row: a document's file, or an id. A table has a column for
-    cuts only if it `has_cuts`.
+    `fields` are the input's. `source` is the field that is summarized as it stands, if any is, and
+    `label` the field that names each row: a document's file, or an id. A table has a column for
+    cuts only with `has_cuts`.
     """
 
     path: Path | None
@@ -68,7 +68,7 @@ class Output:
 
     @property
     def has_fields(self) -> bool:
-        """Whether it writes more than lines of text."""
+        """Whether the format has more than lines of text."""
         return self._format in (".jsonl", *_DELIMITERS)
 
     @property
@@ -78,21 +78,13 @@ class Output:
     @cached_property
     def _added(self) -> list[str]:
         """The fields that are written after the input's own."""
-        source = [] if self.source == "chq" else ["chq"]
         figures = ["confidence"] * self.has_confidence + [_CUT] * self.has_cuts + [_MARKS]
         if self._format == ".jsonl":
-            named = ["id"] if self._adds_id else []
-            return [
-                *named,
-                *source,
-                "prediction",
-                *(["candidates"] if self.candidates else []),
-                *figures,
-                _LEFT_OUT,
-                "cut_off",
-            ]
+            inputs = ["id"] * self._adds_id + ["chq"] * (self.source != "chq")
+            others = ["candidates"] if self.candidates else []
+            return [*inputs, "prediction", *others, *figures, "left_out", "cut_off"]
         others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
-        return [*([] if self.source else source), "prediction", *others, *figures]
+        return [*([] if self.source else ["chq"]), "prediction", *others, *figures]
 
     @cached_property
     def _kept(self) -> dict[str, str]:
@@ -108,7 +100,7 @@ class Output:
         return kept
 
     @contextmanager
-    def open(self, stdout: TextIO) -> Iterator[Callable[[Row], None]]:
+    def open(self, stdout: TextIO) -> Iterator[Callable[[OutputRow], None]]:
         """Yield the function that writes a record. A file appears only once it is whole."""
         if self.path is None:
             show = printable if stdout.isatty() else str
@@ -125,31 +117,30 @@ class Output:
             else:
                 yield lambda row: print(self._line(row), file=file)
 
-    def _line(self, written: Row) -> str:
-        record, summaries = written[:2]
+    def _line(self, row: OutputRow) -> str:
         if not (self.candidates or self.label or self.has_confidence):
-            return one_line(summaries[0])
-        cells = [*([as_text(record.row.get(self.label))] if self.label else []), *summaries]
-        cells += [_shown(written.confidence)] * self.has_confidence
+            return one_line(row.summaries[0])
+        cells = [as_text(row.record.row.get(self.label))] if self.label else []
+        cells += [*row.summaries, *[_shown(row.confidence)] * self.has_confidence]
         return "\t".join(one_line(cell).replace("\t", " ") for cell in cells)
 
-    def _object(self, written: Row) -> dict[str, Any]:
-        record, summaries, cut_at, confidence = written[:4]
-        row = {self._kept[k]: for_json(v) for k, v in record.row.items() if k in self._kept}
+    def _object(self, row: OutputRow) -> dict[str, Any]:
+        given = row.record.row
+        found = {self._kept[k]: for_json(v) for k, v in given.items() if k in self._kept}
         if self.label and self._adds_id:
-            row["id"] = for_json(record.row.get(self.label))
-        row |= {"chq": record.texts[0], "prediction": summaries[0]}
-        row |= {"candidates": list(summaries)} if self.candidates else {}
-        row |= {"confidence": confidence} if self.has_confidence else {}
-        return row | ({} if cut_at is None else {_CUT: cut_at}) | dict(written.marks)
+            found["id"] = for_json(given.get(self.label))
+        found |= {"chq": row.record.texts[0], "prediction": row.summaries[0]}
+        found |= {"candidates": list(row.summaries)} if self.candidates else {}
+        found |= {"confidence": row.confidence} if self.has_confidence else {}
+        return found | ({} if row.cut_at is None else {_CUT: row.cut_at}) | dict(row.marks)
 
-    def _cells(self, written: Row) -> list[str]:
-        record, summaries, cut_at, confidence = written[:4]
-        ours = [*([] if self.source else record.texts), *summaries]
-        figures = [_shown(confidence)] * self.has_confidence + [_shown(cut_at)] * self.has_cuts
-        figures.append(written.marks_cell)
-        ours += [""] * (len(self._added) - len(ours) - len(figures)) + figures
-        return [*(as_text(record.row.get(field)) for field in self._kept), *ours]
+    def _cells(self, row: OutputRow) -> list[str]:
+        added = {f"candidate_{rank}": text for rank, text in enumerate(row.summaries, 1)}
+        added |= {"chq": row.record.texts[0], "prediction": row.summaries[0]}
+        added |= {"confidence": _shown(row.confidence), _CUT: _shown(row.cut_at)}
+        added[_MARKS] = row.marks_cell
+        kept = [as_text(row.record.row.get(field)) for field in self._kept]
+        return kept + [added.get(name, "") for name in self._added]
 
 
 def _shown(figure: float | None) -> str:

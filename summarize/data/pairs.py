@@ -4,7 +4,7 @@ import hashlib
 import json
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class PairWithReferences(Pair):
         return (self.faq, *self.others)
 
 
-def pair_with(source: str, references: Sequence[str]) -> Pair:
+def make_pair(source: str, references: Sequence[str]) -> Pair:
     if not references[1:]:
         return Pair(source, references[0])
     pair = PairWithReferences(source, references[0])
@@ -60,47 +60,49 @@ class Store:
         return len(self._numbers)
 
     def begin(self, origin: str) -> None:
-        """The pairs added from now on come from `origin`, such as "train.csv, line"."""
+        """Set the origin of the pairs that are added from now on, such as "train.csv, line"."""
         self._first_rows.append(len(self))
         self._origins.append(origin)
 
-    def add(self, pair: Sequence[str], number: int) -> None:
-        for text in pair:
+    def add(
+        self,
+        texts: Sequence[str],
+        number: int,
+        id_: str | None = None,
+        groups: Mapping[str, str] | None = None,
+    ) -> None:
+        """Add a source and its references, as row `number` of the present origin."""
+        if len(texts) > 2:
+            self.more_references[len(self)] = tuple(texts[2:])
+        if id_:
+            self.ids[len(self)] = id_
+        if groups:
+            self.groups[len(self)] = groups
+        for text in texts[:2]:
             self._text += text.encode()
             self._ends.append(len(self._text))
         self._numbers.append(number)
 
+    def add_copy(
+        self, other: "Store", row: int, references: Sequence[str], id_: str | None = None
+    ) -> None:
+        """Add the source, place and groups of another store's row, with these references."""
+        if self._origins[-1:] != [origin := other._origin(row)]:
+            self.begin(origin)
+        self.add([other.text(row, 0), *references], other._numbers[row], id_, other.groups.get(row))
+        self.had_marks |= other.had_marks
+
     def text(self, row: int, side: int) -> str:
         return self._text[self._ends[2 * row + side] : self._ends[2 * row + side + 1]].decode()
+
+    def references(self, row: int) -> tuple[str, ...]:
+        return (self.text(row, 1), *self.more_references.get(row, ()))
 
     def place(self, row: int) -> str:
         return f"{self._origin(row)} {self._numbers[row]}"
 
     def _origin(self, row: int) -> str:
         return self._origins[bisect_right(self._first_rows, row) - 1]
-
-    def copy_row(self, other: "Store", row: int) -> None:
-        """Add one of another store's pairs, with all that is known of it."""
-        if self._origins[-1:] != [origin := other._origin(row)]:
-            self.begin(origin)
-        for name in ("more_references", "groups", "ids"):
-            if row in getattr(other, name):
-                getattr(self, name)[len(self)] = getattr(other, name)[row]
-        self.add([other.text(row, 0), other.text(row, 1)], other._numbers[row])
-        self.had_marks |= other.had_marks
-
-    def one_for_each_reference(self, rows: Iterable[int]) -> "Store":
-        """A new store in which each reference of these rows makes a pair."""
-        new = Store()
-        new.had_marks = self.had_marks
-        for row in rows:
-            if new._origins[-1:] != [origin := self._origin(row)]:
-                new.begin(origin)
-            for summary in (self.text(row, 1), *self.more_references.get(row, ())):
-                if row in self.groups:
-                    new.groups[len(new)] = self.groups[row]
-                new.add([self.text(row, 0), summary], self._numbers[row])
-        return new
 
 
 class Pairs(Sequence[Pair]):
@@ -116,8 +118,9 @@ class Pairs(Sequence[Pair]):
             return filled[0]
         store = Store()
         for part in filled:
+            old = part._store
             for row in part.rows.tolist():
-                store.copy_row(part._store, row)
+                store.add_copy(old, row, old.references(row), old.ids.get(row))
         return cls(store)
 
     def __len__(self) -> int:
@@ -140,11 +143,7 @@ class Pairs(Sequence[Pair]):
         return (self._store.text(row, 1) for row in map(int, self.rows))
 
     def references(self) -> Iterator[tuple[str, ...]]:
-        """Each pair's summary, then any others that its source has."""
-        store = self._store
-        return (
-            (store.text(row, 1), *store.more_references.get(row, ())) for row in map(int, self.rows)
-        )
+        return map(self._store.references, map(int, self.rows))
 
     def groups(self) -> Iterator[Mapping[str, str]]:
         return (self._store.groups.get(row, {}) for row in map(int, self.rows))
@@ -157,10 +156,14 @@ class Pairs(Sequence[Pair]):
         return self._store.had_marks
 
     def for_training(self) -> "Pairs":
-        """These pairs, with one more for each further reference."""
+        """Return a pair for each reference of each source."""
         if not self._store.more_references:
             return self
-        return Pairs(self._store.one_for_each_reference(map(int, self.rows)))
+        store = Store()
+        for row in map(int, self.rows):
+            for summary in self._store.references(row):
+                store.add_copy(self._store, row, [summary])
+        return Pairs(store)
 
     def place(self, index: int) -> str:
         return self._store.place(int(self.rows[index]))
@@ -170,18 +173,15 @@ def references_of(pairs: Sequence[Pair]) -> Iterator[tuple[str, ...]]:
     return pairs.references() if isinstance(pairs, Pairs) else (pair.references for pair in pairs)
 
 
-def as_record(source: str, references: Sequence[str]) -> dict[str, Any]:
-    """A pair as it is written to JSON Lines, and read back."""
-    return {"chq": source, "faq": list(references) if references[1:] else references[0]}
-
-
 def records(pairs: Pairs) -> Iterator[dict[str, Any]]:
-    found = map(as_record, pairs.sources(), pairs.references())
-    return ({"id": id_} | r if id_ else r for id_, r in zip(pairs.ids(), found, strict=True))
+    """Yield each pair as it is written to JSON Lines."""
+    for id_, source, texts in zip(pairs.ids(), pairs.sources(), pairs.references(), strict=True):
+        record = {"chq": source, "faq": list(texts) if texts[1:] else texts[0]}
+        yield {"id": id_} | record if id_ else record
 
 
 def digest(pairs: Sequence[Pair]) -> str:
-    """The sha256 of the pairs as read, so that saving a file differently does not change it."""
+    """Return the sha256 of the pairs as read, which does not depend on their file's format."""
     sha = hashlib.sha256()
     for pair, references in zip(pairs, references_of(pairs), strict=True):
         sha.update(json.dumps([pair.chq, *references]).encode() + b"\n")

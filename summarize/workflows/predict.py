@@ -16,7 +16,7 @@ from summarize.config.schema import Inference, Reading
 from summarize.data import fields
 from summarize.data.columns import Column, Record, find_column, find_documents
 from summarize.data.formats.lines import FILE, read_documents, read_lines, read_text
-from summarize.data.outputs import Output, Row, check_destination
+from summarize.data.outputs import Output, OutputRow, check_destination
 from summarize.data.source import Source
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.summarizer import Stream, check_engines_agree, open_engine
@@ -37,7 +37,7 @@ _CHARACTERS_AT_ONCE = 8_000_000
 
 @dataclass(frozen=True)
 class PredictionRequest:
-    """What `predict` was asked. With no `text`, `document` or `data`, it reads standard input."""
+    """The options of `predict`. With no `text`, `document` or `data`, standard input is read."""
 
     model: str
     text: str | None
@@ -56,7 +56,7 @@ class PredictionRequest:
         return self.confidence or self.min_confidence is not None
 
     def keeps(self, prediction: Prediction) -> bool:
-        """Whether it is confident enough. A blank summary is not."""
+        """Whether a prediction is confident enough to write. A blank summary is not."""
         if self.min_confidence is None:
             return True
         if prediction.confidence is None or not prediction.text.strip():
@@ -64,10 +64,50 @@ class PredictionRequest:
         return prediction.confidence >= self.min_confidence
 
 
+def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
+    """Write a summary of each text to --out, or else to `stdout`.
+
+    Only the first process reads and writes. All decode.
+    """
+    processes = join(request.asked.hardware.device)
+    with processes.together():
+        trained = own_reading(request.model)
+        given = _Input(request, trained) if processes.is_main else None
+    with processes.together():
+        engine = open_engine(request.model, request.asked, processes, request.candidates or 1)
+    check_engines_agree(engine, processes)
+    log.info(f"Decoding: {describe(engine.settings)}")
+    stream, tally = Stream(engine, processes, request.has_confidence), _Tally(request)
+    chunk, done = list[Record](), 0
+    with ExitStack() as stack:
+        with processes.together():
+            if given:
+                write = stack.enter_context(given.output_for(engine.codec).open(stdout))
+                chunks = given.chunks(processes.count)
+                chunk = next(chunks)
+                if given.count > len(chunk):
+                    advance = stack.enter_context(progress("texts", given.count))
+        while texts := processes.gather([record.texts[0] for record in chunk])[0]:
+            predictions = stream(texts)
+            with processes.together():
+                if given:
+                    for row in tally.rows(chunk, predictions):
+                        write(row)
+                    stdout.flush()
+                    if (done := done + len(chunk)) < given.count:
+                        advance(done, "")
+                    chunk = next(chunks)
+        if given and request.out:  # A file may have come there meanwhile.
+            check_file(request.out, request.overwrite)
+    stream.warn()
+    if given:
+        tally.report(given)
+
+
 class _Input:
     """The texts to summarize, checked and counted, and the output that suits their fields."""
 
-    def __init__(self, request: PredictionRequest, own: Reading) -> None:
+    def __init__(self, request: PredictionRequest, trained: Reading) -> None:
         if request.out is not None:
             check_unowned(request.out)
             check_destination(request.out)
@@ -75,7 +115,7 @@ class _Input:
         with sparing_inputs(filter(None, [request.out])):
             for path in files_of(request.model):
                 note_input(path)
-            self._column, label = _column(request, own)
+            self._column, label = _column(request, trained)
             for record in self._column.records():
                 self.count += 1
                 names |= dict.fromkeys(record.row)
@@ -90,7 +130,7 @@ class _Input:
         )
 
     def output_for(self, codec: Codec) -> Output:
-        """The output, with a place to mark any cut sources. One that may not be cut is refused."""
+        """Return the output, with a column for cuts if needed. Refuse a source that is too long."""
         if codec.truncate and not self.output.has_fields:
             return self.output
         with quietly():
@@ -115,10 +155,10 @@ class _Input:
             yield chunk
 
 
-def _column(request: PredictionRequest, own: Reading) -> tuple[Column, str | None]:
-    """The texts, and the field that names each one's file if they are a folder's documents."""
+def _column(request: PredictionRequest, trained: Reading) -> tuple[Column, str | None]:
+    """Return the texts, and the field of their file names if they are a folder's documents."""
     reading, encoding, label = request.reading, request.reading.encoding, None
-    want = fields.source(reading, own)
+    want = fields.source(reading, trained)
     if request.text is not None:
         if os.path.isfile(request.text):  # noqa: PTH113 (Path's own raises on a long text)
             raise UserError(
@@ -135,80 +175,48 @@ def _column(request: PredictionRequest, own: Reading) -> tuple[Column, str | Non
     elif documents := find_documents(request.data, want, reading):
         table, label = read_documents(request.data, documents, encoding), FILE
     else:
-        return find_column(request.data, want, reading, own), None
-    return Column([table], want, reading, own), label
+        return find_column(request.data, want, reading, trained), None
+    return Column([table], want, reading, trained), label
 
 
-def _row(record: Record, best: Prediction) -> Row:
-    marks = unsupported.unsupported(record.texts[0], best.text)
-    return Row(
-        record,
-        [best.text, *best.alternatives],
-        best.source_cut_at,
-        best.confidence,
-        unsupported.as_json(marks, best.left_out) | ({"cut_off": True} if best.hit_limit else {}),
-        unsupported.readable(marks, best.left_out),
-    )
+class _Tally:
+    """Turns predictions into output rows, and counts them for the closing messages."""
 
+    def __init__(self, request: PredictionRequest) -> None:
+        self._request, self._extremes = request, list[float]()
+        self._kept = self._marked = self._left_out = 0
 
-def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
-    """Write a summary of each text to --out, or else to `stdout`.
+    def rows(self, records: list[Record], predictions: list[Prediction]) -> Iterator[OutputRow]:
+        """Yield the row of each prediction that is kept."""
+        seen = self._extremes + [p.confidence for p in predictions if p.confidence is not None]
+        self._extremes = [min(seen), max(seen)] if seen else []
+        for record, best in zip(records, predictions, strict=True):
+            if not self._request.keeps(best):
+                continue
+            found = unsupported.unsupported(record.texts[0], best.text)
+            marks = unsupported.as_json(found, best.left_out)
+            self._kept += 1
+            self._marked += bool(marks[unsupported.KEY])
+            self._left_out += bool(best.left_out)
+            yield OutputRow(
+                record,
+                [best.text, *best.alternatives],
+                best.source_cut_at,
+                best.confidence,
+                marks | ({"cut_off": True} if best.hit_limit else {}),
+                unsupported.readable(found, best.left_out),
+            )
 
-    Only the first process reads and writes. All decode.
-    """
-    processes = join(request.asked.hardware.device)
-    with processes.together():
-        own = own_reading(request.model)
-        given = _Input(request, own) if processes.is_main else None
-    with processes.together():
-        engine = open_engine(request.model, request.asked, processes, request.candidates or 1)
-    check_engines_agree(engine, processes)
-    log.info(f"Decoding: {describe(engine.settings)}")
-    stream = Stream(engine, processes, request.has_confidence)
-    chunk, done, kept = list[Record](), 0, 0
-    marked = left_out = 0
-    extremes: list[float] = []
-    with ExitStack() as stack:
-        with processes.together():
-            if given:
-                write, chunks = (
-                    stack.enter_context(given.output_for(engine.codec).open(stdout)),
-                    given.chunks(processes.count),
-                )
-                chunk = next(chunks)
-                if given.count > len(chunk):
-                    advance = stack.enter_context(progress("texts", given.count))
-        while texts := processes.gather([record.texts[0] for record in chunk])[0]:
-            predictions = stream(texts)
-            seen = extremes + [one.confidence for one in predictions if one.confidence is not None]
-            extremes = [min(seen), max(seen)] if seen else []
-            with processes.together():
-                if given:
-                    for record, best in zip(chunk, predictions, strict=True):
-                        if request.keeps(best):
-                            write(row := _row(record, best))
-                            kept += 1
-                            marked += bool(row.marks[unsupported.KEY])
-                            left_out += bool(best.left_out)
-                    stdout.flush()
-                    if (done := done + len(chunk)) < given.count:
-                        advance(done, "")
-                    chunk = next(chunks)
-        if given and request.out:  # A file may have come there meanwhile.
-            check_file(request.out, request.overwrite)
-    stream.warn()
-    if given and kept < given.count:
-        span = " The confidences run from {:.2f} to {:.2f}.".format(*extremes) if extremes else ""
-        log.warning(
-            f"Left out {given.count - kept:,} of {given.count:,} as unsure or blank "
-            f"(--min-confidence).{span}"
-        )
-    if given and kept:
-        hint = (
-            ""
-            if given.output.has_fields or not (marked or left_out)
-            else " --out FILE.jsonl says where."
-        )
-        log.info(unsupported.sentence(marked, kept, left_out) + hint)
-    if given and request.out:
-        log.info(f"Wrote the summaries of {kept:,} text(s) to {request.out}.")
+    def report(self, given: _Input) -> None:
+        if self._kept < given.count:
+            span = " The confidences run from {:.2f} to {:.2f}." if self._extremes else ""
+            log.warning(
+                f"Left out {given.count - self._kept:,} of {given.count:,} as unsure or blank "
+                f"(--min-confidence).{span.format(*self._extremes)}"
+            )
+        if self._kept:
+            is_unseen = (self._marked or self._left_out) and not given.output.has_fields
+            hint = " --out FILE.jsonl says where." if is_unseen else ""
+            log.info(unsupported.sentence(self._marked, self._kept, self._left_out) + hint)
+        if out := self._request.out:
+            log.info(f"Wrote the summaries of {self._kept:,} text(s) to {out}.")

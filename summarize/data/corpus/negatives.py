@@ -12,22 +12,23 @@ import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from summarize.config.schema import Reading
 from summarize.data import fields
-from summarize.data.corpus import rows
 from summarize.data.corpus.layout import Part
 from summarize.data.corpus.reader import open_part
+from summarize.data.corpus.rows import SourceReader, SummaryReader
 from summarize.data.facts.lexicon import FUNCTION_WORDS
 from summarize.data.pairs import Pair, Pairs
-from summarize.data.table import Unusable, is_blank, text_of
+from summarize.data.table import Row, Table, Unusable, is_blank, text_of
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line, write_lines
 from summarize.runtime.logging import quietly
@@ -36,10 +37,15 @@ _WORD = re.compile(r"[^\W_]+")
 _JOINED = re.compile(r"[ \t]*+[-/'’]?[ \t]*+|\.")
 # A word is wording if this many summaries have it, and their sources have it this seldom.
 _OFTEN, _SELDOM = 3, 0.7
-_LONGEST = 6
+_MOST_FOCUS_WORDS = 6
 _LETTERS_COMPARED = 6
 # Enough to take "disease" into "Lyme disease", and too little to be a focus alone.
 _WORDING = 0.01
+# The most negatives that a pair gets.
+_PER_PAIR = 128
+# QFCL's own tools spell it so, and read only this spelling.
+_FIELD = "peturbations"
+FILES = ("contrast.perturb", "contrast.noperturb")
 
 
 class Span(NamedTuple):
@@ -50,7 +56,7 @@ class Span(NamedTuple):
 
 
 def _key(word: str) -> str:
-    """A word cut short, so that it matches its plural and many of its misspellings."""
+    """Return a word cut short, so that it matches its plural and many of its misspellings."""
     word = word.casefold()
     is_plural = len(word) > 3 and word.endswith("s") and not word.endswith("ss")
     return (word[:-1] if is_plural else word)[:_LETTERS_COMPARED]
@@ -81,12 +87,12 @@ class FocusFinder:
         return math.log((self._pairs + 2) / (used + 1))
 
     def __call__(self, pair: Pair) -> Span | None:
-        """Where the focus stands in the summary, if it has one."""
+        """Return the span of the focus in the summary, if it has one."""
         source = _keys(pair.chq)
         text, best, most = f" {' '.join(source)} ", None, 0.0
         for phrase in self._phrases(pair.faq):
             for first in range(len(phrase)):
-                for last in range(first, min(first + _LONGEST, len(phrase))):
+                for last in range(first, min(first + _MOST_FOCUS_WORDS, len(phrase))):
                     words = [word[0] for word in phrase[first : last + 1]]
                     wanted = f" {' '.join(map(_key, words))} "
                     if (at := text.find(wanted)) < 0:
@@ -103,7 +109,7 @@ class FocusFinder:
         return best
 
     def _phrases(self, summary: str) -> Iterator[list[re.Match[str]]]:
-        """Runs of words with no function word and no punctuation between them."""
+        """Yield the runs of words with no function word and no punctuation between them."""
         words = list(_WORD.finditer(summary))
 
         def counts(word: re.Match[str]) -> bool:
@@ -121,13 +127,6 @@ class FocusFinder:
             yield phrase
 
 
-# The most negatives that a pair gets.
-A_PAIR = 128
-# QFCL's own tools spell it so, and read only this spelling.
-FIELD = "peturbations"
-FILES = ("contrast.perturb", "contrast.noperturb")
-
-
 class MadeNegatives:
     """Hard negatives for the training `pairs`, made row by row, and the same each time."""
 
@@ -135,8 +134,8 @@ class MadeNegatives:
         self._pairs, find = pairs, FocusFinder(pairs)
         self._spans = [find(pair) for pair in pairs]
         self.with_focus = len(pairs) - self._spans.count(None)
-        foci = sorted(filter(None, map(self.focus, range(len(pairs)))), reverse=True)
-        self._foci = sorted({focus.casefold(): focus for focus in reversed(foci)}.values())
+        foci = sorted(filter(None, map(self.focus, range(len(pairs)))))
+        self._foci = sorted({focus.casefold(): focus for focus in foci}.values())
 
     def focus(self, row: int) -> str | None:
         span = self._spans[row]
@@ -148,62 +147,56 @@ class MadeNegatives:
         source, summary = self._pairs[row]
         random = np.random.RandomState(zlib.crc32(summary.encode()))
         count, asked_about = len(self._foci), f"{source} {summary}".casefold()
-        few = count <= 4 * A_PAIR
-        drawn = random.permutation(count) if few else random.randint(count, size=2 * A_PAIR)
+        few = count <= 4 * _PER_PAIR
+        drawn = random.permutation(count) if few else random.randint(count, size=2 * _PER_PAIR)
         # With a focus that the source has too, the summary might still be right.
         others = [self._foci[at] for at in dict.fromkeys(drawn.tolist())]
-        others = [focus for focus in others if focus.casefold() not in asked_about]
-        return [summary[: span.start] + focus + summary[span.end :] for focus in others[:A_PAIR]]
+        others = [focus for focus in others if focus.casefold() not in asked_about][:_PER_PAIR]
+        return [summary[: span.start] + focus + summary[span.end :] for focus in others]
 
 
-class GivenNegatives:
+class GivenNegatives(list[list[str]]):
     """Hard negatives that came with the data, by row."""
 
-    def __init__(self, pairs: Pairs, by_pair: Mapping[Pair, list[str]]) -> None:
-        self._rows = [by_pair.get(pair, []) for pair in pairs]
-
-    def __getitem__(self, row: int) -> list[str]:
-        return self._rows[row]
-
     @cached_property
-    def digest(self) -> dict[str, Any]:
+    def digest(self) -> dict[str, int | str]:
         sha = hashlib.sha256()
-        for row in self._rows:
+        for row in self:
             sha.update(json.dumps(row).encode())
-        return {"pairs": sum(map(bool, self._rows)), "sha256": sha.hexdigest()}
+        return {"pairs": sum(map(bool, self)), "sha256": sha.hexdigest()}
 
 
 def read_negatives(parts: Sequence[Part], pairs: Pairs, reading: Reading) -> GivenNegatives | None:
-    """The hard negatives in the files that `pairs` were read from, or None if they have none."""
+    """Return the hard negatives in the files that `pairs` were read from, if they have any."""
     found, wants = dict[Pair, list[str]](), fields.for_pairs(reading)
     for part in parts:
         with quietly(), open_part(part, wants, reading.encoding) as table:
-            field = next((name for name in (FIELD, "perturbations") if name in table.fields), None)
+            field = next((name for name in (_FIELD, "perturbations") if name in table.fields), None)
             if field is None:
                 continue
-            source, summary = table.choose(wants)
-            sources = rows.Sources(table, source, reading, None)
-            summaries = rows.Summaries(table, wants[1], summary, reading, scored=False)
+            source_field, summary_field = table.choose(wants)
+            sources = SourceReader(table, source_field, reading)
+            summaries = SummaryReader(table, wants[1], summary_field, reading, scored=False)
             for row in table.rows([*sources.names, *summaries.names, field]):
-                try:
+                with suppress(Unusable):  # Reading the pairs has reported or skipped such a row.
                     source, right = sources(row), summaries(row)
-                except Unusable:  # Reading the pairs has reported or skipped this row.
-                    continue
-                assert not isinstance(row[1], Unusable)
-                if is_blank(texts := row[1].get(field)):
-                    continue
-                try:
-                    if not isinstance(texts, list):
-                        raise Unusable("")
-                    texts = [text_of(table, (row[0], {field: text}), field) for text in texts]
-                except Unusable:
-                    raise UserError(
-                        f"{table.place(row[0])}: the field {field!r} is not a list of texts. "
-                        "Correct it, or make the files again with `summarize negatives`."
-                    ) from None
-                wrong = [text for text in texts if text not in right]
-                found |= {Pair(source, summary): wrong for summary in right}
-    return GivenNegatives(pairs, found) if any(found.values()) else None
+                    if (texts := _negatives_of(table, row, field)) is not None:
+                        wrong = [text for text in texts if text not in right]
+                        found |= {Pair(source, summary): wrong for summary in right}
+    return GivenNegatives(found.get(pair, []) for pair in pairs) if any(found.values()) else None
+
+
+def _negatives_of(table: Table, row: Row, field: str) -> list[str] | None:
+    number, cells = row
+    if isinstance(cells, Unusable) or is_blank(texts := cells.get(field)):
+        return None
+    if isinstance(texts, list):
+        with suppress(Unusable):
+            return [text_of(table, (number, {field: text}), field) for text in texts]
+    raise UserError(
+        f"{table.place(number)}: the field {field!r} is not a list of texts. Correct it, or make "
+        "the files again with `summarize negatives`."
+    )
 
 
 def write_negatives(pairs: Pairs, out: Path) -> dict[str, int]:
@@ -213,7 +206,7 @@ def write_negatives(pairs: Pairs, out: Path) -> dict[str, int]:
     def with_negatives() -> Iterator[str]:
         for row, pair in enumerate(pairs):
             if texts := made[row]:
-                yield json_line(pair._asdict() | {"focus": [made.focus(row)], FIELD: texts})
+                yield json_line(pair._asdict() | {"focus": [made.focus(row)], _FIELD: texts})
             else:
                 without.append(row)
 

@@ -1,4 +1,4 @@
-"""What the other fields of a table say about its splits: each row's own, or its group."""
+"""Fields that name a row's split, or a group of rows that must stay in one split."""
 
 import hashlib
 import re
@@ -18,7 +18,7 @@ from summarize.data.corpus.layout import SPLITS, splits_named
 from summarize.data.findings import Finding
 from summarize.data.formats.nested import paths
 from summarize.data.pairs import Pairs
-from summarize.data.table import Row, Table, label_of
+from summarize.data.table import Row, Table, Unusable, is_blank, label_of, text_of, value_of
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -52,24 +52,24 @@ _IGNORE = "pass --no-infer-splits to leave that field unread"
 
 
 @dataclass(frozen=True)
-class Grouped:
-    """Pairs, and what says how they are to be split.
+class GroupedPairs:
+    """Pairs, with the hashes and the names by which they are split.
 
-    `groups` is the same for pairs that must stay in one split. `candidates` has such hashes for
-    each field that may tie pairs together, and `by` is the one that was chosen. `marks` has the
-    split that each pair's row names, if rows name any.
+    `groups` has the same hash for pairs that must stay in one split. `candidates` has such hashes
+    for each field that may tie pairs together, and `by` is the field that was chosen. `splits` has
+    the split that each pair's row names, if rows name any.
     """
 
     pairs: Pairs
     groups: Hashes
     candidates: Mapping[str, Hashes] = field(default_factory=dict)
-    marks: NDArray[np.str_] | None = None
+    splits: NDArray[np.str_] | None = None
     by: str | None = None
 
     def __getitem__(self, mask: NDArray[np.bool_]) -> Self:
         candidates = {name: hashes[mask] for name, hashes in self.candidates.items()}
-        marks = None if self.marks is None else self.marks[mask]
-        return type(self)(self.pairs[mask], self.groups[mask], candidates, marks, self.by)
+        splits = None if self.splits is None else self.splits[mask]
+        return type(self)(self.pairs[mask], self.groups[mask], candidates, splits, self.by)
 
     def followed_by(self, other: Self) -> Self:
         candidates = {
@@ -80,48 +80,51 @@ class Grouped:
         return type(self)(Pairs.join(self.pairs, other.pairs), groups, candidates)
 
     def marked(self) -> dict[str, Self]:
-        """The pairs of each split that the rows name. It is empty if they name none."""
-        if self.marks is None:
+        """Return the pairs of each split that the rows name."""
+        if self.splits is None:
             return {}
-        return {split: self[mask] for split in SPLITS if (mask := self.marks == split).any()}
+        return {split: self[mask] for split in SPLITS if (mask := self.splits == split).any()}
 
-    def only(self, split: str, name: str) -> Self:
-        """The pairs whose rows name this split, or all if rows name none. `name` is the data's."""
+    def only(self, split: str, label: str) -> Self:
+        """Return the pairs whose rows name this split, or all if rows name no splits."""
         if (marked := self.marked()) and split not in marked:
             raise UserError(
-                f"{name} has a field of splits, which gives no row to the {split} split. Name "
+                f"{label} has a field of splits, which gives no row to the {split} split. Name "
                 f"other data, or {_IGNORE}."
             )
         return marked.get(split, self)
 
-    def kept_together(self, name: str) -> Self:
-        """These pairs, grouped by the customer, patient or document that several of them share."""
-        shared = {f: h for f, h in self.candidates.items() if not _decides(h, self.groups)}
-        shared = {f: h for f, h in shared.items() if (h != h[0]).any()}
-        subjects = {f: h for f, h in shared.items() if _SUBJECT.fullmatch(_words(f))}
-        # A few rows may share a title or an author by chance, but not an id.
-        most = _MOST_DISTINCT * len(np.unique(self.groups)) if shared else 0
-        likely = (
-            f for f, h in shared.items() if f.lower()[-2:] == "id" or len(np.unique(h)) < most
-        )
-        found = subjects or {f: shared[f] for f in likely if _can_be_split(shared[f])}
+    def kept_together(self, label: str) -> Self:
+        """Group the pairs by the customer, patient or document that several of them share."""
+        shared = {
+            name: hashes
+            for name, hashes in self.candidates.items()
+            if not _determines(hashes, self.groups) and (hashes != hashes[0]).any()
+        }
+        subjects = {name: shared[name] for name in shared if _SUBJECT.fullmatch(_words(name))}
+        found = subjects or {n: h for n, h in shared.items() if self._is_likely_group(n, h)}
         if not found:
             return replace(self, candidates={})
         # One patient's visits are kept together with the patient.
-        widest = [f for f, h in found.items() if all(_decides(o, h) for o in found.values())]
+        widest = [n for n in found if all(_determines(other, found[n]) for other in found.values())]
         if not (widest or subjects):  # Of a ticket's order and its agent, the order ties more.
-            widest = [max(found, key=lambda f: len(np.unique(found[f])))]
+            widest = [max(found, key=lambda name: len(np.unique(found[name])))]
         if not (widest and _can_be_split(found[widest[0]])):
             fault = "few or uneven groups" if widest else "groups that cross each other"
             raise UserError(
-                f"{name}: rows that share their {fields.listed(list(found))} belong in one split, "
-                f"but make {fault}. Name the field to keep together with --split-by, or pass "
-                "--no-infer-splits if the rows have nothing in common."
+                f"{label}: rows that share their {fields.listed(list(found))} belong in one "
+                f"split, but make {fault}. Name the field to keep together with --split-by, or "
+                "pass --no-infer-splits if the rows have nothing in common."
             )
         return type(self)(self.pairs, found[widest[0]], by=widest[0])
 
+    def _is_likely_group(self, name: str, hashes: Hashes) -> bool:
+        # A few rows may share a title or an author by chance, but not an id.
+        repeats = len(np.unique(hashes)) < _MOST_DISTINCT * len(np.unique(self.groups))
+        return (repeats or name.lower().endswith("id")) and _can_be_split(hashes)
+
     def group_leaks(self, held_out: Self, split: str) -> list[Finding]:
-        """A finding, if held-out pairs share a customer, patient or document with these."""
+        """Return a finding if held-out pairs share a customer, patient or document with these."""
         for name, ours in self.candidates.items():
             # An id that never repeats may only count the rows of each file.
             is_group = _FEWEST_GROUPS <= len(np.unique(ours[ours > 0])) < np.count_nonzero(ours)
@@ -136,48 +139,68 @@ class Grouped:
         return []
 
 
-class Hints:
-    """Collects each row's values of the fields that may name its split, or its group."""
+class SplitFields:
+    """Collects each row's values of the fields that give its split or its group.
 
-    def __init__(self, *, splits: bool, groups: bool) -> None:
-        self._wants_splits, self._wants_groups, self._rows = splits, groups, 0
-        self.marks: dict[str, list[str]] = {}
-        self._groups: dict[str, array[int]] = {}
+    `by` is --split-by. If splits are to be `drawn`, every row must have that field, and without it
+    a row's source is its group. With `infer`, fields of groups are looked for by their names, and
+    a field of splits too if the rows may be `marked` with theirs.
+    """
 
-    def of(self, table: Table, texts: Sequence[str], template: Sequence[str]) -> list[str]:
-        """The table's fields to read for this. `texts` are those that give the pairs."""
+    def __init__(self, by: str | None, *, drawn: bool, marked: bool, infer: bool) -> None:
+        self._by, self.drawn = by, drawn
+        self._by_field: str | None = None
+        self._wants_splits, self._wants_groups = infer and marked, infer and not by
+        self._groups = array("Q")
+        self._candidates: dict[str, array[int]] = {}
+        self.split_values: dict[str, list[str]] = {}
+
+    def choose(self, table: Table, texts: Sequence[str], template: Sequence[str]) -> list[str]:
+        """Return the fields to read from a table, beside the `texts` that give its pairs."""
+        if self._by:
+            want = fields.want("group", "--split-by", self._by)
+            found = table.choose([want]) if self.drawn else want.candidates(table.fields)
+            self._by_field = found[0] if found else None
+        asked = [self._by_field] if self._by_field else []
         if table.nameless or not (self._wants_splits or self._wants_groups):
-            return []
-        names = {name: name for name in table.fields if name not in texts or name in template}
+            return asked
+        # Each field, also a nested one, with the outer field that holds it.
+        outer = {name: name for name in table.fields if name not in texts or name in template}
         for _, row in table.first_rows[:1]:
             for name, value in row.items() if isinstance(row, Mapping) else ():
-                if isinstance(value, Mapping) and name in names:
-                    names |= dict.fromkeys(paths(value, name), name)
-        for name in names if not self._rows else ():
+                if isinstance(value, Mapping) and name in outer:
+                    outer |= dict.fromkeys(paths(value, name), name)
+        for name in outer if not self._groups else ():  # The first table with pairs decides.
             if self._wants_splits and _may_name_splits(table, name):
-                self.marks[name] = []
+                self.split_values[name] = []
             elif self._wants_groups and _may_name_groups(name, name in template):
-                self._groups[name] = array("Q")
-        return [names[name] for name in (*self.marks, *self._groups) if name in names]
+                self._candidates[name] = array("Q")
+        inferred = (*self.split_values, *self._candidates)
+        return asked + [outer[name] for name in inferred if name in outer]
 
-    def add(self, row: Row, group: int) -> None:
-        """Note a usable row. Where it leaves a group blank, it keeps the hash that it has."""
-        self._rows += 1
-        for name, values in self.marks.items():
+    def add(self, table: Table, row: Row, source: str) -> None:
+        """Note a row's values. Raise `Unusable`, and note nothing, if it lacks a needed group."""
+        key = ""
+        if name := self._by_field:
+            key = _group_of(table, row, name) if self.drawn else label_of(row, name)
+        group = hash_of(key or source) if key or self.drawn else 0
+        self._groups.append(group)
+        for name, values in self.split_values.items():
             values.append(sys.intern(label_of(row, name)))
-        for name, hashes in self._groups.items():
+        for name, hashes in self._candidates.items():
             hashes.append(hash_of(value) if (value := label_of(row, name)) else group)
 
-    def grouped(self, pairs: Pairs, groups: Hashes, label: str) -> Grouped:
-        """The pairs of all rows that were added, with what those say."""
-        candidates = {name: np.asarray(hashes, np.uint64) for name, hashes in self._groups.items()}
+    def grouped(self, pairs: Pairs, label: str) -> GroupedPairs:
+        """Return the pairs of the rows that were added, with their groups and splits."""
+        groups = np.asarray(self._groups, np.uint64)
+        candidates = {name: np.asarray(h, np.uint64) for name, h in self._candidates.items()}
         found = {
-            name: marks
-            for name, values in self.marks.items()
-            if (marks := _marks(name, values, pairs)) is not None
+            name: splits
+            for name, values in self.split_values.items()
+            if (splits := _splits_of(name, values, pairs)) is not None
         }
         if not found:
-            return Grouped(pairs, groups, candidates)
+            return GroupedPairs(pairs, groups, candidates)
         name, *others = fields.named("split", list(found)) or found
         if any((found[other] != found[name]).any() for other in others):
             raise UserError(
@@ -186,7 +209,7 @@ class Hints:
             )
         sizes = ", ".join(f"{(found[name] == split).sum():,} {split}" for split in SPLITS)
         log.info(f"{label}: the field {name!r} gives the splits: {sizes}.")
-        return Grouped(pairs, groups, candidates, found[name])
+        return GroupedPairs(pairs, groups, candidates, found[name])
 
 
 def hash_of(text: str) -> int:
@@ -195,13 +218,20 @@ def hash_of(text: str) -> int:
     return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8], "big")
 
 
+def _group_of(table: Table, row: Row, name: str) -> str:
+    """Return a row's value of --split-by as text, also where it is a date or a number."""
+    value = value_of(row[1], name)
+    value = value.value if isinstance(value, Unusable) else value
+    return text_of(table, row, name) if isinstance(value, str) or is_blank(value) else str(value)
+
+
 def _words(name: str) -> str:
-    """A field's name as words in lower case, also if it is nested or written as customerId."""
+    """Return a field's name as lower-case words, also if it is nested or like customerId."""
     return fields.plain(re.sub(r"(?<=[a-z])(?=[A-Z])|[.#]", " ", name[:200]))
 
 
 def _flagged_split(name: str) -> str | None:
-    """The split that a field such as `is_test` is a flag for."""
+    """Return the split that a field such as `is_test` is a flag for."""
     found = _SPLIT_FLAG.fullmatch(_words(name))
     return next(iter(splits_named([found[1] or found[2]]).values())) if found else None
 
@@ -220,8 +250,8 @@ def _may_name_groups(name: str, is_in_source: bool) -> bool:
     return is_in_source and words in (*fields.SOURCES, "context", "passage", "transcript")
 
 
-def _marks(name: str, values: Sequence[str], pairs: Pairs) -> NDArray[np.str_] | None:
-    """Each row's split by a field's values, or None if they do not tell splits apart."""
+def _splits_of(name: str, values: Sequence[str], pairs: Pairs) -> NDArray[np.str_] | None:
+    """Return each row's split by a field's values, or None if they do not tell splits apart."""
     if (flagged := _flagged_split(name)) and {value.lower() for value in values} <= _TRUE | _FALSE:
         other = "test" if flagged == "train" else "train"
         values = [flagged if value.lower() in _TRUE else other for value in values]
@@ -245,7 +275,7 @@ def _marks(name: str, values: Sequence[str], pairs: Pairs) -> NDArray[np.str_] |
     return np.array([splits[value] for value in values])
 
 
-def _decides(ours: Hashes, theirs: Hashes) -> bool:
+def _determines(ours: Hashes, theirs: Hashes) -> bool:
     """Whether all pairs that are alike in `ours` are alike in `theirs` too."""
     _, first, places = np.unique(ours, return_index=True, return_inverse=True)
     return bool((theirs[first][places] == theirs).all())

@@ -17,35 +17,34 @@ from summarize.runtime.logging import log
 
 
 def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]]:
-    """Read each split that is there, or a lone file as `WHOLE`, with what reading them found."""
+    """Read each split that is there, or a lone file as `WHOLE`. Return them and their findings."""
     named = {"val": config.dataset.val_data, "test": config.dataset.test_data}
     apart = {name: path for name, path in named.items() if path}
-    own = (
-        own_reading(config.learning.model) if "model" in config.learning.model_fields_set else None
-    )
-    main, reader, found = (
-        find(data, config.reading, apart=apart),
-        Reader(config.reading, own),
-        dict[str, Pairs](),
-    )
+    is_model_named = "model" in config.learning.model_fields_set
+    reader = Reader(config.reading, own_reading(config.learning.model) if is_model_named else None)
+    main, found = find(data, config.reading, apart=apart), {}
     if main.is_whole or main.has("train") or not main.parts:
         rows = reader.grouped(main.split("train"), marked=main.is_whole)
-        if "train" in (marked := rows.marked()):
-            found = {name: one.pairs for name, one in marked.items()}
-        else:
-            found = {WHOLE if main.is_whole and not apart else "train": rows.pairs}
-        if (first := next(iter(found))) == "train" or config.reading.target_list == "references":
-            found[first] = found[first].for_training()
+        if "train" not in (found := rows.marked()):
+            found = {WHOLE if main.is_whole and not apart else "train": rows}
     for name in named:
         if name in apart or main.has(name):
             layout = find(apart[name], config.reading) if name in apart else main
-            found[name] = read_split(layout, name, reader).pairs
+            found[name] = read_split(layout, name, reader)
     reader.check_target_fields()
-    return {name: found[name] for name in (WHOLE, *SPLITS) if name in found}, reader.findings
+
+    splits = {name: found[name].pairs for name in (WHOLE, *SPLITS) if name in found}
+    if "train" in splits:
+        splits["train"] = splits["train"].for_training()
+        for name in (name for name in named if name in found):
+            reader.findings += found["train"].group_leaks(found[name], name)
+    elif WHOLE in splits and config.reading.target_list == "references":
+        splits[WHOLE] = splits[WHOLE].for_training()
+    return splits, reader.findings
 
 
 def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]) -> dict[str, Any]:
-    """Audit the splits, and count their tokens. Return what `inspect --json` prints."""
+    """Audit the splits and count their tokens. Return the result that `inspect --json` prints."""
     from summarize.models.embeddings import with_characters  # These import torch.
     from summarize.models.loading import open_model
 
@@ -63,7 +62,8 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
         positions = pretrained.family.positions("source")
         tokenize_splits(codec, config.decoding, splits, audit, positions, refusing=False)
         model = config.learning.model
-    warn(audit.all_findings)
+    # The other findings were shown as their rows were read.
+    warn([*(finding for finding in findings if finding.kind == "group_leak"), *audit.all_findings])
     return {
         "model": model,
         "splits": audit.splits,

@@ -178,6 +178,9 @@ def test_given_splits_that_share_patients_give_a_leaked_score(cli, train):
     for folder in (run / "test", Path("e")):
         assert leak in read_json(folder / "scores.json")["leaked"]
     assert load(data="d").group_leaks["val"] == []
+    _, out, err = cli("inspect", "--data", "d", "--model", run, "--json")
+    (warning,) = [text for text in json.loads(out)["warnings"] if "share a customer" in text]
+    assert (warning.startswith("2 of 3 test pairs"), err.count(warning)) == (True, 1)
     assert len(load(data="d", split_by="patient_nbr").train) == 26
 
 

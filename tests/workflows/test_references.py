@@ -41,3 +41,9 @@ def test_validation_and_test_pairs_may_have_several_and_training_pairs_may_not(c
     write_pairs(file, [(source, [texts[0], "other"]) for source, texts in rows])
     assert "differ from the 6 that the run used" in cli("evaluate", "--model", run)[2]
     assert "line 1: the field 'faq' is a list" in cli("train", "--data", file)[2]
+
+
+def test_a_file_that_is_read_twice_gives_its_notices_once(cli):
+    Path("both.txt").write_text("It rained.<n>We left.\nIt snowed.<n>We stayed.\n")
+    status, _, err = cli("score", "--predictions", "both.txt", "--references", "both.txt")
+    assert (status, err.count("<n> marks the sentences")) == (0, 1)

@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d+)([eE][+-]?\d+)?")
 
 
 def unguarded(text: str) -> str:
-    """A text as it was before `SheetWriter` wrote it, stripped."""
+    """Return a cell's stripped text, without the apostrophe that `SheetWriter` may have added."""
     return (text[1:] if text[:1] == "'" and _FORMULA.match(text, 1) else text).strip()
 
 

@@ -4,12 +4,12 @@ docs/run_summarization.md has the same in full.
 """
 
 
-def _each(answers: dict[str, str]) -> dict[str, str]:
+def _by_name(answers: dict[str, str]) -> dict[str, str]:
     return {name: answer for names, answer in answers.items() for name in names.split()}
 
 
-# Their names, and ours. Of several, it is the first that the command takes.
-RENAMED = _each(
+# transformers' names, and ours. Of several of ours, the first that the command takes is meant.
+RENAMED = _by_name(
     {
         "model_name_or_path": "model",
         "dataset_name train_file": "data",
@@ -41,8 +41,8 @@ RENAMED = _each(
     }
 )
 
-# Their names for which no setting of ours takes the same value, and what to do.
-EXPLAINED = _each(
+# transformers' names for which no setting of ours takes the same value, and what to do.
+EXPLAINED = _by_name(
     {
         "config_name tokenizer_name model_revision": (
             "Put the files that you want in one folder, and name that with --model."
@@ -76,6 +76,8 @@ EXPLAINED = _each(
         "bf16 bf16_full_eval": "Set --precision to bf16.",
         "fp16 fp16_full_eval": "Set --precision to fp16.",
         "use_cpu no_cuda": "Set --device to cpu.",
+        "gradient_checkpointing_kwargs": "Use --gradient-checkpointing, which has no options.",
+        "local_rank": "Leave it out: the launcher tells each process its rank.",
         "fsdp fsdp_config deepspeed": "To shard a model, launch with scripts/launch/fsdp.yaml.",
         "eval_strategy evaluation_strategy": "Each epoch is validated, or use --validate-every.",
         "load_best_model_at_end greater_is_better": "The best model by --select-by is always kept.",

@@ -12,9 +12,8 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, Self, TextIO
 
-from summarize.runtime.encoding import detect
 from summarize.runtime.errors import UserError
-from summarize.runtime.files import note_input
+from summarize.runtime.files import find_encoding, note_input
 from summarize.runtime.logging import doubt
 
 RECORD_CHARACTERS = 10_000_000
@@ -26,6 +25,8 @@ ALLOWANCE = 200_000_000
 # A workbook's XML takes far more memory than its size, and its table of texts is held whole.
 WORKBOOK_ALLOWANCE = 50_000_000
 WORKBOOK_BYTES = 2_000_000_000
+_CHUNK = 1 << 20
+_HELD_IN_MEMORY = 16 << 20
 
 
 def too_long(place: str) -> UserError:
@@ -63,11 +64,7 @@ def reading(name: str, kind: str, remedy: str) -> Iterator[None]:
         raise UserError(f"{name} cannot be read as {kind} ({cause}). {remedy}") from error
 
 
-_CHUNK = 1 << 20
-_HELD_IN_MEMORY = 16 << 20
-
-
-class _View(io.RawIOBase):
+class _SharedFileReader(io.RawIOBase):
     """A reader with its own position in a file that other readers share."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -93,28 +90,28 @@ class _View(io.RawIOBase):
 
 
 class Source:
-    """An input file or pipe, by the name that messages give it. `legacy` is --encoding."""
+    """An input file or pipe, by the name that messages give it. `encoding` is --encoding."""
 
-    def __init__(self, name: str, content: Path | IO[bytes], legacy: str | None = None) -> None:
-        self.name, self._content, self._legacy = name, content, legacy
+    def __init__(self, name: str, content: Path | IO[bytes], encoding: str | None = None) -> None:
+        self.name, self._content, self._given_encoding = name, content, encoding
         with self.stored() as file:
             self.gzipped = file.read(2) == b"\x1f\x8b"
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
 
     @classmethod
-    def of_file(cls, path: Path, legacy: str | None = None) -> Self:
+    def of_file(cls, path: Path, encoding: str | None = None) -> Self:
         note_input(path)
         try:
             with path.open("rb") as file:
                 if not path.is_file():
-                    return cls.of_stream(str(path), file, legacy)
+                    return cls.of_stream(str(path), file, encoding)
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-        return cls(str(path), path, legacy)
+        return cls(str(path), path, encoding)
 
     @classmethod
-    def of_stream(cls, name: str, stream: BinaryIO, legacy: str | None = None) -> Self:
-        """A source that holds a copy of a stream, which could itself be read only once."""
+    def of_stream(cls, name: str, stream: BinaryIO, encoding: str | None = None) -> Self:
+        """Return a source that holds a copy of a stream, since a stream is read only once."""
         with suppress(OSError):  # A stream in memory has no descriptor.
             note_input(stream.fileno(), name)
         # Its temporary file has no name, so a killed process leaves nothing behind.
@@ -128,7 +125,7 @@ class Source:
             held.write(chunk)
             if len(chunk) < _CHUNK:
                 break  # To read on would make a terminal wait for a second Ctrl-D.
-        source = cls(name, held, legacy)
+        source = cls(name, held, encoding)
         weakref.finalize(source, held.close)
         return source
 
@@ -139,10 +136,9 @@ class Source:
 
     def stored(self) -> BinaryIO:
         """Open the bytes as they are stored, gzipped or not."""
-        content = self._content
-        return (
-            content.open("rb") if isinstance(content, Path) else io.BufferedReader(_View(content))
-        )
+        if isinstance(self._content, Path):
+            return self._content.open("rb")
+        return io.BufferedReader(_SharedFileReader(self._content))
 
     def _chunks(self) -> Iterator[bytes]:
         with self.stored() as stored:
@@ -165,7 +161,7 @@ class Source:
     @cached_property
     def encoding(self) -> str:
         """The text's encoding. All of the file is read for it, so damage and bombs show early."""
-        return detect(self._chunks, self.name, self._legacy)
+        return find_encoding(self._chunks, self.name, self._given_encoding)
 
     @contextmanager
     def text(self, newline: str | None = None) -> Iterator[TextIO]:
@@ -176,7 +172,7 @@ class Source:
                 yield text
 
     def lines(self) -> Iterator[str]:
-        """The lines, with their line ends. Only LF, CRLF and CR end a line."""
+        """Yield the lines, with their line ends. Only LF, CRLF and CR end a line."""
         with self.text(newline="") as file:
             read = partial(file.readline, RECORD_CHARACTERS + 3)
             for number, line in enumerate(iter(read, ""), 1):
@@ -185,19 +181,21 @@ class Source:
                 yield line
 
     def texts(self) -> Iterator[str]:
-        """The lines, stripped, for a file that holds a text on each."""
-        lone_cr, has_lf = 0, False
+        """Yield the lines, stripped, for a file that holds a text on each."""
+        first_cr, has_lf = None, False
         for number, line in enumerate(self.lines(), 1):
-            lone_cr, has_lf = lone_cr or number * line.endswith("\r"), has_lf or line.endswith("\n")
+            if first_cr is None and line.endswith("\r"):
+                first_cr = number
+            has_lf = has_lf or line.endswith("\n")
             yield line.strip()
-        if lone_cr and has_lf:
+        if first_cr and has_lf:
             doubt(
-                f"{self.name}, line {lone_cr}: a lone carriage return ends this line, unlike the "
+                f"{self.name}, line {first_cr}: a lone carriage return ends this line, unlike the "
                 "others, so the later lines may be out of step. Remove it, or make it a line feed."
             )
 
     def opening(self) -> str:
-        """The text's start, from its first character that is not white space."""
+        """Return the text's start, from its first character that is not white space."""
         with self.text() as file:
             while chunk := file.read(4096):
                 if chunk := chunk.lstrip().lstrip("\ufeff"):

@@ -1,25 +1,115 @@
-"""Reading and writing our own files, and protecting a command's inputs from its outputs.
+"""Decoding text, writing files whole, and protecting a command's inputs from its outputs.
 
-Otherwise writing acts as a shell's `>` does: a new file's mode follows the umask, an old one keeps
-its mode and its group, and a symbolic link is followed.
+Writing acts as a shell's `>` does: a new file's mode follows the umask, an old one keeps its mode
+and its group, and a symbolic link is followed.
 """
 
+import codecs
 import errno
 import hashlib
 import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TextIO
 
 from summarize.runtime.errors import UserError
+from summarize.runtime.logging import doubt, log
 
 # JSON leaves these bare, but they drive a terminal, end a line for some readers, or are no UTF-8.
 _TO_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+# chardet's statistics read no more than this.
+_SAMPLE_BYTES = 16_384
+# All but a run's ends. What is cut is a multiple of four bytes, which keeps UTF-16 and -32 in step.
+_ASCII_RUN = re.compile(rb"(?<![\0-\x7f])([\0-\x7f]{400})(?:[\0-\x7f]{400}(?=[\0-\x7f]{400}))++")
+_WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
+# chardet gives a sentence in its own code page 0.03 to 0.9.
+_LEAST_CONFIDENCE = 0.02
+
+# A file's device and inode, which are the same under any of its names.
+_Identity = tuple[int, int]
+_inputs = ContextVar[dict[_Identity, str] | None]("inputs", default=None)
+
+
+def decode(content: bytes, name: str) -> str:
+    """Return the text of a small file that --encoding does not apply to, such as settings."""
+    return content.decode(find_encoding(lambda: [content], name, remedy="Save it as UTF-8."))
+
+
+def find_encoding(
+    chunks: Callable[[], Iterable[bytes]],
+    name: str,
+    given: str | None = None,
+    remedy: str = "Save it as UTF-8, or name its encoding with --encoding.",
+) -> str:
+    """Return an encoding that decodes the whole file. Each call of `chunks` reads it anew.
+
+    `given` is --encoding, and replaces chardet's guess. A byte-order mark is no guess, and holds.
+    """
+    import chardet
+
+    sample = _sample(chunks())
+    guess = chardet.detect(
+        sample,
+        max_bytes=_SAMPLE_BYTES,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        compat_names=False,
+        no_match_encoding=None,
+    )
+    guessed = guess["encoding"] or "utf-8"
+    encoding = given if given and guessed not in _WITH_BOM else guessed
+    is_unicode = codecs.lookup(encoding).name.startswith("utf")
+    if line := _undecodable_line(chunks(), encoding):
+        shown = encoding.removesuffix("-sig").upper() if is_unicode else encoding
+        raise UserError(
+            f"{name}, line {line}: not {shown} text. The file may be damaged or cut off, mix two "
+            f"encodings, or not be text. {remedy}"
+        )
+    if is_unicode or (text := sample.decode(encoding, "ignore")).isascii():
+        return encoding
+
+    words = dict.fromkeys(word[:20] for word in text.split() if not word.isascii())
+    reading = f"{encoding} ({' '.join(list(words)[:3])})"
+    if given and guessed == "utf-8":
+        log.warning(f"{name} may be UTF-8, but --encoding has it read as {reading}.")
+    elif given:
+        log.info(f"{name} is not UTF-8, and is read as {reading}.")
+    elif guess["confidence"] < _LEAST_CONFIDENCE:
+        doubt(f"{name} is not UTF-8, and its encoding is not clear: perhaps {reading}. {remedy}")
+    else:
+        log.warning(f"{name} is not UTF-8, and is read as {reading}. Is that wrong? {remedy}")
+    return encoding
+
+
+def _sample(chunks: Iterable[bytes]) -> bytes:
+    """Return the file's start with long runs of ASCII shortened, so that a late accent counts."""
+    sample = b""
+    for chunk in chunks:
+        if not (sample and chunk.isascii()):
+            sample += _ASCII_RUN.sub(rb"\1", chunk)
+        if len(sample) > _SAMPLE_BYTES:
+            break
+    return sample
+
+
+def _undecodable_line(chunks: Iterable[bytes], encoding: str) -> int | None:
+    line = 1
+    try:
+        for text in codecs.iterdecode(chunks, encoding):
+            line += _line_ends(text)
+    except UnicodeDecodeError as error:
+        return line + _line_ends(error.object[: error.start].decode(error.encoding, "ignore"))
+    except UnicodeError:  # UTF-16 or UTF-32 lacks its byte-order mark.
+        return line
+    return None
+
+
+def _line_ends(text: str) -> int:
+    return text.count("\n") or text.count("\r")
 
 
 def sync(path: Path) -> None:
@@ -51,7 +141,7 @@ def writing(path: Path) -> Iterator[None]:
         raise
 
 
-def _behind_links(path: Path) -> Path:
+def _link_target(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
@@ -71,17 +161,17 @@ def replacing_file(path: Path) -> Iterator[TextIO]:
         with writing(path), path.open("w", encoding="utf-8", newline="\n") as file:
             yield file
         return
-    path = _behind_links(path)
+    path = _link_target(path)
     staging = path.with_name(f".{path.name}.new")
     staging.unlink(missing_ok=True)  # One that a kill left has a mode of its own.
-    ours = None
+    created = None
 
     def is_ours() -> bool:
-        return bool(ours and staging.exists() and os.path.samestat(staging.stat(), ours))
+        return bool(created and staging.exists() and os.path.samestat(staging.stat(), created))
 
     try:
         with writing(path), staging.open("w", encoding="utf-8", newline="\n") as file:
-            ours = os.fstat(file.fileno())
+            created = os.fstat(file.fileno())
             _keep_access(path, staging)  # First, so that a private text is never open to others.
             yield file
         if not is_ours():
@@ -102,17 +192,13 @@ def write_text(path: Path, text: str) -> None:
     write_lines(path, [text])
 
 
-def _dumps(value: Mapping[str, Any], indent: int | None = None) -> str:
-    text = json.dumps(value, indent=indent, ensure_ascii=False)
-    return _TO_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
-
-
 def write_json(path: Path, value: Mapping[str, Any]) -> None:
-    write_text(path, _dumps(value, indent=2))
+    write_text(path, json_line(value, indent=2))
 
 
-def json_line(row: Mapping[str, Any]) -> str:
-    return _dumps(row)
+def json_line(row: Mapping[str, Any], indent: int | None = None) -> str:
+    text = json.dumps(row, indent=indent, ensure_ascii=False)
+    return _TO_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
 def json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
@@ -132,6 +218,21 @@ def read_versioned(path: Path, known_version: int) -> dict[str, Any]:
             f"{known_version}. Upgrade summarize."
         )
     return content
+
+
+def read_json_lines(path: Path, keys: set[str]) -> list[dict[str, Any]]:
+    """Read one of our own JSON Lines files, in which every line has these keys."""
+    found = []
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                row = json.loads(line)
+            except ValueError:
+                row = None
+            if not (isinstance(row, dict) and keys <= row.keys()):
+                raise UserError(f"{path}, line {number} is damaged. Restore the file from a copy.")
+            found.append(row)
+    return found
 
 
 def make_folder(path: Path) -> None:
@@ -154,7 +255,7 @@ def _staging(path: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _settle(staging: Path, path: Path) -> None:
+def _set_modes_and_sync(staging: Path, path: Path) -> None:
     """Give a staging folder's files the modes that they should have in `path`, and flush them."""
     # safetensors makes its files private. The new folder shows what the umask allows, which the
     # process could learn otherwise only by changing it.
@@ -173,11 +274,11 @@ def _settle(staging: Path, path: Path) -> None:
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
     """Yield a staging folder, which takes the place of `path` only once it is whole."""
-    path = _behind_links(path)
+    path = _link_target(path)
     old = path.with_name(f".{path.name}.old")
     with _staging(path) as staging:
         yield staging
-        _settle(staging, path)
+        _set_modes_and_sync(staging, path)
         if path.exists():
             _keep_access(path, staging)
             shutil.rmtree(old, ignore_errors=True)
@@ -194,10 +295,10 @@ def updating_folder(path: Path, last: str) -> Iterator[Path]:
     So `path` is never missing, as it is for a moment in `replacing_folder`, and other files stay.
     A link among its files is replaced and not followed: it may lead into a cache that others use.
     """
-    path = _behind_links(path)
+    path = _link_target(path)
     with _staging(path) as staging:
         yield staging
-        _settle(staging, path)
+        _set_modes_and_sync(staging, path)
         if path.exists():
             for file in sorted(staging.iterdir(), key=lambda file: file.name == last):
                 file.replace(path / file.name)
@@ -207,26 +308,6 @@ def updating_folder(path: Path, last: str) -> Iterator[Path]:
         sync(path.parent)
 
 
-def read_json_lines(path: Path, keys: set[str]) -> list[dict[str, Any]]:
-    """Read one of our own JSON Lines files, in which every line has these keys."""
-    found = []
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            try:
-                row = json.loads(line)
-            except ValueError:
-                row = None
-            if not (isinstance(row, dict) and keys <= row.keys()):
-                raise UserError(f"{path}, line {number} is damaged. Restore the file from a copy.")
-            found.append(row)
-    return found
-
-
-# A file's device and inode, which are the same under any of its names.
-_Identity = tuple[int, int]
-_read = ContextVar[dict[_Identity, str] | None]("read", default=None)
-
-
 @contextmanager
 def sparing_inputs(written: Iterable[Path]) -> Iterator[None]:
     """Refuse to go on if the block has read any of the files that are to be `written`.
@@ -234,22 +315,22 @@ def sparing_inputs(written: Iterable[Path]) -> Iterator[None]:
     A folder, a run or half of a pair stands for files that only the reader finds, so the reader
     says which it opened. The error comes at the end, where nothing takes it for a bad file.
     """
-    read: dict[_Identity, str] = {}
-    token = _read.set(read)
+    inputs: dict[_Identity, str] = {}
+    token = _inputs.set(inputs)
     try:
         yield
     finally:
-        _read.reset(token)
+        _inputs.reset(token)
     for path in written:
-        if (identity := _identity(path)) and (name := read.get(identity)):
+        if (identity := _identity(path)) and (name := inputs.get(identity)):
             also = "" if name == str(path) else f" ({name})"
             raise UserError(f"--out would replace the input, {path}{also}. Choose another --out.")
 
 
 def note_input(file: Path | int, name: str | None = None) -> None:
     """Count a path, or the file behind a descriptor, among the inputs of `sparing_inputs`."""
-    if (read := _read.get()) is not None and (identity := _identity(file)):
-        read.setdefault(identity, name or str(file))
+    if (inputs := _inputs.get()) is not None and (identity := _identity(file)):
+        inputs.setdefault(identity, name or str(file))
 
 
 def _identity(file: Path | int) -> _Identity | None:

@@ -70,14 +70,13 @@ class Table:
         return f"{self.label}, {self.unit} {number}"
 
     def choose(self, wants: Sequence[Want]) -> list[str]:
-        """The name of this table's field for each of the `wants`."""
+        """Return the name of this table's field for each of the `wants`."""
         if self.nameless and all(one.role != "group" for one in wants):
             return [self.fields[0 if one.role == "source" else -1] for one in wants]
         return fields.choose(self.fields, wants, self.label)
 
 
-def nothing(label: str) -> Table:
-    """A table with no rows."""
+def empty_table(label: str) -> Table:
     return Table(label, "line", ["source", "target"], lambda _: iter(()), nameless=True)
 
 
@@ -88,7 +87,7 @@ def is_blank(value: Any) -> bool:
 
 
 def value_of(row: Mapping[str, Any] | Unusable, name: str) -> Any:
-    """A row's value for a field, whose name this row may spell in another case.
+    """Return a row's value for a field, whose name this row may spell in another case.
 
     A name such as `a.b.0` leads into objects and lists, also those that a cell holds as JSON.
     """
@@ -110,7 +109,7 @@ def value_of(row: Mapping[str, Any] | Unusable, name: str) -> Any:
 
 
 def unpacked(value: Any) -> Any:
-    """The object or list that a text holds as JSON. Any other value is returned as it is."""
+    """Return the object or list that a text holds as JSON, and any other value unchanged."""
     if isinstance(value, str) and value.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
@@ -126,21 +125,20 @@ def _is_index(step: str, length: int) -> bool:
 
 
 def text_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -> str:
-    """The field's stripped text. Raises `Unusable` if it has none."""
-    return _as_text(value_of(row[1], name), table, row[0], name, may_be_blank)
+    """Return the field's stripped text. Raise `Unusable` if it has none."""
+    return _usable_text(value_of(row[1], name), table, row[0], name, may_be_blank)
 
 
 def texts_of(table: Table, row: Row, name: str, *, may_be_blank: bool = False) -> list[str]:
-    """The stripped texts of a field that holds one text or a list of them."""
+    """Return the stripped texts of a field that holds one text or a list of them."""
     value = value_of(row[1], name)
-    if not isinstance(value, LISTS):
-        return [_as_text(value, table, row[0], name, may_be_blank)]
-    if len(value) == 0:
+    items = value if isinstance(value, LISTS) else [value]
+    if len(items) == 0:
         raise Unusable(f"the field {name!r} is an empty list")
-    return [_as_text(item, table, row[0], name, may_be_blank) for item in value]
+    return [_usable_text(item, table, row[0], name, may_be_blank) for item in items]
 
 
-def _as_text(value: Any, table: Table, number: int, name: str, may_be_blank: bool) -> str:
+def _usable_text(value: Any, table: Table, number: int, name: str, may_be_blank: bool) -> str:
     if isinstance(value, str):
         if len(value) > RECORD_CHARACTERS:
             raise too_long(table.place(number))
@@ -163,7 +161,7 @@ def _as_text(value: Any, table: Table, number: int, name: str, may_be_blank: boo
 
 
 def for_json(value: Any) -> Any:
-    """A cell's value as something that JSON can hold."""
+    """Return a cell's value as something that JSON can hold."""
     value = value.value if isinstance(value, Unusable) else value
     if isinstance(value, Number):
         # A number that would not be written back the same stays the text that it was.
@@ -177,19 +175,20 @@ def for_json(value: Any) -> Any:
         return value
     if is_blank(value):
         return None
-    return value if isinstance(value, float) and abs(value) < float("inf") else str(value)
+    return value if isinstance(value, float) and math.isfinite(value) else str(value)
 
 
 def as_text(value: Any) -> str:
-    """A cell's value as text: empty if it is missing, and JSON if it is no string."""
+    """Return a cell's value as text: empty if it is missing, and JSON if it is no string."""
     plain = for_json(value)
-    if plain is None or isinstance(plain, str):
-        return (plain or "").encode(errors="backslashreplace").decode()
-    return json.dumps(plain, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    if plain is None:
+        return ""
+    text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    return text.encode(errors="backslashreplace").decode()
 
 
 def label_of(row: Row, name: str) -> str:
-    """A row's value of a field as text, which is empty if it has none."""
+    """Return a row's value of a field as text, which is empty if it has none."""
     try:
         return as_text(value_of(row[1], name)).strip()
     except Unusable:  # A row may lack the field, as it may leave it blank.

@@ -12,9 +12,21 @@ from summarize.runtime.logging import log
 _CHARACTERS_AT_ONCE = 500_000
 _TEXTS_AT_ONCE = 2048
 
+# Added to a signature when marks were taken out of the texts that it scores.
+SIGNATURE = "|marks:removed"
+_IN_ANY_TEXT = r"</?[tsS]>|</?sent>|<[nq]>|NEWLINE_CHAR"
+# In a source these part its fields, as in "question [SEP] context", and a model may know them.
+_IN_A_SUMMARY = r"<(?:sep|SEP|eos|EOS|pad)>|\[(?:X_)?SEP\]"
+SOURCE_MARK = regex.compile(_IN_ANY_TEXT)
+SUMMARY_MARK = regex.compile(f"{_IN_ANY_TEXT}|{_IN_A_SUMMARY}")
+_SENTENCE_END = regex.compile(r"""\p{Sentence_Terminal}["'”’»)\] ]*\s*\Z""")
+_END_CHARACTERS = 8
+# A mark runs through a file if this share of the texts has it between sentences, or that anywhere.
+_BETWEEN_SENTENCES, _ANYWHERE = 0.1, 0.8
+
 
 def in_chunks(texts: Iterable[str]) -> Iterator[list[str]]:
-    """The texts in lists that are long enough for batch work, and small in memory."""
+    """Yield the texts in lists that are long enough for batch work, and small in memory."""
     chunk, size = [], 0
     for text in texts:
         chunk.append(text)
@@ -30,21 +42,8 @@ def one_line(text: str) -> str:
     return " ".join(text.splitlines())
 
 
-# Added to a signature when marks were taken out of the texts that it scores.
-SIGNATURE = "|marks:removed"
-_IN_ANY_TEXT = r"</?[tsS]>|</?sent>|<[nq]>|NEWLINE_CHAR"
-# In a source these part its fields, as in "question [SEP] context", and a model may know them.
-_IN_A_SUMMARY = r"<(?:sep|SEP|eos|EOS|pad)>|\[(?:X_)?SEP\]"
-SOURCE_MARK = regex.compile(_IN_ANY_TEXT)
-SUMMARY_MARK = regex.compile(f"{_IN_ANY_TEXT}|{_IN_A_SUMMARY}")
-_SENTENCE_END = regex.compile(r"""\p{Sentence_Terminal}["'”’»)\] ]*\s*\Z""")
-_END_CHARACTERS = 8
-# A mark runs through a file if this share of the texts has it between sentences, or that anywhere.
-_BETWEEN_SENTENCES, _ANYWHERE = 0.1, 0.8
-
-
 def may_have_marks(text: str) -> bool:
-    """A test that is many times quicker than a search."""
+    """Whether a text may have a mark, by a test that is many times quicker than a search."""
     return "<" in text or "SEP]" in text or "NEWLINE_CHAR" in text
 
 
@@ -66,6 +65,16 @@ def _kind(mark: str) -> str:
     return mark.replace("/", "")
 
 
+def _kinds_between_sentences(text: str, marks: Iterable[regex.Match]) -> set[str]:
+    """Return the kinds of the marks at the text's start, or after a full stop or such a mark."""
+    kinds, starts = set(), {0}
+    for mark in marks:
+        if mark.start() in starts or _ends_sentence(text, mark.start()):
+            kinds.add(_kind(mark[0]))
+            starts.add(mark.end())
+    return kinds
+
+
 @dataclass(frozen=True)
 class Marks:
     """The sentence marks that run through some texts. Any other is ordinary text."""
@@ -74,20 +83,15 @@ class Marks:
 
     @classmethod
     def survey(cls, texts: Iterable[str], mark: regex.Pattern) -> tuple["Marks", str | None]:
-        """Find them. Also return a mark that stands between sentences, but too seldom."""
+        """Return the texts' marks, and one that stands between sentences too seldom to count."""
         total, anywhere, between = 0, Counter[str](), Counter[str]()
         for text in filter(None, texts):
             total += 1
             if not may_have_marks(text):
                 continue
-            found, after = list(mark.finditer(text)), {0}
-            anywhere.update({_kind(m[0]) for m in found})
-            ending = set()
-            for m in found:
-                if m.start() in after or _ends_sentence(text, m.start()):
-                    ending.add(_kind(m[0]))
-                    after.add(m.end())
-            between.update(ending)
+            found = list(mark.finditer(text))
+            anywhere.update({_kind(match[0]) for match in found})
+            between.update(_kinds_between_sentences(text, found))
         kinds = {
             kind
             for kind, count in anywhere.items()
@@ -115,19 +119,19 @@ class Marks:
         return bool(self.kinds) and next(self._places(text), None) is not None
 
     def split(self, text: str) -> list[str]:
-        """The text's sentences, without the marks."""
+        """Return the text's sentences, without the marks."""
         cuts = [0, *(at for mark in self._places(text) for at in mark.span()), len(text)]
         return [text[start:end].strip() for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
 
 
 def without_marks(summaries: Sequence[str], where: str) -> list[str]:
-    """The summaries with a line break for each mark that runs through them."""
+    """Return the summaries with a line break for each mark that runs through them."""
     marks, seldom = Marks.survey(summaries, SUMMARY_MARK)
     marks.announce(where, seldom)
     return [as_summary(marks.split(text)) if marks.are_in(text) else text for text in summaries]
 
 
 def signed(scores: dict[str, Any]) -> dict[str, Any]:
-    """The content of scores.json, with each signature saying that marks were removed."""
+    """Return the content of scores.json, with each signature saying that marks were removed."""
     inner = {k: signed(v) for k, v in scores.items() if isinstance(v, dict) and "signature" in v}
     return scores | inner | {"signature": scores["signature"] + SIGNATURE}

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from summarize import UserError
-from summarize.data import source
 from summarize.data.formats import json_files
 from tests.data.writers import WRITERS, read, records, saved
 
@@ -42,13 +42,18 @@ def test_any_line_survives_in_aligned_files(pairs):
 
 
 @in_one_folder
-@given(some_pairs, st.integers(1, 40), st.sampled_from([None, 2]))
-def test_json_reads_the_same_wherever_its_chunks_end(monkeypatch, pairs, chunk, indent):
-    monkeypatch.setattr(json_files, "_CHUNK", chunk)
-    monkeypatch.setattr(source, "RECORD_CHARACTERS", 1000)  # Else all of the file is soon held.
+@given(some_pairs, st.integers(1000, 1040), st.sampled_from([None, 2]))
+def test_json_reads_the_same_wherever_its_window_ends(monkeypatch, pairs, limit, indent):
+    monkeypatch.setattr(json_files, "RECORD_CHARACTERS", limit)
     rows = [row | {"n": [-1.5e-7, 123456789012, True, None]} for row in records(pairs)]
     assert read(saved("a.json", json.dumps(rows * 20, indent=indent))) == pairs * 20
     assert read(saved("a.json", '{"chq": [-1.5e-7], "faq": [1234]}')) == [("-1.5e-7", "1234")]
+
+
+def test_a_repeated_key_hides_no_rows():
+    rows = json.dumps(records([("a", "b")]))
+    with pytest.raises(UserError, match="line 1: the key 'data' is given twice"):
+        read(saved("a.json", f'{{"data": {rows}, "data": {rows}}}'))
 
 
 def gives_pairs_or_a_clear_error(name, content):

@@ -30,20 +30,20 @@ def is_turn(value: Any) -> bool:
 
 
 def transcript(messages: Sequence[Any]) -> str | None:
-    """A list of turns as one text, with a line for each. None for any other list."""
+    """Return a list of turns as one text, with a line for each, or None for any other list."""
     if not all(isinstance(m, Mapping) and _first(m, _ROLE_KEYS) is not None for m in messages):
         return None
     return "\n".join(f"{_first(m, _ROLE_KEYS)}: {_text(_turn(m))}" for m in messages)
 
 
 def as_pairs(table: Table, wants: Sequence[Want]) -> Table:
-    """A table of chats with `chq` and `faq` added. Any other table is returned as it is.
+    """Return a table of chats with the fields `chq` and `faq` added, and any other unchanged.
 
-    So is one with a field for the summary, since its chats are then what is summarized.
+    A table with a field for the summary stays unchanged too, since its chats are the sources.
     """
     if table.nameless or wants[-1].candidates(table.fields) or {"chq", "faq"} & set(table.fields):
         return table
-    chat, all_fields = _chat_fields(table), [*table.fields, "chq", "faq"]
+    chat = _chat_fields(table)
     sources = wants[0].candidates(table.fields)
     # Beside a field for the source, a prompt may be only an instruction.
     if not chat or (sources and (chat[0] in sources or plain(chat[0]) in _SIDES)):
@@ -63,15 +63,16 @@ def as_pairs(table: Table, wants: Sequence[Want]) -> Table:
                 pair, earlier = _last_exchange(turns, answered)
             except Unusable as fault:
                 yield number, fault
-            else:
-                assert not isinstance(row, Unusable)
-                if not is_checked:
-                    systems.add(" ".join(str(t.content) for t in turns if t.role in _SYSTEMS))
-                    if is_checked := earlier or len(systems - {""}) > 1:
-                        _doubt_exchange(table.place(number), chat[0], earlier)
-                yield number, {**row, **pair}
+                continue
+            assert not isinstance(row, Unusable)
+            if not is_checked:
+                systems.add(" ".join(str(t.content) for t in turns if t.role in _SYSTEMS))
+                if earlier or len(systems - {""}) > 1:
+                    is_checked = True
+                    _doubt_exchange(table.place(number), chat[0], earlier)
+            yield number, {**row, **pair}
 
-    return replace(table, fields=all_fields, rows=rows)
+    return replace(table, fields=[*table.fields, "chq", "faq"], rows=rows)
 
 
 def _doubt_exchange(place: str, field: str, has_earlier_turns: bool) -> None:
@@ -85,7 +86,7 @@ def _doubt_exchange(place: str, field: str, has_earlier_turns: bool) -> None:
 
 
 def _chat_fields(table: Table) -> list[str]:
-    """The one field that holds the turns, or else a prompt's and its completion's."""
+    """Return the one field that holds the turns, or else a prompt's and its completion's."""
     first = [row for _, row in table.first_rows if isinstance(row, Mapping)]
     sides = sorted((f for f in table.fields if plain(f) in _SIDES), key=_is_answer)
     whole = [
@@ -103,7 +104,7 @@ def _is_answer(field: str) -> bool:
 
 
 def _list(value: Any) -> Sequence[Any]:
-    """The items of a list, also of one that a CSV cell holds as JSON."""
+    """Return the items of a list, also of one that a CSV cell holds as JSON."""
     return list(value) if isinstance(value := unpacked(value), LISTS) else []
 
 
@@ -125,7 +126,7 @@ def _turns(value: Any, field: str) -> list[Turn]:
 
 
 def _last_exchange(turns: list[Turn], answered: bool) -> tuple[dict[str, str], bool]:
-    """The last question, with its answer if it must be `answered`, and whether others came."""
+    """Return the last question (with its answer, if `answered`), and whether turns precede it."""
     turns = [turn for turn in turns if turn.role in _USERS or turn.role in _ANSWERERS]
     last = _ANSWERERS if answered else _USERS
     while turns and turns[-1].role not in last:

@@ -11,7 +11,7 @@ from typing import Any
 from summarize.data.fields import Want
 from summarize.data.formats.grid import Cells, Header, as_table, find_header
 from summarize.data.source import RECORD_CHARACTERS, Source, too_long
-from summarize.data.table import Table, nothing
+from summarize.data.table import Table, empty_table
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -21,26 +21,26 @@ _WELL_QUOTED = re.compile(r' *"(?:[^"]|"")*+"|[^"]*')
 
 
 def read_delimited(source: Source, wants: Sequence[Want]) -> Table:
-    """The table in a file whose separator, header row and use of quotes are yet to be found."""
+    """Find a file's separator, header row and use of quotes, and return its table."""
     if (found := find_layout(source, wants)) is None:
         for _ in _cells(source, ","):  # To raise what ended the search, if anything did.
             pass
-        return nothing(source.name)
+        return empty_table(source.name)
     separator, header = found
-    read = partial(_cells, source, separator, header.number, watch=True)
+    read = partial(_cells, source, separator, header.number, warn=True)
     if separator == "\t" and header.met == len(wants) and _quotes_are_text(source, header):
         read = partial(_unquoted_cells, source)
     return as_table(source.name, "line", header, read, separator)
 
 
 def find_layout(source: Source, wants: Sequence[Want]) -> tuple[str, Header] | None:
-    """The separator under which a row looks most like a header, and that row."""
+    """Return the separator under which a row looks most like a header, and that row."""
     separators = "\t,;|" if source.suffix in (".tsv", ".tab") else _SEPARATORS
     if told := re.match(r'"?sep=(.)"?\n', source.opening()):  # Excel's convention.
         separators = told[1]
     best = None
     for separator in separators:
-        header = find_header(_until_fault(source, separator), wants)
+        header = find_header(_lines_as_rows(source, separator), wants)
         if header and (best is None or header.merit > best[1].merit):
             best = separator, header
             if header.met == len(wants) and header.known > 1:
@@ -51,19 +51,20 @@ def find_layout(source: Source, wants: Sequence[Want]) -> tuple[str, Header] | N
 
 
 def _likeliest(source: Source, separators: str, wants: Sequence[Want]) -> tuple[str, Header] | None:
-    """The header where no name is known: the widest row that is no piece of a quoted cell."""
+    """Return a layout for unknown names, by the widest row that is no piece of a quoted cell."""
     found = []
     for separator in separators:
-        rows = _until_fault(source, separator, whole_cells=True)
+        rows = _lines_as_rows(source, separator, whole_cells=True)
         clean = (row for row in rows if not any('"' in cell for cell in row[1]))
-        found += [(separator, header)] if (header := find_header(clean, wants)) else []
+        if header := find_header(clean, wants):
+            found.append((separator, header))
     return max(found, key=lambda one: one[1].merit, default=None)
 
 
-def _until_fault(source: Source, separator: str, whole_cells: bool = False) -> Iterator[Cells]:
-    """Each line as a row of its own, so that a stray quote in a title cannot swallow the header.
+def _lines_as_rows(source: Source, separator: str, whole_cells: bool = False) -> Iterator[Cells]:
+    """Yield each line as a row, so that a stray quote in a title cannot swallow the header.
 
-    With `whole_cells`, they end at the first line that leaves a quote open.
+    With `whole_cells`, the rows end at the first line that leaves a quote open.
     """
     with suppress(UserError, csv.Error, ValueError):
         lines = takewhile(lambda line: not (whole_cells and line.count('"') % 2), source.lines())
@@ -78,9 +79,9 @@ def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[li
 
 
 def _cells(
-    source: Source, separator: str, first_line: int = 1, watch: bool = False
+    source: Source, separator: str, first_line: int = 1, warn: bool = False
 ) -> Iterator[Cells]:
-    """Each record's first line and cells. With `watch`, the first doubtful one gets a warning."""
+    """Yield each record's first line and cells. With `warn`, point out the first doubtful one."""
     start, size, header = first_line, 0, ""
     record: list[str] = []
 
@@ -95,10 +96,10 @@ def _cells(
     try:
         for cells in _reader(lines(), separator, skipinitialspace=True, strict=True):
             header = header or record[0]
-            if watch and (doubt := _doubt(record, header, separator)):
-                watch = False
+            if warn and (cause := _why_doubtful(record, header, separator)):
+                warn = False
                 log.warning(
-                    f"{source.name}, line {start}: {doubt} Check it with `inspect --pairs`."
+                    f"{source.name}, line {start}: {cause} Check it with `inspect --pairs`."
                 )
             yield start, cells
             start, size = start + len(record), 0
@@ -106,17 +107,17 @@ def _cells(
     except csv.Error as error:
         # Not a row to skip: with the quotes out of step, no later row can be trusted.
         if "end of data" in str(error):
-            cause = "is never closed, so the file may be cut off"
+            fault = "is never closed, so the file may be cut off"
         else:
-            cause = f"has more text after its closing quote, in line {start + len(record) - 1}"
+            fault = f"has more text after its closing quote, in line {start + len(record) - 1}"
         raise UserError(
-            f"{source.name}, line {start}: a quoted text {cause}. Put quotes around the whole "
+            f"{source.name}, line {start}: a quoted text {fault}. Put quotes around the whole "
             'text, and write a quote inside it as "", not as \\".'
         ) from None
 
 
-def _doubt(record: list[str], header: str, separator: str) -> str | None:
-    """Why a record that is well formed may still not be what was meant."""
+def _why_doubtful(record: list[str], header: str, separator: str) -> str | None:
+    """Return why a record that is well formed may still not be what was meant."""
     spaced, count = separator + " ", header.count(separator)
     if len(record) > 1:
         if count and all(line.count(separator) == count and spaced not in line for line in record):

@@ -16,18 +16,14 @@ _RULE = re.compile(r"\s*:?-+:?\s*")
 
 
 class Header(NamedTuple):
-    """A row that may be the header, with what speaks for it.
+    """A row that may be the header, with the counts that speak for it."""
 
-    It names `met` of the wanted fields and `known` usual ones, in `filled` cells. It is row
-    `number`, and has `titles` rows above it that are not empty.
-    """
-
-    met: int
-    known: int
-    filled: int
+    met: int  # Wanted fields that it names.
+    known: int  # Usual names in it.
+    filled: int  # Cells with a text.
     number: int
     names: list[str]
-    titles: int
+    titles: int  # Rows above it that are not empty.
 
     @property
     def merit(self) -> tuple[int, int, int, int]:
@@ -35,7 +31,7 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Iterable[Cells], wants: Sequence[Want]) -> Header | None:
-    """The row that names the fields. If none does, the likeliest, for the message to list."""
+    """Return the row that names the fields, or else the likeliest, for the message to list."""
     best, widest_above = None, 0
     filled_rows = (row for row in rows if not all(map(is_blank, row[1])))
     for above, (number, cells) in enumerate(islice(filled_rows, _ROWS_SEARCHED)):
@@ -61,7 +57,7 @@ def as_table(
     read: Callable[[], Iterable[Cells]],
     separator: str | None = None,
 ) -> Table:
-    """The table of the rows under `header`.
+    """Return the table of the rows under `header`.
 
     `separator` is given for CSV, where a cell too many means that a text was cut in two.
     """

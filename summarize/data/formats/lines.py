@@ -20,9 +20,21 @@ DOCUMENT_SUFFIXES = (".txt", ".md")
 FILE = "file"
 _TEXT = "text"
 
+# The words that name a source file, each with those that name its summaries, best first.
+_PARTNERS = {
+    "source": ("target",),
+    "src": ("tgt", "trg"),
+    "article": ("summary", "title"),
+    "document": ("summary",),
+}
+_WORDS = "|".join({*_PARTNERS, *chain(*_PARTNERS.values())})
+_SIDE = re.compile(rf"(?P<stem>.*[._-]|)(?P<word>{_WORDS})(?P<rest>[._-].*|)")
+_LAST_WORDS = {"source": "target", "target": "source", "src": "tgt", "tgt": "src"}
+_TABLES = (*formats.TEXT_SUFFIXES, *formats.BINARY_SUFFIXES)
+
 
 def first_record(source: Source) -> dict[str, Any] | None:
-    """The JSON object on the file's first line, if that is what it holds."""
+    """Return the JSON object on the file's first line, if that is what it holds."""
     if not source.opening().startswith("{"):
         return None
     try:
@@ -33,7 +45,7 @@ def first_record(source: Source) -> dict[str, Any] | None:
 
 
 def read_lines(source: Source, want: Want) -> Table:
-    """The table with a text on each line, blank ones too."""
+    """Return the table with a text on each line, blank ones too."""
     if formats.binary_format(source):
         raise UserError(f"{source.name} is not a text a line. Name the file with --data.")
     if (record := first_record(source)) is not None and want.candidates(list(record)):
@@ -61,8 +73,8 @@ def read_lines(source: Source, want: Want) -> Table:
     return Table(source.name, "line", [_TEXT], rows, nameless=True)
 
 
-def whole_text(source: Source) -> str:
-    """All of a file as one text, with any line end as a line feed."""
+def _whole_text(source: Source) -> str:
+    """Return all of a file as one text, with any line end as a line feed."""
     if formats.binary_format(source):
         raise UserError(f"{source.name} is not plain text. Save the document as .txt or .md.")
     with source.text() as file:
@@ -73,34 +85,21 @@ def whole_text(source: Source) -> str:
 
 
 def read_text(source: Source) -> Table:
-    """The table whose one text is all of `source`."""
-    row = 1, {_TEXT: whole_text(source)}
+    """Return the table whose one text is all of `source`."""
+    row = 1, {_TEXT: _whole_text(source)}
     return Table(source.name, "text", [_TEXT], lambda _: iter([row]), nameless=True)
 
 
 def read_documents(label: str, paths: Sequence[Path], encoding: str | None) -> Table:
-    """The table with a row for each file: its text, and its name."""
+    """Return the table with a row for each file: its text, and its name."""
 
     def rows(_: Sequence[str] | None) -> Iterator[Row]:
         for number, path in enumerate(paths, 1):
-            if not (text := whole_text(Source.of_file(path, encoding))).strip():
+            if not (text := _whole_text(Source.of_file(path, encoding))).strip():
                 log.warning(f"{path} is empty, and so is its summary.")
             yield number, {_TEXT: text, FILE: path.name}
 
     return Table(label, "document", [_TEXT, FILE], rows, nameless=True)
-
-
-# The words that name a source file, each with those that name its summaries, best first.
-_PARTNERS = {
-    "source": ("target",),
-    "src": ("tgt", "trg"),
-    "article": ("summary", "title"),
-    "document": ("summary",),
-}
-_WORDS = "|".join({*_PARTNERS, *chain(*_PARTNERS.values())})
-_SIDE = re.compile(rf"(?P<stem>.*[._-]|)(?P<word>{_WORDS})(?P<rest>[._-].*|)")
-_LAST_WORDS = {"source": "target", "target": "source", "src": "tgt", "tgt": "src"}
-_TABLES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".tab", ".parquet", ".xlsx")
 
 
 def _side(path: Path) -> re.Match[str] | None:
@@ -109,7 +108,7 @@ def _side(path: Path) -> re.Match[str] | None:
 
 
 def pairs_among(paths: Iterable[Path]) -> list[tuple[Path, Path]]:
-    """Each source file with its file of summaries, which may have other suffixes than it has."""
+    """Return each source file with its file of summaries, whose further suffixes may differ."""
     named = defaultdict[tuple[str, str], dict[str, Path]](dict)
     for path in paths:
         if side := _side(path):
@@ -129,20 +128,15 @@ def pairs_among(paths: Iterable[Path]) -> list[tuple[Path, Path]]:
 
 
 def needs_partner(path: Path) -> str | None:
-    """The name of the other file, if this one's ending says that it is half of a pair."""
+    """Return the other file's name, if the path's ending says that it is half of a pair."""
     side = _side(path)
-    if (
-        not side
-        or side["rest"]
-        or not side["stem"].endswith(".")
-        or side["word"] not in _LAST_WORDS
-    ):
-        return None
-    return path.name[: len(side["stem"])] + _LAST_WORDS[side["word"]]
+    if side and not side["rest"] and side["stem"].endswith(".") and side["word"] in _LAST_WORDS:
+        return path.name[: len(side["stem"])] + _LAST_WORDS[side["word"]]
+    return None
 
 
 def sides(path: Path) -> tuple[Path, Path] | None:
-    """The source file and the file of summaries, given either. None for any other file."""
+    """Return the source file and the file of summaries, given either, or None for other files."""
     if not _side(path):
         return None
     beside = [path, *sorted(other for other in path.parent.iterdir() if other != path)]
@@ -153,7 +147,7 @@ def sides(path: Path) -> tuple[Path, Path] | None:
 
 
 def read_aligned(sources: Source, targets: Source) -> Table:
-    """The table whose rows are the two files' lines, side by side."""
+    """Return the table whose rows are the two files' lines, side by side."""
     counts = [
         max((number for number, line in enumerate(side.texts(), 1) if line), default=0)
         for side in (sources, targets)

@@ -15,22 +15,22 @@ _MOST_SUGGESTED = 12
 
 
 def with_outer_names(want: Want) -> Want:
-    """The want that also finds the outer field of a nested name, which is all that a header has."""
+    """Return a want that also finds a nested name's outer field, since a header has only that."""
     outer = tuple(name.split(".")[0] for name in want.names if "." in name)
     return replace(want, tiers=(*want.tiers, outer)) if outer else want
 
 
 def with_nested(table: Table, names: Iterable[str]) -> Table:
-    """The table with a field of its own for each of the `names` that leads into another field.
+    """Return the table with a field added for each of the `names` that leads into another field.
 
-    In the place of a name that no row has come the first row's paths, for the message to list.
+    For a name that no row has, the first row's paths are added, so that the message lists them.
     """
     outer: dict[str, str] = {}
     for name in names:
         if table.nameless or "." not in name or fields.named(name, table.fields):
             continue
         if field := fields.outer(name, table.fields):
-            outer |= dict.fromkeys(_found(table, field, name), field)
+            outer |= dict.fromkeys(_name_or_paths(table, field, name), field)
     if not outer:
         return table
 
@@ -45,8 +45,8 @@ def with_nested(table: Table, names: Iterable[str]) -> Table:
     return replace(table, fields=[*table.fields, *outer], rows=rows)
 
 
-def _found(table: Table, field: str, name: str) -> list[str]:
-    """The name, if any row has it. Otherwise the paths inside the first row's `field`."""
+def _name_or_paths(table: Table, field: str, name: str) -> list[str]:
+    """Return the name, if any row has it, or else the paths inside the first row's `field`."""
     others: list[str] = []
     with quietly():
         for _, row in table.rows([field]):
@@ -58,7 +58,7 @@ def _found(table: Table, field: str, name: str) -> list[str]:
 
 
 def paths(value: Any, path: str) -> Iterator[str]:
-    """The name of each plain value inside the one at `path`. Of a list, only its first item's."""
+    """Yield the dotted name of each plain value under `path`, following a list's first item."""
     if isinstance(value, Mapping):
         for key, inner in value.items():
             yield from paths(inner, f"{path}.{key}")

@@ -1,12 +1,12 @@
 """Data that is already in Python, and what the `datasets` library loads."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
 from summarize.data.pairs import PairWithReferences
-from summarize.data.table import Row, Table, Unusable, nothing
+from summarize.data.table import Row, Table, Unusable, empty_table
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import note_input
 
@@ -19,24 +19,22 @@ _INSTALL = "Run `make setup EXTRAS=datasets`, or `pip install datasets`."
 
 
 def read_object(label: str, data: Any) -> Table:
-    """The table in a `Dataset`, a data frame, a dict of columns, or a list of pairs or dicts."""
+    """Return the table in a `Dataset`, a data frame, a dict of columns, or pairs or dicts."""
     if getattr(data, "column_names", None) and hasattr(data, "with_format"):
         return _dataset(label, data)
     if hasattr(data, "columns") and hasattr(data, "to_dict"):
         data = data.to_dict("records")
     elif isinstance(data, Mapping):
         columns = list(data.values())
-        sized = all(
-            hasattr(column, "__len__") and not isinstance(column, str) for column in columns
-        )
-        if not sized or len(set(map(len, columns))) > 1:
+        are_sized = all(isinstance(c, Sized) and not isinstance(c, str) for c in columns)
+        if not are_sized or len(set(map(len, columns))) > 1:
             raise UserError(f"{label} is a dict, but not of splits or of columns of one length.")
-        data = [dict(zip(data, cells, strict=True)) for cells in zip(*columns, strict=True)]
+        data = _rows_of(data)
     if not isinstance(data, Iterable) or isinstance(data, bytes):
         raise UserError(f"{label} is of type {type(data).__name__}. Give a path, or pairs.")
     items = data if isinstance(data, Sequence) else list(data)
     if not items:
-        return nothing(label)
+        return empty_table(label)
     named = isinstance(items[0], Mapping)
 
     def rows(_: Sequence[str] | None) -> Iterator[Row]:
@@ -58,14 +56,13 @@ def _dataset(label: str, data: Any) -> Table:
     def rows(names: Sequence[str] | None) -> Iterator[Row]:
         chosen = data.select_columns(list(dict.fromkeys(names))) if names else data
         batches = chosen.with_format(None).iter(batch_size=256)
-        found = (
-            dict(zip(batch, cells, strict=True))
-            for batch in batches
-            for cells in zip(*batch.values(), strict=True)
-        )
-        return enumerate(found)
+        return enumerate(row for batch in batches for row in _rows_of(batch))
 
     return Table(label, "index", list(data.column_names), rows)
+
+
+def _rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -85,7 +82,7 @@ def load_saved_dataset(folder: Path) -> Any:
     try:
         return datasets.load_from_disk(str(folder.resolve()))
     except Exception as error:  # datasets, Arrow and json each raise their own.
-        raise UserError(f"{folder} is damaged ({_gist(error)}). Save it again.") from error
+        raise UserError(f"{folder} is damaged ({_brief_cause(error)}). Save it again.") from error
 
 
 def may_be_on_hub(name: str, has_config: bool) -> bool:
@@ -108,10 +105,10 @@ def load_from_hub(name: str, config: str | None) -> Any:
         return datasets.load_dataset(name, config)
     except Exception as error:  # datasets and the Hub's client each raise their own.
         raise UserError(
-            f"{absent}, and no such data set came from the Hub ({_gist(error)}). Check the path, "
-            "or the name, --data-config and the network; a gated one needs `hf auth login`."
+            f"{absent}, and no such data set came from the Hub ({_brief_cause(error)}). Check the "
+            "path, or the name, --data-config and the network; a gated one needs `hf auth login`."
         ) from error
 
 
-def _gist(error: Exception) -> str:
+def _brief_cause(error: Exception) -> str:
     return " ".join((str(error).strip() or type(error).__name__).splitlines()[:2])[:400].rstrip(".")

@@ -15,7 +15,7 @@ _reading = partial(reading, kind="Parquet", remedy="Copy it again, or save it as
 
 
 def read_parquet(source: Source, file: BinaryIO, _: Sequence[Want]) -> Table:
-    """The table in a Parquet file, streamed, and refused if it expands past the limit."""
+    """Return the table in a Parquet file, whose rows are refused past the limit on expansion."""
     from pyarrow.parquet import ParquetFile
 
     with _reading(source.name):

@@ -17,7 +17,7 @@ from summarize.data.source import (
     check_expansion,
     reading,
 )
-from summarize.data.table import Table, Unusable, nothing
+from summarize.data.table import Table, Unusable, empty_table
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -31,7 +31,7 @@ _reading = partial(reading, kind="a workbook", remedy="Save it again as .xlsx, o
 
 
 def read_workbook(source: Source, file: BinaryIO, wants: Sequence[Want]) -> Table:
-    """The table on the one sheet whose header has the wanted fields."""
+    """Return the table on the one sheet whose header has the wanted fields."""
     from openpyxl import load_workbook
 
     with _reading(source.name):
@@ -44,7 +44,7 @@ def read_workbook(source: Source, file: BinaryIO, wants: Sequence[Want]) -> Tabl
     headers = [(sheet, find_header(cells(sheet), wants)) for sheet in sheets]
     filled = [(sheet, header) for sheet, header in headers if header]
     if not filled:
-        return nothing(source.name)
+        return empty_table(source.name)
     fitting = [(sheet, header) for sheet, header in filled if header.met == len(wants)]
     shown = [pair for pair in fitting if pair[0].sheet_state == "visible"] or fitting
     if len(shown) > 1:
@@ -81,7 +81,7 @@ def _check_archive(source: Source, file: BinaryIO) -> None:
 
 
 def _check_row_order(file: BinaryIO) -> None:
-    """openpyxl drops a row that comes after a later one, and does not say so."""
+    """Refuse a row that comes after a later one, which openpyxl would drop silently."""
     with ZipFile(file) as archive:
         for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
             with archive.open(name) as xml:
@@ -92,7 +92,7 @@ def _check_row_order(file: BinaryIO) -> None:
 
 
 def _with_escapes_kept(file: BinaryIO) -> BinaryIO:
-    """The workbook, or a copy that spells "x005F_" otherwise: openpyxl deletes it from texts.
+    """Return the workbook, or a copy that respells "x005F_", which openpyxl deletes from texts.
 
     It is how Excel saves a typed "_x000D_", which would otherwise be read as a carriage return.
     """
@@ -112,7 +112,7 @@ def _with_escapes_kept(file: BinaryIO) -> BinaryIO:
 
 
 def _cells(name: str, with_results: Callable[[], Any], sheet: Any) -> Iterator[Cells]:
-    """Each row's number and values. `with_results` gives the workbook without its formulas."""
+    """Yield each row's number and values. `with_results` gives the workbook without formulas."""
     with _reading(name):
         results = None
         for number, row in enumerate(_rows(sheet), 1):
@@ -121,7 +121,10 @@ def _cells(name: str, with_results: Callable[[], Any], sheet: Any) -> Iterator[C
             if results is None and any(cell.data_type == "f" for cell in row):
                 results = islice(_rows(with_results()[sheet.title]), number - 1, None)
             saved = row if results is None else next(results)
-            values = [_as_typed(b, a.data_type == "f") for a, b in zip(row, saved, strict=True)]
+            values = [
+                _as_typed(result, cell.data_type == "f")
+                for cell, result in zip(row, saved, strict=True)
+            ]
             while values and values[-1] == "":
                 values.pop()
             yield number, values

@@ -27,14 +27,27 @@ from torch import Tensor, distributed, nn
 from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from summarize.config.schema import Config, Trait, settings_with
+from summarize.data.corpus.splits import SETTINGS, Splits
 from summarize.models.families import family_of
+from summarize.models.loading import weights_digest
 from summarize.runtime.launcher import warnings_for_training
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
+from summarize.runtime.processes import Processes
 from summarize.training.objectives.base import Objective
 
 # The usual 65,536 would spend a short run's first steps on overflows.
 _FIRST_LOSS_SCALE = 1024
+
+
+def check_processes_agree(config: Config, splits: Splits, model: Any, processes: Processes) -> None:
+    """Refuse machines that would each follow another plan, or hold shards of another model."""
+    if processes.count == 1:
+        return
+    settings = config.flat(exclude=settings_with(Trait.PATH))
+    data = {f"the {n} pairs": splits.hashes.get(n) for n in (*SETTINGS, "extra", "negatives")}
+    processes.check_same(settings | data | {"the model's weights": weights_digest(model)})
 
 
 @contextmanager

@@ -16,9 +16,7 @@ from summarize.config.schema import (
     Config,
     Reporting,
     ResolvedConfig,
-    Trait,
     as_flags,
-    settings_with,
 )
 from summarize.data.audit import Audit, audit_pairs
 from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
@@ -360,6 +358,7 @@ def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "M
     from summarize.models.loading import load_for_training
     from summarize.training.defaults import resolve
     from summarize.training.objectives import make_objective
+    from summarize.training.parallel import check_processes_agree
     from summarize.training.validation import Validator
 
     asked, splits, (pretrained, codec, ids, _) = plan.asked, inputs.splits, tokenized
@@ -374,21 +373,11 @@ def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "M
         special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id
         tokens = {name: Batch(*ids[name], *special, windowing=codec.windowing) for name in ids}
     config = resolve(asked, splits, tokens, codec, model, machine)
-    if plan.processes.count > 1:
-        _check_processes_agree(config, splits, model, plan.processes)
+    check_processes_agree(config, splits, model, plan.processes)
     reranker = Reranker.fit(splits.train) if config.methods.rerank else None
     scorer, priors = inputs.scorer, TrainingPriors.of(splits.train, splits.val)
     validator = Validator(splits.val, tokens["val"], codec, reranker, config, machine, scorer)
     return _Setup(config, machine, objective, tokens, validator, priors)
-
-
-def _check_processes_agree(config: Config, splits: Splits, model: Any, group: Processes) -> None:
-    """Refuse machines that would each follow another plan, or hold shards of another model."""
-    from summarize.models.loading import weights_digest
-
-    settings = config.flat(exclude=settings_with(Trait.PATH))
-    data = {f"the {n} pairs": splits.hashes.get(n) for n in (*SETTINGS, "extra", "negatives")}
-    group.check_same(settings | data | {"the model's weights": weights_digest(model)})
 
 
 def _record(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, setup: _Setup) -> dict[str, Any]:

@@ -132,7 +132,7 @@ def test_a_run_resumes_with_the_vocabulary_that_it_began_with(brief, monkeypatch
     with monkeypatch.context() as patch:
         if released:
             patch.setattr(embeddings, "ADDED", "a_key_that_nothing_reads")
-            patch.setattr(embeddings, "_lacking", lambda *_: "")
+            patch.setattr(embeddings, "_missing", lambda *_: "")
         whole = train("whole")
         crashed(train, 2, save_every=1)
     assert outcome(train(resume=True)) == outcome(whole)

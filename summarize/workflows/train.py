@@ -12,12 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import summarize
 from summarize.config.loading import given_settings, load_config
-from summarize.config.schema import (
-    Config,
-    Reporting,
-    ResolvedConfig,
-    as_flags,
-)
+from summarize.config.schema import Config, Reporting, ResolvedConfig, as_flags
 from summarize.data.audit import Audit, audit_pairs
 from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
 from summarize.data.findings import Finding, warn, worded

@@ -134,8 +134,8 @@ def main() -> None:
     def row(heading: str, values: Sequence[float], seconds: str = "") -> list[str]:
         scores = np.array(values, float)
         correlations = (with_interval(pearson, scores, judged[name], samples, 2) for name in JUDGED)
-        telling = with_interval(auc, scores, judged["HallucinationRate"], samples, 1)
-        return [heading, *correlations, telling, seconds]
+        separation = with_interval(auc, scores, judged["HallucinationRate"], samples, 1)
+        return [heading, *correlations, separation, seconds]
 
     rows, notes = [["metric", *JUDGED.values(), "AUC", "CPU s a pair"]], []
     for name in args.metrics:

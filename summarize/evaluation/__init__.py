@@ -1,1 +1,1 @@
-"""ROUGE, intervals, baselines and reports. No torch."""
+"""Metrics, intervals, significance tests, baselines and alignment. No torch at import."""

@@ -1,7 +1,8 @@
 """Matching the rows of predictions, references and sources, and checking the match.
 
-A low likeness to a text's own row is no evidence, since a weak system has that too. Only a clear
-match with another row counts, and only more of those than chance would give.
+Rows are joined by their ids where they have any, and checked by their other fields and their
+words. A low likeness to a text's own row is no evidence, since a weak system has that too. Only
+clear matches with other rows count, and only if there are more than chance would give.
 """
 
 import math
@@ -36,154 +37,6 @@ _LONGEST_SHIFT, _MOST_PROBES = 5, 500
 _FEWEST, _CLOSE = 4, 0.4
 # Texts that are drawn at random, even from the right ones, cover only 63% of the rows.
 _SHARE_OF_A_PERMUTATION, _FEWEST_OF_A_PERMUTATION = 0.75, 20
-
-
-class Misplaced(NamedTuple):
-    """Rows of one list, in order, each with the row of the other list that it matches."""
-
-    rows: list[tuple[int, int]]
-    shift: int | None = None
-
-
-def keywords(text: str) -> set[str]:
-    """The text's words, cut to a rough stem. In a script without spaces, pairs of characters."""
-    plain = text[:_CHARACTERS_READ].casefold()
-    found = {word[:_STEM] if word.isalpha() else word for word in _WORD.findall(plain)}
-    return found if plain.isascii() else {*found, *_TWO_CHARACTERS.findall(plain, overlapped=True)}
-
-
-class _Vectors:
-    """Two lists' texts as sparse unit vectors of keywords. Rare ones weigh most."""
-
-    def __init__(self, ours: Sequence[str], theirs: Sequence[str]) -> None:
-        texts = [*ours, *theirs]
-        numbers = defaultdict[str, int](count().__next__)
-        rows = [np.array([numbers[w] for w in sorted(keywords(t))], np.int32) for t in texts]
-        self.size, lengths = len(texts), list(map(len, rows))
-        self._starts = np.cumsum([0, *lengths])
-        self._words, self._texts = np.concatenate(rows), np.repeat(np.arange(self.size), lengths)
-        counts = np.bincount(self._words)
-        weights = np.log((self.size + 1) / counts)[self._words]
-        self._weights = weights / np.sqrt(np.bincount(self._texts, weights**2))[self._texts]
-        self._by_word = np.split(np.argsort(self._words), np.cumsum(counts))
-        self._dense = np.zeros(len(counts))
-
-    def _entries(self, start: int, stop: int) -> slice:
-        return slice(self._starts[start], self._starts[stop])
-
-    def shared(self, text: int, other: int) -> int:
-        """How many keywords two texts have in common."""
-        ours, theirs = (self._words[self._entries(one, one + 1)] for one in (text, other))
-        return len(np.intersect1d(ours, theirs))
-
-    def cosines(self, text: int, among: range | None = None) -> NDArray[np.float64]:
-        """The text's cosine with each of a range of texts, or with every text."""
-        own = self._entries(text, text + 1)
-        entries: slice | NDArray[np.intp]
-        if among is None:
-            among = range(self.size)
-            sharing = (self._by_word[word] for word in self._words[own])
-            entries = np.concatenate([np.empty(0, np.intp), *sharing])
-        else:
-            entries = self._entries(among.start, among.stop)
-        self._dense[self._words[own]] = self._weights[own]
-        products = self._dense[self._words[entries]] * self._weights[entries]
-        self._dense[self._words[own]] = 0
-        return np.bincount(self._texts[entries] - among.start, products, len(among)).astype(float)
-
-
-def _clear_best(cosines: NDArray[np.float64]) -> int | None:
-    best = int(cosines.argmax())
-    runner_up = np.partition(cosines, -2)[-2]
-    return best if cosines[best] >= max(_LEAST_COSINE, _MARGIN * runner_up) else None
-
-
-def misplaced(
-    ours: Sequence[str], theirs: Sequence[str], is_in_doubt: bool = False
-) -> Misplaced | None:
-    """The rows that show two equally long lists to be out of step, if there are enough of them.
-
-    The order `is_in_doubt` if something else, such as the rows' ids, speaks against it.
-    """
-    if len(ours) < 2 or ours == theirs:
-        return None
-    vectors = _Vectors(ours, theirs)
-    return _shifted(vectors) or _reordered(vectors, is_in_doubt) or _permuted(vectors)
-
-
-def _shifted(vectors: _Vectors) -> Misplaced | None:
-    """The best stretch of rows that keep matching the row a fixed distance from their own."""
-    size, shifts = vectors.size // 2, list[int | None]()
-    for row in range(size):
-        first, last = max(0, row - _LONGEST_SHIFT), min(size, row + _LONGEST_SHIFT + 1)
-        best = _clear_best(vectors.cosines(row, range(size + first, size + last)))
-        shifts.append(None if best is None else first + best - row)
-    # A longer file has more stretches that may look shifted by chance.
-    needed, found = 3 + math.log(size), None
-    for shift in sorted({shift for shift in shifts if shift}):
-        gains = [1 if one == shift else -1 if one == 0 else -0.25 for one in shifts]
-        totals = np.cumsum([0, *gains])
-        stop = int((totals - np.minimum.accumulate(totals)).argmax())
-        start = int(totals[: stop + 1].argmin())
-        if totals[stop] - totals[start] > needed:
-            needed = totals[stop] - totals[start]
-            rows = [(row, row + shift) for row in range(start, stop) if shifts[row] == shift]
-            found = Misplaced(rows, shift)
-    return found
-
-
-def _reordered(vectors: _Vectors, is_in_doubt: bool) -> Misplaced | None:
-    """The rows that match another row of the other list, if they outnumber chance's matches.
-
-    Two texts match if each is clearly the other's nearest, among those of both lists. Related rows
-    match by chance, but then as often within a list as across the two.
-    """
-    size = vectors.size // 2
-
-    def nearest(text: int) -> int | None:
-        cosines = vectors.cosines(text)
-        cosines[text] = 0
-        return _clear_best(cosines)
-
-    def is_close(text: int, other: int) -> bool:
-        return vectors.cosines(text, range(other, other + 1)).item() >= _CLOSE
-
-    probes, across, within = range(0, size, math.ceil(size / _MOST_PROBES)), [], [0, 0]
-    for text in (side + row for side in (0, size) for row in probes):
-        if (other := nearest(text)) is None or abs(other - text) == size or nearest(other) != text:
-            continue
-        if other // size == text // size:
-            within[text // size] += 1
-        elif text < size and (vectors.shared(text, other) > 1 or is_close(text, other)):
-            across.append((text, other - size))
-    # A list with no match within it does not show that there would be none across.
-    chance = math.sqrt((within[0] + 2) * (within[1] + 2)) - 2
-    excess = len(across) - chance
-    is_significant = excess > max(chance, 3 * math.sqrt(len(across) + chance))
-    is_most = excess > len(probes) / 2 and (
-        excess >= _FEWEST or (is_in_doubt and all(is_close(a, size + b) for a, b in across))
-    )
-    return Misplaced(across) if is_significant or is_most else None
-
-
-def _permuted(vectors: _Vectors) -> Misplaced | None:
-    """The rows that match another row of the other list one to one, if nearly all do.
-
-    This finds a shuffle of texts that are made from one form, and so are nearest to their own list.
-    """
-    size = vectors.size // 2
-    if size < _FEWEST_OF_A_PERMUTATION:
-        return None
-    probes, found = range(0, size, math.ceil(size / _MOST_PROBES)), list[tuple[int, int]]()
-    for tried, row in enumerate(probes, 1):
-        other = _clear_best(vectors.cosines(row)[size:])
-        if other is not None and other != row == vectors.cosines(size + other)[:size].argmax():
-            found.append((row, other))
-        if tried - len(found) > (1 - _SHARE_OF_A_PERMUTATION) * len(probes):
-            return None
-    return Misplaced(found)
-
-
 _MATCHES_SHOWN = 3
 SAME_ORDER = "Put the records in the same order, or join them with --id-field."
 
@@ -200,15 +53,13 @@ class Aligned(NamedTuple):
         return any(texts.had_marks for texts in (self.predictions, self.references) if texts)
 
     @property
-    def reference_texts(self) -> Sequence[tuple[str, ...]] | None:
-        return self.references.rows if self.references else None
-
-    @property
-    def source_texts(self) -> list[str] | None:
-        return self.sources.firsts if self.sources else None
+    def against(self) -> tuple[Sequence[tuple[str, ...]] | None, list[str] | None]:
+        """The references and the sources, as a scorer takes them."""
+        _, references, sources = self
+        return references.rows if references else None, sources.firsts if sources else None
 
     def pairs(self, group_by: Sequence[str]) -> Pairs:
-        """The sources and references as pairs, with the ids and groups that any file has."""
+        """Return the sources and references as pairs, with the ids and groups that any file has."""
         predictions, references, sources = self
         assert sources
         files = [one for one in (sources, references, predictions) if one]
@@ -224,8 +75,10 @@ class Aligned(NamedTuple):
         for at, source in enumerate(sources.firsts):
             first, *more = references.rows[at] if references else [""]
             store.add([source, first], at + 1)
-            store.more_references |= {at: tuple(more)} if more else {}
-            store.groups |= {at: {name: groups[name][at] for name in group_by}} if group_by else {}
+            if more:
+                store.more_references[at] = tuple(more)
+            if group_by:
+                store.groups[at] = {name: groups[name][at] for name in group_by}
         return Pairs(store)
 
 
@@ -233,11 +86,11 @@ def align(predictions: Texts, references: Texts | None, sources: Texts | None) -
     """Put all rows in the order of the references, or else of the sources, and check each two."""
     base = references or sources
     assert base
-    predictions = joined(predictions, base)
+    predictions = _joined(predictions, base)
     if references and sources:
-        sources = joined(sources, references)
+        sources = _joined(sources, references)
         if not (sources.is_joined or references.id_field):
-            sources = joined(sources, predictions)
+            sources = _joined(sources, predictions)
     for ours, theirs in ((predictions, references), (sources, references), (predictions, sources)):
         if ours and theirs:
             check_together(ours, theirs)
@@ -245,14 +98,14 @@ def align(predictions: Texts, references: Texts | None, sources: Texts | None) -
 
 
 def read_references(files: Sequence[str], reading: Reading) -> Texts:
-    """The references of all the files, row by row."""
+    """Read the references of all the files, row by row."""
     return merged([read_summaries(file, reading) for file in files])
 
 
 def merged(files: Sequence[Texts]) -> Texts:
-    """The references of several files, in the first one's order: each adds one, or a list."""
+    """Merge the references of several files, in the order of the first file."""
     first = files[0]
-    rest = [joined(one, first) for one in files[1:]]
+    rest = [_joined(one, first) for one in files[1:]]
     for one in rest:
         check_together(first, one)
     # A blank line stands for a source that has no reference in that file.
@@ -269,8 +122,8 @@ def merged(files: Sequence[Texts]) -> Texts:
     return replace(first, rows=rows, had_marks=any(one.had_marks for one in files))
 
 
-def joined(ours: Texts, theirs: Texts) -> Texts:
-    """Our rows in the order of theirs, if both have ids, or one has and the other has the same."""
+def _joined(ours: Texts, theirs: Texts) -> Texts:
+    """Return `ours` in the order of `theirs`, if ids can join the two."""
     order = order_by_id(ours, theirs)
     if order is None and (ours.id_field or theirs.id_field):
         here, there = ours.with_likely_ids(), theirs.with_likely_ids()
@@ -278,18 +131,29 @@ def joined(ours: Texts, theirs: Texts) -> Texts:
     return ours if order is None else replace(ours.take(order), is_joined=True)
 
 
+def order_by_likely_id(ours: Texts, base: Texts) -> list[int] | None:
+    """Return the order that joins a compared system's rows to `base`, if both have ids."""
+    ours = ours.with_likely_ids()
+    if base.id_field:
+        return order_by_id(ours, base) if ours.ids != base.ids else None
+    # With no --id-field, fields that only look like ids count if they have the same values.
+    base = base.with_likely_ids()
+    return order_by_id(ours, base) if ours.ids and set(ours.ids) == set(base.ids or ()) else None
+
+
 def order_by_id(ours: Texts, theirs: Texts) -> list[int] | None:
-    """For each of their rows, ours with that id. Missing and repeated ids are an error."""
+    """Return the row of `ours` for each id of `theirs`. Missing and repeated ids are an error."""
     if (here := ours.ids) is None or (there := theirs.ids) is None:
         return None
     if here == there and not ours.is_id_asked:
         return list(range(len(here)))
     faults = []
-    for one, own, other in ((ours, here, there), (theirs, there, here)):
-        present = set(own)
-        lacking = [id_ for id_ in dict.fromkeys(other) if id_ not in present]
-        for verb, ids in (("repeats", repeated(own)), ("lacks", lacking)):
-            faults += [f"  {one.name} {verb} {len(ids):,}: {fields.listed(ids)}\n"] if ids else []
+    for one, ids, other_ids in ((ours, here, there), (theirs, there, here)):
+        present = set(ids)
+        lacking = [id_ for id_ in dict.fromkeys(other_ids) if id_ not in present]
+        for verb, wrong in (("repeats", repeated(ids)), ("lacks", lacking)):
+            if wrong:
+                faults.append(f"  {one.name} {verb} {len(wrong):,}: {fields.listed(wrong)}\n")
     if faults:
         raise UserError(
             f"The ids of {ours.name} and {theirs.name} do not match:\n{''.join(faults)}"
@@ -313,7 +177,7 @@ def check_together(ours: Texts, theirs: Texts) -> None:
         )
     doubt = None
     if ours.usual("sources") and theirs.usual("sources"):
-        _check_sources(ours, theirs)
+        _check_related_sources(ours, theirs)
     elif not (ours.is_joined or (ours.id_field and theirs.id_field)):
         doubt = _check_ids(ours, theirs)
     if ours.name != theirs.name or ours.noun == "predictions":
@@ -326,13 +190,46 @@ def check_together(ours: Texts, theirs: Texts) -> None:
         )
 
 
-def ascend(ids: list[str]) -> bool:
+def check_same_references(ours: Texts, theirs: Texts) -> None:
+    """Refuse two compared systems whose references differ, or are in different orders."""
+    here, there = ([tuple(map(unguarded, row)) for row in one.rows] for one in (ours, theirs))
+    if here == there:
+        # Two models may have read the same pairs in other words. Only their order must agree.
+        if ours.noun == theirs.noun == "pairs":
+            others = {"as read" if k == "chq" else k: v for k, v in ours.others.items()}
+            ours = replace(ours, others=others)
+        check_together(theirs, ours)
+        return
+    if len(here) != len(there):
+        fault = f"{ours.name} has {len(here):,}, and {theirs.name} has {len(there):,}"
+    else:
+        at = _first_difference(here, there)
+        how = "are in another order" if sorted(here) == sorted(there) else "differ"
+        fault = f"those of {ours.name} and {theirs.name} {how}, first in record {at:,}"
+    raise UserError(
+        f"The references are not the same: {fault}. Scores on different pairs cannot be compared. "
+        "Evaluate all systems on one file. Or, if they summarized the same sources, name only "
+        "their files of predictions, with --references FILE."
+    )
+
+
+def check_same_sources(ours: Texts, theirs: Texts) -> None:
+    """Refuse two compared systems of equal length whose sources differ."""
+    here, there = (list(map(unguarded, one.others["chq"])) for one in (ours, theirs))
+    if len(here) == len(there) and (at := _first_difference(here, there)):
+        raise UserError(
+            f"The sources of {ours.name} and {theirs.name} differ, first in record {at:,}. Scores "
+            "on different pairs cannot be compared. Score all systems with one file of --sources."
+        )
+
+
+def are_ascending(ids: list[str]) -> bool:
     """Whether ids are in order, as texts or as numbers."""
     return ids in (sorted(ids), sorted(ids, key=lambda id_: (len(id_), id_)))
 
 
-def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    """The first place at which two sequences differ, counted from 1, or 0 if they do not."""
+def _first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
+    """Return the first place at which two sequences differ, from 1, or 0 if they are equal."""
     return next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=True), 1) if a != b), 0)
 
 
@@ -348,30 +245,29 @@ class _Hashed(NamedTuple):
         return cls(name, [hash(unguarded(text)) for text in texts], all(map(str.isdecimal, texts)))
 
     def has_the_values_of(self, other: "_Hashed") -> bool:
-        """Whether both have the same values in any order, and those tell most rows apart."""
+        """Whether both have the same values in any order, which tell most rows apart."""
         # Any two counts from 1 have the same values, so those must share their name too.
         if self.numeric and fields.plain(self.name) != fields.plain(other.name):
             return False
-        telling = 2 * len(set(self.hashes)) > len(self.hashes)
-        return telling and sorted(self.hashes) == sorted(other.hashes)
+        is_distinctive = 2 * len(set(self.hashes)) > len(self.hashes)
+        return is_distinctive and sorted(self.hashes) == sorted(other.hashes)
 
 
 def _out_of_order(ours: Texts, theirs: Texts) -> tuple[str, int] | None:
-    """A field whose values both files have in different orders, and the first row to differ."""
-    own = {"".join(ours.fields[:1]) or "source": ours.firsts} if ours.noun == "sources" else {}
-    columns = {**theirs.others, "".join(theirs.fields[:1]): theirs.firsts}
-    here, there = (
-        [_Hashed.of(*one) for one in found.items()] for found in ({**own, **ours.others}, columns)
-    )
+    """Return a field whose values the files have in different orders, and the first such row."""
+    read = {"".join(ours.fields[:1]) or "source": ours.firsts} if ours.noun == "sources" else {}
+    their_columns = {**theirs.others, "".join(theirs.fields[:1]): theirs.firsts}
+    here = [_Hashed.of(*column) for column in {**read, **ours.others}.items()]
+    there = [_Hashed.of(*column) for column in their_columns.items()]
     agreed = [a.hashes for a, b in product(here, there) if a.hashes == b.hashes]
     for a, b in product(here, there):
         if a.hashes not in agreed and b.hashes not in agreed and a.has_the_values_of(b):
-            return a.name, first_difference(a.hashes, b.hashes)
+            return a.name, _first_difference(a.hashes, b.hashes)
     return None
 
 
-def _check_sources(ours: Texts, theirs: Texts) -> None:
-    """Refuse files that have other sources. One's may be the other's, cut or put in a template."""
+def _check_related_sources(ours: Texts, theirs: Texts) -> None:
+    """Refuse files with different sources, but allow a source that is cut or in a template."""
     names = [one.usual("sources") or "" for one in (ours, theirs)]
     here, there = (
         list(map(unguarded, one.others[name]))
@@ -401,7 +297,7 @@ def _check_sources(ours: Texts, theirs: Texts) -> None:
 
 
 def _first_unrelated(ours: Sequence[str], theirs: Sequence[str]) -> int:
-    """The first row, from 1, whose text is another row's or lacks half the shorter one's words."""
+    """Return the first row, from 1, whose text is another row's or shares too few words."""
     others = set(theirs)
     for at, (here, there) in enumerate(zip(ours, theirs, strict=True), 1):
         if here != there:
@@ -413,17 +309,18 @@ def _first_unrelated(ours: Sequence[str], theirs: Sequence[str]) -> int:
 
 
 def _check_ids(ours: Texts, theirs: Texts) -> str | None:
-    """Refuse files whose ids, which no flag names, disagree. Return any doubt that they leave."""
+    """Refuse files whose ids, which no flag names, disagree. Return any remaining doubt."""
     if (mine := ours.usual("ids")) and (other := theirs.usual("ids")):
         here, there = list(map(as_id, ours.others[mine])), list(map(as_id, theirs.others[other]))
-        if not (at := first_difference(here, there)):
+        if not (at := _first_difference(here, there)):
             return None
         fault = f"{ours.name} and {theirs.name} have different ids, first in record {at:,}"
         if set(here).isdisjoint(there) or _are_row_numbers(here) or _are_row_numbers(there):
             return fault
         raise UserError(f"{fault}. {SAME_ORDER}")
     ours, shown = ours.with_likely_ids(), [*theirs.others.values(), theirs.firsts]
-    if not ours.ids or ascend(ours.ids) or any(values in shown for values in ours.others.values()):
+    is_checked = any(values in shown for values in ours.others.values())
+    if not ours.ids or are_ascending(ours.ids) or is_checked:
         return None
     return (
         f"The ids of {ours.name} ({ours.id_field!r}) are not in order, and {theirs.name} has none "
@@ -473,3 +370,149 @@ def _check_are_no_references(predictions: Texts, references: Texts) -> None:
             f"references of {references.name}. Name the predictions with --prediction-field "
             f"(found: {fields.listed(every)})."
         )
+
+
+class Misplaced(NamedTuple):
+    """Rows of one list, in order, each with the row of the other list that it matches."""
+
+    rows: list[tuple[int, int]]
+    shift: int | None = None
+
+
+def keywords(text: str) -> set[str]:
+    """Return the text's rough stems, or pairs of characters in a script without spaces."""
+    plain = text[:_CHARACTERS_READ].casefold()
+    found = {word[:_STEM] if word.isalpha() else word for word in _WORD.findall(plain)}
+    return found if plain.isascii() else {*found, *_TWO_CHARACTERS.findall(plain, overlapped=True)}
+
+
+class _Vectors:
+    """Two lists' texts as sparse unit vectors of keywords. Rare ones weigh most."""
+
+    def __init__(self, ours: Sequence[str], theirs: Sequence[str]) -> None:
+        texts = [*ours, *theirs]
+        numbers = defaultdict[str, int](count().__next__)
+        rows = [np.array([numbers[w] for w in sorted(keywords(t))], np.int32) for t in texts]
+        self.size, lengths = len(texts), list(map(len, rows))
+        self._starts = np.cumsum([0, *lengths])
+        self._words, self._texts = np.concatenate(rows), np.repeat(np.arange(self.size), lengths)
+        counts = np.bincount(self._words)
+        weights = np.log((self.size + 1) / counts)[self._words]
+        self._weights = weights / np.sqrt(np.bincount(self._texts, weights**2))[self._texts]
+        self._by_word = np.split(np.argsort(self._words), np.cumsum(counts))
+        self._dense = np.zeros(len(counts))
+
+    def _entries(self, start: int, stop: int) -> slice:
+        return slice(self._starts[start], self._starts[stop])
+
+    def shared(self, text: int, other: int) -> int:
+        """Return how many keywords two texts have in common."""
+        ours, theirs = (self._words[self._entries(one, one + 1)] for one in (text, other))
+        return len(np.intersect1d(ours, theirs))
+
+    def cosines(self, text: int, among: range | None = None) -> NDArray[np.float64]:
+        """Return the text's cosine with each of a range of texts, or with every text."""
+        mine = self._entries(text, text + 1)
+        entries: slice | NDArray[np.intp]
+        if among is None:
+            among = range(self.size)
+            sharing = (self._by_word[word] for word in self._words[mine])
+            entries = np.concatenate([np.empty(0, np.intp), *sharing])
+        else:
+            entries = self._entries(among.start, among.stop)
+        self._dense[self._words[mine]] = self._weights[mine]
+        products = self._dense[self._words[entries]] * self._weights[entries]
+        self._dense[self._words[mine]] = 0
+        return np.bincount(self._texts[entries] - among.start, products, len(among)).astype(float)
+
+
+def _clear_best(cosines: NDArray[np.float64]) -> int | None:
+    best = int(cosines.argmax())
+    runner_up = np.partition(cosines, -2)[-2]
+    return best if cosines[best] >= max(_LEAST_COSINE, _MARGIN * runner_up) else None
+
+
+def misplaced(
+    ours: Sequence[str], theirs: Sequence[str], is_in_doubt: bool = False
+) -> Misplaced | None:
+    """Return the rows that show two equally long lists to be out of step, if there are enough.
+
+    The order `is_in_doubt` if something else, such as the rows' ids, speaks against it.
+    """
+    if len(ours) < 2 or ours == theirs:
+        return None
+    vectors = _Vectors(ours, theirs)
+    return _shifted(vectors) or _reordered(vectors, is_in_doubt) or _permuted(vectors)
+
+
+def _shifted(vectors: _Vectors) -> Misplaced | None:
+    """Find the best stretch of rows that each match the row a fixed distance away."""
+    size, shifts = vectors.size // 2, list[int | None]()
+    for row in range(size):
+        first, last = max(0, row - _LONGEST_SHIFT), min(size, row + _LONGEST_SHIFT + 1)
+        best = _clear_best(vectors.cosines(row, range(size + first, size + last)))
+        shifts.append(None if best is None else first + best - row)
+    # A longer file has more stretches that may look shifted by chance.
+    needed, found = 3 + math.log(size), None
+    for shift in sorted({shift for shift in shifts if shift}):
+        gains = [1 if one == shift else -1 if one == 0 else -0.25 for one in shifts]
+        totals = np.cumsum([0, *gains])
+        stop = int((totals - np.minimum.accumulate(totals)).argmax())
+        start = int(totals[: stop + 1].argmin())
+        if totals[stop] - totals[start] > needed:
+            needed = totals[stop] - totals[start]
+            rows = [(row, row + shift) for row in range(start, stop) if shifts[row] == shift]
+            found = Misplaced(rows, shift)
+    return found
+
+
+def _reordered(vectors: _Vectors, is_in_doubt: bool) -> Misplaced | None:
+    """Find the rows that match another row of the other list, if they outnumber chance.
+
+    Two texts match if each is clearly the other's nearest, among those of both lists. Related rows
+    match by chance, but then as often within a list as across the two.
+    """
+    size = vectors.size // 2
+
+    def nearest(text: int) -> int | None:
+        cosines = vectors.cosines(text)
+        cosines[text] = 0
+        return _clear_best(cosines)
+
+    def is_close(text: int, other: int) -> bool:
+        return vectors.cosines(text, range(other, other + 1)).item() >= _CLOSE
+
+    probes, across, within = range(0, size, math.ceil(size / _MOST_PROBES)), [], [0, 0]
+    for text in (side + row for side in (0, size) for row in probes):
+        if (other := nearest(text)) is None or abs(other - text) == size or nearest(other) != text:
+            continue
+        if other // size == text // size:
+            within[text // size] += 1
+        elif text < size and (vectors.shared(text, other) > 1 or is_close(text, other)):
+            across.append((text, other - size))
+    # A list with no match within it does not show that there would be none across.
+    chance = math.sqrt((within[0] + 2) * (within[1] + 2)) - 2
+    excess = len(across) - chance
+    is_significant = excess > max(chance, 3 * math.sqrt(len(across) + chance))
+    is_most = excess > len(probes) / 2 and (
+        excess >= _FEWEST or (is_in_doubt and all(is_close(a, size + b) for a, b in across))
+    )
+    return Misplaced(across) if is_significant or is_most else None
+
+
+def _permuted(vectors: _Vectors) -> Misplaced | None:
+    """Find the rows that match another row of the other list one to one, if nearly all do.
+
+    This finds a shuffle of texts that are made from one form, and so are nearest to their own list.
+    """
+    size = vectors.size // 2
+    if size < _FEWEST_OF_A_PERMUTATION:
+        return None
+    probes, found = range(0, size, math.ceil(size / _MOST_PROBES)), list[tuple[int, int]]()
+    for tried, row in enumerate(probes, 1):
+        other = _clear_best(vectors.cosines(row)[size:])
+        if other is not None and other != row == vectors.cosines(size + other)[:size].argmax():
+            found.append((row, other))
+        if tried - len(found) > (1 - _SHARE_OF_A_PERMUTATION) * len(probes):
+            return None
+    return Misplaced(found)

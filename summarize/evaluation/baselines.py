@@ -14,15 +14,20 @@ from summarize.data.corpus.reader import Reader
 from summarize.data.findings import Finding
 from summarize.data.pairs import Pair, references_of
 from summarize.evaluation import words
+from summarize.evaluation.metrics.base import References
 from summarize.evaluation.metrics.rouge import ROUGE_L, Rouge, scorers
 from summarize.evaluation.scoring import Scorer, Scores
-from summarize.evaluation.words import needs_unicode
 
 _MOST_COUNTED = 50_000
 _MOST_CANDIDATES = 500
 _MOST_REFERENCES = 100
 # ROUGE-L fills a cell for each pair of words, so long summaries get fewer candidates.
 _MOST_CELLS = 20_000_000
+# Repeats are counted in runs of this many words.
+_RUN = 4
+# How much more of the summaries than of the references must be repeats, for that to be the cause.
+_MORE_REPEATS = 0.15
+_TOO_SHORT, _TOO_LONG, _MOSTLY = 0.6, 1.7, 0.5
 
 T = TypeVar("T")
 
@@ -50,7 +55,7 @@ class TrainingPriors(NamedTuple):
     def beside(
         cls, layout: Layout, reading: Reading, own: Reading | None = None
     ) -> "TrainingPriors | None":
-        """Those of a folder's training and validation splits, if it has both."""
+        """Return the priors of a folder's training and validation splits, if it has both."""
         if not {"train", "val"} <= layout.parts.keys():
             return None
         reader = Reader(reading.model_copy(update={"id_field": None}), own)
@@ -60,42 +65,38 @@ class TrainingPriors(NamedTuple):
 def baselines(pairs: Sequence[Pair], constant: str | None, scorer: Scorer) -> list[Baseline]:
     """Score each source's opening and, if there is one, the constant summary."""
     references, sources = list(references_of(pairs)), [pair.chq for pair in pairs]
-    name, openings = _openings(pairs)
-    found = [Baseline("lead", name, scorer(openings, references, sources))]
+    found = [lead_baseline(sources, [pair.faq for pair in pairs], references, scorer)]
     if constant is not None:
         scores = scorer([constant] * len(pairs), references, sources)
         found.append(Baseline("constant", "One constant summary", scores, constant))
     return found
 
 
-def baselines_without_references(
-    sources: Sequence[str], summaries: Sequence[str], scorer: Scorer
-) -> list[Baseline]:
-    """Score each source's opening, as long as the average summary."""
-    name, openings = _openings(list(map(Pair, sources, summaries)))
-    return [Baseline("lead", name, scorer(openings, None, sources))]
-
-
-def _openings(pairs: Sequence[Pair]) -> tuple[str, list[str]]:
-    """Each source's opening, as long as the average reference."""
-    rule = words.sentence_rule(pair.faq for pair in pairs)
-    count = round(fmean(len(words.sentences(pair.faq, rule)) for pair in pairs))
+def lead_baseline(
+    sources: Sequence[str], summaries: Sequence[str], references: References | None, scorer: Scorer
+) -> Baseline:
+    """Score each source's opening, cut to the average length of the `summaries`."""
+    rule = words.sentence_rule(summaries)
+    count = round(fmean(len(words.sentences(text, rule)) for text in summaries))
     if count > 1:
-        openings = ["\n".join(words.sentences(pair.chq, rule)[:count]) for pair in pairs]
-        return f"First {count} sentences", openings
-    count = max(1, round(fmean(words.count_words(pair.faq) for pair in pairs)))
-    name = "First word" if count == 1 else f"First {count} words"
-    return name, [words.opening_words(pair.chq, count) for pair in pairs]
+        name = f"First {count} sentences"
+        openings = ["\n".join(words.sentences(source, rule)[:count]) for source in sources]
+    else:
+        count = max(1, round(fmean(map(words.count_words, summaries))))
+        name = "First word" if count == 1 else f"First {count} words"
+        openings = [words.opening_words(source, count) for source in sources]
+    return Baseline("lead", name, scorer(openings, references, sources))
 
 
 def best_constant(train: Sequence[Pair], val: Sequence[Pair]) -> str:
-    """The training summary with the best validation ROUGE-L, from a bounded, seeded sample."""
+    """Return the training summary with the best validation ROUGE-L, from a seeded sample."""
     references = [pair.faq for pair in _shuffled(val, _MOST_REFERENCES)]
     length = max(1.0, fmean(map(words.count_words, references)))
     affordable = int(_MOST_CELLS / (len(references) * length**2))
     counts = Counter(pair.faq for pair in _shuffled(train, _MOST_COUNTED))
     candidates = [text for text, _ in counts.most_common(min(_MOST_CANDIDATES, max(5, affordable)))]
-    judges = list(zip(scorers(needs_unicode(references), [ROUGE_L.key]), references, strict=True))
+    rouges = scorers(words.needs_unicode(references), [ROUGE_L.key])
+    judges = list(zip(rouges, references, strict=True))
     return max(
         candidates,
         key=lambda text: sum(judge.score(r, text)[ROUGE_L.key].fmeasure for judge, r in judges),
@@ -106,32 +107,30 @@ def _shuffled(items: Sequence[T], limit: int) -> Iterator[T]:
     return (items[i] for i in np.random.RandomState(0).permutation(len(items))[:limit].tolist())
 
 
-_RUN = 4
-# How much more of the summaries than of the references must be repeats, for that to be the cause.
-_MORE_REPEATS = 0.15
-_TOO_SHORT, _TOO_LONG, _MOSTLY = 0.6, 1.7, 0.5
-
-
 def below_baseline(
     scores: Scores,
     baselines: Iterable[Baseline],
     summaries: Sequence[str],
     references: Sequence[str],
     cut_sources: int,
-    is_ours: bool = True,
+    were_decoded: bool = True,
     hit_limit: int = 0,
 ) -> list[Finding]:
-    """A finding for the ROUGE score that is furthest below a baseline's, if the mean of them is.
+    """Return a finding on the worst ROUGE score, if the mean ROUGE is below a baseline's.
 
-    Only a model that `is_ours` to decode has flags that would help.
+    The finding names a remedy only if the summaries `were_decoded` here, where flags can help.
     """
     ours = scores.figures()
     columns = [column for column in Rouge.columns if column.key in ours]
-    floors = [(floor, floor.scores.figures()) for floor in baselines if floor.key != "pretrained"]
-    leads = [(sum(of[c.key] - ours[c.key] for c in columns), floor, of) for floor, of in floors]
-    if not leads or (best := max(leads, key=lambda found: found[0]))[0] <= 0:
+
+    def lead(floor: Baseline) -> float:
+        theirs = floor.scores.figures()
+        return sum(theirs[column.key] - ours[column.key] for column in columns)
+
+    floor = max((one for one in baselines if one.key != "pretrained"), key=lead, default=None)
+    if floor is None or lead(floor) <= 0:
         return []
-    _, floor, theirs = best
+    theirs = floor.scores.figures()
     column = max(columns, key=lambda c: theirs[c.key] - ours[c.key])
     cause, remedy = _likely_cause(summaries, references, cut_sources, hit_limit)
     facts = {
@@ -139,7 +138,7 @@ def below_baseline(
         "ours": ours[column.key],
         "theirs": theirs[column.key],
         "baseline": floor.name.lower(),
-        "cause": f"{cause} {remedy}" if is_ours else cause,
+        "cause": f"{cause} {remedy}" if were_decoded else cause,
     }
     return [Finding("below_baseline", facts=facts)]
 
@@ -147,7 +146,7 @@ def below_baseline(
 def _likely_cause(
     summaries: Sequence[str], references: Sequence[str], cut_sources: int, hit_limit: int
 ) -> tuple[str, str]:
-    """The cause and its remedy."""
+    """Return the likely cause of a low score, and its remedy."""
     (written, repeats), (wanted, usual) = _measure(summaries), _measure(references)
     lengths = f"they average {written:,.0f} words, and the references {wanted:,.0f}"
     if repeats > usual + _MORE_REPEATS:
@@ -171,7 +170,7 @@ def _likely_cause(
 
 
 def _measure(texts: Sequence[str]) -> tuple[float, float]:
-    """The mean number of words, and the share of runs of words that repeat an earlier one."""
+    """Return the mean number of words, and the share of runs of words that are repeats."""
     count = repeats = 0
     for text in texts:
         found = [term[0].casefold() for term in words.terms(text)]

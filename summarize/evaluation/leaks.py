@@ -8,7 +8,7 @@ from summarize.data.findings import Finding
 KEY = "leaked"
 _SOME = "{count:,} of {total:,} {subject} are "
 _EARLIER = " of an earlier run, which the model comes from."
-# They name no file, since a model card and a paper's table carry them.
+# The sentences name no file, since a model card and a paper's table carry them.
 _SENTENCES = {
     "exact_leak": _SOME + "{other} sources.",
     "near_leak": _SOME + "near copies of {other} sources.",
@@ -20,7 +20,7 @@ _SENTENCES = {
 
 
 def among(findings: Iterable[Finding]) -> list[Finding]:
-    """The findings that say that the model had seen some of the scored pairs."""
+    """Return the findings that say that the model had seen some of the scored pairs."""
     return [finding for finding in findings if finding.kind in _SENTENCES]
 
 
@@ -30,15 +30,15 @@ def is_inherited(finding: Finding) -> bool:
 
 
 def sentences(findings: Iterable[Finding]) -> list[str]:
-    """A sentence for each leak among the findings."""
+    """Return a sentence for each leak among the findings."""
     return [_SENTENCES[f.kind].format(count=f.count, **f.facts) for f in among(findings)]
 
 
 def entry(leaks: Iterable[str]) -> dict[str, list[str]]:
-    """The part of scores.json that has these sentences, each once. With none, it is empty."""
+    """Return the part of scores.json that has each of these sentences once, or {} for none."""
     return {KEY: found} if (found := list(dict.fromkeys(leaks))) else {}
 
 
 def of(*scores: Mapping[str, Any]) -> list[str]:
-    """The sentences that some saved scores carry."""
+    """Return the sentences on leaks that saved scores carry."""
     return [leak for one in scores for leak in one.get(KEY, ())]

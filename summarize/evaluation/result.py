@@ -15,12 +15,21 @@ from summarize.evaluation.baselines import (
     Baseline,
     TrainingPriors,
     baselines,
-    baselines_without_references,
     below_baseline,
+    lead_baseline,
 )
 from summarize.evaluation.scoring import Scorer, Scores
 
-KEY = "cut_references"
+CUT_KEY = "cut_references"
+_FEW_PAIRS = 30
+_REPEATED_SHARE = 0.2
+_MANY_SOURCES = 3
+CHECKS = {
+    "empty": "Empty",
+    "cut_off": "Cut off at the length limit",
+    "repetitive": "Repetitive",
+    "same": f"The same for {_MANY_SOURCES} or more sources",
+}
 
 
 class Cut(NamedTuple):
@@ -38,7 +47,7 @@ class Cut(NamedTuple):
         sources: Sequence[str] | None,
         uncut: Scores,
     ) -> dict[str, Any]:
-        """The scores against the cut references, as scores.json has them under `KEY`."""
+        """Return the scores against the cut references, for `CUT_KEY` in scores.json."""
         short = [[self.opening(text, self.limit) for text in texts] for texts in references]
         summary = scorer(predictions, short, sources, like=uncut).summary()
         summary["signature"] += f"|cut:{self.limit}-{self.unit}"
@@ -46,13 +55,10 @@ class Cut(NamedTuple):
 
 
 def with_cut(name: str, scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """A table's row for `scores`, and one for their second score if they have one."""
-    if not (cut := scores.get(KEY)):
+    """Return a table's row for `scores`, and a row for the cut references if there is one."""
+    if not (cut := scores.get(CUT_KEY)):
         return {name: scores}
     return {name: scores, f"{name}, references cut to {cut['limit']:,} {cut['unit']}": cut}
-
-
-_FEW_PAIRS = 30
 
 
 class Prediction(NamedTuple):
@@ -73,10 +79,10 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One model's predictions for one split, and all that is needed to score and report them.
+    """One model's predictions for a split, with the pairs and settings to score and report them.
 
     `pretrained` has the predictions of the model before its fine-tuning, if they were asked for.
-    `command` repeats the evaluation, unless it is a run's own. `had_marks` says that sentence marks
+    `command` repeats the evaluation, unless a run made it. `had_marks` says that sentence marks
     were taken out of the summaries. Unless it `has_references`, the pairs' summaries are blank.
     """
 
@@ -96,21 +102,21 @@ class Evaluation:
     has_references: bool = True
 
     def scored(self) -> Self:
-        """Work out every score now. All processes must call this before any reads one."""
+        """Work out every score now. All processes must call this before any reads a score."""
         _ = self.summary, self.baselines
         return self
 
-    def _score(self, predictions: Sequence[Prediction]) -> Scores:
-        return self.scorer([p.text for p in predictions], *self._given)
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [prediction.text for prediction in self.predictions]
 
-    @property
-    def _given(self) -> tuple[list[tuple[str, ...]] | None, list[str]]:
+    def _score(self, texts: Sequence[str]) -> Scores:
         references = list(self.pairs.references()) if self.has_references else None
-        return references, list(self.pairs.sources())
+        return self.scorer(texts, references, list(self.pairs.sources()))
 
     @cached_property
     def scores(self) -> Scores:
-        scores = self._score(self.predictions)
+        scores = self._score(self._texts)
         return replace(scores, signature=scores.signature + self._signature_end)
 
     @property
@@ -125,27 +131,25 @@ class Evaluation:
         first |= leaks.entry(leaks.sentences(self.input_findings))
         if self.cut is None:
             return first
-        texts = [prediction.text for prediction in self.predictions]
         references, sources = self.pairs.references(), list(self.pairs.sources())
-        second = self.cut.scores(self.scorer, texts, references, sources, self.scores)
+        second = self.cut.scores(self.scorer, self._texts, references, sources, self.scores)
         second["signature"] += self._signature_end
-        return first | {KEY: second}
+        return first | {CUT_KEY: second}
 
     @cached_property
     def marks(self) -> list[list[unsupported.Mark]]:
         """What each prediction says and its source does not."""
-        texts = (prediction.text for prediction in self.predictions)
-        return list(map(unsupported.unsupported, self.pairs.sources(), texts))
+        return list(map(unsupported.unsupported, self.pairs.sources(), self._texts))
 
     @cached_property
     def baselines(self) -> list[Baseline]:
         if not self.has_references:
-            texts = [prediction.text for prediction in self.predictions]
-            return baselines_without_references(list(self.pairs.sources()), texts, self.scorer)
+            return [lead_baseline(list(self.pairs.sources()), self._texts, None, self.scorer)]
         found = baselines(self.pairs, self.priors.constant if self.priors else None, self.scorer)
         if self.pretrained is None:
             return found
-        return [Baseline("pretrained", "Before fine-tuning", self._score(self.pretrained)), *found]
+        before = self._score([prediction.text for prediction in self.pretrained])
+        return [Baseline("pretrained", "Before fine-tuning", before), *found]
 
     @property
     def hit_limit(self) -> int:
@@ -154,22 +158,13 @@ class Evaluation:
     @property
     def output_findings(self) -> list[Finding]:
         """What is amiss with the summaries themselves."""
-        texts = [prediction.text for prediction in self.predictions]
+        texts, hit_limit = self._texts, self.hit_limit
         cut = sum(prediction.source_cut_at is not None for prediction in self.predictions)
-        references = [text for texts in self.pairs.references() for text in texts]
-        return [
-            *limit_findings(self.hit_limit, len(texts)),
-            *empty_findings(self.scores),
-            *below_baseline(
-                self.scores,
-                self.baselines,
-                texts,
-                references,
-                cut,
-                bool(self.decoding),
-                self.hit_limit,
-            ),
-        ]
+        references = [text for row in self.pairs.references() for text in row]
+        below = below_baseline(
+            self.scores, self.baselines, texts, references, cut, bool(self.decoding), hit_limit
+        )
+        return [*limit_findings(hit_limit, len(texts)), *empty_findings(self.scores), *below]
 
 
 def limit_findings(count: int, total: int) -> list[Finding]:
@@ -184,21 +179,10 @@ def size_findings(pairs: int) -> list[Finding]:
     return [Finding("few_pairs", pairs, {"limit": _FEW_PAIRS})] if pairs < _FEW_PAIRS else []
 
 
-_REPEATED_SHARE = 0.2
-_MANY_SOURCES = 3
-
-CHECKS = {
-    "empty": "Empty",
-    "cut_off": "Cut off at the length limit",
-    "repetitive": "Repetitive",
-    "same": f"The same for {_MANY_SOURCES} or more sources",
-}
-
-
 def examine(
     sources: Sequence[str], summaries: Sequence[str], cut_off: Sequence[bool]
 ) -> list[list[str]]:
-    """The `CHECKS` that each summary fails."""
+    """Return the `CHECKS` that each summary fails."""
     plain = [" ".join(summary.casefold().split()) for summary in summaries]
     given_for = Counter(summary for _, summary in set(zip(sources, plain, strict=True)))
     found = []
@@ -206,13 +190,13 @@ def examine(
         verdicts = {
             "empty": not key,
             "cut_off": cut,
-            "repetitive": _is_repetitive([words.stem(term[0]) for term in words.terms(summary)]),
+            "repetitive": _is_repetitive(summary),
             "same": bool(key) and given_for[key] >= _MANY_SOURCES,
         }
         found.append([name for name in CHECKS if verdicts[name]])
     return found
 
 
-def _is_repetitive(stems: list[str]) -> bool:
-    neighbours = list(pairwise(stems))
+def _is_repetitive(summary: str) -> bool:
+    neighbours = list(pairwise(words.stems_in_order(summary)))
     return len(neighbours) - len(set(neighbours)) > _REPEATED_SHARE * len(neighbours)

@@ -14,7 +14,7 @@ SIGNATURE = f"ci:bootstrap{_RESAMPLES}-seed{_SEED}"
 
 
 def resampled_sums(values: NDArray[Any]) -> NDArray[np.float64]:
-    """The sum of each column of `values[pair, column]` in each of the bootstrap's resamples."""
+    """Return the sum of each column of `values[pair, column]` in each bootstrap resample."""
     # RandomState, because NumPy promises that its numbers never change between releases.
     random, count = np.random.RandomState(_SEED), len(values)
     values = values.astype(np.float64, copy=False)
@@ -23,17 +23,12 @@ def resampled_sums(values: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def central_95(resampled: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The interval of each column of `resampled[resample, column]`."""
+    """Return the 95% interval of each column of `resampled[resample, column]`."""
     return np.percentile(resampled, [2.5, 97.5], axis=0).T
 
 
-def bootstrap_intervals(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The 95% interval of each column's mean, by the percentile bootstrap."""
-    return central_95(resampled_sums(values) / len(values))
-
-
 def spread(by_seed: Sequence[float], field: str) -> dict[str, Any]:
-    """The mean of one score over seeds, under the name `field`, and its standard deviation."""
+    """Return a score's mean over seeds, under the key `field`, and its standard deviation."""
     deviation = stdev(by_seed) if len(by_seed) > 1 else None
     return {field: fmean(by_seed), "sd": deviation, "by_seed": list(by_seed)}
 
@@ -41,14 +36,14 @@ def spread(by_seed: Sequence[float], field: str) -> dict[str, Any]:
 class Column(NamedTuple):
     """One of a metric's scores, such as ROUGE-2."""
 
-    # Its name in scores.json, in predictions.jsonl and for --select-by.
+    # The name in scores.json, in predictions.jsonl and for --select-by.
     key: str
     heading: str
-    # The name of its figure within scores.json.
+    # The key of the figure within scores.json.
     field: str = "score"
-    # Whether it is also shown where there is little room: in charts, and beside each example.
+    # Whether the column is also shown in charts and beside each example, where room is short.
     prominent: bool = True
-    # A corpus-level score is no mean of the pairs' scores, but this of their summed statistics.
+    # A corpus-level score is this function of the pairs' summed statistics, and not a mean.
     of_statistics: Callable[[list[int]], float] | None = None
 
     def mean(self, summary: Mapping[str, Any]) -> float:
@@ -63,7 +58,7 @@ class Column(NamedTuple):
         return f"{self.key}_statistics"
 
     def of_sums(self, sums: NDArray[Any]) -> NDArray[np.float64]:
-        """A corpus-level score for each row of summed statistics."""
+        """Return the corpus-level score for each row of summed statistics."""
         assert self.of_statistics
         return np.array(list(map(self.of_statistics, sums.astype(np.int64).tolist())))
 
@@ -84,7 +79,7 @@ class ScoreTable:
         return len(self.values)
 
     def take(self, rows: Any) -> "ScoreTable":
-        """Some of the pairs, by a mask or by their numbers."""
+        """Return the table of some pairs, chosen by a mask or by their numbers."""
         statistics = {key: counts[rows] for key, counts in self.statistics.items()}
         return ScoreTable(self.columns, self.values[rows], statistics, self.leaks)
 
@@ -93,14 +88,14 @@ class ScoreTable:
         return [(at, column) for at, column in enumerate(self.columns) if column.of_statistics]
 
     def figures(self) -> NDArray[np.float64]:
-        """Each column's score for all the pairs."""
+        """Return each column's score for all the pairs."""
         found = self.values.mean(axis=0)
         for at, column in self.corpus_level:
             (found[at],) = column.of_sums(self.statistics[column.key].sum(axis=0, keepdims=True))
         return found
 
     def resampled(self) -> NDArray[np.float64]:
-        """The figures as [resample, column]. Tables of equally many pairs draw the same ones."""
+        """Return the figures as [resample, column]. Tables of one length draw the same pairs."""
         found = resampled_sums(self.values) / len(self)
         for at, column in self.corpus_level:
             found[:, at] = column.of_sums(resampled_sums(self.statistics[column.key]))

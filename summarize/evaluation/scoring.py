@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,14 @@ from summarize.data.texts import signed, without_marks
 from summarize.evaluation import unsupported
 from summarize.evaluation.alignment import SAME_ORDER, Aligned, align
 from summarize.evaluation.metrics import METRICS, all_columns, metric_of
-from summarize.evaluation.metrics.base import ALONE, Metric, PairScores, Sharing
-from summarize.evaluation.metrics.custom import OwnMetric, name_of
+from summarize.evaluation.metrics.base import Metric, PairScores
+from summarize.evaluation.metrics.custom import CustomMetric, name_of
 from summarize.evaluation.scores import SIGNATURE, Column, ScoreTable
 from summarize.runtime.errors import UserError, as_list
 from summarize.runtime.logging import log
+
+if TYPE_CHECKING:
+    from summarize.runtime.processes import Processes
 
 # A source's one reference, or all of them.
 Reference = str | Sequence[str]
@@ -48,21 +51,21 @@ class Scores:
         return self.table.values[:, [column.key for column in self.columns].index(key)]
 
     def figures(self) -> dict[str, float]:
-        """Each column's score for all the pairs, by its key."""
+        """Return each column's score for all the pairs, by its key."""
         return dict(zip((c.key for c in self.columns), self.table.figures().tolist(), strict=True))
 
     def mean(self, key: str) -> float:
         return self.figures()[key]
 
     def summary(self) -> dict[str, Any]:
-        """The content of scores.json."""
+        """Return the content of scores.json."""
         summary = {"count": len(self.table), "signature": self.signature, "empty": self.empty}
         for metric, scores in self.by_metric.items():
             summary |= metric.summary(scores)
         return summary
 
     def lines(self) -> Iterator[dict[str, Any]]:
-        """Each pair's part of its line in predictions.jsonl."""
+        """Yield each pair's part of its line in predictions.jsonl."""
         keys, table = [column.key for column in self.columns], self.table
         for row, values in enumerate(table.values.tolist()):
             line: dict[str, Any] = dict(zip(keys, values, strict=True))
@@ -76,22 +79,21 @@ class Scores:
 class Scorer:
     """Does all the scoring of one command, so that every figure is made alike.
 
-    `own` are the user's functions and classes. All of the `processes` must make each call, and all
-    get the scores.
+    `custom` has the user's functions and classes. Each of the `processes` must make every call.
     """
 
     def __init__(
         self,
         settings: Scoring | None = None,
-        own: Sequence[Any] = (),
+        custom: Sequence[Any] = (),
         device: str = "auto",
-        processes: Sharing = ALONE,
+        processes: "Processes | None" = None,
     ) -> None:
         settings = settings or Scoring()
         named = _in_order(settings.metrics)
         self.settings = settings = settings.model_copy(update={"metrics": named})
         self.metrics: list[Metric] = [METRICS[name](settings, device, processes) for name in named]
-        self.metrics += [OwnMetric(one, settings, device, processes) for one in own]
+        self.metrics += [CustomMetric(one, settings, processes) for one in custom]
         if not self.metrics:
             raise UserError("There is no metric to score by. Name at least one, such as rouge.")
         names = [metric.name for metric in self.metrics]
@@ -107,7 +109,7 @@ class Scorer:
     ) -> Self:
         """Make sure that every metric can run, on the texts that are given or else on English.
 
-        The processes do not talk to each other in this.
+        The processes do not talk to each other here.
         """
         used = {"metrics", *self.settings.scoring_options}
         for name in self.settings.model_dump(exclude_defaults=True, exclude=used):
@@ -119,7 +121,7 @@ class Scorer:
         return self
 
     def for_validation(self, criterion: str) -> Self:
-        """The same without the metrics that run a model, unless `criterion` is one's column."""
+        """Return a copy without the metrics that run a model, but for the one of `criterion`."""
         quick = copy(self)
         quick.metrics = [
             metric
@@ -155,15 +157,16 @@ class Scorer:
     def check_given(self, references: bool, sources: bool) -> None:
         """Refuse to go on without the texts that a metric needs."""
         for metric in self.metrics:
-            for noun, lacking in (
-                ("references", metric.needs_references and not references),
-                ("sources", metric.needs_sources and not sources),
-            ):
-                if lacking:
-                    raise UserError(
-                        f"{metric.name} needs the {noun}. Pass {flag(noun)} ({noun}= in Python), "
-                        "or choose other --metrics."
-                    )
+            if metric.needs_references and not references:
+                noun = "references"
+            elif metric.needs_sources and not sources:
+                noun = "sources"
+            else:
+                continue
+            raise UserError(
+                f"{metric.name} needs the {noun}. Pass {flag(noun)} ({noun}= in Python), "
+                "or choose other --metrics."
+            )
 
 
 def _as_rows(references: Iterable[Reference] | None) -> list[Sequence[str]]:
@@ -182,7 +185,7 @@ def _check_counts(predictions: Sized, references: Sized | None, sources: Sized |
 
 
 def _in_order(names: Sequence[str]) -> tuple[str, ...]:
-    """Each metric once, in the order of `METRICS`, so that one set has one signature."""
+    """Return each name once, in the order of `METRICS`, so that one set has one signature."""
     if unknown := [name for name in names if name not in METRICS]:
         raise UserError(
             f"There is no metric {unknown[0]!r}. After --metrics, name any of these with spaces "
@@ -196,7 +199,7 @@ def uses_model(settings: Scoring) -> bool:
 
 
 def without_references(asked: Scoring) -> Scoring:
-    """The settings for predictions that have no references, where ROUGE cannot be the default."""
+    """Return the settings for predictions with no references, where ROUGE is no default."""
     if "metrics" not in asked.model_fields_set:
         log.info(
             "With no references, only the overlap with the source is scored. --metrics "
@@ -206,13 +209,13 @@ def without_references(asked: Scoring) -> Scoring:
 
 
 def scoring_of(config: Config) -> Scoring:
-    """How a run scores: always by ROUGE, and by the metric that chooses its model."""
+    """Return a run's scoring settings, with ROUGE and the metric that chooses its model."""
     named = ["rouge", *config.scoring.metrics, metric_of(config.learning.select_by) or "rouge"]
     return Scoring.model_validate(config.scoring.model_dump() | {"metrics": _in_order(named)})
 
 
-def check_select_by(name: str, own: Sequence[Any] = ()) -> None:
-    known = [*(column.key for column in all_columns()), *map(name_of, own), "loss", "last"]
+def check_select_by(name: str, custom: Sequence[Any] = ()) -> None:
+    known = [*(column.key for column in all_columns()), *map(name_of, custom), "loss", "last"]
     if name not in known:
         raise UserError(
             f"--select-by should be one of {', '.join(map(repr, known))}, not {name!r}."
@@ -220,7 +223,7 @@ def check_select_by(name: str, own: Sequence[Any] = ()) -> None:
 
 
 def split_metrics(given: Any) -> tuple[list[str], list[Any]]:
-    """The names, and the user's own functions and classes, in Python's `metrics=`."""
+    """Split Python's `metrics=` into names, and custom functions and classes."""
     items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
     return [m for m in items if isinstance(m, str)], [m for m in items if not isinstance(m, str)]
 
@@ -243,32 +246,37 @@ def score(
     texts. Sentence marks, subword marks and reasoning are taken out, unless `keep_marks`. Lists
     whose words show them to be in different orders are refused, unless `check_order` is False.
     """
-    ours = _strings(predictions, "predictions")
-    theirs = None if references is None else list(map(_texts, as_list(references, "references")))
-    read = None if sources is None else _strings(sources, "sources")
-    names, own = (None, []) if metrics is None else split_metrics(metrics)
+    predictions = _strings(predictions, "predictions")
+    rows = None if references is None else list(map(_texts, as_list(references, "references")))
+    sources = None if sources is None else _strings(sources, "sources")
+    names, custom = (None, []) if metrics is None else split_metrics(metrics)
     given = {k: v for k, v in (settings | {"metrics": names}).items() if v is not None}
     asked = parse(Scoring, given)
-    if theirs is None and read is not None:
+    if rows is None and sources is not None:
         asked = without_references(asked)
-    scorer = Scorer(asked, own, parse(Hardware, {"device": device}).device)
-    scorer.check_given(theirs is not None, read is not None)
-    _check_counts(ours, theirs, read)
+    scorer = Scorer(asked, custom, parse(Hardware, {"device": device}).device)
+    scorer.check_given(rows is not None, sources is not None)
+    _check_counts(predictions, rows, sources)
     texts = Aligned(
-        _as_texts("predictions", [[text] for text in ours], keep_marks),
-        _as_texts("references", theirs, keep_marks) if theirs else None,
-        _as_texts("sources", [[text] for text in read], keep_marks=True) if read else None,
+        _as_texts("predictions", [[text] for text in predictions], keep_marks),
+        _as_texts("references", rows, keep_marks) if rows else None,
+        _as_texts("sources", [[text] for text in sources], keep_marks=True) if sources else None,
     )
     try:
-        texts = align(*texts) if check_order and (theirs or read) else texts
+        texts = align(*texts) if check_order and (rows or sources) else texts
     except UserError as error:
         remedy = "Put the lists in the same order, or pass check_order=False."
         raise UserError(str(error).replace(SAME_ORDER, remedy)) from None
-    ours, several, read = texts.predictions.firsts, texts.reference_texts, texts.source_texts
-    summary = scorer.check(several, read)(ours, several, read).summary()
-    if read is not None:
-        summary[unsupported.KEY] = unsupported.share_of(read, ours)
+    scorer.check(*texts.against)
+    summary = scorer(texts.predictions.firsts, *texts.against).summary() | unsupported_entry(texts)
     return signed(summary) if texts.had_marks else summary
+
+
+def unsupported_entry(texts: Aligned) -> dict[str, Any]:
+    """Return the part of scores.json on unsupported marks, or {} if there are no sources."""
+    if texts.sources is None:
+        return {}
+    return {unsupported.KEY: unsupported.share_of(texts.sources.firsts, texts.predictions.firsts)}
 
 
 def _strings(given: Iterable[str], name: str) -> list[str]:
@@ -279,7 +287,7 @@ def _strings(given: Iterable[str], name: str) -> list[str]:
 
 
 def _texts(reference: object) -> list[str]:
-    """The one or more texts of an item of `references`."""
+    """Return the one or more texts of an item of `references`."""
     if isinstance(reference, Pair):
         raise TypeError("references must be summaries, not pairs. Pass each pair's faq.")
     if isinstance(reference, str):
@@ -291,7 +299,7 @@ def _texts(reference: object) -> list[str]:
 
 
 def _as_texts(noun: str, rows: list[list[str]], keep_marks: bool) -> Texts:
-    """A caller's texts, read as the lines of a file are."""
+    """Read a caller's texts in the same way as the lines of a file."""
     given = [text for row in rows for text in row]
     plain = given if keep_marks else without_marks(given, noun)
     each = iter(plain)

@@ -62,10 +62,7 @@ def paired_differences(
 
 
 def leads(ours: ScoreTable, theirs: ScoreTable) -> list[bool]:
-    """For each column, whether the paired 95% bootstrap interval of `ours` less `theirs` is over 0.
-
-    Validation chooses a model by this, and shows no figure of it.
-    """
+    """Return, by column, whether the paired bootstrap interval of `ours - theirs` is above 0."""
     return (central_95(ours.resampled() - theirs.resampled())[:, 0] > 0).tolist()
 
 
@@ -73,12 +70,8 @@ def mean_figures(seeds: Sequence[ScoreTable]) -> NDArray[np.float64]:
     return np.mean([table.figures() for table in seeds], axis=0)
 
 
-def mean_resampled(seeds: Sequence[ScoreTable]) -> NDArray[np.float64]:
-    return np.mean([table.resampled() for table in seeds], axis=0)
-
-
 def _swaps(count: int) -> Iterator[NDArray[np.uint8]]:
-    """Which of so many pairs each flip swaps, as [flip, pair], in parts that fit in memory."""
+    """Yield which of `count` pairs each flip swaps, as [flip, pair], in parts to spare memory."""
     random, at_once = np.random.RandomState(0), max(1, _SIGNS_AT_ONCE // count)
     for done in range(0, FLIPS, at_once):
         drawn = random.randint(256, size=(min(at_once, FLIPS - done), count // 8 + 1), dtype="u1")
@@ -86,7 +79,7 @@ def _swaps(count: int) -> Iterator[NDArray[np.uint8]]:
 
 
 def _shares(weights: NDArray[Any]) -> NDArray[np.float64]:
-    """The share of the pairs that each flip swaps, given each pair's weight as a whole number."""
+    """Return the share of the pairs that each flip swaps, given each pair's integer weight."""
     weights = weights.astype(np.float64)
     return np.concatenate([swapped @ weights for swapped in _swaps(len(weights))]) / weights.sum()
 
@@ -118,7 +111,7 @@ def _test(
 def _swapped_corpus_gains(
     column: Column, ours: Sequence[ScoreTable], theirs: Sequence[ScoreTable]
 ) -> NDArray[np.float64]:
-    """The gain in a corpus-level score after each flip, which swaps some pairs' statistics."""
+    """Return the gain in a corpus-level score after each flip of the pairs' statistics."""
     # Each seed swaps with one of the other system's, and all of a system's seeds weigh alike.
     matches, gains = math.lcm(len(ours), len(theirs)), np.zeros(FLIPS)
     for at in range(matches):

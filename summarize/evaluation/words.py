@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Literal
 
 import regex
@@ -25,70 +26,6 @@ _HAN, _KANA = regex.compile(r"\p{Han}"), regex.compile(r"[\p{Hiragana}\p{Katakan
 _TEXTS_READ, _CHARACTERS_READ = 200, 1000
 # The word lists have over 90% of English's words, medical ones too, and under half of others'.
 _LISTED_SHARE, _SHORTEST_WORD = 0.7, 3
-
-
-def language_of(texts: Sequence[str]) -> Language:
-    """The language of most of the texts, from an even sample of them. With no words, English."""
-    sample = [text[:_CHARACTERS_READ] for text in texts[:: len(texts) // _TEXTS_READ + 1]]
-    whole = " ".join(sample)
-    if is_mostly_not_ascii(whole):
-        han, letters = len(_HAN.findall(whole)), sum(map(str.isalpha, whole))
-        return "chinese" if 2 * han > letters and han > 10 * len(_KANA.findall(whole)) else "other"
-    words = [
-        word
-        for word in _words(sample).elements()
-        if len(word) >= _SHORTEST_WORD or not word.isascii()
-    ]
-    listed = sum(map(lexicon.is_listed, words))
-    return "english" if listed >= _LISTED_SHARE * len(words) else "other"
-
-
-def needs_unicode(references: Sequence[str]) -> list[bool]:
-    """For each reference, whether it takes the Unicode tokenizer.
-
-    All do if most do, or if together they are rich in accents: that is then the data's language.
-    """
-    other = [not text.isascii() and _is_foreign(text) for text in references]
-    rest = [text for text, is_other in zip(references, other, strict=True) if not is_other]
-    return [True] * len(other) if _most(other) or _are_rich_in_accents(rest, references) else other
-
-
-def is_mostly_not_ascii(text: str) -> bool:
-    return not text.isascii() and _most([not c.isascii() for c in text if c.isalpha()])
-
-
-def _most(verdicts: Sequence[bool]) -> bool:
-    return 2 * sum(verdicts) > len(verdicts)
-
-
-def _is_foreign(text: str) -> bool:
-    """Whether a text shows it by itself. That takes strong signs, since it may be a few names."""
-    if is_mostly_not_ascii(text):
-        return True
-    accented = _telling_accents(_words([text]), _SHARE_OF_ONE)
-    return len(accented) >= _SEVERAL and any(map(_BEYOND_LATIN_1.search, accented))
-
-
-def _are_rich_in_accents(texts: Sequence[str], every: Sequence[str]) -> bool:
-    """Whether `texts` are. A word or two may be borrowed, unless one of `every` bears them out."""
-    if all(text.isascii() for text in texts):
-        return False
-    accented = _telling_accents(words := _words(texts), _SHARE_OF_ALL)
-    several = len(accented) >= min(_SEVERAL, max(1, len(words)))
-    return several or (bool(accented) and any(map(_BEYOND_LATIN_1.search, _words(every))))
-
-
-def _words(texts: Iterable[str]) -> Counter[str]:
-    plain = (unicodedata.normalize("NFKC", text).lower() for text in texts)
-    return Counter(word for text in plain for word in _LETTERS.findall(text))
-
-
-def _telling_accents(words: Counter[str], share: float) -> list[str]:
-    """The words with accents, if they reach this share and outnumber English's commonest words."""
-    accented = [word for word in words if _ACCENTED.search(word)]
-    count, english = (sum(words[word] for word in kind) for kind in (accented, _ENGLISH))
-    return accented if count >= share * words.total() and count > english else []
-
 
 # Any change to what these patterns match changes scores: give it a new name in the signature.
 _SHORT_FORMS = r"(?:Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|vs|e\.g|i\.e|\p{Lu})"
@@ -126,11 +63,70 @@ _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _AS_WRITTEN = regex.compile(rf"{UNSPACED}|(?:(?!{UNSPACED})\S)+")
 
 
-@cache
-def _porter() -> Callable[[str], str]:
-    from nltk.stem.porter import PorterStemmer  # Slow to import, and `predict` seldom needs it.
+def language_of(texts: Sequence[str]) -> Language:
+    """Return the language of an even sample of the texts, or English if there are no words."""
+    sample = [text[:_CHARACTERS_READ] for text in texts[:: len(texts) // _TEXTS_READ + 1]]
+    whole = " ".join(sample)
+    if _is_mostly_not_ascii(whole):
+        han, letters = len(_HAN.findall(whole)), sum(map(str.isalpha, whole))
+        return "chinese" if 2 * han > letters and han > 10 * len(_KANA.findall(whole)) else "other"
+    words = [
+        word
+        for word in _words(sample).elements()
+        if len(word) >= _SHORTEST_WORD or not word.isascii()
+    ]
+    listed = sum(map(lexicon.is_listed, words))
+    return "english" if listed >= _LISTED_SHARE * len(words) else "other"
 
-    return PorterStemmer().stem
+
+def needs_unicode(references: Sequence[str]) -> list[bool]:
+    """Return, for each reference, whether it needs the Unicode tokenizer.
+
+    All references need it if most do, or if together they are rich in accents.
+    """
+    foreign = [not text.isascii() and _is_foreign(text) for text in references]
+    rest = [text for text, is_foreign in zip(references, foreign, strict=True) if not is_foreign]
+    if _most(foreign) or _are_rich_in_accents(rest, references):
+        return [True] * len(references)
+    return foreign
+
+
+def _is_mostly_not_ascii(text: str) -> bool:
+    return not text.isascii() and _most([not c.isascii() for c in text if c.isalpha()])
+
+
+def _most(verdicts: Sequence[bool]) -> bool:
+    return 2 * sum(verdicts) > len(verdicts)
+
+
+def _is_foreign(text: str) -> bool:
+    """Whether one text is not English. The signs must be strong, since it may be a few names."""
+    if _is_mostly_not_ascii(text):
+        return True
+    accented = _frequent_accents(_words([text]), _SHARE_OF_ONE)
+    return len(accented) >= _SEVERAL and any(map(_BEYOND_LATIN_1.search, accented))
+
+
+def _are_rich_in_accents(texts: Sequence[str], references: Sequence[str]) -> bool:
+    """A word or two may be borrowed, so they count only if a reference goes beyond Latin-1."""
+    if all(text.isascii() for text in texts):
+        return False
+    words = _words(texts)
+    accented = _frequent_accents(words, _SHARE_OF_ALL)
+    several = len(accented) >= min(_SEVERAL, max(1, len(words)))
+    return several or (bool(accented) and any(map(_BEYOND_LATIN_1.search, _words(references))))
+
+
+def _words(texts: Iterable[str]) -> Counter[str]:
+    plain = (unicodedata.normalize("NFKC", text).lower() for text in texts)
+    return Counter(word for text in plain for word in _LETTERS.findall(text))
+
+
+def _frequent_accents(words: Counter[str], share: float) -> list[str]:
+    """Return the accented words, if they reach `share` and outnumber English's commonest words."""
+    accented = [word for word in words if _ACCENTED.search(word)]
+    count, english = (sum(words[word] for word in kind) for kind in (accented, _ENGLISH))
+    return accented if count >= share * words.total() and count > english else []
 
 
 def sentences(text: str, rule: str = "punct2") -> list[str]:
@@ -138,13 +134,13 @@ def sentences(text: str, rule: str = "punct2") -> list[str]:
 
 
 def sentence_rule(references: Iterable[str]) -> str:
-    """The rule's name: punct2, with all of Unicode's terminators, where the references need them.
+    """Return punct2 if the references need all of Unicode's terminators, and otherwise punct1.
 
     The predictions have no say, so that all systems on one test set get one signature.
     """
     needed = (
         _HAS_OTHER_STOP.search(text)
-        or (_SCRIPT_WITH_OTHER_STOPS.search(text) and is_mostly_not_ascii(text))
+        or (_SCRIPT_WITH_OTHER_STOPS.search(text) and _is_mostly_not_ascii(text))
         for text in references
         if not text.isascii()
     )
@@ -152,9 +148,8 @@ def sentence_rule(references: Iterable[str]) -> str:
 
 
 def opening_words(text: str, count: int) -> str:
-    """The text up to the end of its first `count` words."""
-    words = _AS_WRITTEN.finditer(text)
-    ends = [word.end() for _, word in zip(range(count), words, strict=False)]
+    """Return the text up to the end of its first `count` words."""
+    ends = [word.end() for word in islice(_AS_WRITTEN.finditer(text), count)]
     return text[: ends[-1]] if ends else ""
 
 
@@ -171,9 +166,13 @@ def stems(text: str) -> set[str]:
     return set(map(stem, set(_TERM.findall(text))))
 
 
+def stems_in_order(text: str) -> list[str]:
+    return list(map(stem, _TERM.findall(text)))
+
+
 @lru_cache(maxsize=1 << 17)
 def stem(term: str) -> str:
-    """A key that is the same for all forms of a word, and for a number however it is written."""
+    """Return one key for all forms of a word, or for a number however it is written."""
     plain = unicodedata.normalize("NFKC", term).casefold()
     if plain in _NUMBERS:
         return str(_NUMBERS.index(plain))
@@ -182,8 +181,15 @@ def stem(term: str) -> str:
     return _porter()(plain) if len(plain) > 3 and plain.isascii() else plain
 
 
+@cache
+def _porter() -> Callable[[str], str]:
+    from nltk.stem.porter import PorterStemmer  # Slow to import, and `predict` seldom needs it.
+
+    return PorterStemmer().stem
+
+
 class EnglishWords:
-    """rouge-score's own tokenizer, remembering stems because they are slow."""
+    """rouge-score's tokenizer, with a cache because stemming is slow."""
 
     def __init__(self, stemming: bool = True) -> None:
         self.stem = lru_cache(maxsize=1 << 17)(_porter())

@@ -17,12 +17,12 @@ from summarize.data.predictions import (
     read_summaries,
 )
 from summarize.data.texts import signed
-from summarize.evaluation import leaks, unsupported
+from summarize.evaluation import leaks
 from summarize.evaluation.alignment import Aligned, align, merged
 from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.metrics.custom import import_metric
-from summarize.evaluation.result import KEY, Cut, Evaluation, Prediction, empty_findings
-from summarize.evaluation.scoring import Scorer, uses_model, without_references
+from summarize.evaluation.result import CUT_KEY, Cut, Evaluation, Prediction, empty_findings
+from summarize.evaluation.scoring import Scorer, unsupported_entry, uses_model, without_references
 from summarize.evaluation.words import opening_words
 from summarize.runs.destinations import check_free
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
@@ -45,7 +45,7 @@ class ScoreRequest:
     scoring: Scoring = field(default_factory=Scoring)
     reporting: Reporting = field(default_factory=Reporting)
     device: str = "auto"
-    # The user's own metrics, each as MODULE:NAME.
+    # Custom metrics, each as MODULE:NAME.
     own_metrics: Sequence[str] = ()
 
     @property
@@ -76,31 +76,26 @@ def score_files(request: ScoreRequest) -> dict[str, Any]:
     """Read, check and score the files. Return what scores.json would hold."""
     if request.reporting.group_by:
         raise UserError("--group-by is for the report. Pass --out DIR too.")
-    # Only a model is worth the seconds that joining a launch takes.
-    processes = join(request.device) if uses_model(request.scoring) else Processes()
+    processes = processes_for(request.scoring, request.device)
     scorer = _scorer(request, processes)
     with processes.together():
         given = _read(request, scorer, needs_sources=scorer.needs_sources)
-        scorer.check(given.reference_texts, given.source_texts)
-    predictions, references, sources = (
-        given.predictions.firsts,
-        given.reference_texts,
-        given.source_texts,
-    )
+        scorer.check(*given.against)
+    predictions = given.predictions.firsts
+    references, sources = given.against
     scores = scorer(predictions, references, sources)
-    warn([*(leaked := _leaks(request)), *empty_findings(scores)])
-    summary = scores.summary() | leaks.entry(leaks.sentences(leaked))
-    if sources:
-        summary[unsupported.KEY] = unsupported.share_of(sources, predictions)
+    leaked = known_leaks(request.predictions)
+    warn([*leaked, *empty_findings(scores)])
+    summary = scores.summary() | leaks.entry(leaks.sentences(leaked)) | unsupported_entry(given)
     if request.cut and references:
-        summary[KEY] = request.cut.scores(scorer, predictions, references, sources, scores)
+        summary[CUT_KEY] = request.cut.scores(scorer, predictions, references, sources, scores)
     return signed(summary) if given.had_marks else summary
 
 
 def evaluate_files(
     request: ScoreRequest, out: Path, overwrite: bool
 ) -> tuple[EvaluationFolder, Evaluation]:
-    """Score the files, and write into `out` all that `evaluate` would."""
+    """Score the files, and write into `out` the files that `evaluate` writes."""
     processes = join(request.device)
     scorer = _scorer(request, processes)
     processes.on_main(check_free, out, EVALUATION_FILES, overwrite)
@@ -111,7 +106,7 @@ def evaluate_files(
         if given.sources is None:
             raise UserError("The report in --out needs the sources. Pass --sources FILE.")
         pairs = given.pairs(request.reporting.group_by or ())
-        scorer.check(given.reference_texts, given.source_texts)
+        scorer.check(*given.against)
     evaluation = Evaluation(
         request.predictions,
         "evaluated",
@@ -119,14 +114,15 @@ def evaluate_files(
         [Prediction(text) for text in given.predictions.firsts],
         decoding={},
         priors=priors,
-        input_findings=_leaks(request),
+        input_findings=known_leaks(request.predictions),
         cut=request.cut,
         command=request.command,
         had_marks=given.had_marks,
         scorer=scorer,
         has_references=given.references is not None,
     ).scored()
-    processes.on_main((folder := EvaluationFolder(out)).write, evaluation)
+    folder = EvaluationFolder(out)
+    processes.on_main(folder.write, evaluation)
 
     from summarize.reporting.report import report_evaluation  # Its charts are slow to import.
 
@@ -134,13 +130,23 @@ def evaluate_files(
     return folder, evaluation
 
 
+def processes_for(scoring: Scoring, device: str) -> Processes:
+    """Join a launch only if a metric runs a model, since joining takes seconds."""
+    return join(device) if uses_model(scoring) else Processes()
+
+
+def known_leaks(predictions: str) -> list[Finding]:
+    """Return the leaks of the saved evaluation that a file of predictions belongs to, if any."""
+    origin = EvaluationFolder.holding(predictions)
+    return leaks.among(origin.findings) if origin else []
+
+
 def _scorer(request: ScoreRequest, processes: Processes) -> Scorer:
-    own = [import_metric(name) for name in request.own_metrics]
-    if request.references:
-        return Scorer(request.scoring, own, request.device, processes)
-    if request.cut:
+    custom = [import_metric(name) for name in request.own_metrics]
+    if request.cut and not request.references:
         raise UserError("--cut-references needs the references. Pass --references FILE.")
-    return Scorer(without_references(request.scoring), own, request.device, processes)
+    scoring = request.scoring if request.references else without_references(request.scoring)
+    return Scorer(scoring, custom, request.device, processes)
 
 
 def _read(request: ScoreRequest, scorer: Scorer, *, needs_sources: bool) -> Aligned:
@@ -158,17 +164,14 @@ def _read(request: ScoreRequest, scorer: Scorer, *, needs_sources: bool) -> Alig
             "--sources FILE, or both."
         )
     scorer.check_given(references is not None, sources is not None)
-    if (
-        sources
-        and not references
-        and (found := fields.target(reading).candidates([*sources.others]))
-    ):
+    found = fields.target(reading).candidates([*sources.others]) if sources else []
+    if sources and found and not references:
         log.info(f"To score against its {found[0]!r}, pass {sources.name} as --references too.")
     return align(predictions, references, sources)
 
 
 def _sources(request: ScoreRequest, read: Sequence[Texts], *, are_needed: bool) -> Texts | None:
-    """The sources of --sources, or else those of the first file that was `read` and has them."""
+    """Read the sources from --sources, or else from the first file in `read` that has any."""
     reading, groups = request.reading, request.reporting.group_by or ()
     if request.sources:
         return read_sources(request.sources, reading, groups, read)
@@ -191,14 +194,8 @@ def _sources(request: ScoreRequest, read: Sequence[Texts], *, are_needed: bool) 
     return None
 
 
-def _leaks(request: ScoreRequest) -> list[Finding]:
-    """The leaks that are known of the predictions, if they are those of a saved evaluation."""
-    origin = EvaluationFolder.holding(request.predictions)
-    return leaks.among(origin.findings) if origin else []
-
-
 def _priors(request: ScoreRequest) -> TrainingPriors | None:
-    """What the training pairs tell, if the references are the test split of a folder."""
+    """Return the training pairs' priors, if the references are the test split of a folder."""
     if not request.references:
         return None
     return TrainingPriors.beside(find(request.references[0], request.reading), request.reading)

@@ -7,7 +7,7 @@ import pytest
 
 from summarize.config.schema import Scoring
 from summarize.evaluation.comparison import ranking
-from summarize.evaluation.scores import bootstrap_intervals, central_95
+from summarize.evaluation.scores import ScoreTable, central_95
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.significance import differences, paired_differences
 from summarize.reporting.tables import Estimate
@@ -23,7 +23,7 @@ def scores(draw):
 
 
 def test_the_interval_covers_the_true_mean_95_times_in_100():
-    low, high = bootstrap_intervals(scores(np.random.RandomState(1))).T
+    low, high = ScoreTable((), scores(np.random.RandomState(1))).intervals().T
     covered = ((low <= TRUE_MEAN) & (high >= TRUE_MEAN)).mean()
     assert 0.93 <= covered <= 0.97
     print(f"covered: {covered:.2%}")

@@ -72,6 +72,13 @@ def test_other_references_are_refused(cli, rows, message):
     assert cli("compare", "a/predictions.jsonl", "b/predictions.jsonl")[0] == 2
 
 
+def test_sources_of_another_count_are_refused(cli):
+    evaluation("a", ROWS, report=False), evaluation("b", ROWS, report=False)
+    Path("s.txt").write_text("".join(row["chq"] + "\n" for row in ROWS[1:]))
+    status, _, err = cli("compare", "a", "b", "--sources", "s.txt")
+    assert (status, "s.txt has 29 sources and a has 30 pairs" in err) == (2, True)
+
+
 def amend(file, **changes):
     write_json(Path(file), read_json(Path(file)) | changes)
 

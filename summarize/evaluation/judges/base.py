@@ -17,8 +17,8 @@ from summarize.runtime.processes import Processes
 
 # One input of a model: its `input_ids`, and whatever else the tokenizer gives for each token.
 Input = dict[str, list[int]]
-# Told the share of some work that is done, from 0 to 1.
-Report = Callable[[float], None]
+# Called with the share of the work that is done, from 0 to 1.
+Progress = Callable[[float], None]
 
 _BATCH_TOKENS_ON_CPU, _BATCH_TOKENS = 1024, 16384
 USUAL_POSITIONS = 512
@@ -60,13 +60,13 @@ class Judge:
         return UserError(f"{self.name} {fault}. Give {self.flag} a model such as {self.examples}.")
 
     def room_beside(self, taken: int) -> int:
-        """How many tokens of text fit in an input, of which `taken` are something else."""
+        """Return how many tokens of text fit in an input beside `taken` other tokens."""
         if self.positions - taken < _LEAST_ROOM:
             raise self.unsuitable(f"reads only {self.positions} tokens at a time")
         return self.positions - taken
 
     def load_weights(self, kind: Any, unused: tuple[str, ...] = ()) -> Any:
-        """The model as one of transformers' Auto classes. It may lack only its `unused` parts."""
+        """Load the model by an Auto class. Only the weights under `unused` may be missing."""
         with self.machine.isolated(), loading(self.name, "weights"):
             model, report = kind.from_pretrained(
                 self.name,
@@ -81,9 +81,9 @@ class Judge:
         return model
 
     def run(
-        self, inputs: Sequence[Input], forward: Callable[..., torch.Tensor], report: Report
+        self, inputs: Sequence[Input], forward: Callable[..., torch.Tensor], report: Progress
     ) -> list[torch.Tensor]:
-        """For each input, its row of what `forward` gives for a padded batch."""
+        """Call `forward` on padded batches, and return each input's row of the result."""
         device = self.machine.device
         lengths = [len(one["input_ids"]) for one in inputs]
         found: dict[int, torch.Tensor] = {}
@@ -110,7 +110,7 @@ class Judge:
         }
 
     def _positions(self) -> int:
-        """How many tokens one input may have."""
+        """Return how many tokens one input may have."""
         embedded = getattr(self.config, "max_position_embeddings", -1)
         stated = self.tokenizer.model_max_length
         if stated > embedded > 0:
@@ -118,7 +118,7 @@ class Judge:
         return stated if stated < _NO_LIMIT else USUAL_POSITIONS
 
     def _identity(self) -> str:
-        """The name and the Hub commit, for a signature. A folder is known by its content."""
+        """Return the name and the Hub commit, or a folder's hash, for a signature."""
         if not self.is_folder:
             return f"{self.name}@{(hub.cached_revision(self.name) or 'unknown')[:8]}"
         digest = hashlib.sha256()
@@ -130,7 +130,7 @@ class Judge:
 
 
 def _batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Row numbers, longest first, in batches that pad to at most `budget` tokens."""
+    """Yield row numbers, longest first, in batches that pad to at most `budget` tokens."""
     order, at = sorted(range(len(lengths)), key=lambda row: -lengths[row]), 0
     while at < len(order):
         count = max(1, budget // lengths[order[at]])
@@ -139,7 +139,7 @@ def _batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
 
 
 def windows(length: int, size: int, overlap: int) -> list[range]:
-    """The fewest evenly spaced ranges of `size` that cover `length`, sharing `overlap` or more."""
+    """Cover `length` with the fewest evenly spaced ranges of `size` that share `overlap`."""
     if length <= size:
         return [range(length)]
     steps = -((size - length) // (size - overlap))

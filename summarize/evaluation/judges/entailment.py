@@ -7,7 +7,7 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
-from summarize.evaluation.judges.base import USUAL_POSITIONS, Input, Judge, Report, windows
+from summarize.evaluation.judges.base import USUAL_POSITIONS, Input, Judge, Progress, windows
 from summarize.evaluation.metrics.faithfulness import Span, Verdicts
 from summarize.runtime.logging import log
 
@@ -57,25 +57,22 @@ class Entailment(Judge):
                 f"scores may mean little. Give {self.flag} a model such as {self.examples}."
             )
 
-    def verdicts(self, claims: Sequence[tuple[str, str]], report: Report) -> list[Verdicts]:
+    def verdicts(self, claims: Sequence[tuple[str, str]], report: Progress) -> list[Verdicts]:
         """Judge each (source, sentence). Every token of both is read."""
         offsets = cache(self._offsets)
         questions: dict[tuple[str, str], int] = {}
+
+        def ask(source: str, window: Span, sentence: str, part: Span) -> int:
+            """Return the number of the question, which is asked once however often it comes."""
+            question = _text(source, window), _text(sentence, part)
+            return questions.setdefault(question, len(questions))
+
         asked = []
         for source, sentence in claims:
             parts = _cut(offsets(sentence), self.room // _SENTENCE_SHARE)
             size = self.room - min(len(offsets(sentence)), self.room // _SENTENCE_SHARE)
-            asked.append(
-                [
-                    {
-                        window: questions.setdefault(
-                            (_text(source, window), _text(sentence, part)), len(questions)
-                        )
-                        for window in _cut(offsets(source), size)
-                    }
-                    for part in parts
-                ]
-            )
+            spans = _cut(offsets(source), size)
+            asked.append([{span: ask(source, span, sentence, p) for span in spans} for p in parts])
         inputs = [self._input(*question) for question in questions]
         found = [answer.item() for answer in self.run(inputs, self._probability, report)]
         # A sentence that had to be judged in parts is as true as the weakest.
@@ -115,7 +112,7 @@ class Entailment(Judge):
 
 
 def _cut(offsets: list[Span], size: int) -> list[Span]:
-    """Overlapping spans of a text's characters, with at most `size` tokens each."""
+    """Return overlapping spans of a text's characters, with at most `size` tokens each."""
     if not offsets:
         return [(0, 0)]
     tokens = windows(len(offsets), size, size // _OVERLAP_SHARE)

@@ -1,14 +1,14 @@
 """BERTScore's arithmetic: each token's best match in the other text (Zhang et al., 2020)."""
 
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 import transformers
 
-from summarize.evaluation.judges.base import Judge, Report, windows
+from summarize.evaluation.judges.base import Judge, Progress, windows
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -26,18 +26,12 @@ LAYERS = {
     **{"bart-base": 6, "bart-large": 10, "bart-large-cnn": 10, "bart-large-mnli": 11},
     **{"t5-small": 6, "t5-base": 11, "t5-large": 23},
 }
-
-
-class Match(NamedTuple):
-    """From 0 to 1."""
-
-    precision: float
-    recall: float
-    f1: float
+# Precision, recall and F1, from 0 to 1.
+Match = tuple[float, float, float]
 
 
 class _Embedded(NamedTuple):
-    """A text's unit vectors. Those of control tokens can be matched, but need no match."""
+    """A text's unit vectors. Control tokens can be matched, but are not `counted`."""
 
     states: torch.Tensor
     counted: torch.Tensor
@@ -56,7 +50,7 @@ class Similarity(Judge):
         self.model = model.get_encoder() if self.config.is_encoder_decoder else model
         self.room = self.room_beside(self.vocabulary.source_frame.size)
         # bert-score asks these tokenizers for a space before a text, which transformers 5 ignores.
-        # BART's was a class of its own, and got none.
+        # BART's was a class of its spans, and got none.
         spaced = isinstance(
             self.tokenizer, transformers.RobertaTokenizer | transformers.GPT2Tokenizer
         )
@@ -81,8 +75,8 @@ class Similarity(Judge):
         """Whether the text is read in windows."""
         return len(self._encode([text])[0]) > self.room
 
-    def matches(self, pairs: Sequence[tuple[str, str]], report: Report) -> list[Match]:
-        """Match each prediction with its reference."""
+    def matches(self, pairs: Sequence[tuple[str, str]], report: Progress) -> list[Match]:
+        """Return the scores of each (prediction, reference)."""
         texts = list(dict.fromkeys(text for pair in pairs for text in pair))
         embedded = dict(zip(texts, self._embed(texts, report), strict=True))
         return [_match(embedded[ours], embedded[theirs]) for ours, theirs in pairs]
@@ -92,28 +86,26 @@ class Similarity(Judge):
             [text and self.prefix + text for text in map(str.strip, texts)]
         )
 
-    def _embed(self, texts: list[str], report: Report) -> list[_Embedded]:
+    def _embed(self, texts: list[str], report: Progress) -> list[_Embedded]:
         head, tail = self.vocabulary.source_frame
         rows = self._encode(texts)
-        spans = [windows(len(row), self.room, self.room // 4) for row in rows]
+        by_text = [windows(len(row), self.room, self.room // 4) for row in rows]
         inputs = [
             # A tokenizer that adds no control tokens would leave an empty text no position.
             {"input_ids": head + row[span.start : span.stop] + tail or [self.vocabulary.pad_id]}
-            for row, own in zip(rows, spans, strict=True)
-            for span in own
+            for row, spans in zip(rows, by_text, strict=True)
+            for span in spans
         ]
         states = iter(self.run(inputs, self._states, report))
         ignored, found = {self.tokenizer.cls_token_id, self.tokenizer.sep_token_id}, []
-        for row, own in zip(rows, spans, strict=True):
+        for row, spans in zip(rows, by_text, strict=True):
             ids = head + row + tail
             # A token takes its state from the window in which it is furthest from an edge.
-            middles = [len(head) + (one.stop + other.start) // 2 for one, other in pairwise(own)]
+            middles = [len(head) + (one.stop + other.start) // 2 for one, other in pairwise(spans)]
             kept = pairwise([0, *middles, len(ids)])
             parts = [
-                window[start - span.start : stop - span.start]
-                for window, span, (start, stop) in zip(
-                    islice(states, len(own)), own, kept, strict=True
-                )
+                next(states)[start - span.start : stop - span.start]
+                for span, (start, stop) in zip(spans, kept, strict=True)
             ]
             counted = [bool(row) and token not in ignored for token in ids]
             found.append(_Embedded(torch.cat(parts), torch.tensor(counted, dtype=torch.bool)))
@@ -125,9 +117,9 @@ class Similarity(Judge):
 
 def _match(ours: _Embedded, theirs: _Embedded) -> Match:
     if not (ours.counted.any() and theirs.counted.any()):
-        return Match(0.0, 0.0, 0.0)
+        return 0.0, 0.0, 0.0
     with torch.autocast("cpu", enabled=False):
         cosines = (ours.states @ theirs.states.T).clamp(0, 1)
     precision = cosines.amax(dim=1)[ours.counted].mean().item()
     recall = cosines.amax(dim=0)[theirs.counted].mean().item()
-    return Match(precision, recall, 2 * precision * recall / (precision + recall or 1))
+    return precision, recall, 2 * precision * recall / (precision + recall or 1)

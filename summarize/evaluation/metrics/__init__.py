@@ -30,22 +30,22 @@ def all_columns() -> list[Column]:
 
 
 def metric_of(key: str) -> str | None:
-    """The name for --metrics of the metric that has this column, unless it is a user's own."""
+    """Return the --metrics name of the metric with this column, or None for a custom metric."""
     return next((n for n, m in METRICS.items() if key in (c.key for c in m.columns)), None)
 
 
 def columns_in(saved: Saved) -> list[Column]:
-    """The columns that some saved scores have. A user's own are known by their form."""
-    own = (
+    """Return the columns of saved scores. A custom metric's column is known by its form."""
+    custom = (
         Column(key, key)
         for key, found in saved.items()
         if isinstance(found, Mapping) and found.keys() & {"ci95", "by_seed"} and not metric_of(key)
     )
-    return [*(column for column in all_columns() if column.key in saved), *own]
+    return [*(column for column in all_columns() if column.key in saved), *custom]
 
 
 def title_of(column: Column) -> str:
-    """The name of a column's metric, as a title has it."""
+    """Return the name of a column's metric, for a title."""
     return METRICS[name].name if (name := metric_of(column.key)) else column.heading
 
 
@@ -55,16 +55,16 @@ def is_reference_free(column: Column) -> bool:
 
 
 def names_in(saved: Saved) -> str:
-    """The names of the metrics that some saved scores have, for a title."""
+    """Return the names of the metrics in saved scores, for a title."""
     return ", ".join(dict.fromkeys(map(title_of, columns_in(saved))))
 
 
 def prominent_columns(saved: Saved) -> list[Column]:
-    """The columns to show where there is little room, with the headline first."""
+    """Return the columns to show where there is little room, with the headline first."""
     shown = (column for column in columns_in(saved) if column.prominent)
     return sorted(shown, key=lambda column: column != HEADLINE)
 
 
 def headline_of(saved: Saved) -> Column:
-    """`HEADLINE`, or the first column of scores that have no ROUGE."""
+    """Return `HEADLINE`, or the first column of scores that have no ROUGE."""
     return prominent_columns(saved)[0]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,25 +12,18 @@ from summarize.config.schema import Scoring
 from summarize.evaluation.scores import Column, ScoreTable
 from summarize.runtime.logging import progress
 
+if TYPE_CHECKING:
+    from summarize.evaluation.judges.base import Judge, Progress
+    from summarize.runtime.processes import Processes
+
 T = TypeVar("T")
-
-
-class Sharing(Protocol):
-    """Processes that deal rows out among themselves, and all get every result."""
-
-    def share_out(self, order: Sequence[int], work: Callable[[list[int]], Sequence[T]]) -> list[T]:
-        """The results of `work`, by row number."""
-
-
-class _Alone:
-    def share_out(self, order: Sequence[int], work: Callable[[list[int]], Sequence[T]]) -> list[T]:
-        return list(work(sorted(order)))
-
-
-ALONE: Sharing = _Alone()
-
-
-__all__ = ["Column", "Metric", "PairScores"]
+J = TypeVar("J", bound="Judge")
+# For each pair, its one or more references.
+References = Sequence[Sequence[str]]
+# A prediction, and the reference or the source that it is judged against.
+TextPair = tuple[str, str]
+# Pairs are judged this many at a time, which bounds the memory for their tokens and states.
+_CHUNK = 128
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,7 @@ class PairScores:
     """One metric's scores as [pair, column], from 0 to 100, where higher is better."""
 
     table: NDArray[np.float64]
-    # All that the scores depend on. It goes into the model card, so it holds no path.
+    # The versions and options behind the scores. It goes into the model card, so it has no path.
     signature: str
     # Further tables of the same shape, such as precision, of which only the means are reported.
     details: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
@@ -51,7 +44,7 @@ class PairScores:
 class Metric(ABC):
     """A way to score predictions against their references, their sources, or both.
 
-    One is made for a whole command, so it can keep a model. `device` is --device as it was given.
+    An instance lasts a whole command, so it can keep a model. `device` is the value of --device.
     """
 
     name: str
@@ -61,28 +54,25 @@ class Metric(ABC):
     # A metric that runs a model is slow, so validation leaves it out unless it chooses the model.
     uses_model = False
 
-    def __init__(self, settings: Scoring, device: str = "auto", processes: Sharing = ALONE) -> None:
+    def __init__(
+        self, settings: Scoring, device: str = "auto", processes: "Processes | None" = None
+    ) -> None:
         self.settings, self.device, self.processes = settings, device, processes
 
-    def check(  # noqa: B027 (only a metric that `uses_model` needs it)
-        self, references: Sequence[Sequence[str]], sources: Sequence[str]
-    ) -> None:
-        """Load the model for such texts, so that a fault shows before any training or decoding."""
+    def check(self, references: References, sources: Sequence[str]) -> None:  # noqa: B027
+        """Load the metric's model, if any, so that a fault shows before training or decoding."""
 
     @abstractmethod
     def score(
-        self,
-        predictions: Sequence[str],
-        references: Sequence[Sequence[str]],
-        sources: Sequence[str],
+        self, predictions: Sequence[str], references: References, sources: Sequence[str]
     ) -> PairScores:
-        """Score each prediction. References or sources that it does not need may be empty lists.
+        """Score each prediction. References or sources that are not needed may be empty lists.
 
         Every process of a launch calls this with all the pairs, and must get all the scores.
         """
 
     def summary(self, scores: PairScores) -> dict[str, Any]:
-        """The metric's part of scores.json: each column's score and 95% interval."""
+        """Return the metric's part of scores.json: each column's score and 95% interval."""
         table = ScoreTable(self.columns, scores.table, scores.statistics)
         figures, intervals = table.figures(), table.intervals()
         details = {name: found.mean(axis=0) for name, found in scores.details.items()}
@@ -95,20 +85,15 @@ class Metric(ABC):
             for at, column in enumerate(self.columns)
         }
 
+    def share_out(self, count: int, work: Callable[[list[int]], Sequence[T]]) -> list[T]:
+        """Return a result for each of `count` rows. Each process calls `work` with its share."""
+        if self.processes is None:
+            return list(work(list(range(count))))
+        return self.processes.share_out(range(count), work)
 
-if TYPE_CHECKING:
-    from summarize.evaluation.judges.base import Judge, Report
-
-J = TypeVar("J", bound="Judge")
-# Pairs are judged this many at a time, which bounds the memory for their tokens and states.
-_CHUNK = 128
-
-
-class Texts(NamedTuple):
-    """A prediction, and the reference or the source that it is judged against."""
-
-    prediction: str
-    against: str
+    def map_rows(self, count: int, work: Callable[[int], T]) -> list[T]:
+        """Return `work(row)` for each of `count` rows, which the processes share."""
+        return self.share_out(count, lambda rows: list(map(work, rows)))
 
 
 class ModelMetric(Metric, Generic[J]):
@@ -121,29 +106,29 @@ class ModelMetric(Metric, Generic[J]):
     judge: J
 
     @abstractmethod
-    def model_for(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> str:
-        """The name of the model that was asked for, or of the default for these texts."""
+    def model_for(self, references: References, sources: Sequence[str]) -> str:
+        """Return the name of the model that was asked for, or of the default for these texts."""
 
     @abstractmethod
     def open(self, name: str) -> J:
         """Import the judge's module, and torch with it, and load the model."""
 
-    def check(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> None:
+    def check(self, references: References, sources: Sequence[str]) -> None:
         self.choose_judge(references, sources)
 
-    def choose_judge(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> None:
-        """Make `judge` the model for these texts, unless it is already."""
+    def choose_judge(self, references: References, sources: Sequence[str]) -> None:
+        """Set `judge` to the model for these texts, and load it unless it is loaded."""
         name = self.model_for(references, sources)
         if not hasattr(self, "judge") or self.judge.name != name:
             self.judge = self.open(name)
 
-    def shared_out(
-        self, pairs: Sequence[Texts], work: Callable[[list[Texts], "Report"], Sequence[T]]
+    def judged(
+        self, pairs: Sequence[TextPair], work: Callable[[list[TextPair], "Progress"], Sequence[T]]
     ) -> list[T]:
-        """The result of `work` for each pair, from one process, and only once if it repeats."""
-        distinct = sorted(set(pairs), key=lambda pair: (-len(pair.against), *reversed(pair)))
+        """Return the result of `work` for each pair. A repeated pair is judged only once."""
+        distinct = sorted(set(pairs), key=lambda pair: (-len(pair[1]), *reversed(pair)))
 
-        def own_share(rows: list[int]) -> list[T]:
+        def judge_share(rows: list[int]) -> list[T]:
             found: list[T] = []
             with progress(self.name, len(rows)) as advance:
 
@@ -154,6 +139,5 @@ class ModelMetric(Metric, Generic[J]):
                     found += work([distinct[row] for row in rows[at : at + _CHUNK]], report)
             return found
 
-        results = self.processes.share_out(range(len(distinct)), own_share)
-        by_pair = dict(zip(distinct, results, strict=True))
+        by_pair = dict(zip(distinct, self.share_out(len(distinct), judge_share), strict=True))
         return [by_pair[pair] for pair in pairs]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from summarize.evaluation.metrics.base import Column, ModelMetric, PairScores, Texts
+from summarize.evaluation.metrics.base import Column, ModelMetric, PairScores, References
 from summarize.evaluation.words import Language, language_of
 from summarize.runtime.logging import log
 
@@ -27,7 +27,7 @@ class BertScore(ModelMetric["Similarity"]):
     name = "BERTScore"
     columns = (Column("bertscore", "BERTScore", "f1"),)
 
-    def model_for(self, references: Sequence[Sequence[str]], sources: Sequence[str]) -> str:
+    def model_for(self, references: References, sources: Sequence[str]) -> str:
         every = [text for texts in references for text in texts]
         return self.settings.bertscore_model or DEFAULT_MODELS[language_of(every)]
 
@@ -37,16 +37,13 @@ class BertScore(ModelMetric["Similarity"]):
         return Similarity(name, self.settings.bertscore_layer, self.device)
 
     def score(
-        self,
-        predictions: Sequence[str],
-        references: Sequence[Sequence[str]],
-        sources: Sequence[str],
+        self, predictions: Sequence[str], references: References, sources: Sequence[str]
     ) -> PairScores:
         self.choose_judge(references, sources)
         rows = zip(predictions, references, strict=True)
-        pairs = [Texts(ours, theirs) for ours, several in rows for theirs in several]
+        pairs = [(ours, theirs) for ours, several in rows for theirs in several]
         self._warn_of_long({text for pair in pairs for text in pair})
-        matches = iter(self.shared_out(pairs, self.judge.matches))
+        matches = iter(self.judged(pairs, self.judge.matches))
         combine = np.mean if self.settings.references_rule == "mean" else np.max
         table = np.array([combine(list(islice(matches, len(r))), axis=0) for r in references])
         precision, recall, f1 = np.hsplit(100 * table, 3)

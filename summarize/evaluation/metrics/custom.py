@@ -1,21 +1,24 @@
-"""A metric of the user's own, made of a function or a class."""
+"""A custom metric, made of a user's function or class."""
 
 import inspect
 import math
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from summarize.config.schema import Scoring
 from summarize.evaluation.metrics import METRICS, metric_of
-from summarize.evaluation.metrics.base import Column, Metric, PairScores, Sharing
+from summarize.evaluation.metrics.base import Column, Metric, PairScores, References
 from summarize.runtime.errors import UserError
+
+if TYPE_CHECKING:
+    from summarize.runtime.processes import Processes
 
 _OF_A_PAIR = ("prediction", "reference", "source")
 _OF_ALL = ("predictions", "references", "sources")
@@ -28,14 +31,14 @@ _TAKEN = {
 
 
 def name_of(given: Any) -> str:
-    """Its `name`, or else the name of the function or the class."""
+    """Return a custom metric's `name`, or else the name of its function or class."""
     inner = given.func if isinstance(given, partial) else given
     name = getattr(given, "name", None) or getattr(inner, "__name__", type(inner).__name__)
     return "custom" if name == "<lambda>" else str(name)
 
 
 def import_metric(name: str) -> Any:
-    """What MODULE:NAME stands for, from the working directory or an installed package."""
+    """Import MODULE:NAME from the working directory or an installed package."""
     sys.path.append(here := str(Path.cwd()))
     try:
         found = pkgutil.resolve_name(name)
@@ -51,21 +54,22 @@ def import_metric(name: str) -> Any:
     return found
 
 
-class OwnMetric(Metric):
-    """Calls a function, or an object's `score` method, with what its parameters name.
+class CustomMetric(Metric):
+    """Calls a function, or an object's `score` method, with the texts that its parameters name.
 
-    That is a pair's `prediction`, `reference` (or all its `references`) and `source`, or else the
-    lists `predictions`, `references` and `sources` of many pairs.
+    The names are a pair's `prediction`, `reference` (or all its `references`) and `source`, or
+    else the lists `predictions`, `references` and `sources` of many pairs.
     """
 
-    def __init__(self, given: Any, settings: Scoring, device: str, processes: Sharing) -> None:
-        super().__init__(settings, device, processes)
+    def __init__(self, given: Any, settings: Scoring, processes: "Processes | None") -> None:
+        super().__init__(settings, processes=processes)
         given = given() if isinstance(given, type) else given
         self.name, self._function = name_of(given), getattr(given, "score", given)
         if not callable(self._function):
             raise TypeError(f"a metric must be a name, a function or a class, not {given!r}")
-        is_ours = self.name in METRICS or metric_of(self.name.removesuffix("_statistics"))
-        if not (self.name.isascii() and self.name.isidentifier()) or self.name in _TAKEN or is_ours:
+        is_built_in = self.name in METRICS or metric_of(self.name.removesuffix("_statistics"))
+        is_valid = self.name.isascii() and self.name.isidentifier()
+        if not is_valid or is_built_in or self.name in _TAKEN:
             raise UserError(
                 f"A metric cannot be named {self.name!r}. Rename it, or give it a `name` of "
                 "letters, digits and _ that no other score or field has."
@@ -73,16 +77,17 @@ class OwnMetric(Metric):
         self.columns = (Column(self.name, self.name),)
         version = getattr(given, "signature", None)
         self._signature = f"own:{self.name}" + (f"-{version}" if version else "")
-        self._takes = inspect.signature(self._function).parameters
-        self._parameters = self._read_parameters()
+        parameters = inspect.signature(self._function).parameters.values()
+        self._parameters = self._texts_for(parameters)
+        self._by_place = {one.name for one in parameters if one.kind is one.POSITIONAL_ONLY}
         wanted = set(self._parameters.values())
         self.needs_references = bool(wanted & {"reference", "references"})
         self.needs_sources = bool(wanted & {"source", "sources"})
 
-    def _read_parameters(self) -> dict[str, str]:
-        """What to pass for each parameter. One with another name is known by its place."""
+    def _texts_for(self, parameters: Iterable[inspect.Parameter]) -> dict[str, str]:
+        """Return the kind of text for each parameter, by its name or else by its place."""
         found = {}
-        for at, one in enumerate(self._takes.values()):
+        for at, one in enumerate(parameters):
             if one.name in _OF_A_PAIR + _OF_ALL:
                 found[one.name] = one.name
             elif one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD):
@@ -99,20 +104,10 @@ class OwnMetric(Metric):
         return found
 
     def score(
-        self,
-        predictions: Sequence[str],
-        references: Sequence[Sequence[str]],
-        sources: Sequence[str],
+        self, predictions: Sequence[str], references: References, sources: Sequence[str]
     ) -> PairScores:
         wanted = self._parameters.values()
         combine = fmean if self.settings.references_rule == "mean" else max
-
-        def call(**texts: Any) -> Any:
-            named = {name: texts[kind] for name, kind in self._parameters.items()}
-            by_place = [
-                n for n in named if self._takes[n].kind is inspect.Parameter.POSITIONAL_ONLY
-            ]
-            return self._function(*[named.pop(name) for name in by_place], **named)
 
         def score_pair(row: int) -> float:
             texts = {
@@ -121,12 +116,12 @@ class OwnMetric(Metric):
                 "source": sources[row] if sources else None,
             }
             each = references[row] if "reference" in wanted else [""]
-            return combine([self._number(call(**texts, reference=one), row) for one in each])
+            return combine([self._number(self._call(**texts, reference=one), row) for one in each])
 
         def score_share(rows: list[int]) -> list[float]:
             if "predictions" not in wanted or not rows:
                 return list(map(score_pair, rows))
-            found = call(
+            found = self._call(
                 predictions=[predictions[row] for row in rows],
                 references=references and [list(references[row]) for row in rows],
                 sources=sources and [sources[row] for row in rows],
@@ -138,8 +133,13 @@ class OwnMetric(Metric):
                 )
             return list(map(self._number, found, rows))
 
-        scores = self.processes.share_out(range(len(predictions)), score_share)
+        scores = self.share_out(len(predictions), score_share)
         return PairScores(np.array(scores, np.float64)[:, None], self._signature)
+
+    def _call(self, **texts: Any) -> Any:
+        named = {name: texts[kind] for name, kind in self._parameters.items()}
+        by_place = [named.pop(name) for name in self._parameters if name in self._by_place]
+        return self._function(*by_place, **named)
 
     def _number(self, value: Any, row: int) -> float:
         if hasattr(value, "__float__") and not np.shape(value) and math.isfinite(value):

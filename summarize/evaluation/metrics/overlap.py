@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from summarize.evaluation import words
-from summarize.evaluation.metrics.base import Column, Metric, PairScores
+from summarize.evaluation.metrics.base import Column, Metric, PairScores, References
+from summarize.evaluation.words import stems_in_order
 
 
 class Overlap(Metric):
@@ -18,19 +18,14 @@ class Overlap(Metric):
     needs_sources = True
 
     def score(
-        self,
-        predictions: Sequence[str],
-        references: Sequence[Sequence[str]],
-        sources: Sequence[str],
+        self, predictions: Sequence[str], references: References, sources: Sequence[str]
     ) -> PairScores:
-        shares = self.processes.share_out(
-            range(len(predictions)), lambda rows: [_share(predictions[r], sources[r]) for r in rows]
-        )
+        shares = self.map_rows(len(predictions), lambda row: _share(predictions[row], sources[row]))
         return PairScores(100 * np.array(shares, np.float64)[:, None], "overlap:bigrams1")
 
 
 def _share(summary: str, source: str) -> float:
-    ours, theirs = ([words.stem(t[0]) for t in words.terms(text)] for text in (summary, source))
+    ours, theirs = stems_in_order(summary), stems_in_order(source)
     if len(ours) < 2:  # A lone word counts by itself.
         return float(any(word in theirs for word in ours))
     known = set(pairwise(theirs))

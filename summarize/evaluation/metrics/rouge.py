@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.evaluation import words
-from summarize.evaluation.metrics.base import Column, Metric, PairScores
-from summarize.evaluation.words import needs_unicode
+from summarize.evaluation.metrics.base import Column, Metric, PairScores, References
 
 ROUGE_L = Column("rougeL", "ROUGE-L", "f1")
 
@@ -26,20 +25,17 @@ class Rouge(Metric):
     )
 
     def score(
-        self,
-        predictions: Sequence[str],
-        references: Sequence[Sequence[str]],
-        sources: Sequence[str],
+        self, predictions: Sequence[str], references: References, sources: Sequence[str]
     ) -> PairScores:
         keys, asked = [column.key for column in self.columns], self.settings
         # The language is told from all the references, so that no process's share changes it.
         every = [text for texts in references for text in texts]
         if asked.rouge_tokenizer == "auto":
-            other = needs_unicode(every)
+            unicode = words.needs_unicode(every)
         else:
-            other = [asked.rouge_tokenizer == "unicode"] * len(every)
+            unicode = [asked.rouge_tokenizer == "unicode"] * len(every)
         rule = "lines" if asked.sentences == "lines" else words.sentence_rule(every)
-        in_order = iter(scorers(other, keys, stemming=not asked.no_stem))
+        in_order = iter(scorers(unicode, keys, stemming=not asked.no_stem))
         chosen = [[next(in_order) for _ in texts] for texts in references]
 
         def as_lines(text: str) -> str:
@@ -51,10 +47,9 @@ class Rouge(Metric):
             each = np.array([[one[key] for key in keys] for one in found], np.float64)
             return _of_several(each, asked.references_rule)
 
-        order = range(len(references))
-        table = np.array(self.processes.share_out(order, lambda rows: list(map(score_pair, rows))))
+        table = np.array(self.map_rows(len(references), score_pair))
         precision, recall, f1 = np.moveaxis(100 * table, 2, 0)
-        tokenizers = "unicode" if all(other) else "porter+unicode" if any(other) else "porter"
+        tokenizers = "unicode" if all(unicode) else "porter+unicode" if any(unicode) else "porter"
         signature = (
             f"rouge-score:{version('rouge-score')}|tokenizer:{tokenizers}"
             f"{'|stem:no' if asked.no_stem else ''}|sentences:{rule}"
@@ -63,7 +58,7 @@ class Rouge(Metric):
 
 
 def _of_several(each: NDArray[np.float64], rule: str) -> NDArray[np.float64]:
-    """A pair's precision, recall and F1 for each column, from those against each reference."""
+    """Combine a pair's scores, given as [reference, column, precision or recall or F1]."""
     if len(each) == 1:
         return each[0]
     if rule == "mean":
@@ -72,10 +67,10 @@ def _of_several(each: NDArray[np.float64], rule: str) -> NDArray[np.float64]:
     return each[best[0]] if rule == "best-rouge1" else each[best, np.arange(len(best))]
 
 
-def scorers(other: Sequence[bool], keys: Sequence[str], stemming: bool = True) -> list[Any]:
-    """The scorer for each reference, given whether it needs the Unicode tokenizer."""
+def scorers(needs_unicode: Sequence[bool], keys: Sequence[str], stemming: bool = True) -> list[Any]:
+    """Return rouge-score's scorer for each reference, given whether it needs Unicode words."""
     from rouge_score.rouge_scorer import RougeScorer  # Only now, because it imports nltk.
 
     english = RougeScorer(list(keys), tokenizer=words.EnglishWords(stemming))
     unicode = RougeScorer(list(keys), tokenizer=words.UnicodeWords())
-    return [unicode if is_other else english for is_other in other]
+    return [unicode if needed else english for needed in needs_unicode]

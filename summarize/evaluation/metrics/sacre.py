@@ -1,6 +1,6 @@
 """chrF and BLEU, by sacreBLEU with its defaults.
 
-The two private methods used here are those that its own significance tests use.
+The two private methods used here are the ones that sacreBLEU's significance tests use.
 """
 
 from abc import abstractmethod
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import regex
 
-from summarize.evaluation.metrics.base import Column, Metric, PairScores
+from summarize.evaluation.metrics.base import Column, Metric, PairScores, References
 
 _HAN = regex.compile(r"\p{Han}")
 _OTHER_UNSPACED = regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
@@ -34,17 +34,14 @@ def _bleu(statistics: list[int]) -> float:
 
 
 class _CorpusMetric(Metric):
-    """Several references count together, in sacreBLEU's own way, whatever --references-rule is."""
+    """Several references count together, in sacreBLEU's way, whatever --references-rule is."""
 
     @abstractmethod
-    def scorers(self, references: Sequence[Sequence[str]]) -> tuple[Any, Any]:
-        """sacreBLEU's metric for the corpus, and that for one pair by itself."""
+    def scorers(self, references: References) -> tuple[Any, Any]:
+        """Return sacreBLEU's metric for the corpus, and its metric for a single pair."""
 
     def score(
-        self,
-        predictions: Sequence[str],
-        references: Sequence[Sequence[str]],
-        sources: Sequence[str],
+        self, predictions: Sequence[str], references: References, sources: Sequence[str]
     ) -> PairScores:
         (column,), (corpus, single) = self.columns, self.scorers(references)
 
@@ -52,8 +49,7 @@ class _CorpusMetric(Metric):
             streams = [[text] for text in references[row]]
             return corpus._extract_corpus_statistics([predictions[row]], streams)[0]
 
-        order = range(len(predictions))
-        counts = self.processes.share_out(order, lambda rows: list(map(count, rows)))
+        counts = self.map_rows(len(predictions), count)
         table = np.array([[single._compute_score_from_stats(row).score] for row in counts])
         sizes = set(map(len, references))
         corpus.num_refs = sizes.pop() if len(sizes) == 1 else -1
@@ -65,7 +61,7 @@ class ChrF(_CorpusMetric):
     name = "chrF"
     columns = (Column("chrf", "chrF", of_statistics=_chrf),)
 
-    def scorers(self, references: Sequence[Sequence[str]]) -> tuple[Any, Any]:
+    def scorers(self, references: References) -> tuple[Any, Any]:
         return _sacrebleu("CHRF"), _sacrebleu("CHRF")
 
 
@@ -73,13 +69,13 @@ class Bleu(_CorpusMetric):
     name = "BLEU"
     columns = (Column("bleu", "BLEU", of_statistics=_bleu),)
 
-    def scorers(self, references: Sequence[Sequence[str]]) -> tuple[Any, Any]:
+    def scorers(self, references: References) -> tuple[Any, Any]:
         tokenizer = _tokenizer([text for texts in references for text in texts])
         return _sacrebleu("BLEU", tokenize=tokenizer), _sacrebleu("BLEU", effective_order=True)
 
 
 def _tokenizer(references: Sequence[str]) -> str:
-    """The default splits at spaces, and would give 0 to a script that has none."""
+    """Choose BLEU's tokenizer. The default would give 0 to a script that has no spaces."""
     if all(text.isascii() for text in references):
         return "13a"
     han, other, words = (

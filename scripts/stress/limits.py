@@ -39,7 +39,6 @@ def write_cases(folder: Path) -> None:
     write("record.jsonl", good + b'{"chq": "', letters, 500)
     write("record-first.jsonl", b'{"chq": "', letters, 500)
     write("record.json", b'[{"chq": "', letters, 500)
-    write("record-of-numbers.json", b'{"x": [[', b"1," * (MB // 2), 100)
     write("record.csv", b"chq,faq\n", letters, 500)
     write("record-no-header.csv", b"", letters, 500)
     write("record-open-quote.csv", b'chq,faq\n"', b"some words\n" * 100_000, 400)

@@ -24,7 +24,7 @@ from summarize.runs.evaluation import EvaluationFolder
 
 TINY = """
 import sys, pathlib
-from summarize.batching.synthetic import WORDS
+from summarize.batching.loaders import WORDS
 from summarize.models.tiny import save_tiny, word_tokenizer
 save_tiny("bart", word_tokenizer("bart", WORDS), pathlib.Path(sys.argv[1]))
 """

@@ -131,7 +131,7 @@ class Reading(Settings):
         False, "Read sentence marks such as <t> and <n> as text", _INCIDENTAL
     )
     encoding: Name | None = _setting(
-        None, "Of text files that are not Unicode, such as cp1251", _INCIDENTAL
+        None, "Of text files, such as cp1251, in place of a guess", _INCIDENTAL
     )
     skip_invalid: bool = _setting(False, "Count unusable rows, and go on without them", _INCIDENTAL)
     infer_splits: bool = _setting(

@@ -23,6 +23,14 @@ from summarize.runtime.logging import doubt, log
 # JSON leaves these bare, but they drive a terminal, end a line for some readers, or are no UTF-8.
 _TO_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 # chardet's statistics read no more than this.
+# Those of the WHATWG's Encoding Standard that people still save in, and UTF-32. Among all that it
+# knows, chardet takes English with a few accents for a DOS or mainframe code page.
+_WEB_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le"),
+    *("utf-32-be", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp874", "cp932", "cp949", "gb18030", "big5", "euc-jp", "iso2022_jp", "koi8-r", "iso8859-2"),
+    "mac-roman",
+)
 _SAMPLE_BYTES = 16_384
 # All but a run's ends. What is cut is a multiple of four bytes, which keeps UTF-16 and -32 in step.
 _ASCII_RUN = re.compile(rb"(?<![\0-\x7f])([\0-\x7f]{400})(?:[\0-\x7f]{400}(?=[\0-\x7f]{400}))++")
@@ -56,11 +64,13 @@ def find_encoding(
     guess = chardet.detect(
         sample,
         max_bytes=_SAMPLE_BYTES,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        include_encodings=_WEB_ENCODINGS,
         compat_names=False,
         no_match_encoding=None,
     )
     guessed = guess["encoding"] or "utf-8"
+    if not guessed.startswith("utf") and _is_mostly_utf8(sample):
+        guessed = "utf-8"  # It is refused at its bad byte. A code page would garble every accent.
     encoding = given if given and guessed not in _WITH_BOM else guessed
     is_unicode = codecs.lookup(encoding).name.startswith("utf")
     if line := _undecodable_line(chunks(), encoding):
@@ -94,6 +104,12 @@ def _sample(chunks: Iterable[bytes]) -> bytes:
         if len(sample) > _SAMPLE_BYTES:
             break
     return sample
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """Whether most of the bytes past ASCII form UTF-8 characters."""
+    valid = len(sample.decode("utf-8", "ignore").encode())
+    return valid - len(sample.decode("ascii", "ignore")) > len(sample) - valid
 
 
 def _undecodable_line(chunks: Iterable[bytes], encoding: str) -> int | None:

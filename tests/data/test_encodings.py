@@ -101,11 +101,11 @@ UTF8 = json_lines(PAIRS).encode()
 @pytest.mark.parametrize(
     ("content", "named", "fault"),
     [
-        (UTF8 + UTF8.replace(b"label", b"l\xffbel"), "utf-8", "line 3: not UTF-8"),
+        (UTF8 + UTF8.replace(b"label", b"l\xffbel"), None, "line 3: not UTF-8"),
         (UTF8 + UTF8[: UTF8.index("’".encode()) + 2], None, "line 3: not UTF-8"),
-        (UTF8 + json_lines(PAIRS).encode("cp1252"), "utf-8", "line 3: not UTF-8"),
+        (UTF8 + json_lines(PAIRS).encode("cp1252"), None, "line 3: not UTF-8"),
         (UTF8 * 20_000 + b"\xe9\n", None, "line 40001: not UTF-8"),
-        (b"\xef\xbb\xbfchq,faq\ra,\xff\r", "utf-8", "line 2: not UTF-8"),
+        (b"\xef\xbb\xbfchq,faq\ra,\xff\r", None, "line 2: not UTF-8"),
         (UTF8.decode().encode("utf-16")[:-1], None, "line 2: not UTF-16"),
         (b"chq,faq\n\xe9,b\n\x81,b\n", "cp1252", "line 3: not cp1252"),
         (b"chq,faq\na,b\n", "utf-16", "line 1: not UTF-16"),
@@ -118,12 +118,12 @@ def test_a_byte_that_does_not_decode_is_refused_with_its_line(content, named, fa
 
 
 @pytest.mark.parametrize("text", [*LANGUAGES.values(), *PAIRS[0]], ids=lambda _: "")
-def test_damaged_utf8_is_never_misread_silently(text, capsys):
+def test_damaged_utf8_is_refused(text):
     saved("a.csv", delimited([*PLAIN * 5, (text, "x")]).encode() + b"a\xe9b,c\n")
-    try:
+    with pytest.raises(UserError, match=r"line 8: not UTF-8.*--encoding"):
         read("a.csv")
-        message = capsys.readouterr().err
-    except UserError as error:
-        message = str(error)
-    assert "not UTF-8" in message
-    assert "--encoding" in message
+
+
+def test_a_file_from_an_old_mac_is_read():
+    pairs = [*PLAIN * 5, ("I’ve had it, and don’t know why it’s “normal”", "x")]
+    assert read(saved("a.csv", delimited(pairs).encode("mac_roman"))) == pairs

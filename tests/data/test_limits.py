@@ -40,14 +40,6 @@ def test_nesting_is_limited_and_brackets_in_a_text_are_not_nesting(shape):
             nested(levels)
 
 
-@pytest.mark.parametrize("shape", ["[\n{0}]", '{{"data": [\n{0}]}}'])
-def test_a_json_record_of_short_values_is_limited_too(shape, monkeypatch):
-    monkeypatch.setattr(json_files, "RECORD_CHARACTERS", 1000)
-    Path("a.json").write_text(shape.format(f'{{"chq": "a", "faq": "b", "x": {[1] * 5000}}}'))
-    with pytest.raises(UserError, match="line 2: the record is longer than the limit"):
-        read("a.json")
-
-
 def test_gzip_may_expand_only_so_far():
     Path("a.jsonl.gz").write_bytes(gzip.compress(b"\n" * 10**7) * 21)
     with pytest.raises(UserError, match="expands past the limit of 200 MB or 100 times"):

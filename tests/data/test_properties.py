@@ -52,7 +52,7 @@ def test_json_reads_the_same_wherever_its_window_ends(monkeypatch, pairs, limit,
 
 def test_a_repeated_key_hides_no_rows():
     rows = json.dumps(records([("a", "b")]))
-    with pytest.raises(UserError, match="line 1: the key 'data' is given twice"):
+    with pytest.raises(UserError, match="the key 'data' is given twice"):
         read(saved("a.json", f'{{"data": {rows}, "data": {rows}}}'))
 
 

@@ -128,7 +128,7 @@ def test_a_sheet_that_declares_too_few_cells_is_read_whole():
             GOOD + b'{"chq": "\\ud83d", "faq": "b"}',
             ["line 2: the field 'chq' holds half"],
         ),
-        ("a.json", b"\n[" + GOOD + b',\n{"chq": true}]', ["line 4: the field 'chq' is true or"]),
+        ("a.json", b"\n[" + GOOD + b',\n{"chq": true}]', ["record 2: the field 'chq' is true or"]),
         ("a.json", b"[" + GOOD + b"," + GOOD, ["line 3: not whole JSON", "cut off"]),
         ("a.json", b'{"chq": ["a", "b"], "faq": ["c"]}', ["record 2", "differ in their length"]),
         ("a.json", b'{"train": [{"a": 1}], "test": [{"a": 1}]}', ["several lists", "train, test"]),

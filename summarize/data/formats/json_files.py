@@ -1,35 +1,32 @@
 """JSON Lines, JSON arrays, and pandas' six `orient`s, all parsed by the standard library.
 
-ijson would not do: it refuses the NaN that Python writes, respells numbers such as 1e3, and gives
-no line for a fault. Nor would one `json.loads`, which builds a record of any length, and gives no
-line for a row.
+JSON Lines is streamed, and any other layout is held whole. ijson would stream those too, but it
+refuses the NaN that Python writes, respells numbers such as 1e3, and gives no line for a fault.
 """
 
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile, zip_longest
-from json.decoder import JSONArray, JSONObject  # type: ignore[attr-defined]
-from typing import Any, NamedTuple
+from typing import Any
 
 from summarize.data import fields
 from summarize.data.fields import Want
 from summarize.data.formats.chats import is_turn
 from summarize.data.formats.delimited import DELIMITED_SUFFIXES
-from summarize.data.source import NESTING, RECORD_CHARACTERS, Source, too_long
+from summarize.data.source import NESTING, RECORD_CHARACTERS, Source
 from summarize.data.table import Number, Row, Table, Unusable, empty_table
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_RECORDS_SEARCHED = 20
-_MEMBERS_SEARCHED = 1000
+_RECORDS_SEARCHED, _KEYS_SEARCHED = 20, 1000
 _NOT_AN_OBJECT = 'not a JSON object. It must be one object, such as {"chq": "...", "faq": "..."}'
 # Files that were joined end to end have a byte-order mark in the middle.
-_NOT_SPACE = re.compile(r"[^\s\ufeff]|\Z")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 # Each call reads the values anew, and gives each with the number of its line or record.
 Values = Callable[[], Iterator[tuple[int, Any]]]
@@ -44,15 +41,17 @@ def is_json(source: Source) -> bool:
 def read_json(source: Source, wants: Sequence[Want]) -> Table:
     """Return the table in a JSON file, whose first two lines show whether it is JSON Lines."""
     first, second = _first_lines(source)
-    # Line numbers say nothing where all is on one line.
-    unit = "line" if second else "record"
-    if first.startswith("["):
-        document = _Document(source, unit, levels=1)
-        document.check_table()
-        return _array_table(document, document.root.children, wants)
-    if first.startswith("{") and not (second and _are_json_lines(first, second)):
-        return _object_table(_Document(source, unit, levels=2), wants)
-    return _records(source.name, "line", partial(_lines, source))
+    is_object = first.startswith("{") and not (second and _are_json_lines(first, second))
+    if not (is_object or first.startswith("[")):
+        return _records(source.name, "line", partial(_lines, source))
+    values = _top_level_values(source)
+    if isinstance(root := values[0][1], list):
+        table: Table | None = _array_table(source.name, root, wants)
+    else:
+        table = _object_table(source, root, wants)
+    if table and values[1:]:
+        raise _not_json(f"{source.name}, line {values[1][0]}", "more text after its end")
+    return table or _records(source.name, "line", lambda: iter(values))
 
 
 def _first_lines(source: Source) -> tuple[str, str]:
@@ -106,15 +105,13 @@ def _marking_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_marking_repeats, parse_int=Number, parse_float=Number
 )
-# Finds where a value ends, and builds neither its objects nor its numbers.
-_SKIPPER = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
 
 
 def _parse(text: str, start: int = 0) -> tuple[Any, int]:
     """Return the value at `start` and its end. Raise `RecursionError` if it is nested too deep."""
     value, end = _DECODER.raw_decode(text, start)
     brackets = text.count("[", start, end) + text.count("{", start, end)
-    if brackets > NESTING and _depth(value) > NESTING:
+    if brackets > NESTING and _depth(value) > NESTING + isinstance(value, list):
         raise RecursionError
     return value, end
 
@@ -130,174 +127,87 @@ def _too_deep(place: str) -> UserError:
     )
 
 
-class _Node(NamedTuple):
-    """Where a value starts in a document, with an array's or object's children and their keys."""
+def _not_json(place: str, cause: str) -> UserError:
+    return UserError(
+        f"{place}: not whole JSON ({cause}). Correct it there, or, if the file was cut off, copy "
+        "it again."
+    )
 
-    start: int
-    children: Sequence["_Node"] = ()
-    keys: Sequence[str] = ()
 
-
-class _Document:
-    """A JSON file's text, and an outline of the outer `levels` of its first value.
-
-    A record is built only when it is read, and one past the limit is refused unbuilt.
-    """
-
-    def __init__(self, source: Source, unit: str, levels: int) -> None:
-        self.name, self.suffix, self.unit = source.name, source.suffix, unit
-        with source.text() as file:
-            self.text = file.read()
-        self._window, self._window_start = "", 0
+def _top_level_values(source: Source) -> list[tuple[int, Any]]:
+    """Return the values that stand one after another in a file, each with its first line."""
+    with source.text() as file:
+        text = file.read()
+    values, line, start, end = [], 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
-            self.root, self._end = self._outline(levels, self.text, self._next_start(0))
-        except json.JSONDecodeError as error:
-            raise self._not_json(error.msg, error.pos) from None
-
-    def _outline(self, levels: int, text: str, start: int) -> tuple[_Node, int]:
-        if not levels or not text.startswith(("[", "{"), start):
-            return _Node(start), self._skip(start)
-        inside, scan_child = (text, start + 1), partial(self._outline, levels - 1)
-        if text[start] == "[":
-            items, end = JSONArray(inside, scan_child)
-            return _Node(start, items), end
-        members, end = JSONObject(inside, True, scan_child, None, list)
-        return _Node(start, [node for _, node in members], [key for key, _ in members]), end
-
-    def _skip(self, start: int) -> int:
-        """Return the end of the record at `start`, from a window of at most twice the limit."""
-        # The margin is for a token that the window cuts, as in "1.5e-".
-        if not self._window or not 0 <= start - self._window_start < RECORD_CHARACTERS - 32:
-            self._window = self.text[start : start + 2 * RECORD_CHARACTERS]
-            self._window_start = start
-        offset = self._window_start
-        try:
-            end = offset + _SKIPPER.raw_decode(self._window, start - offset)[1]
+            value, end = _parse(text, start)
         except RecursionError:
-            raise _too_deep(self._place(start)) from None
+            raise _too_deep(f"{source.name}, line {line}") from None
         except json.JSONDecodeError as error:
-            end = offset + (len(self._window) if "Unterminated" in error.msg else error.pos)
-            if end - start <= RECORD_CHARACTERS:
-                raise self._not_json(error.msg, offset + error.pos) from None
-        if end - start > RECORD_CHARACTERS:
-            raise too_long(self._place(start))
-        return end
-
-    def _next_start(self, at: int) -> int:
-        return next(_NOT_SPACE.finditer(self.text, at)).start()
-
-    def _place(self, at: int) -> str:
-        line = self.text.count("\n", 0, at) + 1
-        return f"{self.name}, line {line}"
-
-    def _not_json(self, cause: str, at: int) -> UserError:
-        return UserError(
-            f"{self._place(at)}: not whole JSON ({cause.removesuffix(' at')}). Correct it there, "
-            "or, if the file was cut off, copy it again."
-        )
-
-    def kind(self, node: _Node) -> str:
-        """Return the value's first character."""
-        return self.text[node.start]
-
-    def check_table(self) -> None:
-        """Refuse a table that has text after it, or a repeated key that would hide rows."""
-        if (at := self._next_start(self._end)) < len(self.text):
-            raise self._not_json("more text after its end", at)
-        keys = self.root.keys
-        if repeats := [key for key, count in Counter(keys).items() if count > 1]:
-            place = self._place(self.root.children[keys.index(repeats[0])].start)
-            raise UserError(f"{place}: the key {repeats[0]!r} is given twice. Rename one.")
-
-    def value(self, node: _Node) -> Any:
-        if node.children:  # The outline has checked only each child's length.
-            self._skip(node.start)
-        try:
-            return _parse(self.text, node.start)[0]
-        except RecursionError:
-            raise _too_deep(self._place(node.start)) from None
-
-    def values(self, nodes: Iterable[_Node], unit: str | None = None) -> Iterator[tuple[int, Any]]:
-        """Yield each node's value, with the number of its line or its record."""
-        line, counted = 1, 0
-        for count, node in enumerate(nodes, 1):
-            line, counted = line + self.text.count("\n", counted, node.start), node.start
-            yield line if (unit or self.unit) == "line" else count, self.value(node)
-
-    def records(self) -> Iterator[tuple[int, Any]]:
-        """Yield the values that stand one after another in the file, each with its line."""
-        return self.values(self._top_level(), "line")
-
-    def _top_level(self) -> Iterator[_Node]:
-        at = self.root.start
-        while at < len(self.text):
-            end = self._skip(at)
-            yield _Node(at)
-            at = self._next_start(end)
+            place = f"{source.name}, line {error.lineno}"
+            raise _not_json(place, error.msg.removesuffix(" at")) from None
+        values.append((line, value))
+    return values
 
 
-def _array_table(document: _Document, items: Sequence[_Node], wants: Sequence[Want]) -> Table:
+def _array_table(label: str, items: list[Any], wants: Sequence[Want]) -> Table:
     """Return the table in an array of objects, lists or texts."""
-    values = partial(document.values, items)
-    _, first = next(values(), (0, None))
+    first = items[0] if items else None
     if isinstance(first, str) and len(wants) == 1:
-        table = _lists(document, lambda: ((n, [text]) for n, text in values()), ["text"])
-        return replace(table, nameless=True)
+        return replace(_lists(label, [[text] for text in items], ["text"]), nameless=True)
     if not isinstance(first, list):
-        return _records(document.name, document.unit, values)
+        return _records(label, "record", partial(enumerate, items, 1))
     names = [name if isinstance(name, str) else "" for name in first]
     has_wanted = all(want.candidates(names) for want in wants)
     if has_wanted and len(set(fields.recognised(names, wants))) > 1:
-        return _lists(document, lambda: islice(values(), 1, None), names)
-    table = _lists(document, values, [str(at) for at in range(len(first))])
+        return _lists(label, items[1:], names, start=2)
+    table = _lists(label, items, [str(at) for at in range(len(first))])
     if len(first) != 2 or any(want.asked and want.tiers[0][0].isdecimal() for want in wants):
         return table
-    log.info(f"{table.label} names no fields: each row is read as a source and its summary.")
+    log.info(f"{label} names no fields: each row is read as a source and its summary.")
     return replace(table, nameless=True)
 
 
-def _object_table(document: _Document, wants: Sequence[Want]) -> Table:
-    """Return the table in an object: a record, a wrapper, rows by their index, or columns."""
-    root = document.root
-    members = dict(islice(zip(root.keys, root.children, strict=True), _MEMBERS_SEARCHED))
-    kinds = {key: document.kind(node) for key, node in members.items()}
-    as_records = partial(_records, document.name, "line", document.records)
+def _object_table(source: Source, root: dict[str, Any], wants: Sequence[Want]) -> Table | None:
+    """Return the table in a wrapper, in rows by their index or in columns. A record has none."""
     # After its data, a wrapper may have a text of any name.
-    before_data = takewhile(lambda key: key != "data", members)
-    if wants[0].candidates([key for key in before_data if kinds[key] not in "[{"]):
-        return as_records()
-    if kinds.get("columns") == kinds.get("data") == "[":
-        document.check_table()
-        names = [str(document.value(node)) for node in members["columns"].children]
-        return _lists(document, partial(document.values, members["data"].children), names)
-
-    lists = {key: node.children for key, node in members.items() if kinds[key] == "["}
-    if tables := [key for key, items in lists.items() if items and document.kind(items[0]) == "{"]:
-        has_pair = len(wants) > 1 and all(want.candidates(list(members)) for want in wants)
-        if has_pair or is_turn(document.value(lists[tables[0]][0])):  # One record, with a chat.
-            return as_records()
+    before_data = takewhile(lambda key: key != "data", root)
+    if wants[0].candidates([key for key in before_data if not isinstance(root[key], list | dict)]):
+        return None
+    for key, value in root.items():
+        if isinstance(value, Unusable) and isinstance(value.value, list | dict):
+            raise UserError(f"{source.name}: the key {key!r} is given twice. Rename one.")
+    lists = {key: value for key, value in root.items() if isinstance(value, list)}
+    if {"columns", "data"} <= lists.keys():
+        return _lists(source.name, root["data"], list(map(str, root["columns"])))
+    if tables := [key for key, items in lists.items() if items and isinstance(items[0], dict)]:
+        has_pair = len(wants) > 1 and all(want.candidates(list(root)) for want in wants)
+        if has_pair or is_turn(lists[tables[0]][0]):  # One record, with a chat.
+            return None
         if len(tables) > 1:
             raise UserError(
-                f"{document.name} holds several lists of records ({fields.listed(tables)}). "
+                f"{source.name} holds several lists of records ({fields.listed(tables)}). "
                 "Save each as a file of its own, such as train.json."
             )
-        document.check_table()
-        return _array_table(document, lists[tables[0]], wants)
+        return _array_table(source.name, lists[tables[0]], wants)
 
     # One line of JSON Lines whose texts are lists of sentences would pass for columns.
-    column_kinds = {"{"} if document.suffix in (".jsonl", ".ndjson") else {"[", "{"}
-    if not members or not set(kinds.values()) <= column_kinds:
-        return as_records()
-    document.check_table()
-    if not lists and not _names_a_field(list(members), wants):
-        inner_keys = root.children[0].keys[:_MEMBERS_SEARCHED]
-        if _names_a_field(inner_keys, wants) or root.keys[0].isdecimal():
-            return _index_table(document, _are_ids(root.keys, inner_keys))
-    return _column_table(document, members)
+    column = dict if source.suffix in (".jsonl", ".ndjson") else list | dict
+    if not root or not all(isinstance(value, column) for value in root.values()):
+        return None
+    keys, inner_keys = list(root), [] if lists else list(next(iter(root.values())))
+    is_index = _names_a_field(inner_keys, wants) or keys[0].isdecimal()
+    if lists or _names_a_field(keys, wants) or not is_index:
+        return _column_table(source.name, root)
+    has_ids = _are_ids(keys, inner_keys)
+    rows = [{"id": key} | row if has_ids else row for key, row in root.items()]
+    return _records(source.name, "record", partial(enumerate, rows, 1))
 
 
 def _names_a_field(names: Sequence[str], wants: Sequence[Want]) -> bool:
-    return any(want.candidates(names) for want in wants)
+    return any(want.candidates(names[:_KEYS_SEARCHED]) for want in wants)
 
 
 def _are_ids(keys: Sequence[str], names: Sequence[str]) -> bool:
@@ -305,44 +215,38 @@ def _are_ids(keys: Sequence[str], names: Sequence[str]) -> bool:
     return bool(keys) and keys[0] != "0" and not fields.named("id", names)
 
 
-def _index_table(document: _Document, has_ids: bool) -> Table:
-    def values() -> Iterator[tuple[int, Any]]:
-        root = document.root
-        for key, (number, row) in zip(root.keys, document.values(root.children), strict=True):
-            yield number, {"id": key} | row if has_ids and isinstance(row, dict) else row
-
-    return _records(document.name, document.unit, values)
-
-
-def _column_table(document: _Document, columns: dict[str, _Node]) -> Table:
-    has_ids = _are_ids(document.root.children[0].keys, list(columns))
+def _column_table(label: str, columns: dict[str, Any]) -> Table:
+    """Return the table of columns that are lists, or objects with a key for each row."""
+    first = next(iter(columns.values()))
+    has_ids = isinstance(first, dict) and _are_ids(list(first), list(columns))
 
     def rows(names: Sequence[str] | None) -> Iterator[Row]:
         names = [name for name in names or columns if name in columns]
-        keyed_cells = (zip_longest(columns[name].keys, columns[name].children) for name in names)
-        for number, cells in enumerate(zip_longest(*keyed_cells), 1):
+        read = (columns[name] for name in names)
+        keyed = (cells.items() if isinstance(cells, dict) else enumerate(cells) for cells in read)
+        for number, cells in enumerate(zip_longest(*keyed), 1):
             if None in cells or len({key for key, _ in cells}) > 1:
                 raise UserError(
-                    f"{document.name}, record {number}: the columns {fields.listed(names)} "
-                    "differ in their length or their keys. Save the file as JSON Lines."
+                    f"{label}, record {number}: the columns {fields.listed(names)} differ in "
+                    "their length or their keys. Save the file as JSON Lines."
                 )
-            row = {name: document.value(node) for name, (_, node) in zip(names, cells, strict=True)}
+            row = {name: value for name, (_, value) in zip(names, cells, strict=True)}
             yield number, {"id": cells[0][0]} | row if has_ids else row
 
-    return Table(document.name, "record", [*columns, "id"] if has_ids else list(columns), rows)
+    return Table(label, "record", [*columns, "id"] if has_ids else list(columns), rows)
 
 
-def _lists(document: _Document, values: Values, names: Sequence[str]) -> Table:
+def _lists(label: str, items: list[Any], names: Sequence[str], start: int = 1) -> Table:
     """Return a table whose rows are lists, with a value for each of the `names`."""
 
     def rows(_: Sequence[str] | None) -> Iterator[Row]:
-        for number, cells in values():
+        for number, cells in enumerate(items, start):
             if isinstance(cells, list) and len(cells) == len(names):
                 yield number, dict(zip(names, cells, strict=True))
             else:
                 yield number, Unusable(f"not a list of {len(names)} values, as the others are")
 
-    return Table(document.name, document.unit, names, rows)
+    return Table(label, "record", names, rows)
 
 
 def _records(label: str, unit: str, values: Values) -> Table:

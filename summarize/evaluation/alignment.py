@@ -214,9 +214,9 @@ def check_same_references(ours: Texts, theirs: Texts) -> None:
 
 
 def check_same_sources(ours: Texts, theirs: Texts) -> None:
-    """Refuse two compared systems of equal length whose sources differ."""
+    """Refuse two compared systems whose sources differ."""
     here, there = (list(map(unguarded, one.others["chq"])) for one in (ours, theirs))
-    if len(here) == len(there) and (at := _first_difference(here, there)):
+    if at := _first_difference(here, there):
         raise UserError(
             f"The sources of {ours.name} and {theirs.name} differ, first in record {at:,}. Scores "
             "on different pairs cannot be compared. Score all systems with one file of --sources."
@@ -229,8 +229,8 @@ def are_ascending(ids: list[str]) -> bool:
 
 
 def _first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    """Return the first place at which two sequences differ, from 1, or 0 if they are equal."""
-    return next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=True), 1) if a != b), 0)
+    """Return the first place, from 1, at which two sequences have different items, or else 0."""
+    return next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=False), 1) if a != b), 0)
 
 
 class _Hashed(NamedTuple):

@@ -74,7 +74,7 @@ def test_other_references_are_refused(cli, rows, message):
 
 def test_sources_of_another_count_are_refused(cli):
     evaluation("a", ROWS, report=False), evaluation("b", ROWS, report=False)
-    Path("s.txt").write_text("".join(row["chq"] + "\n" for row in ROWS[1:]))
+    Path("s.txt").write_text("".join(row["chq"] + "\n" for row in ROWS[:-1]))
     status, _, err = cli("compare", "a", "b", "--sources", "s.txt")
     assert (status, "s.txt has 29 sources and a has 30 pairs" in err) == (2, True)
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from summarize.cli.parser import parse_arguments
 from summarize.runtime.errors import UserError
-from summarize.runtime.launcher import has_joined, place
+from summarize.runtime.launcher import in_process_group, place
 from summarize.runtime.logging import print_stderr
 from summarize.runtime.processes import abandon
 from summarize.runtime.signals import Interrupted
@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     _prepare_streams()
     status = _run(sys.argv[1:] if argv is None else argv)
     _release_streams()
-    if status and has_joined():
+    if status and in_process_group():
         abandon(status)
     sys.exit(status)
 

@@ -21,7 +21,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from summarize.runtime.errors import UserError, suggestion
-from summarize.runtime.logging import doubt
+from summarize.runtime.logging import refuse_or_warn
 
 Count = Annotated[int, Field(gt=0)]
 CountOrZero = Annotated[int, Field(ge=0)]
@@ -594,11 +594,12 @@ def parse(kind: type[S], values: Mapping[str, Any], origin: str | None = None) -
         return kind.model_validate(dict(values))
     except ValidationError as error:
         faults = []
-        command = "score" if kind is Scoring else "predict" if kind is Inference else "train"
+        helps: dict[type, str] = {Scoring: "score --help", Inference: "predict --help"}
+        command = helps.get(kind, "train --help-all")
         for fault in error.errors():
             name = str(fault["loc"][issubclass(kind, Composed)])
             if fault["type"] == "extra_forbidden":
-                hint = suggestion(name, fields_of(kind)) or f" See `summarize {command} --help`."
+                hint = suggestion(name, fields_of(kind)) or f" See `summarize {command}`."
                 faults.append(f"There is no setting {name}.{hint}")
             else:
                 cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -620,7 +621,7 @@ def check_data_settings(data: Data) -> None:
         if getattr(data, name) and not data.extra_data:
             raise UserError(f"{flag(name)} is for --extra-data. Pass that, or leave it out.")
     if (data.extra_share or 0) > _MAX_EXTRA_SHARE:
-        doubt(
+        refuse_or_warn(
             f"--extra-share {data.extra_share} is past the limit of {_MAX_EXTRA_SHARE}, where an "
             "epoch has 99 extra pairs for each of yours. Lower it, or use --extra-epochs."
         )

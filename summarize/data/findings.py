@@ -81,10 +81,10 @@ class Finding:
         return wording.format(**self.facts, count=self.count, places=self.places, quoted=quoted)
 
 
-def worded(findings: Iterable[Finding], quoting: bool = True) -> list[str]:
+def messages_of(findings: Iterable[Finding], quoting: bool = True) -> list[str]:
     return [finding.text(quoting) for finding in findings]
 
 
 def warn(findings: Iterable[Finding]) -> None:
-    for text in worded(findings):
+    for text in messages_of(findings):
         log.warning(text)

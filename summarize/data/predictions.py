@@ -225,7 +225,7 @@ def _read(
     with _each_notice_once({text for one in earlier for text in one.notices}) as notices:
         found = _texts_of(find_column(data, want, reading), data, group_by, noun)
     found = replace(found, is_id_asked=found.id_field is not None, notices=frozenset(notices))
-    return found if reading.keep_marks else without_extras(found)
+    return found if reading.keep_marks else without_markup(found)
 
 
 @contextmanager
@@ -279,7 +279,7 @@ def _label(row: Mapping[str, Any], name: str) -> str | None:
     return None
 
 
-def without_extras(given: Texts) -> Texts:
+def without_markup(given: Texts) -> Texts:
     """Remove an id before each line, and from summaries a model's marks, reasoning and tokens."""
     found = given
     if not given.fields and all(len(row) == 1 for row in given.rows):

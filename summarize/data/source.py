@@ -14,7 +14,7 @@ from typing import IO, Any, BinaryIO, Self, TextIO
 
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import find_encoding, note_input
-from summarize.runtime.logging import doubt
+from summarize.runtime.logging import refuse_or_warn
 
 RECORD_CHARACTERS = 10_000_000
 NESTING = 100
@@ -189,7 +189,7 @@ class Source:
             has_lf = has_lf or line.endswith("\n")
             yield line.strip()
         if first_cr and has_lf:
-            doubt(
+            refuse_or_warn(
                 f"{self.name}, line {first_cr}: a lone carriage return ends this line, unlike the "
                 "others, so the later lines may be out of step. Remove it, or make it a line feed."
             )

@@ -104,7 +104,7 @@ def load_reranker(model: str, asked: bool | None) -> Reranker | None:
             raise UserError(
                 f"{model} is not a run that was trained with --rerank. Name one, or leave it out."
             )
-        if (owner := Run.around(Path(model).expanduser())) and owner.reranker.is_file():
+        if (owner := Run.of_model_folder(Path(model).expanduser())) and owner.reranker.is_file():
             log.warning(
                 f"{model} alone gives the first beam, and its run's scores are of reranked beams. "
                 f"Name the run, {owner.path}, or pass --no-rerank."

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -42,24 +42,12 @@ class Baseline:
     text: str | None = None
 
 
-class TrainingPriors(NamedTuple):
-    """What an evaluation takes from the training pairs: the constant summary for a baseline."""
-
-    constant: str
-
-    @classmethod
-    def of(cls, train: Sequence[Pair], val: Sequence[Pair]) -> "TrainingPriors":
-        return cls(best_constant(train, val))
-
-    @classmethod
-    def beside(
-        cls, layout: Layout, reading: Reading, own: Reading | None = None
-    ) -> "TrainingPriors | None":
-        """Return the priors of a folder's training and validation splits, if it has both."""
-        if not {"train", "val"} <= layout.parts.keys():
-            return None
-        reader = Reader(reading.model_copy(update={"id_field": None}), own)
-        return cls.of(*(reader.pairs(layout.split(s), scored=True) for s in ("train", "val")))
+def constant_beside(layout: Layout, reading: Reading, trained: Reading | None = None) -> str | None:
+    """Return the best constant summary of a folder that has training and validation splits."""
+    if not {"train", "val"} <= layout.parts.keys():
+        return None
+    reader = Reader(reading.model_copy(update={"id_field": None}), trained)
+    return best_constant(*(reader.pairs(layout.split(s), scored=True) for s in ("train", "val")))
 
 
 def baselines(pairs: Sequence[Pair], constant: str | None, scorer: Scorer) -> list[Baseline]:

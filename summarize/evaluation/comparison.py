@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.config.schema import Scoring, as_flags, flag
-from summarize.data.findings import Finding, worded
+from summarize.data.findings import Finding, messages_of
 from summarize.data.predictions import Texts
 from summarize.data.texts import SIGNATURE
 from summarize.evaluation import alignment, leaks
@@ -391,10 +391,10 @@ class Comparison:
         """Return each warning once, with the systems that it is about."""
         about = defaultdict(list)
         for entry in self.entries:
-            for warning in worded(entry.findings, quoting=False):
+            for warning in messages_of(entry.findings, quoting=False):
                 about[warning].append(entry.name)
         found = [f"{', '.join(names)}: {warning}" for warning, names in about.items()]
-        return worded(size_findings(len(self.entries[0].table))) + found
+        return messages_of(size_findings(len(self.entries[0].table))) + found
 
     @cached_property
     def figures(self) -> dict[str, Any]:

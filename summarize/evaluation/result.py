@@ -13,7 +13,6 @@ from summarize.data.texts import SIGNATURE
 from summarize.evaluation import leaks, unsupported, words
 from summarize.evaluation.baselines import (
     Baseline,
-    TrainingPriors,
     baselines,
     below_baseline,
     lead_baseline,
@@ -91,7 +90,7 @@ class Evaluation:
     pairs: Pairs
     predictions: Sequence[Prediction]
     decoding: Mapping[str, Any]
-    priors: TrainingPriors | None = None
+    constant: str | None = None
     input_findings: Sequence[Finding] = ()
     engine: str | None = None
     pretrained: Sequence[Prediction] | None = None
@@ -145,7 +144,7 @@ class Evaluation:
     def baselines(self) -> list[Baseline]:
         if not self.has_references:
             return [lead_baseline(list(self.pairs.sources()), self._texts, None, self.scorer)]
-        found = baselines(self.pairs, self.priors.constant if self.priors else None, self.scorer)
+        found = baselines(self.pairs, self.constant, self.scorer)
         if self.pretrained is None:
             return found
         before = self._score([prediction.text for prediction in self.pretrained])

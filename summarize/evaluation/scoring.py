@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from summarize.config.schema import Config, Hardware, Scoring, flag, parse
 from summarize.data.pairs import Pair
-from summarize.data.predictions import Texts, without_extras
+from summarize.data.predictions import Texts, without_markup
 from summarize.data.texts import signed, without_marks
 from summarize.evaluation import unsupported
 from summarize.evaluation.alignment import SAME_ORDER, Aligned, align
@@ -276,7 +276,9 @@ def unsupported_entry(texts: Aligned) -> dict[str, Any]:
     """Return the part of scores.json on unsupported marks, or {} if there are no sources."""
     if texts.sources is None:
         return {}
-    return {unsupported.KEY: unsupported.share_of(texts.sources.firsts, texts.predictions.firsts)}
+    return {
+        unsupported.KEY: unsupported.count_marks(texts.sources.firsts, texts.predictions.firsts)
+    }
 
 
 def _strings(given: Iterable[str], name: str) -> list[str]:
@@ -305,4 +307,4 @@ def _as_texts(noun: str, rows: list[list[str]], keep_marks: bool) -> Texts:
     each = iter(plain)
     found = [tuple(next(each) for _ in row) for row in rows]
     texts = Texts(noun, found, {}, had_marks=plain != given, noun=noun)
-    return texts if keep_marks else without_extras(texts)
+    return texts if keep_marks else without_markup(texts)

@@ -48,7 +48,7 @@ def share(marks: Sequence[Sequence[Mark]]) -> dict[str, Any]:
     }
 
 
-def share_of(sources: Sequence[str], summaries: Sequence[str]) -> dict[str, Any]:
+def count_marks(sources: Sequence[str], summaries: Sequence[str]) -> dict[str, Any]:
     return share(list(map(unsupported, sources, summaries)))
 
 

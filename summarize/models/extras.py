@@ -45,7 +45,7 @@ def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
     write_json(folder / FILE, extras | more)
 
 
-def own_reading(model: str) -> Reading:
+def trained_reading(model: str) -> Reading:
     """Return the reading settings of a run, of an average's first run, or of a saved model.
 
     A saved model remembers only its template. An export remembers its field names too.

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from summarize.data.findings import Finding, worded
+from summarize.data.findings import Finding, messages_of
 from summarize.evaluation import leaks
 from summarize.evaluation.metrics import headline_of, is_reference_free
 from summarize.evaluation.result import size_findings
@@ -16,7 +16,7 @@ from summarize.reporting import breakdowns, charts, examples, page, tables
 from summarize.reporting.card import model_card
 from summarize.reporting.tables import Table
 from summarize.runs.evaluation import PAGE, SHEETS, EvaluationFolder
-from summarize.runs.folders import from_here
+from summarize.runs.folders import relative_to_cwd
 from summarize.runs.run import Run
 from summarize.runtime.files import make_folder, write_text, writing
 from summarize.runtime.logging import describe
@@ -37,7 +37,7 @@ def report_run(run: Run, *, examples: bool) -> Path:
 
 def report_evaluation(saved: EvaluationFolder, *, examples: bool, out: Path | None = None) -> Path:
     """Write an evaluation's page and tables, beside it or into `out`. Return the page."""
-    report = Report(saved, Run.owning(saved), examples)
+    report = Report(saved, Run.of_evaluation(saved), examples)
     html = report.html()
     make_folder(folder := out or saved.path)
     report.write_tables(folder)
@@ -135,7 +135,7 @@ class Report:
         chose = self.run and self.run.read_config().learning.select_by != "last"
         if chose and self.saved.details["split"] == "val":
             found.insert(0, Finding("chose_model"))
-        return worded(found, quoting=self.examples)
+        return messages_of(found, quoting=self.examples)
 
     def write_tables(self, folder: Path) -> None:
         """Write the Markdown, the LaTeX and the CSV files."""
@@ -180,7 +180,7 @@ def _command(run: Run) -> str:
     if count > 1:
         words = ["torchrun", "--standalone", f"--nproc-per-node={count}", "-m", "summarize"]
     sharded = ["ACCELERATE_USE_FSDP=true"] if record["parallelism"] == "fsdp" else []
-    config = config.changed(**config.paths(from_here))
+    config = config.changed(**config.paths(relative_to_cwd))
     if not config.scoring.metrics:  # Every metric was a Python object.
         config = config.changed(metrics=("rouge",))
     return " ".join([*sharded, *words, "train", config.to_flags()])

@@ -9,7 +9,7 @@ from summarize.evaluation.comparison import Place, ranking
 from summarize.evaluation.scores import Column, ScoreTable
 from summarize.reporting import page
 from summarize.reporting.tables import Cell, Estimate, Probability, Table
-from summarize.runs.folders import from_here
+from summarize.runs.folders import relative_to_cwd
 
 _AGAINST = ["Against the leader", "p", "Verdict"]
 
@@ -95,4 +95,4 @@ def _against(place: Place) -> list[Cell]:
 def _shown(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(_shown, value))
-    return from_here(value) if isinstance(value, str) else str(value).lower()
+    return relative_to_cwd(value) if isinstance(value, str) else str(value).lower()

@@ -29,7 +29,7 @@ def files_of(model: str) -> list[Path]:
     return sorted(path for path in paths if path.is_file())
 
 
-def content_of(model: str) -> Content | None:
+def file_hashes(model: str) -> Content | None:
     """Return the sha256 of each file of a local model, or None for any other name."""
     if not Path(model_location(model)).is_dir():
         return None
@@ -61,7 +61,7 @@ def change_in(model: Mapping[str, Any]) -> str | None:
     name, then = model["name"], model.get("sha256")
     if model["revision"]:
         return None
-    if (now := content_of(name)) is None:
+    if (now := file_hashes(name)) is None:
         return f"{name} is gone" if Path(name).is_absolute() else None
     if then is None:
         warn_unrecorded(name)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from summarize.config.schema import Config
 from summarize.data.pairs import Pairs
-from summarize.runs.base_model import content_of
+from summarize.runs.base_model import file_hashes
 from summarize.runs.evaluation import EVALUATION_FILES, PAGE, EvaluationFolder
-from summarize.runs.folders import from_here, model_location
+from summarize.runs.folders import model_location, relative_to_cwd
 from summarize.runs.lineage import split_changes
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
@@ -30,7 +30,7 @@ _REPORTED = {
 def check_unowned(out: Path) -> None:
     """Refuse an --out where a run or an evaluation would show what is written as its own."""
     if run := Run.containing(out):
-        shown = from_here(str(run.path))
+        shown = relative_to_cwd(str(run.path))
         raise UserError(
             f"{out} belongs to the run {shown}, and is only for that run's own results. Choose "
             f"another --out, such as {Path(shown, f'other-{out.resolve().name}')}."
@@ -149,4 +149,4 @@ def _has_model(run: Run, model: str) -> bool:
     """Whether `model` is the run's best model, or a copy of that model."""
     if (named := Run.of_model(model)) and named.path.samefile(run.path):
         return True
-    return run.has_model() and content_of(model) == content_of(str(run.model))
+    return run.has_model() and file_hashes(model) == file_hashes(str(run.model))

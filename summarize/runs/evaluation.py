@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from summarize.config import migrations
 from summarize.config.schema import Scoring, parse
-from summarize.data.findings import Finding, worded
+from summarize.data.findings import Finding, messages_of
 from summarize.data.pairs import digest, records
 from summarize.evaluation import leaks, unsupported
 from summarize.evaluation.metrics import columns_in
@@ -67,7 +67,7 @@ class EvaluationFolder:
             "scoring": evaluation.scorer.settings.model_dump(exclude_none=True),
             "has_references": evaluation.has_references,
             "hit_limit": evaluation.hit_limit,
-            "warnings": worded(findings),
+            "warnings": messages_of(findings),
             "findings": list(map(asdict, findings)),
             "baselines": {
                 b.key: {"name": b.name, "text": b.text, "scores": b.scores.summary()}

@@ -33,22 +33,22 @@ def model_location(model: str) -> str:
     return str(run.model)
 
 
-def lasting_model_name(model: str) -> str:
+def absolute_model_name(model: str) -> str:
     """Return a name that means the same model from any working directory."""
     path = Path(model).expanduser()
     return str(path.resolve()) if path.exists() else model
 
 
-def pinned(name: str) -> str:
+def follow_links(name: str) -> str:
     """Return a path with its links to folders followed, since runs/latest, for one, may move."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises on an unknown user)
     # A file keeps its name, which tells its format.
     folder, file = (path, "") if path.is_dir() else (path.parent, path.name)
     has_link = any(part.is_symlink() for part in (folder, *folder.parents))
-    return from_here(str(folder.resolve() / file)) if has_link else name
+    return relative_to_cwd(str(folder.resolve() / file)) if has_link else name
 
 
-def from_here(name: str) -> str:
+def relative_to_cwd(name: str) -> str:
     """Make a path below the working directory relative, for a command that others will read."""
     path = Path(name)
     return str(path.relative_to(Path.cwd())) if Path.cwd() in path.parents else name

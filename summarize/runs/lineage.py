@@ -15,10 +15,10 @@ from summarize.data.findings import Finding
 from summarize.data.pairs import Pairs, digest
 from summarize.runs import averaged
 from summarize.runs.base_model import adapted_model
-from summarize.runs.folders import from_here, lasting_model_name
+from summarize.runs.folders import absolute_model_name, relative_to_cwd
 from summarize.runs.run import Run, is_our_model
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import known_data, log, quietly
+from summarize.runtime.logging import log, quietly, rereading_data
 
 # The splits that shape a model: by training it, or by choosing it.
 _SEEN = ("train", "extra", "val")
@@ -52,7 +52,7 @@ class Stage:
         """Return the training and validation pairs as they are now, if they can be read."""
         config = Config.of(**self.settings, no_test=True)
         try:
-            with quietly(), known_data():  # The run has said all of this.
+            with quietly(), rereading_data():  # The run has said all of this.
                 return Corpus(config, _stand_ins(self.data_objects)).load()
         except (UserError, OSError):
             return None
@@ -132,7 +132,7 @@ def read_split(
     names = dict.fromkeys(["source_field", "source_template", "target_field", "id_field"])
     now = config.changed(**names | asked)
     corpus = Corpus(now, objects, Reader(now.reading, config.reading, group_by))
-    with known_data():
+    with rereading_data():
         pairs = corpus.split(split)
     if not pairs:
         raise UserError(f"The run {run.path} had no {split} split. Pass --data.")
@@ -178,7 +178,7 @@ def _stages_of(model: str, later: Collection[Path] = ()) -> list[Stage]:
         return [stage for part in parts for stage in _stages_of(str(part.path), reached)]
     # A folder that a stored run began with, and that is gone, may have been a run.
     is_gone = bool(later) and path.is_absolute() and not path.exists()
-    return [Stage(lasting_model_name(model))] if is_our_model(path) or is_gone else []
+    return [Stage(absolute_model_name(model))] if is_our_model(path) or is_gone else []
 
 
 def _stages_before(run: Run, later: Collection[Path] = ()) -> list[Stage]:
@@ -200,7 +200,7 @@ def _find_leaks(
         inflates = {"train": list(scored), "val": [name for name in scored if name not in _SEEN]}
         inflates["extra"] = list(scored) if "extra" in stage.data else []
         due = [s for s in _SEEN if inflates[s] and (s, stage.data.get(s)) not in done]
-        seen, run = stage.unchanged_splits() if due else {}, from_here(stage.run)
+        seen, run = stage.unchanged_splits() if due else {}, relative_to_cwd(stage.run)
         if unread := [split for split in due if split not in seen]:
             facts = {"run": run, "cause": stage.why_unread(unread[0])}
             found.setdefault("train", []).append(Finding("earlier_unchecked", facts=facts))

@@ -21,7 +21,7 @@ from summarize.config.schema import (
 )
 from summarize.runs import base_model, destinations, folders
 from summarize.runs.base_model import Content
-from summarize.runs.folders import lasting_model_name
+from summarize.runs.folders import absolute_model_name
 from summarize.runs.run import Run
 from summarize.runs.seeds import SUMMARY_FILES, Seeds
 from summarize.runtime.errors import UserError
@@ -110,16 +110,18 @@ class PreviousRun:
         )
 
     def is_model_renamed(self, learning: Learning) -> bool:
-        return lasting_model_name(learning.model) != lasting_model_name(self.config.learning.model)
+        return absolute_model_name(learning.model) != absolute_model_name(
+            self.config.learning.model
+        )
 
     def _model_changes(self, config: Config, now: Content | None) -> list[str]:
         """Say how the model differs from the one that the run began with, if that matters."""
-        was, name = self.config.learning.model, lasting_model_name(config.learning.model)
+        was, name = self.config.learning.model, absolute_model_name(config.learning.model)
         then, renamed = self.record["model"].get("sha256"), self.is_model_renamed(config.learning)
         if now is None or self.revision:
             return [f"--model was {was!r}, and is now {name!r}"] if renamed else []
         if then is None and renamed:
-            then = base_model.content_of(was)
+            then = base_model.file_hashes(was)
         if not then:
             if renamed or config.reporting.score_pretrained:
                 base_model.warn_unrecorded(name)
@@ -174,7 +176,7 @@ class OtherSeed(PreviousRun):
         """Refuse a run in the same folder that was made with other settings."""
         config, content = other.config, other.record["model"].get("sha256")
         if content is None and not other.revision and self.is_model_renamed(config.learning):
-            content = base_model.content_of(config.learning.model)
+            content = base_model.file_hashes(config.learning.model)
             if content is None:  # It has moved, and nothing else is known of it.
                 config = config.changed(model=self.config.learning.model)
         try:
@@ -387,7 +389,7 @@ def _shown(value: Any) -> str:
 
 
 def _folder(out: str) -> Path:
-    return Path(folders.pinned(out)).expanduser()
+    return Path(folders.follow_links(out)).expanduser()
 
 
 def _names(runs: list[Run]) -> str:

@@ -81,14 +81,14 @@ class Run:
         return run if (run := cls(Path(name).expanduser())).exists() else None
 
     @classmethod
-    def owning(cls, evaluation: EvaluationFolder) -> Self | None:
+    def of_evaluation(cls, evaluation: EvaluationFolder) -> Self | None:
         """Return the run whose training wrote the evaluation, if any."""
         path = evaluation.path.resolve()
         run = cls.at(path.parent) if path.name in _SPLITS else None
         return run if run and not evaluation.details.get("command") else None
 
     @classmethod
-    def around(cls, model: Path) -> Self | None:
+    def of_model_folder(cls, model: Path) -> Self | None:
         """Return the run whose model folder is `model`, if any."""
         return cls.at(model.parent) if model.name == _MODEL else None
 
@@ -96,7 +96,7 @@ class Run:
     def of_model(cls, name: str) -> Self | None:
         """Return the run that `name` names: by its folder, its model folder or a link to either."""
         path = Path(name).expanduser()
-        run = cls.at(path) or cls.around(path) or cls.around(path.resolve())
+        run = cls.at(path) or cls.of_model_folder(path) or cls.of_model_folder(path.resolve())
         return run if run and run._has_config() else None
 
     @classmethod

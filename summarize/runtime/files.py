@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import doubt, log
+from summarize.runtime.logging import log, refuse_or_warn
 
 # JSON leaves these bare, but they drive a terminal, end a line for some readers, or are no UTF-8.
 _TO_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -89,7 +89,9 @@ def find_encoding(
     elif given:
         log.info(f"{name} is not UTF-8, and is read as {reading}.")
     elif guess["confidence"] < _LEAST_CONFIDENCE:
-        doubt(f"{name} is not UTF-8, and its encoding is not clear: perhaps {reading}. {remedy}")
+        refuse_or_warn(
+            f"{name} is not UTF-8, and its encoding is not clear: perhaps {reading}. {remedy}"
+        )
     else:
         log.warning(f"{name} is not UTF-8, and is read as {reading}. Is that wrong? {remedy}")
     return encoding

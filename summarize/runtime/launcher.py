@@ -23,12 +23,12 @@ _BY_BLOCK = {"", "transformer_based_wrap"}
 _PRECISIONS = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}
 
 
-def launcher_says(name: str) -> bool:
+def env_flag(name: str) -> bool:
     """Whether an environment variable is set to true, as launchers pass their options."""
     return _value(name) in {"1", "true", "yes"}
 
 
-def has_joined() -> bool:
+def in_process_group() -> bool:
     """Whether this process is in a process group. Asking does not import torch."""
     is_initialized = getattr(sys.modules.get("torch.distributed"), "is_initialized", None)
     return bool(is_initialized and is_initialized())
@@ -36,7 +36,7 @@ def has_joined() -> bool:
 
 def place(variable: str) -> int:
     """Return RANK or LOCAL_RANK. Outside a real launch it is 0, whatever was left set."""
-    is_real = "TORCHELASTIC_RUN_ID" in os.environ or has_joined()
+    is_real = "TORCHELASTIC_RUN_ID" in os.environ or in_process_group()
     return max(0, int(os.environ.get(variable, "0"))) if is_real else 0
 
 
@@ -75,10 +75,10 @@ def warnings_for_training() -> Iterator[str]:
     """Yield a sentence for each option of `accelerate launch` that a training does without."""
     if _value("ACCELERATE_DYNAMO_BACKEND") not in ("", "no"):
         yield "The launcher's --dynamo_backend is not used. The model is not compiled."
-    if launcher_says("ACCELERATE_USE_FSDP"):
+    if env_flag("ACCELERATE_USE_FSDP"):
         for option, advice in _unused_fsdp_options():
             yield f"The launcher's {option} is not used. {advice}"
-    if _under_accelerate() and not has_joined():
+    if _under_accelerate() and not in_process_group():
         yield (
             "`accelerate launch` started only one process, and kills it 5 seconds after Ctrl-C or "
             "SIGTERM, which may cut a save off. Start one process without a launcher, and several "
@@ -103,7 +103,7 @@ def _unused_fsdp_options() -> Iterator[tuple[str, str]]:
         ("FSDP_ACTIVATION_CHECKPOINTING", "Pass --gradient-checkpointing instead."),
         ("FSDP_ACTIVATION_CHECKPOINTING_OFFLOAD", "Lower --max-tokens instead."),
     ):
-        if launcher_says(name):
+        if env_flag(name):
             yield f"--{name.lower()}", advice
 
 

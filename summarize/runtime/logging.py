@@ -154,15 +154,15 @@ def _plain_lines(label: str, total: int, start: int) -> Advance:
     return advance
 
 
-def doubt(message: str) -> None:
-    """Raise `UserError` with the cause and the remedy. Within `known_data`, only warn."""
+def refuse_or_warn(message: str) -> None:
+    """Raise `UserError` with the cause and the remedy. Within `rereading_data`, only warn."""
     if not _is_known.get():
         raise UserError(message)
     log.warning(message)
 
 
 @contextmanager
-def known_data(is_known: bool = True) -> Iterator[None]:
+def rereading_data(is_known: bool = True) -> Iterator[None]:
     """Read a run's own data again. The caller checks the pairs against the run's hashes."""
     token = _is_known.set(is_known)
     try:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 import torch
 
 from summarize.runtime.errors import UserError
-from summarize.runtime.launcher import check_for_training, launcher_says, training_precision
+from summarize.runtime.launcher import check_for_training, env_flag, training_precision
 from summarize.runtime.processes import Processes, device_type
 
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 @contextmanager
-def fresh_casts() -> Iterator[None]:
+def clearing_autocast_cache() -> Iterator[None]:
     """Drop autocast's copies of the weights afterwards, since the weights will change.
 
     torch drops them only when the outermost autocast ends, even one that is turned off.
@@ -42,7 +42,10 @@ class Machine:
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
-        with fresh_casts(), torch.autocast(self.device.type, self.half, self.half is not None):
+        with (
+            clearing_autocast_cache(),
+            torch.autocast(self.device.type, self.half, self.half is not None),
+        ):
             yield
 
     def seed(self, seed: int) -> None:
@@ -90,7 +93,7 @@ def find_machine(device: str, precision: str, processes: Processes, *, training:
     kind = device_type(device)
     # On joining, Accelerate made this process's own GPU the current one.
     name = f"cuda:{torch.cuda.current_device()}" if kind == "cuda" else kind
-    sharded = training and processes.launched and launcher_says("ACCELERATE_USE_FSDP")
+    sharded = training and processes.launched and env_flag("ACCELERATE_USE_FSDP")
     precision = _precision(precision, kind == "cuda", training)
     return Machine(torch.device(name), precision, processes, sharded)
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from summarize.runtime.errors import UserError
-from summarize.runtime.launcher import launcher_says
+from summarize.runtime.launcher import env_flag
 from summarize.runtime.logging import log
 
 T = TypeVar("T")
@@ -51,12 +51,12 @@ class Processes:
 
     def on_main(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """Call `action` on the first process only. All get its result, or its error."""
-        with self.together():
+        with self.failing_together():
             result = [action(*arguments, **options)] if self.is_main else []
         return self.gather(result)[0][0]
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def failing_together(self) -> Iterator[None]:
         """Make a block that fails on any process fail on all, so that none waits for ever.
 
         The processes must not talk to each other inside it.
@@ -74,7 +74,7 @@ class Processes:
     def share_out(self, order: Sequence[int], work: Callable[[list[int]], Sequence[T]]) -> list[T]:
         """Deal the rows in `order` round the processes. All get every result, by row number."""
         mine = list(order[self.rank :: self.count])
-        with self.together():
+        with self.failing_together():
             done = dict(zip(mine, work(mine), strict=True))
         for others in self.gather(done):
             done |= others
@@ -115,7 +115,7 @@ def device_type(asked: str, launched: bool = False) -> str:
 
     from summarize.runtime.gpus import gpu_fault
 
-    if asked == "auto" and launcher_says("ACCELERATE_USE_CPU"):
+    if asked == "auto" and env_flag("ACCELERATE_USE_CPU"):
         return "cpu"
     if asked in ("auto", "cuda") and (fault := gpu_fault()):
         if launched or asked == "cuda" or torch.cuda.is_available():
@@ -136,7 +136,7 @@ def join(device: str) -> Processes:
     if expected == 1 and not {"WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR"} <= os.environ.keys():
         return Processes()
     for variable, name in (("DEEPSPEED", "DeepSpeed"), ("MEGATRON_LM", "Megatron-LM")):
-        if launcher_says(f"ACCELERATE_USE_{variable}"):
+        if env_flag(f"ACCELERATE_USE_{variable}"):
             raise UserError(f"{name} is not supported. Launch with scripts/launch/fsdp.yaml.")
     remedy = "Start it with `accelerate launch` or `torchrun`, or unset WORLD_SIZE."
     if missing := sorted({"RANK", "LOCAL_RANK", "MASTER_ADDR"} - os.environ.keys()):

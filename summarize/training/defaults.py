@@ -8,13 +8,13 @@ import numpy as np
 
 from summarize.batching.batch import Batch
 from summarize.config.schema import Config, Data, Learning, ResolvedConfig
-from summarize.data.corpus.layout import lasting_name
+from summarize.data.corpus.layout import absolute_name
 from summarize.data.corpus.splits import Splits
 from summarize.data.tokens.codec import Codec
 from summarize.decoding.settings import describe
 from summarize.models.families import family_of
 from summarize.models.memory import default_max_tokens
-from summarize.runs.folders import lasting_model_name
+from summarize.runs.folders import absolute_model_name
 from summarize.runtime.machine import Machine
 from summarize.training.schedule import extra_in_an_epoch
 
@@ -85,12 +85,12 @@ def resolve(
     extra = extra_in_an_epoch(config.dataset, len(train), len(splits.extra))
     beams, val = config.decoding.beams or 1, tokens["val"]
     copies = methods.contrasts + bool(methods.average_last)
-    paths = config.paths(lasting_name)
+    paths = config.paths(absolute_name)
     fitted = {
         **describe(model.generation_config, codec),
         **splits.field_names,
         **{name: paths[name] for name in paths if name in Data.model_fields},
-        "model": lasting_model_name(learning.model),
+        "model": absolute_model_name(learning.model),
         "epochs": epochs,
         "batch_size": batch_size,
         "validate_every": validation_interval(learning, beams, train, val, batch_size, extra),

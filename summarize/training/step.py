@@ -17,7 +17,7 @@ from summarize.data.pairs import Pairs
 from summarize.models.memory import is_out_of_memory, release_memory
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
-from summarize.runtime.machine import fresh_casts
+from summarize.runtime.machine import clearing_autocast_cache
 from summarize.training.optimizer import Optimizer
 from summarize.training.parallel import Parallel
 from summarize.training.schedule import Schedule
@@ -122,7 +122,10 @@ class TrainingStep:
             self._machine.seed(self._schedule.dropout_seed(step, processes.rank, draw))
             # DDP exchanges gradients once a step. FSDP has no `no_sync`, and so holds only a shard.
             with accelerator.no_sync(module) if index + 1 < len(micro_batches) else nullcontext():
-                with fresh_casts(), nullcontext() if in_float32 else accelerator.autocast():
+                with (
+                    clearing_autocast_cache(),
+                    nullcontext() if in_float32 else accelerator.autocast(),
+                ):
                     sums = module(batch)
                 _check_sums(sums, counts)
                 losses = {name: sums[name] * (weight / (counts[name] or 1)) for name in counts}

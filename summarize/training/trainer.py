@@ -125,7 +125,7 @@ class Trainer:
         flags = [stop.number, overdue, self._write_error is not None]
         signal, overdue_anywhere, failed = self._parallel.highest(flags)
         if failed:
-            with self._processes.together():
+            with self._processes.failing_together():
                 if self._write_error:
                     raise self._write_error
         return signal, bool(overdue_anywhere)

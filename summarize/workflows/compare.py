@@ -56,7 +56,7 @@ def run_comparison(
     scorer = Scorer(scoring, device=request.device, processes=processes)
     if out is not None:
         processes.on_main(check_free, out, FILES, overwrite)
-    with processes.together():
+    with processes.failing_together():
         inputs = _matched_inputs(request, names, saved, scorer, out)
         if not (saved or inputs.references):
             scorer = Scorer(without_references(scoring), device=request.device, processes=processes)
@@ -151,7 +151,7 @@ def _score_alike(
         f"The scores have different signatures:\n{signatures}So all predictions are scored afresh "
         f"and alike, by {', '.join(scorer.settings.metrics)}."
     )
-    with processes.together():
+    with processes.failing_together():
         scorer.check(inputs.references, inputs.sources)
     rest = (name for name in inputs.saved if name not in stale)
     return entries | {name: inputs.score_saved(name, scorer) for name in rest}
@@ -171,7 +171,7 @@ def _order_in_run(file: Texts, base: Texts, run: Entry, has_references: bool) ->
     file = file.with_likely_ids()
     if base.id_field or not (file.id_field and file.ids):
         return None
-    owner = Run.owning(EvaluationFolder(Path(run.name).expanduser())) or Run.at(run.name)
+    owner = Run.of_evaluation(EvaluationFolder(Path(run.name).expanduser())) or Run.at(run.name)
     if ids := owner and lineage.ids_of(owner, str(run.split), file.id_field):
         ours = replace(run.references, others={"id": ids}, id_field="id")
         if set(ids) & set(file.ids):
@@ -210,7 +210,7 @@ def _folder(name: str, split: str) -> EvaluationFolder | None:
 
 
 def _entry(name: str, saved: EvaluationFolder, names: Names) -> Entry:
-    run = Run.at(name) or Run.owning(saved)
+    run = Run.at(name) or Run.of_evaluation(saved)
     others = {"chq": saved.values("chq")} | ({"id": saved.ids} if saved.ids else {})
     return Entry(
         name,

@@ -15,7 +15,7 @@ from summarize.config.schema import (
     as_flags,
 )
 from summarize.data.audit import Fingerprints, leakage
-from summarize.data.corpus.layout import Layout, find, lasting_name
+from summarize.data.corpus.layout import Layout, absolute_name, find
 from summarize.data.corpus.reader import Reader
 from summarize.data.corpus.splits import Splits, first
 from summarize.data.findings import Finding, warn
@@ -30,13 +30,13 @@ from summarize.decoding.summarizer import (
     with_cuts,
 )
 from summarize.evaluation import leaks
-from summarize.evaluation.baselines import TrainingPriors
+from summarize.evaluation.baselines import best_constant, constant_beside
 from summarize.evaluation.result import Cut, Evaluation, Prediction
 from summarize.evaluation.scoring import Scorer, scoring_of
-from summarize.models.extras import own_reading
+from summarize.models.extras import trained_reading
 from summarize.runs import averaged, base_model, destinations, lineage
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
-from summarize.runs.folders import from_here, lasting_model_name, new_folder
+from summarize.runs.folders import absolute_model_name, new_folder, relative_to_cwd
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import make_folder, sparing_inputs
@@ -61,8 +61,8 @@ class EvaluationRequest:
     def command(self) -> str:
         """The command that repeats the evaluation."""
         settings: dict[str, Any] = {
-            "model": from_here(lasting_model_name(self.model)),
-            "data": self.data and from_here(lasting_name(self.data)),
+            "model": relative_to_cwd(absolute_model_name(self.model)),
+            "data": self.data and relative_to_cwd(absolute_name(self.data)),
             "split": self.split,
             "max_test_samples": self.max_test_samples,
         }
@@ -80,17 +80,17 @@ class EvaluationSet:
     name: str
     pairs: Pairs
     sources: Ragged
-    priors: TrainingPriors | None
+    constant: str | None
     findings: Sequence[Finding]
 
 
 class _Split(NamedTuple):
-    """The pairs that were read, their reader, the baselines' priors and the findings so far."""
+    """The pairs that were read, their reader, the constant baseline and the findings so far."""
 
     name: str
     pairs: Pairs
     reader: Reader
-    priors: TrainingPriors | None
+    constant: str | None
     findings: list[Finding]
 
 
@@ -111,9 +111,9 @@ def run_evaluation(
         processes.on_main(destinations.check_evaluation, out, request.model, overwrite)
     pretrained = processes.on_main(_pretrained, run) if run and reporting.score_pretrained else None
 
-    with processes.together():
+    with processes.failing_together():
         with sparing_inputs([out / name for name in EVALUATION_FILES] if out else []):
-            name, pairs, reader, priors, findings = _read_split(request, run, origin)
+            name, pairs, reader, constant, findings = _read_split(request, run, origin)
         if out is not None:
             destinations.check_pairs(out, name, pairs)
         scorer.check(pairs.references(), pairs.sources())
@@ -128,7 +128,7 @@ def run_evaluation(
     warn(losses := sources.losses.findings())
     groups = reader.reading, reporting, hardware
     evaluator = Evaluator(engine, request.model, scorer, processes, *groups, request.command)
-    split = EvaluationSet(name, pairs, sources.rows, priors, reader.findings + findings + losses)
+    split = EvaluationSet(name, pairs, sources.rows, constant, reader.findings + findings + losses)
     evaluation = evaluator.evaluate(split, folder, pretrained=pretrained)
 
     from summarize.reporting.report import report_evaluation  # Its charts are slow to import.
@@ -175,7 +175,7 @@ class Evaluator:
             split.pairs,
             predictions,
             engine.settings,
-            processes.gather(split.priors)[0],  # Another machine may lack the training pairs.
+            processes.gather(split.constant)[0],  # Another machine may lack the training pairs.
             split.findings,
             engine.name,
             before and self._without_marks(before, "Before fine-tuning"),
@@ -202,7 +202,7 @@ class Evaluator:
         log.info(f"Decoding with {model['name']}, as it was before fine-tuning.")
         same = {name: self.engine.settings.get(name) for name in Decoding.model_fields}
         asked = Inference.of(**same, device=self.hardware.device)
-        with self.processes.together():
+        with self.processes.failing_together():
             engine = load_engine(model["name"], asked, self.processes, revision=model["revision"])
             if self.engine.guard:
                 set_guard(engine.model.generation_config, self.engine.guard)
@@ -238,17 +238,17 @@ def _read_split(request: EvaluationRequest, run: Run | None, origin: Run | None)
     """
     data = run.read_config().dataset if run else None
     layout = None if request.data is None else find(request.data, request.reading)
-    is_run_data = data and request.data and lasting_name(request.data) == data.data
+    is_run_data = data and request.data and absolute_name(request.data) == data.data
     # A split of the one file that the run divided is the run's own.
     if layout and not (layout.is_whole and is_run_data and request.split):
-        name, pairs, reader, priors, found = _from_data(request, layout)
+        name, pairs, reader, constant, found = _from_data(request, layout)
     else:
-        name, pairs, reader, priors, found = _from_run(request, origin, is_averaged=run is None)
+        name, pairs, reader, constant, found = _from_run(request, origin, is_averaged=run is None)
     pairs = first(pairs, request.max_test_samples, "test")
     reader.labels.check({name: pairs})
 
     if run and (seen := lineage.training_splits(run)):
-        priors = priors or TrainingPriors.of(seen.train, seen.val)
+        constant = constant or best_constant(seen.train, seen.val)
         overlaps = _overlaps(name, pairs, seen)
         found += overlaps + [f for f in _recorded_leaks(run, pairs) if f.kind == "group_leak"]
         if overlaps and name == "evaluated" and is_run_data:
@@ -257,17 +257,17 @@ def _read_split(request: EvaluationRequest, run: Run | None, origin: Run | None)
         found += _recorded_leaks(run, pairs)
     found += lineage.earlier_leaks(request.model, name, pairs)
     warn(found)
-    return _Split(name, pairs, reader, priors, found)
+    return _Split(name, pairs, reader, constant, found)
 
 
 def _from_data(request: EvaluationRequest, layout: Layout) -> _Split:
     """Read a split of --data, or all of a file that has no splits."""
-    name, saved = request.split or "test", own_reading(request.model)
+    name, saved = request.split or "test", trained_reading(request.model)
     reader = Reader(request.reading, saved, request.reporting.group_by)
     rows = reader.grouped(layout.split(name), None, scored=True, marked=layout.is_whole)
     if not layout.is_whole:
-        priors = TrainingPriors.beside(layout, request.reading, saved)
-        return _Split(name, rows.pairs, reader, priors, [])
+        constant = constant_beside(layout, request.reading, saved)
+        return _Split(name, rows.pairs, reader, constant, [])
     reader.check_target_fields()
     if len(marked := rows.marked()) > 1 or (marked and request.split):
         return _Split(name, rows.only(name, layout.name).pairs, reader, None, [])
@@ -282,12 +282,12 @@ def _from_run(request: EvaluationRequest, run: Run | None, is_averaged: bool) ->
         path = Path(request.model).expanduser()
         fault = f"{path} is not a run" if path.exists() else f"There is no folder {path}"
         raise UserError(f"{fault}. Check the path, or for a model that is not a run, pass --data.")
-    name, priors = request.split or "test", None
+    name, constant = request.split or "test", None
     pairs, reader = lineage.read_split(run, name, request.reading, request.reporting.group_by)
     found = lineage.split_changes(run, name, pairs) if request.max_test_samples is None else []
     if is_averaged and (seen := lineage.training_splits(run)):
-        priors = TrainingPriors.of(seen.train, seen.val)
-    return _Split(name, pairs, reader, priors, found)
+        constant = best_constant(seen.train, seen.val)
+    return _Split(name, pairs, reader, constant, found)
 
 
 def _overlaps(name: str, pairs: Pairs, seen: Splits) -> list[Finding]:

@@ -13,7 +13,7 @@ from summarize.decoding.search import end_ids
 from summarize.decoding.summarizer import open_engine, predict
 from summarize.decoding.torch_engine import TorchEngine, load_engine
 from summarize.models import extras
-from summarize.models.extras import field_names, own_reading
+from summarize.models.extras import field_names, trained_reading
 from summarize.models.families import FAMILIES, family_of
 from summarize.models.loading import save_model
 from summarize.runs import averaged
@@ -43,7 +43,7 @@ def export(name: str, out: Path, quantization: str, rerank: bool | None, overwri
     ctranslate2 = extras.import_ctranslate2()
     engine = load_engine(name, Inference.of(device="cpu", rerank=rerank), Processes())
     _check_exportable(name, engine)
-    _write(ctranslate2, engine, out.resolve(), quantization, own_reading(name))
+    _write(ctranslate2, engine, out.resolve(), quantization, trained_reading(name))
     return _compare(engine, out, Run.of_model(name) or averaged.first_run(name))
 
 

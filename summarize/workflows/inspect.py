@@ -8,10 +8,10 @@ from summarize.data.audit import audit_pairs
 from summarize.data.corpus.layout import SPLITS, WHOLE, find
 from summarize.data.corpus.reader import Reader
 from summarize.data.corpus.splits import read_split
-from summarize.data.findings import Finding, warn, worded
+from summarize.data.findings import Finding, messages_of, warn
 from summarize.data.pairs import Pairs
 from summarize.data.tokens.tokenizing import tokenize_splits
-from summarize.models.extras import own_reading
+from summarize.models.extras import trained_reading
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
@@ -21,7 +21,9 @@ def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]
     named = {"val": config.dataset.val_data, "test": config.dataset.test_data}
     apart = {name: path for name, path in named.items() if path}
     is_model_named = "model" in config.learning.model_fields_set
-    reader = Reader(config.reading, own_reading(config.learning.model) if is_model_named else None)
+    reader = Reader(
+        config.reading, trained_reading(config.learning.model) if is_model_named else None
+    )
     main, found = find(data, config.reading, apart=apart), {}
     if main.is_whole or main.has("train") or not main.parts:
         rows = reader.grouped(main.split("train"), marked=main.is_whole)
@@ -68,5 +70,5 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
         "model": model,
         "splits": audit.splits,
         "leakage": audit.leakage,
-        "warnings": worded(findings + audit.all_findings),
+        "warnings": messages_of(findings + audit.all_findings),
     }

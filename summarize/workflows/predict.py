@@ -22,7 +22,7 @@ from summarize.data.tokens.codec import Codec
 from summarize.decoding.summarizer import Stream, check_engines_agree, open_engine
 from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
-from summarize.models.extras import own_reading
+from summarize.models.extras import trained_reading
 from summarize.runs.base_model import files_of
 from summarize.runs.destinations import check_file, check_unowned
 from summarize.runtime.errors import UserError
@@ -70,17 +70,17 @@ def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
     Only the first process reads and writes. All decode.
     """
     processes = join(request.asked.hardware.device)
-    with processes.together():
-        trained = own_reading(request.model)
+    with processes.failing_together():
+        trained = trained_reading(request.model)
         given = _Input(request, trained) if processes.is_main else None
-    with processes.together():
+    with processes.failing_together():
         engine = open_engine(request.model, request.asked, processes, request.candidates or 1)
     check_engines_agree(engine, processes)
     log.info(f"Decoding: {describe(engine.settings)}")
     stream, tally = Stream(engine, processes, request.has_confidence), _Tally(request)
     chunk, done = list[Record](), 0
     with ExitStack() as stack:
-        with processes.together():
+        with processes.failing_together():
             if given:
                 write = stack.enter_context(given.output_for(engine.codec).open(stdout))
                 chunks = given.chunks(processes.count)
@@ -89,7 +89,7 @@ def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
                     advance = stack.enter_context(progress("texts", given.count))
         while texts := processes.gather([record.texts[0] for record in chunk])[0]:
             predictions = stream(texts)
-            with processes.together():
+            with processes.failing_together():
                 if given:
                     for row in tally.rows(chunk, predictions):
                         write(row)

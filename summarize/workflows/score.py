@@ -7,7 +7,7 @@ from typing import Any
 
 from summarize.config.schema import Reading, Reporting, Scoring, as_flags
 from summarize.data import fields
-from summarize.data.corpus.layout import find, lasting_name
+from summarize.data.corpus.layout import absolute_name, find
 from summarize.data.findings import Finding, warn
 from summarize.data.predictions import (
     Texts,
@@ -19,14 +19,14 @@ from summarize.data.predictions import (
 from summarize.data.texts import signed
 from summarize.evaluation import leaks
 from summarize.evaluation.alignment import Aligned, align, merged
-from summarize.evaluation.baselines import TrainingPriors
+from summarize.evaluation.baselines import constant_beside
 from summarize.evaluation.metrics.custom import import_metric
 from summarize.evaluation.result import CUT_KEY, Cut, Evaluation, Prediction, empty_findings
 from summarize.evaluation.scoring import Scorer, unsupported_entry, uses_model, without_references
 from summarize.evaluation.words import opening_words
 from summarize.runs.destinations import check_free
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
-from summarize.runs.folders import from_here
+from summarize.runs.folders import relative_to_cwd
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import sparing_inputs
 from summarize.runtime.logging import log
@@ -57,9 +57,9 @@ class ScoreRequest:
     def command(self) -> str:
         """The command that repeats the scoring."""
         settings: dict[str, Any] = {
-            "predictions": from_here(lasting_name(self.predictions)),
-            "references": [from_here(lasting_name(name)) for name in self.references],
-            "sources": self.sources and from_here(lasting_name(self.sources)),
+            "predictions": relative_to_cwd(absolute_name(self.predictions)),
+            "references": [relative_to_cwd(absolute_name(name)) for name in self.references],
+            "sources": self.sources and relative_to_cwd(absolute_name(self.sources)),
             "prediction_field": self.prediction_field,
         }
         settings = {name: value for name, value in settings.items() if value}
@@ -78,7 +78,7 @@ def score_files(request: ScoreRequest) -> dict[str, Any]:
         raise UserError("--group-by is for the report. Pass --out DIR too.")
     processes = processes_for(request.scoring, request.device)
     scorer = _scorer(request, processes)
-    with processes.together():
+    with processes.failing_together():
         given = _read(request, scorer, needs_sources=scorer.needs_sources)
         scorer.check(*given.against)
     predictions = given.predictions.firsts
@@ -99,10 +99,10 @@ def evaluate_files(
     processes = join(request.device)
     scorer = _scorer(request, processes)
     processes.on_main(check_free, out, EVALUATION_FILES, overwrite)
-    with processes.together():
+    with processes.failing_together():
         with sparing_inputs(out / name for name in EVALUATION_FILES):
             given = _read(request, scorer, needs_sources=True)
-            priors = _priors(request)
+            constant = _constant(request)
         if given.sources is None:
             raise UserError("The report in --out needs the sources. Pass --sources FILE.")
         pairs = given.pairs(request.reporting.group_by or ())
@@ -113,7 +113,7 @@ def evaluate_files(
         pairs,
         [Prediction(text) for text in given.predictions.firsts],
         decoding={},
-        priors=priors,
+        constant=constant,
         input_findings=known_leaks(request.predictions),
         cut=request.cut,
         command=request.command,
@@ -194,8 +194,8 @@ def _sources(request: ScoreRequest, read: Sequence[Texts], *, are_needed: bool) 
     return None
 
 
-def _priors(request: ScoreRequest) -> TrainingPriors | None:
-    """Return the training pairs' priors, if the references are the test split of a folder."""
+def _constant(request: ScoreRequest) -> str | None:
+    """Return the constant baseline's summary, if the references are the test split of a folder."""
     if not request.references:
         return None
-    return TrainingPriors.beside(find(request.references[0], request.reading), request.reading)
+    return constant_beside(find(request.references[0], request.reading), request.reading)

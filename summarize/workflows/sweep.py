@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 from summarize.config import schema
 from summarize.config.loading import is_axis, load_config, to_toml
 from summarize.config.schema import Config, as_flags, flag, parse
-from summarize.data.corpus.layout import lasting_name
+from summarize.data.corpus.layout import absolute_name
 from summarize.data.corpus.splits import Corpus
 from summarize.decoding.engine import check_search
 from summarize.evaluation.comparison import in_order, pooled
@@ -22,15 +22,15 @@ from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.scores import Column, ScoreTable
 from summarize.reporting.sweep import SweepResult
 from summarize.reporting.tables import write_csv
-from summarize.runs.base_model import content_of
+from summarize.runs.base_model import file_hashes
 from summarize.runs.evaluation import EvaluationFolder
-from summarize.runs.folders import from_here
+from summarize.runs.folders import relative_to_cwd
 from summarize.runs.resume import PreviousRun
 from summarize.runs.sweep import SweepFolder
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import write_text
 from summarize.runtime.launcher import place
-from summarize.runtime.logging import known_data, log, quietly
+from summarize.runtime.logging import log, quietly, rereading_data
 from summarize.runtime.signals import Interrupted
 from summarize.workflows.evaluate import EvaluationRequest, run_evaluation
 from summarize.workflows.train import run_training
@@ -188,7 +188,7 @@ class Sweep:
         grid = self._grid
         fixed = {name: value for name, value in grid.fixed.items() if name not in _PER_WORKER}
         plan = {"folds": grid.folds, "seeds": grid.seeds, "axes": list(grid.axes)}
-        with known_data(bool(self._inherited)):
+        with rereading_data(bool(self._inherited)):
             self._open_inputs()
         with self.folder.open(fixed | grid.axes | plan, self._keep_weights):
             self._check_runs()
@@ -231,7 +231,7 @@ class Sweep:
         """Refuse runs whose pairs or model are no longer as they read them."""
         for made in self._begun():
             then = _by_noun(made.record["data"], made.record["model"].get("sha256"))
-            with known_data():
+            with rereading_data():
                 now = _input_hashes(made.config, self._hashes)
             if changed := _changed(then, now):
                 raise UserError(
@@ -242,7 +242,7 @@ class Sweep:
     def _checked_config(self, job: Job, trial: Trial) -> Config:
         """Return a trial's settings, once its pairs and model are found as they were at first."""
         config = load_config(self._settings(job, trial))
-        with known_data():
+        with rereading_data():
             now = _input_hashes(config, {})
         if changed := _changed(_input_hashes(config, self._hashes), now):
             raise UserError(
@@ -336,7 +336,7 @@ class Sweep:
         leader = grid.trials[result.leader - 1]
         job = next(job for job in self._jobs if leader in job.trials)
         facts = {
-            "Command": f"summarize train {as_flags({'config': from_here(str(folder.best))})}",
+            "Command": f"summarize train {as_flags({'config': relative_to_cwd(str(folder.best))})}",
             "Signature": self._evaluation(job, leader).scores["signature"],
         }
         best = to_toml(grid.settings(leader))
@@ -364,7 +364,7 @@ def _input_hashes(config: Config, cache: dict[str, Any]) -> dict[str, Any]:
         with quietly():  # Each run says what it finds.
             cache[pairs] = Corpus(config).load().hashes
     if config.learning.model not in cache:
-        cache[config.learning.model] = content_of(config.learning.model)
+        cache[config.learning.model] = file_hashes(config.learning.model)
     return _by_noun(cache[pairs], cache[config.learning.model])
 
 
@@ -379,5 +379,5 @@ def _changed(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings in their types, with paths that mean the same from any folder."""
     config = parse(Config, settings)
-    found = config.changed(**config.paths(lasting_name)).flat(mode="json")
+    found = config.changed(**config.paths(absolute_name)).flat(mode="json")
     return {name: found[name] for name in settings}

@@ -15,27 +15,27 @@ from summarize.config.loading import given_settings, load_config
 from summarize.config.schema import Config, Reporting, ResolvedConfig, as_flags
 from summarize.data.audit import Audit, audit_pairs
 from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
-from summarize.data.findings import Finding, warn, worded
+from summarize.data.findings import Finding, messages_of, warn
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.tokenizing import tokenize_splits
 from summarize.decoding.guard import Guard
 from summarize.decoding.reranking import Reranker
-from summarize.evaluation.baselines import TrainingPriors, baselines
+from summarize.evaluation.baselines import baselines, best_constant
 from summarize.evaluation.metrics import HEADLINE
 from summarize.evaluation.metrics.custom import name_of
 from summarize.evaluation.result import Evaluation
 from summarize.evaluation.scoring import Scorer, check_select_by, scoring_of, split_metrics
 from summarize.reporting.terminal import seed_tables, settings_table
 from summarize.runs import base_model
-from summarize.runs.folders import pinned
+from summarize.runs.folders import follow_links
 from summarize.runs.lineage import Lineage
 from summarize.runs.resume import OutputFolder, PreviousRun, SeedsOutputFolder
 from summarize.runs.run import Run, Stopwatch
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import sparing_inputs
-from summarize.runtime.logging import known_data, log
+from summarize.runtime.logging import log, rereading_data
 from summarize.runtime.processes import Processes, device_type, join
 from summarize.runtime.signals import Interrupted, StopSignals
 from summarize.workflows.evaluate import EvaluationSet, Evaluator
@@ -133,7 +133,7 @@ def run_seeds(given: Mapping[str, Any], python: PythonArguments | None = None) -
     numbers = list(dict.fromkeys(config.output.seeds or ()))
     processes = join(config.hardware.device)
     shared = {name: value for name, value in given.items() if name != "seeds"}
-    shared |= {name: paths for name, paths in config.paths(pinned).items() if name in given}
+    shared |= {name: paths for name, paths in config.paths(follow_links).items() if name in given}
     seeds = processes.on_main((folder := SeedsOutputFolder(config)).check)
     for seed in numbers:
         try:
@@ -230,7 +230,7 @@ class _Setup(NamedTuple):
     objective: "Objective"
     tokens: Mapping[str, "Batch"]
     validator: "Validator"
-    priors: TrainingPriors
+    constant: str
 
 
 def _plan(
@@ -253,10 +253,10 @@ def _finished_already(plan: _Plan, previous: PreviousRun) -> TrainResult:
     """Check that a finished run is the one asked for. Data is read only if it is named again."""
     asked, processes, hashes, content = plan.asked, plan.processes, None, None
     if plan.python.data or plan.given.keys() & SETTINGS.values():
-        with processes.together(), known_data():
+        with processes.failing_together(), rereading_data():
             hashes = Corpus(asked, plan.python.data).load().hashes
     if processes.on_main(previous.is_model_renamed, asked.learning):
-        content = processes.on_main(base_model.content_of, asked.learning.model)
+        content = processes.on_main(base_model.file_hashes, asked.learning.model)
     processes.on_main(previous.check, asked, hashes, content, plan.python.record["objective"])
     log.info(f"{previous.path} is finished already.")
     previous.warn_if_reported(asked.reporting)
@@ -271,9 +271,13 @@ def _read(plan: _Plan) -> _Inputs:
         _check_custom_metrics(earlier, python.record["own_metrics"])
     scorer = Scorer(scoring_of(asked), python.metrics, asked.hardware.device, processes)
     replaced, model = plan.folder.replaced_files(), asked.learning.model
-    with processes.together(), sparing_inputs(replaced), known_data(earlier is not None):
+    with (
+        processes.failing_together(),
+        sparing_inputs(replaced),
+        rereading_data(earlier is not None),
+    ):
         splits = Corpus(asked, python.data).load()
-    content = processes.on_main(base_model.content_of, model)
+    content = processes.on_main(base_model.file_hashes, model)
     if earlier:
         processes.on_main(earlier.check, asked, splits.hashes, content, python.record["objective"])
     lineage = Lineage.recorded(plan.previous.record) if plan.previous else None
@@ -295,7 +299,7 @@ def _find_machine(plan: _Plan) -> "Machine":
     from summarize.training.tracking import check_installed
 
     hardware = plan.asked.hardware
-    with plan.processes.together():
+    with plan.processes.failing_together():
         check_installed(plan.asked.output.track)
         return find_machine(hardware.device, hardware.precision, plan.processes, training=True)
 
@@ -305,7 +309,7 @@ def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _To
     from summarize.models.embeddings import with_characters
 
     decoding, splits = plan.asked.decoding, inputs.splits
-    with plan.processes.together():
+    with plan.processes.failing_together():
         held_out = splits.val or splits.train
         inputs.scorer.check(held_out.references(), None if plan.previous else held_out.sources())
         pretrained = _open_model(plan)
@@ -357,7 +361,7 @@ def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "M
     from summarize.training.validation import Validator
 
     asked, splits, (pretrained, codec, ids, _) = plan.asked, inputs.splits, tokenized
-    with plan.processes.together():
+    with plan.processes.failing_together():
         if is_new := plan.previous is None:
             pretrained.check_languages(asked.decoding, training=True)
         lora_rank = asked.methods.lora_rank
@@ -370,9 +374,9 @@ def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "M
     config = resolve(asked, splits, tokens, codec, model, machine)
     check_processes_agree(config, splits, model, plan.processes)
     reranker = Reranker.fit(splits.train) if config.methods.rerank else None
-    scorer, priors = inputs.scorer, TrainingPriors.of(splits.train, splits.val)
+    scorer, constant = inputs.scorer, best_constant(splits.train, splits.val)
     validator = Validator(splits.val, tokens["val"], codec, reranker, config, machine, scorer)
-    return _Setup(config, machine, objective, tokens, validator, priors)
+    return _Setup(config, machine, objective, tokens, validator, constant)
 
 
 def _record(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, setup: _Setup) -> dict[str, Any]:
@@ -391,7 +395,7 @@ def _record(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, setup: _Setup) 
         "processes": plan.processes.count,
         "parallelism": machine.parallelism,
         **inputs.lineage.record,
-        "warnings": worded(splits.findings + tokenized.audit.all_findings),
+        "warnings": messages_of(splits.findings + tokenized.audit.all_findings),
         **plan.python.record,
         ADDED: pretrained.added_characters,
     }
@@ -456,7 +460,7 @@ def _evaluate(
         findings, sources = [*splits.findings, *chain(*about)], setup.tokens[split].sources
         name = "trained-on" if split == "val" and splits.trains_on_val else split
         evaluation = evaluator.evaluate(
-            EvaluationSet(name, splits.named[split], sources, setup.priors, findings),
+            EvaluationSet(name, splits.named[split], sources, setup.constant, findings),
             run.evaluation(split),
             predictions=best.predictions if split == "val" else None,
             pretrained=base if split == scored[-1] else None,
@@ -483,7 +487,7 @@ def _unchanged_base_model(model: Mapping[str, Any]) -> Mapping[str, Any] | None:
 
 def _announce(run: Run, plan: _Plan, inputs: _Inputs, setup: _Setup) -> None:
     """Log the run's folder, pairs, machine and settings, and the scores that take no model."""
-    splits, scorer, machine, priors = inputs.splits, inputs.scorer, setup.machine, setup.priors
+    splits, scorer, machine, constant = inputs.splits, inputs.scorer, setup.machine, setup.constant
     table = settings_table(setup.config, plan.asked, plan.given, resumed=plan.earlier is not None)
     sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.named.items())
     log.info(f"Run: {run.path}\nPairs: {sizes}\nMachine: {machine.describe()}\n\n{table}\n")
@@ -493,7 +497,7 @@ def _announce(run: Run, plan: _Plan, inputs: _Inputs, setup: _Setup) -> None:
             "model is kept (--train-on-val)."
         )
         return
-    floors = baselines(splits.val, priors.constant, scorer.for_validation(HEADLINE.key))
+    floors = baselines(splits.val, constant, scorer.for_validation(HEADLINE.key))
     shown = ", ".join(f"{b.scores.mean(HEADLINE.key):.2f} ({b.name.lower()})" for b in floors)
     log.info(f"Validation {HEADLINE.heading} with no model: {shown}")
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from summarize.config.schema import Reading
 from summarize.data.corpus.reader import Reader
-from summarize.evaluation.baselines import TrainingPriors
 from summarize.evaluation.result import Evaluation, Prediction
 from summarize.reporting.report import report_evaluation
 from summarize.runs.evaluation import EvaluationFolder
@@ -36,14 +35,14 @@ def evaluation(name, rows, warnings=(), engine=None, report=True, faithfulness=N
         Prediction(row["prediction"], "cut_off" in row, left_out=tuple(row.get("left_out", ())))
         for row in rows
     ]
-    priors = TrainingPriors(pairs[0].faq)
+    constant = pairs[0].faq
     made = Evaluation(
         "m",
         "test",
         pairs,
         predictions,
         {"beams": 4},
-        priors,
+        constant,
         [*map(restored, warnings)],
         engine,
     )

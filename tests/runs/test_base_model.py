@@ -9,7 +9,7 @@ from transformers import AutoModelForSeq2SeqLM
 
 import summarize
 from summarize import UserError
-from summarize.runs.base_model import changed_files, content_of
+from summarize.runs.base_model import changed_files, file_hashes
 from tests.runs.test_lineage import forget_lineage
 from tests.support import outcome, read_json
 from tests.training.test_resume import at_step, crashed
@@ -71,10 +71,10 @@ def test_an_adapter_changes_with_its_local_base(base):
     peft = pytest.importorskip("peft")
     model = AutoModelForSeq2SeqLM.from_pretrained(base)
     peft.get_peft_model(model, peft.LoraConfig(r=1)).save_pretrained("adapter")
-    before = content_of("adapter")
+    before = file_hashes("adapter")
     assert "adapter_model.safetensors" in before
     retrain(base)
-    assert changed_files(before, content_of("adapter")) == ["base/model.safetensors"]
+    assert changed_files(before, file_hashes("adapter")) == ["base/model.safetensors"]
 
 
 def test_a_model_that_changes_while_the_run_trains_is_not_scored(train, base, capsys):

@@ -37,7 +37,7 @@ def launched(monkeypatch):
         else:
             _, variables = passing.prepare_simple_launcher_cmd_env(asked)
         monkeypatch.setattr(os, "environ", variables)
-        monkeypatch.setattr(launcher, "has_joined", lambda: several)
+        monkeypatch.setattr(launcher, "in_process_group", lambda: several)
         monkeypatch.setattr(psutil.Process, "cmdline", lambda _: [sys.executable, *program, *words])
 
     return start

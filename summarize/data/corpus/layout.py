@@ -15,7 +15,7 @@ from summarize.data.catalogue import DATA_SETS
 from summarize.data.formats import objects
 from summarize.data.formats.lines import needs_partner, pairs_among
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import doubt, log
+from summarize.runtime.logging import log, refuse_or_warn
 
 SPLITS = ("train", "val", "test")
 WHOLE = "all"
@@ -114,7 +114,7 @@ class Layout:
         if unread := self.unread.get(name):
             log.warning(f"Not reading {', '.join(unread)}: {shown} gives the {name} split.")
         if name == "train" and (more := list(filter(_NUMBERED_TRAIN.match, self.strays))):
-            doubt(
+            refuse_or_warn(
                 f"{self.name} has {fields.listed(more)} beside {shown}, and a split is one file. "
                 f"Join them, move the others away, or name {_NAME_THE_FILES}."
             )
@@ -138,7 +138,7 @@ def locate(data: str | os.PathLike[str]) -> Path | None:
     return None
 
 
-def lasting_name(data: str) -> str:
+def absolute_name(data: str) -> str:
     """Return the absolute path of local data, and any other name as it is."""
     return str(path.resolve()) if (path := locate(data)) else data
 

@@ -25,7 +25,7 @@ from summarize.data.pairs import Pairs, Store
 from summarize.data.source import Source
 from summarize.data.table import Row, Table, Unusable, is_blank, label_of
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import doubt, log, quietly
+from summarize.runtime.logging import log, quietly, refuse_or_warn
 
 SEVERAL_REFERENCES = (
     "rows have several summaries. Each is a reference, and by default the best counts."
@@ -212,7 +212,7 @@ class Reader:
         if both := set(sources.names) & set(summaries.names):
             fault = f"{table.label}: {min(both)!r} is both the source and the summary."
             if sources.template:
-                doubt(f"{fault} Take it out of --source-template.")
+                refuse_or_warn(f"{fault} Take it out of --source-template.")
             else:
                 log.warning(fault)
         if not sources.template and self._wants[0].is_guess(source):

@@ -31,7 +31,7 @@ from summarize.data.texts import (
     may_have_marks,
 )
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import doubt, log, quietly
+from summarize.runtime.logging import log, quietly, refuse_or_warn
 from summarize.runtime.spreadsheets import unguarded
 
 _TASKS = ("instruction", "instructions", "prompt", "query", "task", "aspect")
@@ -284,14 +284,14 @@ def check_guessed_source(table: Table, source: str, summaries: Sequence[str] = (
     if lengths and ours < max(_LONGEST_LABEL, summary):
         longest = max(lengths, key=lengths.__getitem__)
         if lengths[longest] > max(2 * ours, summary, _SHORTEST_DOCUMENT):
-            doubt(
+            refuse_or_warn(
                 f"{table.label}: {source!r} has a usual name for the source, but its texts are "
                 f"short, and those of {longest!r} are far longer. Name the source with "
                 "--source-field."
             )
     for task in (name for name in others if fields.plain(name) in _TASKS):
         if _varies(table, task, source):
-            doubt(
+            refuse_or_warn(
                 f"{table.label}: {task!r} differs between the rows, so a summary may depend on it. "
                 f'Pass --source-template "{{{task}}}\\n{{{source}}}" to read both, or '
                 f"--source-field {source} to leave it out."
@@ -302,7 +302,7 @@ def check_not_lists(table: Table, name: str) -> None:
     """Refuse a field whose texts are all lists as Python prints them."""
     values = [_value(row, name) for row in table.first_rows]
     if values and all(isinstance(v, str) and LIST_AS_TEXT.fullmatch(v) for v in values):
-        doubt(
+        refuse_or_warn(
             f"{table.label}: the texts of {name!r} are lists that were saved as text, with their "
             "brackets and quotes. Save the data as JSON Lines, or pass --source-field and "
             "--target-field to read them as they stand."
@@ -319,7 +319,7 @@ def check_unreviewed(table: Table, used: Sequence[str]) -> None:
         with quietly():  # A reviewer may have left most rows blank.
             is_filled = any(_WORDS.search(_text(row, name)) for row in table.rows([name]))
         if is_filled:
-            doubt(
+            refuse_or_warn(
                 f"{table.label}: 'prediction' would be learnt as the summary, but {name!r} may "
                 "hold better ones. Rename the field to learn from as 'summary'."
             )

@@ -18,7 +18,7 @@ from summarize.data.corpus.split_fields import GroupedPairs
 from summarize.data.findings import Finding
 from summarize.data.pairs import Pair, Pairs, digest, make_pair
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import doubt, known_data, log, quietly
+from summarize.runtime.logging import log, quietly, refuse_or_warn, rereading_data
 
 SETTINGS = {"train": "data", "val": "val_data", "test": "test_data"}
 _HELD_OUT = 0.1
@@ -187,7 +187,9 @@ class Corpus:
         drawn = bool(self._data.folds) or not self._has("val")
         found = self.reader.grouped(parts, by, marked=self._may_hold_out, drawn=drawn)
         if by and not found.groups.any():
-            doubt(f"{self._layout.name} has no field {by!r}. Name another with --split-by.")
+            refuse_or_warn(
+                f"{self._layout.name} has no field {by!r}. Name another with --split-by."
+            )
         return found
 
     @cached_property
@@ -240,7 +242,7 @@ class Corpus:
         """The test pairs. With --no-test they only keep their copies out of training."""
         if not (self._config.output.no_test and self._has("test")):
             return self._held_out("test")
-        with suppress(UserError), quietly(), known_data():
+        with suppress(UserError), quietly(), rereading_data():
             return self._read_given("test", self.reader.lenient())
         return None
 

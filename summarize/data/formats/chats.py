@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from summarize.data.fields import Want, plain
 from summarize.data.table import LISTS, Row, Table, Unusable, unpacked, value_of
-from summarize.runtime.logging import doubt, log
+from summarize.runtime.logging import log, refuse_or_warn
 
 _ROLE_KEYS = ("role", "from", "speaker")
 _TEXT_KEYS = ("content", "value", "parts", "text", "utterance")
@@ -78,7 +78,7 @@ def as_pairs(table: Table, wants: Sequence[Want]) -> Table:
 def _doubt_exchange(place: str, field: str, has_earlier_turns: bool) -> None:
     """Refuse to take a chat's last exchange for all of it."""
     lost = "earlier turns" if has_earlier_turns else "a system turn unlike the others'"
-    doubt(
+    refuse_or_warn(
         f"{place}: the chat has {lost}, which would not be read. To summarize whole chats, pass "
         f"--source-field {field}, and name any summaries with --target-field. To read only the "
         "last exchange, pass --source-field chq."

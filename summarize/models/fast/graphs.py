@@ -27,7 +27,7 @@ from summarize.models.memory import default_max_tokens, is_out_of_memory, recomp
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
-from summarize.runtime.processes import launcher_says
+from summarize.runtime.processes import env_flag
 
 SWITCH = "SUMMARIZE_NO_CUDA_GRAPHS"
 _MOST_GRAPHS = 64
@@ -184,7 +184,7 @@ class Graphs:
         if (
             machine.device.type != "cuda"
             or torch.version.hip
-            or launcher_says(SWITCH)
+            or env_flag(SWITCH)
             or machine.precision == "fp16"
             or machine.sharded
             or family_of(model.config).drops_layers

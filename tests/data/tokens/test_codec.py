@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from summarize import UserError, load_dataset
-from summarize.data.findings import worded
+from summarize.data.findings import messages_of
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.vocabulary import TransformersVocabulary
@@ -36,7 +36,7 @@ def test_each_side_has_its_own_limit_and_the_end_token_survives(real_tokenizers,
     limited = codec(tokenizer, source=20, target=5)
     targets = limited.targets(texts)
     assert (len(targets.rows[0]), targets.rows[0][-1]) == (5, tokenizer.eos_token_id)
-    assert worded(targets.losses.findings()) == [
+    assert messages_of(targets.losses.findings()) == [
         "1 of 2 targets were cut to 5 tokens (--max-target-length)."
     ]
     assert limited.sources(texts).losses.findings() == []
@@ -64,7 +64,7 @@ def test_text_never_becomes_an_id_outside_the_embedding_table(real_tokenizers):
 
 def test_characters_that_t5_loses_are_named_with_their_rows(real_tokenizers):
     texts = ["take 50 µg", "µ or ≤ 5", "plain"]
-    (warning,) = worded(codec(real_tokenizers["t5"]).sources(texts).losses.findings())
+    (warning,) = messages_of(codec(real_tokenizers["t5"]).sources(texts).losses.findings())
     assert "2 of 3 sources" in warning
     assert "'µ' in 2, '≤' in 1." in warning
     assert codec(real_tokenizers["bart"]).sources(texts).losses.findings() == []

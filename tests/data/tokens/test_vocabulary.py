@@ -9,7 +9,7 @@ from tokenizers import AddedToken
 
 from summarize import Summarizer
 from summarize.config.schema import Config, Decoding
-from summarize.data.findings import worded
+from summarize.data.findings import messages_of
 from summarize.data.tokens import characters
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import StandaloneVocabulary, TransformersVocabulary
@@ -114,7 +114,7 @@ def test_an_added_token_that_the_model_lacks_is_spelt_out_with_a_warning(tiny, c
 def test_line_breaks_count_as_lost_only_where_a_summary_loses_them(real_tokenizers):
     def lost(tokenizer, side):
         codec = Codec(TransformersVocabulary(tokenizer), "", 32, 32)
-        return worded(getattr(codec, side)(["a\nb\nc", "a b", "a\r\nb"]).losses.findings())
+        return messages_of(getattr(codec, side)(["a\nb\nc", "a b", "a\r\nb"]).losses.findings())
 
     t5, mended = real_tokenizers["t5"], copy.deepcopy(real_tokenizers["t5"])
     mended.add_tokens([AddedToken("\n", normalized=False)])

@@ -156,3 +156,9 @@ def test_marks_are_places_in_the_summary_and_a_copy_has_none(source, summary):
 def test_the_scale_of_a_rating_goes_without_saying():
     marks = [unsupported_numbers("It's an eight.", f"Pain {n}/10.") for n in (8, 6)]
     assert [[mark.text for mark in found] for found in marks] == [[], ["6"]]
+
+
+@pytest.mark.parametrize("source", ["For your second problem, rest.", "Both knees hurt."])
+def test_a_number_that_a_word_only_implies_supports_no_measure(source):
+    assert [mark.text for mark in unsupported_numbers(source, "Back in 2 weeks.")] == ["2"]
+    assert unsupported_numbers("Come back in a couple of weeks.", "Back in 2 weeks.") == []

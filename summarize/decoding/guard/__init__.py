@@ -116,6 +116,7 @@ class Guard:
         faults_of = cache(partial(self.faults, source))
         text = without_loops(source, beams[0], self.more_repeats)
         text, left_out = without_claims(text, faults_of)
+        text = without_loops(source, text, self.more_repeats) if left_out else text
         best = Guarded(text, 0, left_out)
         if best.text != beams[0] and not is_long_enough(best.text):
             best = Guarded(beams[0], 0)

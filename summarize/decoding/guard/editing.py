@@ -14,6 +14,10 @@ from summarize.evaluation.marks import Mark
 Span = tuple[int, int]
 # A sentence with fewer words, such as "Normal.", may rightly stand under many headings.
 _FEWEST_WORDS = 5
+# After a label, one or two words may answer any number of labels, as in "Lungs: Clear."
+_FEWEST_AFTER_A_LABEL = 3
+# Taking out the sentences between two copies makes neighbours of them.
+_PASSES = 3
 # Real notes say a sentence again in another paragraph, and a phrase twice in a row.
 _SENTENCES_IN_ALL, _PHRASES_IN_A_ROW = 2, 2
 _LONGEST_LAP = 40
@@ -43,7 +47,10 @@ def without_loops(source: str, summary: str, more: int = 0) -> str:
     `more` repeats of anything are allowed beyond the usual.
     """
     source_words = _SourceWords(source)
-    summary = _without_repeated_sentences(summary, more, source_words)
+    for _ in range(_PASSES):
+        before, summary = summary, _without_repeated_sentences(summary, more, source_words)
+        if summary == before:
+            break
     summary = _without_repeated_phrases(summary, _PHRASES_IN_A_ROW + more, source_words)
     return summary if more else _without_repeated_items(summary, source_words)
 
@@ -97,13 +104,16 @@ def _normalized(text: str) -> str:
 
 
 def _without_repeated_sentences(summary: str, more: int, source: _SourceWords) -> str:
-    """Leave out each sentence that follows itself, or that its paragraph or two others have."""
+    """Leave out each sentence that follows itself, or that its paragraph or two others have.
+
+    A short sentence that is no heading may stand once more.
+    """
     spans = _sentences(summary)
     keys = [_normalized(_LIST_NUMBER.sub("", summary[start:end])) for start, end in spans]
     repeats = {spans[at] for laps in _surplus_laps(keys, 1 + more, source) for at in laps}
     gaps = (summary.count("\n", left[1], right[0]) for left, right in pairwise(spans))
     opens_paragraph = [True, *(lines > 1 for lines in gaps), True]
-    kept, paragraph, headings = "", list[str](), Counter[str]()
+    kept, paragraph, shorts = "", list[str](), Counter[str]()
     for at, (span, key) in enumerate(zip(spans, keys, strict=True)):
         if opens_paragraph[at]:
             paragraph = []
@@ -113,15 +123,17 @@ def _without_repeated_sentences(summary: str, more: int, source: _SourceWords) -
         if claim := next((one for one in claims if len(one.split()) >= _FEWEST_WORDS), None):
             in_all = kept.count(f" {claim} ")
             in_paragraph = sum(_says(sentence, claim) for sentence in paragraph)
-        else:
-            in_all, in_paragraph = headings[key] * is_heading, 0
-        is_frequent = in_all >= _SENTENCES_IN_ALL + more or in_paragraph > more
-        if is_frequent and in_all >= source.count(claim or key):
+            is_frequent = in_all >= _SENTENCES_IN_ALL + more or in_paragraph > more
+            if is_frequent and in_all >= source.count(claim):
+                repeats.add(span)
+        short = claims[0] if len(claims[0].split()) >= _FEWEST_AFTER_A_LABEL else key
+        most = _SENTENCES_IN_ALL + more + (not is_heading)
+        if shorts[short] >= most and shorts[short] >= source.count(short):
             repeats.add(span)
         if span not in repeats:
             kept += f" {key} "
             paragraph.append(key)
-            headings[key] += is_heading
+            shorts[short] += 1
     return _without(summary, spans, repeats)
 
 

@@ -144,7 +144,9 @@ class _Evidence:
         """Return the uses that may support the number. `other_roles` count only with no unit."""
         roles = {"stated", "implied"} | (set() if number.unit else {"index", *other_roles})
         values = (number.value, *number.also)
-        return {use for value in values for use in self._uses.get(value, ()) if use.role in roles}
+        uses = {use for value in values for use in self._uses.get(value, ()) if use.role in roles}
+        # "Your second problem" and "both knees" do not bear out "2 weeks".
+        return {use for use in uses if use.unit or use.role != "implied"} if number.unit else uses
 
     def _is_other_drugs_dose(
         self, value: Fraction, drug: frozenset[str], dosed: frozenset[str]
@@ -158,7 +160,7 @@ class _Evidence:
         if drug & self._dosed:
             # Any word may stand before a dose, as in "bump to 20 mg", so a rival needs a sign.
             return all(one & dosed or one & self._brands or _has_generic(one) for one in rivals)
-        # With no dose of its with_drug, a brand may be another name of the same drug.
+        # With no dose of its own, a brand may be another name of the same drug.
         is_named = _has_generic(drug & self._words)
         return is_named and all(map(_has_generic, rivals))
 

@@ -49,7 +49,13 @@ def misspelt_copies(source: str, summary: str) -> list[Mark]:
     if not marks:
         return []
     known = _SourceWords(source)
-    return [m for m in marks if any(map(lexicon.is_listed, known.alike(names.normalized(m.text))))]
+    drugs = {word[:_SHORTEST_WORD] for word in known.words if names.is_drug(word)}
+
+    def is_copy(word: str) -> bool:
+        # A word that begins as a drug does may end as anything, as "lisinipidemia" does.
+        return word[:_SHORTEST_WORD] in drugs or any(map(lexicon.is_listed, known.alike(word)))
+
+    return [mark for mark in marks if is_copy(names.normalized(mark.text))]
 
 
 class _SourceWords:

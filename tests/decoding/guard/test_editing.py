@@ -33,6 +33,11 @@ def without_faults(summary):
         ("Unremarkable, unremarkable, unremarkable, unre", "Unremarkable"),
         (f"{DENIES} She denies chills or fever, or fever.", DENIES),
         ("Take 4 mg/mg/mg/mg/mg daily.", "Take 4 mg daily."),
+        (f"{DENIES} 1. Gout.\n{DENIES}\n2. Gout.\n{DENIES} Rest.", f"{DENIES} 1. Gout.\nRest."),
+        (
+            "".join(f"{part}: Reports knee pain.\n" for part in ("Eyes", "Ears", "Nose", "Skin")),
+            "Eyes: Reports knee pain.\nEars: Reports knee pain.\nNose: Reports knee pain.",
+        ),
         ("膝盖痛痛痛痛痛", "膝盖痛"),
     ],
 )
@@ -47,6 +52,7 @@ def test_a_loop_is_taken_out(summary, expected):
         "Take 20 mg for 10 days, then 3 mg. Take 10 mg for 3 days.",
         "She has no fever and chills. He has no fever and chills. She has fever and chills.",
         "Take 1-1-1 from 10/10/10, up to 1,000,000,000 units.",
+        "Eyes: Normal.\nEars: Normal.\nNose: Normal.\nSkin: Normal.",
         "Left knee:\nNo effusion.\nRight knee:\nNo effusion.",
         f"HISTORY\n\n{DENIES}\n\nPLAN\n\n{DENIES}",
         "It is very, very sore. Call 555555555 about hahahaha.",
@@ -199,3 +205,8 @@ def test_the_expected_length_follows_a_short_source_and_is_capped_for_a_long_one
         return guard.expected_lengths(Ragged.of([[0] * 8, [0] * 100, [0] * 4000])).tolist()
 
     assert (expected(80), expected(20)) == ([2, 25, 80], [0, 0, 0])
+
+
+def test_a_blend_of_a_sources_drug_and_another_word_goes():
+    blend = "He has lisinipidemia."
+    assert without_faults(f"Knee pain. {blend}") == ("Knee pain.", (blend,))

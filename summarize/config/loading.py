@@ -27,6 +27,11 @@ def load_config(flags: Mapping[str, Any], file: str | os.PathLike[str] | None = 
     config = parse(Config, recipe_settings(parse(Config, given).learning.recipe) | given)
     if config.decoding.samples and "beams" not in given:  # A recipe's beams are for searching.
         config = config.changed(beams=1)
+    if config.decoding.shots:
+        raise UserError(
+            "--shots is for prompting a model, and training shows it every pair. Leave it out, or "
+            "use `summarize evaluate`."
+        )
     learning = config.learning
     if learning.patience and learning.select_by == "last":
         why = "" if "select_by" in given else f", which --recipe {learning.recipe} sets,"

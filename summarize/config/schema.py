@@ -167,6 +167,12 @@ class Decoding(Settings):
     heading = "tokens and decoding"
 
     prefix: str | None = _setting(None, "Text put before every source")
+    prompt: Name | None = _setting(
+        None, 'For a decoder-only model: the user\'s turn, as in "Summarize: {source}"'
+    )
+    shots: Annotated[int, Field(ge=0, le=1000)] | None = _setting(
+        None, "Solved training pairs that a decoder-only model sees first", metavar="K"
+    )
     source_language: Name | None = _setting(None, "For mBART and its kin: a code such as de_DE")
     target_language: Name | None = _setting(None, "The same for summaries, if it is another")
     max_source_length: Count | None = _setting(
@@ -223,10 +229,13 @@ class Hardware(Settings):
 class Selection(Settings):
     """How a saved model arrives at one summary. In `train`, the run's seed and methods decide."""
 
-    heading = "sampling and reranking"
+    heading = "sampling, reranking and examples"
 
     seed: Seed | None = _setting(None, "Seeds the draws of --temperature and --top-p")
     rerank: bool | None = _setting(None, "Choose among the beams; on for a run trained with it")
+    shots_from: Name | None = _setting(
+        None, "The data of --shots, if it is not that of --data or the run", Trait.PATH, "DATA"
+    )
     early_stopping: bool | Literal["never"] | None = _setting(
         None, "As in transformers' generate", Trait.NO_FLAG
     )

@@ -17,16 +17,10 @@ from summarize.data.corpus.reader import SEVERAL_REFERENCES, repeated
 from summarize.data.corpus.rows import as_id
 from summarize.data.fields import Want
 from summarize.data.table import Unusable, as_text, value_of
+from summarize.data.texts import without_reasoning
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
-_TAG = r"(?:think|thinking|thought|reasoning)"
-# A chat template may write the opening tag itself, and a cut-off answer lacks the closing one.
-_REASONING = regex.compile(
-    rf"(?s:.*)(?:</{_TAG}>|\[/THINK\]|<\|channel\|>final<\|message\|>)"
-    rf"|\s*(?:<{_TAG}>|\[THINK\]|<\|channel\|>analysis)(?s:.*)",
-    regex.IGNORECASE,
-)
 _TOKENS = (
     r"(?:\s*(?:<[|｜][\w▁]{1,40}[|｜]>|<(?:bos|end_of_turn|extra_id_\d+)>|\[(?:CLS|PAD)\]"
     r"|</?(?:(?:final_)?answer|summary|output|response)>)\s*)+"
@@ -353,13 +347,9 @@ def _postprocessed(summaries: Sequence[str], where: str) -> list[str]:
         if marks > scheme.share * words:
             apply(scheme.join, f"words are joined at the subword mark {scheme.mark}")
             break
-    apply(_without_reasoning, "reasoning, as in <think>, is left out")
+    apply(without_reasoning, "reasoning, as in <think>, is left out")
     apply(_without_control_tokens, "control tokens are left out")
     return texts
-
-
-def _without_reasoning(text: str) -> str:
-    return text[found.end() :] if (found := _REASONING.match(text)) else text
 
 
 def _without_control_tokens(text: str) -> str:

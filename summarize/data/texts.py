@@ -19,6 +19,13 @@ _IN_ANY_TEXT = r"</?[tsS]>|</?sent>|<[nq]>|NEWLINE_CHAR"
 _IN_A_SUMMARY = r"<(?:sep|SEP|eos|EOS|pad)>|\[(?:X_)?SEP\]"
 SOURCE_MARK = regex.compile(_IN_ANY_TEXT)
 SUMMARY_MARK = regex.compile(f"{_IN_ANY_TEXT}|{_IN_A_SUMMARY}")
+_TAG = r"(?:think|thinking|thought|reasoning)"
+# A chat template may write the opening tag itself, and a cut-off answer lacks the closing one.
+_REASONING = regex.compile(
+    rf"(?s:.*)(?:</{_TAG}>|\[/THINK\]|<\|channel\|>final<\|message\|>)"
+    rf"|\s*(?:<{_TAG}>|\[THINK\]|<\|channel\|>analysis)(?s:.*)",
+    regex.IGNORECASE,
+)
 _SENTENCE_END = regex.compile(r"""\p{Sentence_Terminal}["'”’»)\] ]*\s*\Z""")
 _END_CHARACTERS = 8
 # A mark runs through a file if this share of the texts has it between sentences, or that anywhere.
@@ -135,3 +142,8 @@ def signed(scores: dict[str, Any]) -> dict[str, Any]:
     """Return the content of scores.json, with each signature saying that marks were removed."""
     inner = {k: signed(v) for k, v in scores.items() if isinstance(v, dict) and "signature" in v}
     return scores | inner | {"signature": scores["signature"] + SIGNATURE}
+
+
+def without_reasoning(text: str) -> str:
+    """Return a model's answer without the reasoning before it, as in <think>...</think>."""
+    return text[found.end() :] if (found := _REASONING.match(text)) else text

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 
 from summarize.config.schema import Decoding, Inference, flag
+from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.vocabulary import StandaloneVocabulary
@@ -39,7 +40,12 @@ class Export:
     """An exported model, loaded once for any decoding settings."""
 
     def __init__(
-        self, folder: Path, extras: dict[str, Any], asked: Inference, processes: Processes
+        self,
+        folder: Path,
+        extras: dict[str, Any],
+        asked: Inference,
+        processes: Processes,
+        shots: Sequence[Pair] = (),
     ) -> None:
         ctranslate2, self.facts = import_ctranslate2(), extras["export"]
         _check_supported(asked, processes)

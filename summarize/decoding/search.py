@@ -10,16 +10,15 @@ from torch import Tensor
 from transformers import (
     GenerationConfig,
     LogitsProcessorList,
-    NoRepeatNGramLogitsProcessor,
-    RepetitionPenaltyLogitsProcessor,
     TemperatureLogitsWarper,
     TopPLogitsWarper,
 )
 
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.guard.steering import CHOICES, Steering
-from summarize.decoding.steps import Steps
+from summarize.models.architectures import repeat_rules
 from summarize.models.fast.attention import to_device
+from summarize.models.fast.steps import Steps
 
 _BLOCK = 64
 # A source's hypotheses as (score, ids without the start token), best first.
@@ -74,7 +73,8 @@ def beam_search(
         if last and config.forced_eos_token_id is not None:
             forced = np.ravel(config.forced_eos_token_id)[0]
         if forced is None:
-            offered = _log_probabilities(steps.logits(states), ids, min_lengths[sources], config)
+            logits, shortest = steps.logits(states), min_lengths[sources]
+            offered = _log_probabilities(logits, ids, shortest, config, steps.placeholders)
             offered = sample(offered, sources) if sample else offered
             gains, tokens = _likeliest(offered, max(wanted, CHOICES if steer else 0))
             if steer:
@@ -148,15 +148,16 @@ def _candidates(gains: Any, tokens: Ints, scores: Any, wanted: int) -> tuple[Any
     return np.take_along_axis(totals, best, 1), best // gains.shape[2], tokens
 
 
-def _log_probabilities(logits: Tensor, ids: Ints, min_lengths: Ints, config: Any) -> Tensor:
-    """Return each beam's log-probabilities, at minus infinity for tokens that may not come next."""
+def _log_probabilities(
+    logits: Tensor, ids: Ints, min_lengths: Ints, config: Any, skipped: int
+) -> Tensor:
+    """Return each beam's log-probabilities, at minus infinity for tokens that may not come next.
+
+    The first `skipped` of a beam's `ids` do not count as written.
+    """
     _, beams, length = ids.shape
-    rules = LogitsProcessorList()
-    if config.repetition_penalty not in (None, 1):
-        rules.append(RepetitionPenaltyLogitsProcessor(float(config.repetition_penalty)))
-    if config.no_repeat_ngram_size:
-        rules.append(NoRepeatNGramLogitsProcessor(config.no_repeat_ngram_size))
-    written = to_device(ids.reshape(-1, length), logits.device) if rules else None
+    rules = repeat_rules(config)
+    written = to_device(ids.reshape(-1, length)[:, skipped:], logits.device) if rules else None
     # `generate` penalizes the logits of a greedy search, and the log-probabilities of beams.
     if config.num_beams == 1:
         found = rules(written, logits.float()).log_softmax(-1)

@@ -128,11 +128,7 @@ def describe(config: GenerationConfig, codec: Codec) -> dict[str, Any]:
     languages = getattr(codec.vocabulary, "languages", None) or ()
     ours = {
         **dict(zip(("source_language", "target_language"), languages, strict=False)),
-        "prefix": codec.prefix,
-        "max_source_length": codec.max_source_length,
-        "truncate": codec.truncate,
-        **({"source_window": codec.source_window} if codec.source_window else {}),
-        "max_target_length": codec.max_target_length,
+        **codec.settings,
         **{name: getattr(config, theirs) for theirs, name in _OUR_NAMES.items()},
         "guard": guard_of(config) is not None,
     }

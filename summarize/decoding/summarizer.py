@@ -13,11 +13,13 @@ from summarize.config.schema import Decoding, Inference, parse
 from summarize.data.corpus.rows import filled
 from summarize.data.fields import Template
 from summarize.data.findings import warn
+from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.engine import Engine, Model, Ranked, min_lengths
 from summarize.decoding.exported import Export
 from summarize.decoding.guard import Guarded
+from summarize.decoding.shots import choose_shots
 from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
 from summarize.runtime.errors import UserError, as_list
@@ -29,7 +31,7 @@ from summarize.runtime.processes import Processes
 _USING_TORCH = threading.RLock()
 # The languages are a state of the tokenizer, and the other settings one of the loaded model.
 _FOR_ONE_CALL = {*Decoding.model_fields, "seed", "early_stopping"}
-_FOR_ONE_CALL -= {"source_language", "target_language"}
+_FOR_ONE_CALL -= {"source_language", "target_language", "shots"}
 _ROWS_NAMED = 10
 
 
@@ -57,8 +59,9 @@ class Predictor:
     """A loaded model that takes a caller's texts, and decoding settings for each call."""
 
     def __init__(self, model: str, asked: Inference) -> None:
+        shots = choose_shots(model, asked)
         with _USING_TORCH:
-            self._model, self._asked = open_saved(model, asked, Processes()), asked
+            self._model, self._asked = open_saved(model, asked, Processes(), shots), asked
             self.engine = self._model.engine(asked)
 
     def sources(self, texts: list[Any]) -> list[str]:
@@ -131,18 +134,26 @@ def _listed(first: list[int], count: int) -> str:
     return ", ".join(map(str, first)) + (", and others" if count > len(first) else "")
 
 
-def open_saved(model: str, asked: Inference, processes: Processes) -> Model:
+def open_saved(
+    model: str, asked: Inference, processes: Processes, shots: Sequence[Pair] = ()
+) -> Model:
     """Open an export, or else a run, a model folder or a Hub name."""
     folder = Path(model).expanduser()
     if "export" in (extras := read_extras(folder)):
-        return Export(folder, extras, asked, processes)
+        return Export(folder, extras, asked, processes, shots)
     from summarize.decoding.torch_engine import SavedModel  # Only now, because it imports torch.
 
-    return SavedModel(model, asked, processes)
+    return SavedModel(model, asked, processes, shots=shots)
 
 
-def open_engine(model: str, asked: Inference, processes: Processes, candidates: int = 1) -> Engine:
-    return open_saved(model, asked, processes).engine(asked, candidates)
+def open_engine(
+    model: str,
+    asked: Inference,
+    processes: Processes,
+    candidates: int = 1,
+    shots: Sequence[Pair] = (),
+) -> Engine:
+    return open_saved(model, asked, processes, shots).engine(asked, candidates)
 
 
 def check_engines_agree(engine: Engine, processes: Processes) -> None:
@@ -169,7 +180,8 @@ def decode(
 def predict(engine: Engine, sources: Ragged, confidence: bool = False) -> list[Prediction]:
     """Return a prediction for each source, in order, decoded by this process alone."""
     least, ratio = engine.settings["min_length"], engine.settings.get("min_length_ratio")
-    shortest = min_lengths(sources, least, ratio, engine.codec.max_target_length)
+    codec = engine.codec
+    shortest = min_lengths(codec.without_prompt(sources), least, ratio, codec.max_target_length)
     found = [
         _prediction(engine, sources[row], beams, shortest[row])
         for row, beams in enumerate(_ranked(engine, sources))
@@ -200,8 +212,8 @@ def _prediction(
 ) -> tuple[Prediction, list[int]]:
     """Return the prediction that the guard makes of a source's beams, and the ids of its text."""
     codec, guard = engine.codec, engine.guard
-    texts = list(map(codec.vocabulary.decode, beams))
-    source_text = codec.vocabulary.decode(source.tolist()) if guard else ""
+    texts = list(map(codec.summary_text, beams))
+    source_text = codec.source_text(source) if guard else ""
 
     def ids_of(summary: str) -> list[int]:
         return codec.targets([summary]).rows[0].tolist()

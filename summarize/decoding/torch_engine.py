@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
+from transformers import LogitsProcessorList
 
 from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
 from summarize.config.schema import Inference
+from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
-from summarize.data.tokens.windows import windows_of
 from summarize.decoding import settings
 from summarize.decoding.engine import Ranked, beams_for, min_lengths, pause, runs_of_equal
 from summarize.decoding.guard import Guard
@@ -31,12 +32,12 @@ from summarize.decoding.search import (
     seed_of,
     steering_processors,
 )
-from summarize.decoding.steps import Steps, stepwise_logits, usual_entries
+from summarize.models.architectures import Architecture, architecture_of
 from summarize.models.fast.attention import to_device
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks
 from summarize.models.fast.linear import packed_weights
-from summarize.models.forward import packed_logits, padded_logits, source_arguments
+from summarize.models.fast.steps import usual_entries
 from summarize.models.loading import open_model
 from summarize.models.memory import (
     default_max_tokens,
@@ -73,12 +74,16 @@ class TorchEngine:
     name = None
 
     @cached_property
+    def _architecture(self) -> Architecture:
+        return architecture_of(self.model.config)
+
+    @cached_property
     def blocks(self) -> Blocks | None:
         """The blocks that our own search runs on, or None if `generate` must search."""
         if settings.unusual(self.model.generation_config):
             return None
         with self.machine.isolated():
-            return checked_blocks(self.model, self.machine, stepwise_logits, "fast search")
+            return checked_blocks(self.model, self.machine, stepwise=True)
 
     @property
     def _uses_fast_search(self) -> bool:
@@ -92,7 +97,9 @@ class TorchEngine:
 
     @property
     def settings(self) -> dict[str, Any]:
-        described = settings.describe(self.model.generation_config, self.codec)
+        described = (
+            settings.describe(self.model.generation_config, self.codec) | self.codec.template
+        )
         described |= {"rerank": True} if self.reranker else {}
         half = self.machine.precision != "fp32"
         return described | ({"precision": self.machine.precision} if half else {})
@@ -123,7 +130,8 @@ class TorchEngine:
         model, blocks, device = self.model.eval(), self.blocks, self.machine.device
         special = model.generation_config.decoder_start_token_id, self.codec.vocabulary.pad_id
         pairs, found = Batch(sources, summaries, *special, windowing=self.codec.windowing), []
-        forward = partial(packed_logits, blocks) if blocks else partial(padded_logits, model)
+        packed, padded = self._architecture.packed_logits, self._architecture.padded_logits
+        forward = partial(packed, blocks) if blocks else partial(padded, model)
         sides = [sources.lengths, summaries.lengths]
         for rows in fill(range(len(pairs)), sides, self.max_tokens, padded=blocks is None):
             batch = pairs.take(rows)
@@ -139,7 +147,8 @@ class TorchEngine:
         if self._uses_fast_search:
             written = np.full(len(sources), usual_entries(config.num_beams, config.max_length))
             return fill(rows, [sources.lengths, written], _CACHED_A_TOKEN * self.max_tokens)
-        if config.do_sample:  # `generate` has one random state for a whole batch.
+        # `generate` has one random state for a whole batch.
+        if config.do_sample or not self._architecture.generates_in_batches(self.model):
             return [[row] for row in rows]
         return [
             group
@@ -150,7 +159,9 @@ class TorchEngine:
     def _min_lengths(self, sources: Ragged) -> Ints:
         config = self.model.generation_config
         ratio = getattr(config, "min_length_ratio", None)
-        return min_lengths(sources, config.min_length, ratio, config.max_length - 1)
+        return min_lengths(
+            self.codec.without_prompt(sources), config.min_length, ratio, config.max_length - 1
+        )
 
     def _try_search(self, sources: Ragged) -> list[Ranked] | None:
         """Search one batch, or return None if memory ran out and fewer sources might fit."""
@@ -173,7 +184,7 @@ class TorchEngine:
             with self.machine.isolated():
                 return self._generate(sources)
         device, windowing = self.machine.device, self.codec.windowing
-        steps = Steps(self.blocks, sources, device, self.max_tokens, windowing)
+        steps = self._architecture.steps(self.blocks, sources, device, self.max_tokens, windowing)
         sampler = Sampler(sources, config) if config.do_sample else None
         steering = self._steering(sources)
         return beam_search(steps, self._min_lengths(sources), config, sampler, steering)
@@ -181,6 +192,7 @@ class TorchEngine:
     def _steering(self, sources: Ragged) -> Steering | None:
         if (guard := self.guard) is None:
             return None
+        sources = self.codec.without_prompt(sources)
         ends, expected = end_ids(self.model.generation_config), guard.expected_lengths(sources)
         return Steering(self.codec.vocabulary, sources, expected, ends, guard.more_repeats)
 
@@ -188,35 +200,37 @@ class TorchEngine:
         """Return the ids of a source's finished beams, best first: by the reranker, if any."""
         if self.reranker is None or self.model.generation_config.num_beams == 1 or len(beams) < 2:
             return [ids for _, ids in beams] or [[]]
-        text, penalty = self.codec.vocabulary.decode, self.model.generation_config.length_penalty
+        text, penalty = self.codec.summary_text, self.model.generation_config.length_penalty
         candidates = [
             Candidate(text(ids), float(score) * len(ids) ** penalty, len(ids))
             for score, ids in beams
         ]
-        source_text = text(source.tolist()).removeprefix(self.codec.prefix.strip())
+        source_text = self.codec.source_text(source).removeprefix(self.codec.prefix.strip())
         order = np.argsort(-self.reranker.merits(source_text, candidates), kind="stable")
         return [beams[at][1] for at in order]
 
     def _generate(self, sources: Ragged) -> list[Beams]:
-        device, config = self.machine.device, self.model.generation_config
+        config = self.model.generation_config
         steer, ends = self._steering(sources), end_ids(config)
         count = max(self.candidates, config.num_beams if self.reranker or steer else 1)
         # Scores cost memory, since `generate` then keeps the logits of every step.
         scored = self.reranker is not None and config.num_beams > 1
-        windows, pad_id = windows_of(sources, self.codec.windowing), self.codec.vocabulary.pad_id
+        processors = steering_processors(steer, len(sources)) if steer else LogitsProcessorList()
+        least = int(self._min_lengths(sources)[0])
         if config.do_sample:
             self.machine.seed(seed_of(sources[0], config))
         with quiet_transformers():
+            batch = self._architecture.generation(
+                self.model, sources, self.codec, least, processors
+            )
             outputs = self.model.generate(
-                **source_arguments(self.model, sources, windows, pad_id, device),
-                min_length=int(self._min_lengths(sources)[0]),
-                logits_processor=steering_processors(steer, len(sources)) if steer else None,
+                **batch.arguments,
                 use_cache=True,
                 num_return_sequences=count,
                 output_scores=scored,
                 return_dict_in_generate=True,
             )
-        rows = outputs.sequences[:, 1:].tolist()
+        rows = outputs.sequences[:, batch.width :].tolist()
         ids = [row[: next((i + 1 for i, t in enumerate(row) if t in ends), None)] for row in rows]
         scores = outputs.sequences_scores.tolist() if scored else [0.0] * len(ids)
         found = list(zip(scores, ids, strict=True))
@@ -227,9 +241,14 @@ class SavedModel:
     """A run, a model folder or a Hub name, loaded once for any decoding settings."""
 
     def __init__(
-        self, name: str, asked: Inference, processes: Processes, revision: str | None = None
+        self,
+        name: str,
+        asked: Inference,
+        processes: Processes,
+        revision: str | None = None,
+        shots: Sequence[Pair] = (),
     ) -> None:
-        hardware = asked.hardware
+        hardware, self._shots = asked.hardware, shots
         self._machine = find_machine(hardware.device, hardware.precision, processes, training=False)
         self._pretrained = open_model(name, revision)
         self._pretrained.check_languages(asked.decoding)
@@ -237,7 +256,8 @@ class SavedModel:
         self._pretrained.family.check_precision(self._machine.precision)
         advice = "The model does not fit this device. Use --device cpu."
         with self._machine.isolated(), out_of_memory_advice(advice):
-            self._model = self._pretrained.load_weights().to(self._machine.device)
+            model = self._pretrained.load_weights(frozen_in=self._machine.half)
+            self._model = model.to(self._machine.device)
         settings.ensure_guard(self._model, name, self._pretrained.extras)
         # Each pass of the encoder and each step of either search starts with an embedding.
         for module in self._model.modules():
@@ -259,7 +279,7 @@ class SavedModel:
             changes["beams"] = beams_for(candidates, given, saved_config.num_beams or 1)
         decoding = given.model_copy(update=changes)
         limit = decoding.max_target_length or settings.saved_limit(self._model)
-        codec = self._pretrained.codec(decoding, limit, saved.get("source_template"))
+        codec = self._pretrained.codec(decoding, limit, saved.get("source_template"), self._shots)
         config = settings.for_saved_model(self._model, codec, decoding, asked.selection)
         # A copy that shares the weights, so that the saved settings stay as they are.
         model = copy.copy(self._model)

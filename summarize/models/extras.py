@@ -31,18 +31,7 @@ def read_extras(folder: Path) -> dict[str, Any]:
 
 def write_extras(folder: Path, codec: Codec, **more: Any) -> None:
     """Write summarize.json, with the codec's prefix and limits, and the keys in `more`."""
-    extras = {
-        "format_version": FORMAT_VERSION,
-        "prefix": codec.prefix,
-        "max_source_length": codec.max_source_length,
-        "truncate": codec.truncate,
-        "max_target_length": codec.max_target_length,
-    }
-    if codec.source_template:
-        extras["source_template"] = codec.source_template
-    if codec.source_window:
-        extras["source_window"] = codec.source_window
-    write_json(folder / FILE, extras | more)
+    write_json(folder / FILE, {"format_version": FORMAT_VERSION, **codec.saved, **more})
 
 
 def trained_reading(model: str) -> Reading:

@@ -1,4 +1,4 @@
-"""The forward pass, with and without padding. Both give one row of logits for each target token."""
+"""An encoder-decoder's forward pass, with and without padding, and the `Outputs` of any pass."""
 
 import copy
 from typing import Any, NamedTuple
@@ -13,13 +13,14 @@ from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.windows import Windows
 from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device, within_pairs
-from summarize.models.fast.blocks import Blocks
+from summarize.models.fast.blocks import Seq2SeqBlocks
 
 
 class Outputs(NamedTuple):
     """One forward pass, with a row for each real token, pair after pair.
 
-    `source_pairs` and `target_pairs` give each row's pair, counted within the batch.
+    `source_pairs` and `target_pairs` give each row's pair, counted within the batch. A
+    decoder-only model's `encoder_states` are its states at the prompt and the source.
     """
 
     logits: Tensor
@@ -41,7 +42,9 @@ def padded_outputs(model: Any, batch: Batch, device: torch.device) -> Outputs:
     with family_of(model.config).watch_decoder(model, seen.append):
         result = _padded_pass(model, batch, device)
     logits, states = _unpad(result.logits, batch.targets), _unpad(seen[-1], batch.targets)
-    return _outputs(batch, logits, _unpad(result.encoder_last_hidden_state, batch.sources), states)
+    return outputs_of(
+        batch, logits, _unpad(result.encoder_last_hidden_state, batch.sources), states
+    )
 
 
 def source_arguments(
@@ -58,22 +61,22 @@ def source_arguments(
     return arguments | {"encoder_outputs": encoded}
 
 
-def packed_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
+def packed_logits(blocks: Seq2SeqBlocks, batch: Batch, device: torch.device) -> Tensor:
     return packed_outputs(blocks, batch, device).logits
 
 
-def packed_outputs(blocks: Blocks, batch: Batch, device: torch.device) -> Outputs:
+def packed_outputs(blocks: Seq2SeqBlocks, batch: Batch, device: torch.device) -> Outputs:
     """Return the logits and last states of the padding-free pass."""
     sources, targets = Spans(batch.sources.lengths, device), Spans(batch.targets.lengths, device)
     source_ids = to_device(batch.windows.rows.ids, device)
     decoder_ids = to_device(batch.decoder_inputs().ids, device)
     windows = None if batch.windows.kept is None else batch.windows
     memory, states = packed_states(blocks, source_ids, decoder_ids, sources, targets, windows)
-    return _outputs(batch, blocks.logits(states), memory, states)
+    return outputs_of(batch, blocks.logits(states), memory, states)
 
 
 def packed_states(
-    blocks: Blocks,
+    blocks: Seq2SeqBlocks,
     source_ids: Tensor,
     decoder_ids: Tensor,
     sources: Spans,
@@ -92,9 +95,7 @@ def packed_states(
     return memory.squeeze(0), blocks.decode(target_states, targets.positions, causal, memory, cross)
 
 
-def encoder_states(
-    encoder: Any, blocks: Blocks | None, rows: Ragged, device: torch.device
-) -> Tensor:
+def encoder_states(encoder: Any, blocks: Any, rows: Ragged, device: torch.device) -> Tensor:
     """Run a copy of the model's encoder, without padding if there are `blocks`."""
     if blocks is None:
         return _unpad(encoder(**_ids_and_mask(rows, 0, device))[0], rows)
@@ -133,6 +134,6 @@ def _unpad(padded: Tensor, rows: Ragged) -> Tensor:
     return padded[:, : mask.shape[1]].flatten(0, 1).index_select(0, real)
 
 
-def _outputs(batch: Batch, logits: Tensor, memory: Tensor, states: Tensor) -> Outputs:
+def outputs_of(batch: Batch, logits: Tensor, memory: Tensor, states: Tensor) -> Outputs:
     pairs = (pair_of_each_token(side, logits.device) for side in (batch.sources, batch.targets))
     return Outputs(logits, to_device(batch.targets.ids, logits.device), memory, states, *pairs)

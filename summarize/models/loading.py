@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,12 +14,13 @@ from typing import Any
 
 import torch
 import transformers
-from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from summarize.config.schema import Decoding, Learning
+from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.models import extras, lora
+from summarize.models.architectures import Architecture, architecture_of, check_writes_text
 from summarize.models.embeddings import NewRow, add_rows
 from summarize.models.families import Family, family_of
 from summarize.models.memory import recompute_activations
@@ -57,6 +58,10 @@ class Pretrained:
         return family_of(self.config)
 
     @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.config)
+
+    @property
     def revision(self) -> str | None:
         """The Hub commit. A local model has none."""
         if self.adapter or Path(self.location).exists():
@@ -64,20 +69,24 @@ class Pretrained:
         return hub.cached_revision(self.location, self.origin["revision"])
 
     def codec(
-        self, asked: Decoding, max_target_length: int | None, template: str | None = None
+        self,
+        asked: Decoding,
+        max_target_length: int | None,
+        template: str | None = None,
+        shots: Sequence[Pair] = (),
     ) -> Codec:
         """Return the prefix and limits: as asked, else as saved, else the family's."""
         saved = self.extras.get("prefix", self.family.prefix)
         limit = asked.max_source_length or self.family.length_limit("source", None)
-        return Codec(
+        codec = Codec(
             self._vocabulary_for(asked),
             saved if asked.prefix is None else asked.prefix,
             limit,
             self.family.length_limit("target", max_target_length),
             template,
-            self.family.source_window(limit, asked.source_window),
-            asked.cuts_sources,
+            truncate=asked.cuts_sources,
         )
+        return self.architecture.complete_codec(codec, asked, self.extras, shots)
 
     def check_languages(self, asked: Decoding, training: bool = False) -> None:
         """Refuse a model that marks each text with its language, if nobody has said which."""
@@ -106,16 +115,19 @@ class Pretrained:
             )
         return vocabulary
 
-    def load_weights(self, *, whole: bool = True) -> Any:
+    def load_weights(self, *, whole: bool = True, frozen_in: torch.dtype | None = None) -> Any:
         """Load the model in float32, however it was saved: in half precision, updates vanish.
 
-        With `whole`, a checkpoint that lacks weights is refused.
+        With `whole`, a checkpoint that lacks weights is refused. `frozen_in` is the run's half
+        precision, if the weights will not change.
         """
+        architecture = self.architecture
+        is_halved = frozen_in == torch.bfloat16 and architecture.halves_frozen_weights
         with loading(self.location, "weights"):
-            model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+            model, report = architecture.auto_class.from_pretrained(
                 self.location,
                 config=self.config,
-                dtype=torch.float32,
+                dtype=torch.bfloat16 if is_halved else torch.float32,
                 weights_only=True,
                 output_loading_info=True,
                 **self.origin,
@@ -126,9 +138,10 @@ class Pretrained:
                 "which would be random. Check that its files are whole and match its config.json. "
                 "To start those at random, load it in transformers and save it again."
             )
-        vars(model.generation_config).update(
-            {name: self.extras[name] for name in extras.DECODING if name in self.extras}
-        )
+        if not self.extras:
+            architecture.adopt_generation_config(model, self.vocabulary)
+        saved = {name: self.extras[name] for name in extras.DECODING if name in self.extras}
+        vars(model.generation_config).update(saved | self.extras.get("of_the_summary", {}))
         if self.adapter:
             with loading(str(self.adapter.folder), "adapter"):
                 model = self.adapter.merge_into(model)
@@ -165,12 +178,7 @@ def open_model(name: str, revision: str | None = None) -> Pretrained:
     origin = {"revision": revision, "local_files_only": not online, "trust_remote_code": False}
     with loading(name, "configuration"):
         config = transformers.AutoConfig.from_pretrained(location, **origin)
-    known = config.model_type in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
-    if not (known and config.is_encoder_decoder):
-        raise UserError(
-            f"{name} is a {config.model_type} model, not a text encoder-decoder. "
-            f"Use one such as {hub.EXAMPLES}."
-        )
+    check_writes_text(name, config)
     if not path.exists():
         with suppress(OSError):  # Only models that we trained have the file.
             file = transformers.utils.cached_file(location, extras.FILE, **origin)
@@ -230,7 +238,9 @@ def load_for_training(
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
         family.keep_all_layers()
     machine.seed(learning.seed)  # For adapters.
-    model = pretrained.load_weights(whole=whole)
+    # FSDP wants one type for all the weights of a block.
+    is_frozen = lora_rank and not machine.sharded
+    model = pretrained.load_weights(whole=whole, frozen_in=machine.half if is_frozen else None)
     if lora_rank:
         lora.add_adapters(model, lora_rank)
     if learning.gradient_checkpointing:
@@ -263,6 +273,8 @@ def save_model(model: Any, codec: Codec, folder: Path, **more: Any) -> None:
 
         generation = json.loads((staging / _GENERATION).read_bytes())
         decoding = {name: generation.pop(name) for name in extras.DECODING if name in generation}
+        if apart := architecture_of(model.config).split_generation_config(generation):
+            decoding["of_the_summary"] = apart
         write_json(staging / _GENERATION, generation)
         spelling = {"spells_out_added": True} if codec.vocabulary.spelt_out else {}
         extras.write_extras(staging, codec, **decoding, **spelling, **more)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from summarize.models.embeddings import resize_tables
 from summarize.runtime.errors import UserError
@@ -23,9 +24,14 @@ def add_adapters(model: Any, rank: int) -> None:
     """Add adapters to every linear layer but the output layer, and freeze all other weights."""
     peft = _import_peft("--lora-rank")
     output = model.get_output_embeddings()
-    layers = [n for n, m in model.named_modules() if isinstance(m, nn.Linear) and m is not output]
-    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers)
-    peft.inject_adapter_in_model(config, model)
+    kinds = nn.Linear | Conv1D  # GPT-2's linear layers hold their weights transposed.
+    layers = [n for n, m in model.named_modules() if isinstance(m, kinds) and m is not output]
+    transposed = any(isinstance(module, Conv1D) for module in model.modules())
+    options = {"target_modules": layers, "fan_in_fan_out": transposed}
+    peft.inject_adapter_in_model(peft.LoraConfig(r=rank, lora_alpha=2 * rank, **options), model)
+    for weight in model.parameters():
+        if weight.requires_grad:  # Adapters are made in the frozen weights' precision.
+            weight.data = weight.data.float()
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from huggingface_hub import errors
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
-EXAMPLES = "facebook/bart-base, facebook/bart-large-cnn, google/flan-t5-base or google-t5/t5-small"
+EXAMPLES = "facebook/bart-base, google/flan-t5-base or HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def is_mistyped_path(name: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from summarize.batching.batch import Batch
 from summarize.config.schema import ResolvedConfig
@@ -53,8 +54,7 @@ class Validator:
     ) -> None:
         self._pairs, self._tokens = pairs, tokens
         self.codec, self.reranker, self.max_tokens = codec, reranker, config.hardware.max_tokens
-        # In float32, as `evaluate` and plain transformers will decode the saved model.
-        self._machine = replace(machine, precision="fp32")
+        self._machine = machine
         self._engine: TorchEngine | None = None
         select_by = config.learning.select_by
         self.criterion = {"loss": _LOSS, "last": HEADLINE.key}.get(select_by, select_by)
@@ -65,7 +65,10 @@ class Validator:
     def engine(self, model: Any) -> TorchEngine:
         """Return the engine that decodes `model`, which must be the same object at every call."""
         if self._engine is None:  # It checks itself when it is made, so it is made once.
-            settings = self.codec, self._machine, self.max_tokens, self.reranker
+            # In the weights' own precision, as `evaluate` will decode the saved model.
+            precision = "fp32" if model.dtype == torch.float32 else self._machine.precision
+            machine = replace(self._machine, precision=precision)
+            settings = self.codec, machine, self.max_tokens, self.reranker
             self._engine = TorchEngine(model, *settings)
         self._engine.max_tokens = min(self._engine.max_tokens, self.max_tokens)
         return self._engine

@@ -19,9 +19,10 @@ from summarize.data.corpus.layout import Layout, absolute_name, find
 from summarize.data.corpus.reader import Reader
 from summarize.data.corpus.splits import Splits, first
 from summarize.data.findings import Finding, warn
-from summarize.data.pairs import Pairs, digest
+from summarize.data.pairs import Pair, Pairs, digest
 from summarize.data.texts import without_marks
 from summarize.data.tokens.ragged import Ragged
+from summarize.decoding.shots import choose_shots
 from summarize.decoding.summarizer import (
     Engine,
     check_engines_agree,
@@ -117,7 +118,7 @@ def run_evaluation(
         if out is not None:
             destinations.check_pairs(out, name, pairs)
         scorer.check(pairs.references(), pairs.sources())
-        engine = open_engine(request.model, request.asked, processes)
+        engine = open_engine(request.model, request.asked, processes, shots=_shots(request, pairs))
         sources = engine.codec.sources(pairs.sources(), pairs.place)
     check_engines_agree(engine, processes)
     processes.check_same({f"the {name} pairs": digest(pairs)})
@@ -209,6 +210,17 @@ class Evaluator:
             sources = engine.codec.sources(pairs.sources()).rows
         check_engines_agree(engine, self.processes)
         return decode(engine, sources, self.processes)
+
+
+def _shots(request: EvaluationRequest, scored: Pairs) -> list[Pair]:
+    """Return the examples of --shots. Refuse any that is among the pairs to score."""
+    shots = choose_shots(request.model, request.asked, request.data, request.reading)
+    if shots and not {shot.chq for shot in shots}.isdisjoint(scored.sources()):
+        raise UserError(
+            "An example of --shots is among the pairs to score, so the model would see its answer. "
+            "Score another split, or name other pairs with --shots-from."
+        )
+    return shots
 
 
 def _scoring(asked: Scoring, run: Run | None) -> Scoring:

@@ -19,6 +19,7 @@ from summarize.data.formats.lines import FILE, read_documents, read_lines, read_
 from summarize.data.outputs import Output, OutputRow, check_destination
 from summarize.data.source import Source
 from summarize.data.tokens.codec import Codec
+from summarize.decoding.shots import choose_shots
 from summarize.decoding.summarizer import Stream, check_engines_agree, open_engine
 from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
@@ -74,7 +75,9 @@ def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
         trained = trained_reading(request.model)
         given = _Input(request, trained) if processes.is_main else None
     with processes.failing_together():
-        engine = open_engine(request.model, request.asked, processes, request.candidates or 1)
+        shots = choose_shots(request.model, request.asked, request.data, request.reading)
+        count = request.candidates or 1
+        engine = open_engine(request.model, request.asked, processes, count, shots)
     check_engines_agree(engine, processes)
     log.info(f"Decoding: {describe(engine.settings)}")
     stream, tally = Stream(engine, processes, request.has_confidence), _Tally(request)

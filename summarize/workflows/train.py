@@ -366,7 +366,9 @@ def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "M
             pretrained.check_languages(asked.decoding, training=True)
         lora_rank = asked.methods.lora_rank
         model = load_for_training(pretrained, asked.learning, lora_rank, machine, whole=is_new)
-        guard, seed = Guard.fit(splits.train, *ids["train"]), asked.learning.seed
+        sources, targets = ids["train"]
+        guard = Guard.fit(splits.train, codec.without_prompt(sources), targets)
+        seed = asked.learning.seed
         model.generation_config = for_training(model, codec, asked.decoding, seed, guard)
         objective = make_objective(model, asked, codec, splits, plan.python.objective)
         special = model.generation_config.decoder_start_token_id, codec.vocabulary.pad_id

@@ -14,10 +14,10 @@ from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.guard import Guard
 from summarize.decoding.search import largest
 from summarize.decoding.settings import set_guard
-from summarize.decoding.steps import Steps
 from summarize.decoding.summarizer import search_all
 from summarize.decoding.torch_engine import load_engine
 from summarize.models.fast import linear
+from summarize.models.fast.steps import SourceSteps
 from summarize.models.tiny import FAMILIES
 from summarize.runtime.processes import Processes
 
@@ -78,15 +78,15 @@ def test_long_searches_of_long_sources_forget_dead_entries_and_find_the_same(
     asked = {"beams": 4, "min_length_ratio": 2, "max_target_length": 60, "no_repeat_ngram_size": 3}
     engine = load_engine(str(run), Inference(device="cpu", guard=False, **asked), Processes())
     (slow := replace(engine)).blocks = None
-    draw, held, advance = np.random.RandomState(0), [], Steps.advance
+    draw, held, advance = np.random.RandomState(0), [], SourceSteps.advance
     sources = Ragged.of([draw.randint(4, 46, length) for length in (24, 9, 20, 16)])
 
     def watched(self, tokens, parents):
         held.append(self._history.mask.shape[3])
         return advance(self, tokens, parents)
 
-    monkeypatch.setattr(Steps, "advance", watched)
-    monkeypatch.setattr("summarize.decoding.steps._LONG_SOURCE", 10)
+    monkeypatch.setattr(SourceSteps, "advance", watched)
+    monkeypatch.setattr("summarize.models.fast.steps._LONG_SOURCE", 10)
     with torch.no_grad():
         found = engine.beams(sources)
         for row, beams in enumerate(found):
@@ -163,14 +163,14 @@ def test_a_bart_that_would_repeat_its_start_token_writes_a_word(cli, train):
 def test_finished_sources_leave_the_batch_and_beams_share_their_source(trained, monkeypatch):
     engine, shapes = load_engine(str(trained), Inference(device="cpu"), Processes()), []
     assert engine.blocks is not None
-    advance = Steps.advance
+    advance = SourceSteps.advance
 
     def watched(self, tokens, parents):
         states = advance(self, tokens, parents)
         shapes.append((*tokens.shape, len(self._source.entries[0][0])))
         return states
 
-    monkeypatch.setattr(Steps, "advance", watched)
+    monkeypatch.setattr(SourceSteps, "advance", watched)
     draw = np.random.RandomState(0)
     list(engine.search(Ragged.of([draw.randint(4, 46, 6) for _ in range(40)])))
     assert shapes[:2] == [(40, 1, 40), (40, 4, 40)]

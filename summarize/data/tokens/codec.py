@@ -3,10 +3,11 @@
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import islice
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from summarize.runtime.errors import UserError
 _CHARACTERS_NAMED = 12
 # The most tokens of a source that are read unasked.
 _LONGEST_SOURCE = 16_384
+# The ids before a text, the text's own, and those after it.
+Framed = tuple[list[int], list[int], list[int]]
 
 
 @dataclass(frozen=True)
@@ -87,9 +90,10 @@ class Codec:
     truncate: bool = True
     longest_source: int = _LONGEST_SOURCE
     too_long_remedy: str = TOO_LONG
+    reads_windows: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        around_a_source = self.vocabulary.source_frame.size + self._prefix_tokens
+        around_a_source = self._around_a_source
         for side, limit, taken in (
             ("source", self.max_source_length, around_a_source),
             ("target", self.max_target_length, self.vocabulary.target_frame.size),
@@ -108,6 +112,32 @@ class Codec:
     @cached_property
     def _prefix_tokens(self) -> int:
         return len(self.vocabulary.encode([self.prefix.rstrip()])[0])
+
+    @property
+    def _around_a_source(self) -> int:
+        return self.vocabulary.source_frame.size + self._prefix_tokens
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The codec's settings, by the names of their flags."""
+        return {
+            "prefix": self.prefix,
+            "max_source_length": self.max_source_length,
+            "truncate": self.truncate,
+            **({"source_window": self.source_window} if self.source_window else {}),
+            "max_target_length": self.max_target_length,
+        }
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        """What a saved model must remember of the codec."""
+        template = {"source_template": self.source_template} if self.source_template else {}
+        return {name: one for name, one in self.settings.items() if name != "shots"} | template
+
+    @property
+    def template(self) -> dict[str, str]:
+        """What an evaluation records of the text around a source, beyond `settings`."""
+        return {}
 
     @property
     def source_limit(self) -> int:
@@ -140,7 +170,7 @@ class Codec:
     def may_be_too_long(self, source: str) -> bool:
         """A quick test that most sources pass: a byte gives two tokens at most, with its space."""
         size = len((self.prefix + source).encode(errors="replace"))
-        return 2 * size + self.vocabulary.source_frame.size > self.source_limit
+        return 2 * size + self._around_a_source > self.source_limit
 
     def cut_sources(self, texts: Iterable[str]) -> Encoded:
         """Tokenize sources up to the limit, whether or not they may be cut, to measure them."""
@@ -151,14 +181,23 @@ class Codec:
 
     def cut_at(self, source: str, ids: Ints) -> int | None:
         """Return how many characters of a source its `ids` cover, or None if they cover all."""
-        vocabulary, limit = self.vocabulary, self.source_limit
-        room = limit - vocabulary.source_frame.size
-        if len(ids) < limit or len(vocabulary.encode([self.prefix + source])[0]) <= room:
+        if len(ids) < self.source_limit or not self.cut_sources([source]).losses.cut:
             return None
         # Some tokenizers change the spacing, so only the other characters are counted.
-        read = len(_visible(vocabulary.decode(ids.tolist()))) - len(_visible(self.prefix))
+        read = len(_visible(self.source_text(ids))) - len(_visible(self.prefix))
         ends = [found.end() for found in islice(re.finditer(r"\S", source), max(0, read))]
         return ends[-1] if ends else 0
+
+    def without_prompt(self, sources: Ragged) -> Ragged:
+        """Return the sources' ids without a prompt and its examples, which support no claim."""
+        return sources
+
+    def source_text(self, ids: Ints) -> str:
+        """Return the text that the model read of one source, with the prefix."""
+        return self.vocabulary.decode(self.without_prompt(Ragged.of([ids.tolist()])).ids.tolist())
+
+    def summary_text(self, ids: Sequence[int]) -> str:
+        return self.vocabulary.decode(ids)
 
     def opening(self, summary: str, tokens: int) -> str:
         """Return the summary's first `tokens` tokens as text, not counting control tokens."""
@@ -167,8 +206,6 @@ class Codec:
 
     def _encode(self, texts: Iterable[str], side: str, prefix: str, limit: int) -> Encoded:
         vocabulary, target = self.vocabulary, side == "target"
-        frame = vocabulary.target_frame if target else vocabulary.source_frame
-        room = limit - frame.size
 
         @cache
         def is_unknown(character: str) -> bool:
@@ -178,9 +215,9 @@ class Codec:
         ids, lengths = array("i"), array("i")
         with_unknown, unknown, losing_lines = 0, Counter[str](), 0
         for chunk in in_chunks(prefix + text for text in texts):
-            for text, row in zip(chunk, vocabulary.encode(chunk, target=target), strict=True):
-                ids.fromlist(frame.head + row[:room] + frame.tail)
-                lengths.append(len(row) + frame.size)
+            for text, (head, row, tail) in zip(chunk, self._framed(chunk, target), strict=True):
+                ids.fromlist(head + row[: limit - len(head) - len(tail)] + tail)
+                lengths.append(len(head) + len(row) + len(tail))
                 if vocabulary.unknown_id in row:
                     with_unknown += 1
                     unknown.update(filter(is_unknown, sorted(set(text))))
@@ -192,6 +229,10 @@ class Codec:
         may_cut = target or self.truncate
         losses = Losses(side, limit, len(rows), cut, with_unknown, unknown, losing_lines, may_cut)
         return Encoded(rows, uncut, losses)
+
+    def _framed(self, texts: list[str], target: bool) -> Iterator[Framed]:
+        head, tail = self.vocabulary.target_frame if target else self.vocabulary.source_frame
+        return ((head, row, tail) for row in self.vocabulary.encode(texts, target=target))
 
 
 def _visible(text: str) -> str:

@@ -49,6 +49,11 @@ class Ragged:
         """Return the rows' numbers, sorted by falling length."""
         return np.argsort(-self.lengths, kind="stable").tolist()
 
+    def shared_length(self) -> int:
+        """Return how many ids all the rows begin with."""
+        openings = self.ids[self.starts[:, None] + np.arange(self.lengths.min())]
+        return int(np.logical_and.accumulate((openings == openings[0]).all(axis=0)).sum())
+
     def mask(self) -> NDArray[np.bool_]:
         """Return which cells of the padded rows are real: pad and end may share one id."""
         return np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]

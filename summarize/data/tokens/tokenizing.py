@@ -48,7 +48,7 @@ def tokenize_splits(
                 targets = codec.targets(pairs.targets())
 
         sources = _for_split(codec, name).cut_sources(pairs.sources())
-        if not found and not asked.max_source_length:
+        if not found and not asked.max_source_length and codec.reads_windows:
             codec = _fit_windows(codec, sources.uncut_lengths, asked.source_window, positions)
         split_codec = _for_split(codec, name)
         if split_codec.source_limit != sources.losses.limit:

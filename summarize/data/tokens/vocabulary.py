@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,10 +71,16 @@ class Vocabulary(ABC):
     @abstractmethod
     def _decode(self, ids: list[int], skip_special_tokens: bool) -> str: ...
 
-    def decode(self, ids: Sequence[int]) -> str:
-        """Return the text without control tokens, spaced as the ids say."""
-        if self.added:
-            text = self._decode([token for token in ids if token not in self.silent], False)
+    @abstractmethod
+    def _tokenize_with_control(self, texts: list[str]) -> list[list[int]]:
+        """Return ids in which a control token's text has become that token."""
+
+    def decode(self, ids: Sequence[int], keep: re.Pattern[str] | None = None) -> str:
+        """Return the text, spaced as the ids say, without control tokens but those to `keep`."""
+        control = self.silent.intersection(ids) if keep else ()
+        kept = {token for token in control if keep and keep.fullmatch(self._decode([token], False))}
+        if self.added or kept:
+            text = self._decode([i for i in ids if i in kept or i not in self.silent], False)
         else:
             text = self._decode(list(ids), True)
         return (_SPACE_BY_CJK.sub("", text) if self._spaces_cjk else text).strip()
@@ -92,6 +98,27 @@ class Vocabulary(ABC):
         rows = (self._tokenize_around_added if self.added else self._tokenize)(list(texts), target)
         # `split_special_tokens` is not enough: T5's control tokens are also ordinary pieces.
         return [row if self.reserved.isdisjoint(row) else self._spell_out(row) for row in rows]
+
+    def encode_prompts(self, prompts: Sequence[list[str]]) -> list[list[int]]:
+        """Return the ids of prompts whose parts are a template's text and the data's in turn.
+
+        A prompt is tokenized as one text, as plain transformers does. Only if the data holds a
+        control token's text is it tokenized part by part, so that the data stays text.
+        """
+        for parts in prompts:
+            for text in parts:
+                _check_is_unicode(text)
+        rows = self._tokenize_with_control(list(map("".join, prompts)))
+        for row, parts in zip(rows, prompts, strict=True):
+            if any(map(self._control_text.search, parts[1::2])):
+                ours, theirs = self._tokenize_with_control(parts[::2]), self.encode(parts[1::2])
+                row[:] = chain(*chain(*zip_longest(ours, theirs, fillvalue=[])))
+        return rows
+
+    @cached_property
+    def _control_text(self) -> re.Pattern[str]:
+        names = {self._decode([token], False).strip() for token in self.silent | self.reserved}
+        return re.compile("|".join(map(re.escape, sorted(names - {""}))))
 
     @cached_property
     def drops_line_breaks(self) -> bool:
@@ -214,6 +241,10 @@ class TransformersVocabulary(Vocabulary):
             verbose=False,
         )["input_ids"]
 
+    def _tokenize_with_control(self, texts: list[str]) -> list[list[int]]:
+        options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}
+        return self.tokenizer(texts, return_attention_mask=False, **options)["input_ids"]
+
     def _letters(self, token: int) -> list[int | None]:
         text = self.tokenizer.convert_ids_to_tokens(token)
         return self.tokenizer.convert_tokens_to_ids(list(text))
@@ -239,6 +270,14 @@ class StandaloneVocabulary(Vocabulary):
 
     def _tokenize(self, texts: list[str], target: bool) -> list[list[int]]:
         return [found.ids for found in self.backend.encode_batch(texts, add_special_tokens=False)]
+
+    def _tokenize_with_control(self, texts: list[str]) -> list[list[int]]:
+        return [found.ids for found in self._whole.encode_batch(texts, add_special_tokens=False)]
+
+    @cached_property
+    def _whole(self) -> Tokenizer:
+        """A copy of the backend that does not spell control tokens out."""
+        return Tokenizer.from_str(self.backend.to_str())
 
     def _letters(self, token: int) -> list[int | None]:
         ids = map(self.backend.token_to_id, self.backend.id_to_token(token) or "")

@@ -5,6 +5,7 @@ from typing import Any
 from summarize.models.families.bart import Bart, Marian
 from summarize.models.families.base import Family
 from summarize.models.families.composite import Composite
+from summarize.models.families.decoder_only import CausalModel, Gpt2, Llama
 from summarize.models.families.fsmt import Fsmt
 from summarize.models.families.led import Led
 from summarize.models.families.multilingual import MBart, Multilingual
@@ -25,9 +26,13 @@ FAMILIES: list[type[Family]] = [
     ProphetNet,
     Fsmt,
 ]
+DECODER_ONLY_FAMILIES: list[type[Family]] = [Llama, Gpt2]
 
 
 def family_of(config: Any) -> Family:
     """Return the family of a transformers config. An unlisted model gets the general rules."""
-    listed = (family for family in FAMILIES if config.model_type in family.model_types)
-    return next(listed, Family)(config)
+    families, general = (
+        (FAMILIES, Family) if config.is_encoder_decoder else (DECODER_ONLY_FAMILIES, CausalModel)
+    )
+    listed = (family for family in families if config.model_type in family.model_types)
+    return next(listed, general)(config)

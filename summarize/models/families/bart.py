@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from summarize.models.families.base import Family
-from summarize.models.fast.blocks import Attention, Blocks, replace_attribute
+from summarize.models.fast.blocks import Attention, Seq2SeqBlocks, replace_attribute
 from summarize.models.fast.dropout import Dropout, DropOutput, dropout
 
 
-class BartBlocks(Blocks):
+class BartBlocks(Seq2SeqBlocks):
     """BART's embeddings, layer drop and output bias, around the model's blocks."""
 
     def encode(self, embedded: Tensor, positions: Tensor, attention: Attention) -> Tensor:

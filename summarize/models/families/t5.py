@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from summarize.models.families.base import Family
-from summarize.models.fast.blocks import Attention, Blocks
+from summarize.models.fast.blocks import Attention, Seq2SeqBlocks
 
 _PROBE_SHAPES = {"input_ids": (8, 48), "decoder_input_ids": (8, 24)}
 _TINY = 1e-6
 
 
-class T5Blocks(Blocks):
+class T5Blocks(Seq2SeqBlocks):
     """T5's final norms and output scale, around the model's blocks."""
 
     # Given no bias, a block would build one for the whole row: tokens x tokens.

@@ -50,12 +50,11 @@ def has_bias(module: Any) -> bool:
 class Blocks(ABC):
     """Runs a model's blocks without padding. Each family on the fast path has a subclass."""
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self.encoder, self.decoder = model.get_encoder(), model.get_decoder()
+    def __init__(self, model: Any, *stacks: Any) -> None:
+        self.model, self.decoder = model, model.get_decoder()
         # Set for good, since checkpointing calls blocks again later. With an ordinary mask it is
         # transformers' own sdpa, and it is not saved with the model.
-        configs = self.encoder.config, self.decoder.config
+        configs = [stack.config for stack in (*stacks, self.decoder)]
         self._implementations = [(config, config._attn_implementation) for config in configs]
         for config in configs:
             config._attn_implementation = _IMPLEMENTATION
@@ -63,6 +62,31 @@ class Blocks(ABC):
     def restore_attention(self) -> None:
         for config, implementation in self._implementations:
             config._attn_implementation = implementation
+
+    @abstractmethod
+    def logits(self, states: Tensor) -> Tensor: ...
+
+    def use_quick_gelu(self) -> None:
+        """Put torch's one operator where flan-T5 spells the same function out in eight."""
+        for module in list(self.model.modules()):
+            for name, child in module.named_children():
+                if type(child) is NewGELUActivation:
+                    setattr(module, name, nn.GELU("tanh"))
+
+    def use_quick_dropout(self, undo: ExitStack) -> None:
+        """Put our CPU dropout wherever the blocks drop. Closing `undo` puts torch's back."""
+        for module in list(self.model.modules()):
+            for name, child in module.named_children():
+                if isinstance(child, nn.Dropout):
+                    replace_attribute(module, name, Dropout(child.p).train(child.training), undo)
+
+
+class Seq2SeqBlocks(Blocks):
+    """The blocks of an encoder and a decoder."""
+
+    def __init__(self, model: Any) -> None:
+        self.encoder = model.get_encoder()
+        super().__init__(model, self.encoder)
 
     def embed(self, sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Embed both sides in one look-up, since each costs a gradient the size of the table."""
@@ -81,22 +105,13 @@ class Blocks(ABC):
     ) -> Tensor:
         """Run the decoder: [token, width] in and out. `past` is its self-attention."""
 
+
+class DecoderBlocks(Blocks):
+    """The blocks of a decoder-only model."""
+
     @abstractmethod
-    def logits(self, states: Tensor) -> Tensor: ...
-
-    def use_quick_gelu(self) -> None:
-        """Put torch's one operator where flan-T5 spells the same function out in eight."""
-        for module in list(self.model.modules()):
-            for name, child in module.named_children():
-                if type(child) is NewGELUActivation:
-                    setattr(module, name, nn.GELU("tanh"))
-
-    def use_quick_dropout(self, undo: ExitStack) -> None:
-        """Put our CPU dropout wherever the blocks drop. Closing `undo` puts torch's back."""
-        for module in list(self.model.modules()):
-            for name, child in module.named_children():
-                if isinstance(child, nn.Dropout):
-                    replace_attribute(module, name, Dropout(child.p).train(child.training), undo)
+    def run(self, ids: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        """Return the last states of these tokens, as [token, width]."""
 
 
 def replace_attribute(holder: Any, name: str, value: Any, undo: ExitStack) -> None:

@@ -14,28 +14,31 @@ from torch.overrides import TorchFunctionMode
 
 from summarize.batching.batch import Batch
 from summarize.data.tokens.ragged import Ragged
+from summarize.models.architectures import architecture_of
 from summarize.models.families import family_of
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.dropout import dropout
 from summarize.models.fast.linear import use_quick_linear
-from summarize.models.forward import packed_logits, padded_logits
 from summarize.runtime.logging import log
 from summarize.runtime.machine import Machine
 
 # Far above rounding, and far below what a wrong mask, position or scale would cause.
 _TOLERANCE = 1e-3
+# For weights that are held in bf16.
+_HALF_TOLERANCE = 5e-2
 _PROBE_LENGTHS = ((11, 4, 7), (3, 5, 2))
 _DIFFERS = "it differs from the model's own"
 _CPU = torch.device("cpu")
 Logits = Callable[[Blocks, Batch, torch.device], Tensor]
 
 
-def checked_blocks(
-    model: Any, machine: Machine, logits: Logits = packed_logits, job: str = "padding-free pass"
-) -> Blocks | None:
-    """Return the model's blocks, if `logits` gets from them what the model itself computes."""
+def checked_blocks(model: Any, machine: Machine, stepwise: bool = False) -> Blocks | None:
+    """Return the model's blocks, if the packed or the `stepwise` pass gives the model's logits."""
     if (kind := family_of(model.config).blocks) is None:
         return None
+    architecture = architecture_of(model.config)
+    logits = architecture.stepwise_logits if stepwise else architecture.packed_logits
+    job = "fast search" if stepwise else "padding-free pass"
     with _in_mode(model, training=False):
         blocks = _matching_blocks(kind, model, machine, logits, job)
     if blocks and machine.device.type == "cpu":
@@ -49,8 +52,9 @@ def _matching_blocks(
     kind: type[Blocks], model: Any, machine: Machine, logits: Logits, job: str
 ) -> Blocks | None:
     blocks, probe, fault = None, _probe(model.config), _DIFFERS
-    expected = padded_logits(model, probe, machine.device)
-    allowed = _TOLERANCE * expected.norm()
+    padded_logits = architecture_of(model.config).padded_logits
+    expected = padded_logits(model, probe, machine.device).float()
+    allowed = (_TOLERANCE if model.dtype == torch.float32 else _HALF_TOLERANCE) * expected.norm()
     if machine.half:
         with machine.autocast():
             rounding = (padded_logits(model, probe, machine.device) - expected).norm()
@@ -79,13 +83,15 @@ def with_checked_dropout(blocks: Blocks) -> Blocks | None:
     Return None if the padding-free pass drops differently even with torch's dropout.
     """
     model, probe, fault = blocks.model, _probe(blocks.model.config), _DIFFERS
+    architecture = architecture_of(model.config)
+    tolerance = _TOLERANCE if model.dtype == torch.float32 else _HALF_TOLERANCE
     with _in_mode(model, training=True), _MarkedDropout():
-        expected = padded_logits(model, probe, _CPU)
+        expected = architecture.padded_logits(model, probe, _CPU)
 
     def drops_alike() -> bool:
         with _in_mode(model, training=True), _MarkedDropout():
-            difference = (packed_logits(blocks, probe, _CPU) - expected).norm()
-        return bool(difference <= _TOLERANCE * expected.norm())
+            difference = (architecture.packed_logits(blocks, probe, _CPU) - expected).norm()
+        return bool(difference <= tolerance * expected.norm())
 
     with ExitStack() as undo:
         try:

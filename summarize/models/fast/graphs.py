@@ -21,7 +21,7 @@ from summarize.batching.batch import IGNORED, Batch
 from summarize.data.tokens.ragged import Ragged
 from summarize.models.families import family_of
 from summarize.models.fast.attention import Spans, to_device
-from summarize.models.fast.blocks import Blocks
+from summarize.models.fast.blocks import Blocks, Seq2SeqBlocks
 from summarize.models.forward import packed_states
 from summarize.models.memory import default_max_tokens, is_out_of_memory, recomputes_activations
 from summarize.runtime.errors import UserError
@@ -134,7 +134,7 @@ class _Slot:
 class _Pass(nn.Module):
     """The forward pass and the loss as a module, so that it can be called on other weights."""
 
-    def __init__(self, blocks: Blocks, loss: Loss) -> None:
+    def __init__(self, blocks: Seq2SeqBlocks, loss: Loss) -> None:
         super().__init__()
         self.model, self._blocks, self._loss = blocks.model, blocks, loss
 
@@ -164,7 +164,9 @@ class Graphs:
     come before the next call.
     """
 
-    def __init__(self, blocks: Blocks, machine: Machine, loss: Loss, most_tokens: int) -> None:
+    def __init__(
+        self, blocks: Seq2SeqBlocks, machine: Machine, loss: Loss, most_tokens: int
+    ) -> None:
         self._pass, self._machine, self._most_tokens = _Pass(blocks, loss), machine, most_tokens
         self._weights = {n: p for n, p in self._pass.named_parameters() if p.requires_grad}
         self._loss = torch.zeros((), device=machine.device)
@@ -183,6 +185,7 @@ class Graphs:
         model = blocks.model
         if (
             machine.device.type != "cuda"
+            or not isinstance(blocks, Seq2SeqBlocks)
             or torch.version.hip
             or env_flag(SWITCH)
             or machine.precision == "fp16"

@@ -7,6 +7,7 @@ from summarize.config.schema import Config
 from summarize.data.corpus.negatives import MadeNegatives
 from summarize.data.corpus.splits import Splits
 from summarize.data.tokens.codec import Codec
+from summarize.models.architectures import architecture_of
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 from summarize.training.objectives.base import Objective
@@ -30,6 +31,11 @@ def make_objective(
         return objective
     if not methods.contrasts:
         return CrossEntropy(model, methods.label_smoothing)
+    if not architecture_of(model.config).has_encoder:
+        raise UserError(
+            "Contrastive learning needs a model with an encoder. Leave out --recipe qfcl and the "
+            "contrast weights, or choose a model such as facebook/bart-base."
+        )
     negatives = None
     if methods.contrast_hard_weight:
         negatives = splits.negatives or (made := MadeNegatives(splits.learnt))

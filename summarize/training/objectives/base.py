@@ -6,9 +6,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from summarize.batching.batch import Batch
+from summarize.models.architectures import architecture_of
 from summarize.models.fast.blocks import Blocks
 from summarize.models.fast.checks import checked_blocks, with_checked_dropout
-from summarize.models.forward import Outputs, packed_outputs, padded_outputs
+from summarize.models.forward import Outputs
 from summarize.runtime.machine import Machine
 
 
@@ -47,9 +48,10 @@ class Objective(nn.Module, ABC):
 
     def outputs(self, batch: Batch) -> Outputs:
         """Run one forward pass of the model. Each call draws its own dropout."""
+        architecture, device = architecture_of(self.model.config), self._machine.device
         if self._blocks is None:
-            return padded_outputs(self.model, batch, self._machine.device)
-        return packed_outputs(self._blocks, batch, self._machine.device)
+            return architecture.padded_outputs(self.model, batch, device)
+        return architecture.packed_outputs(self._blocks, batch, device)
 
     @abstractmethod
     def counts(self, batch: Batch) -> dict[str, int]:

@@ -5,6 +5,7 @@ copy of its keys and values. What the beams wrote stays where it was written, an
 beam which entries are its ancestors. Now and then, the entries that no beam descends from go.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from summarize.batching.batch import Batch
 from summarize.batching.plan import fill
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.windows import Windowing, windows_of
 from summarize.models.fast.attention import Spans, attend_rows, to_device, within_pairs
-from summarize.models.fast.blocks import Attention, Blocks, has_bias
+from summarize.models.fast.blocks import Attention, Blocks, DecoderBlocks, Seq2SeqBlocks, has_bias
 from summarize.models.fast.linear import in_float32, placeholder
+from summarize.models.fast.prefix import SharedPrefix, shared_length
 from summarize.models.forward import kept_states
 
 _STEPS_RESERVED = 12
@@ -28,12 +29,41 @@ _FEWEST_TO_PRUNE = 96
 _LONG_SOURCE = 256
 
 
-class Steps:
+class Steps(ABC):
+    """The state of a search: what the model has read of each source, and what each beam wrote."""
+
+    # How many of a beam's first ids only fill the place of a start token, and were not read.
+    placeholders = 0
+    _blocks: Blocks
+    _caches: list[Any]
+
+    @abstractmethod
+    def advance(self, tokens: Ints, parents: Ints) -> Tensor:
+        """Run one step, given each [source, beam]'s token and parent beam. Return their states."""
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self._blocks.logits(states)
+
+    def keep(self, alive: Any) -> Ints:
+        """Drop the sources that are not `alive`, and return the old place of each other source."""
+        count = int(alive.sum())
+        places = np.arange(count)
+        holes, movers = np.flatnonzero(~alive[:count]), count + np.flatnonzero(alive[count:])
+        places[holes] = movers
+        if count < len(alive):
+            for cache in self._caches:
+                cache.keep(places)
+        return places
+
+
+class SourceSteps(Steps):
     """Encodes the sources, in passes of at most `max_tokens`, and then decodes step by step."""
+
+    _blocks: Seq2SeqBlocks
 
     def __init__(
         self,
-        blocks: Blocks,
+        blocks: Seq2SeqBlocks,
         sources: Ragged,
         device: torch.device,
         max_tokens: int,
@@ -47,7 +77,8 @@ class Steps:
         skip_padding = len(sources) == 1 or sources.lengths.mean() > _LONG_SOURCE
         attention = _UnpaddedSources if skip_padding and device.type == "cpu" else _PaddedSources
         self._source = attention(Spans(sources.lengths, device))
-        self._history = _History(len(sources), device)
+        self._history = _History(torch.ones(len(sources), 1, 1, 0, dtype=torch.bool, device=device))
+        self._caches = [self._source, self._history]
 
     def _encode(self, sources: Ragged) -> Tensor:
         spans = Spans(sources.lengths, self._device)
@@ -55,7 +86,6 @@ class Steps:
         return self._blocks.encode(embedded, spans.positions, within_pairs(spans, spans))
 
     def advance(self, tokens: Ints, parents: Ints) -> Tensor:
-        """Run one step, given each [source, beam]'s token and parent beam. Return their states."""
         self._history.branch(to_device(parents, self._device), self._step)
         ids = to_device(tokens.ravel(), self._device)
         embedded = self._blocks.decoder.embed_tokens(ids)
@@ -66,27 +96,39 @@ class Steps:
         self._step += 1
         return states
 
-    def logits(self, states: Tensor) -> Tensor:
-        return self._blocks.logits(states)
 
-    def keep(self, alive: Any) -> Ints:
-        """Drop the sources that are not `alive`, and return the old place of each other source."""
-        count = int(alive.sum())
-        places = np.arange(count)
-        holes, movers = np.flatnonzero(~alive[:count]), count + np.flatnonzero(alive[count:])
-        places[holes] = movers
-        if count < len(alive):
-            for cache in (self._source, self._history):
-                cache.keep(places)
-        return places
+class PromptSteps(Steps):
+    """Reads the prompts of a decoder-only model, which become the first entries of its history."""
 
+    placeholders = 1
+    _blocks: DecoderBlocks
 
-def stepwise_logits(blocks: Blocks, batch: Batch, device: torch.device) -> Tensor:
-    """Return the logits of a forward pass, computed a step at a time, for the start-up check."""
-    steps = Steps(blocks, batch.sources, device, len(batch.sources.ids))
-    inputs = batch.decoder_inputs().padded(batch.pad_id).T[:, :, None]
-    states = torch.stack([steps.advance(column, np.zeros_like(column)) for column in inputs], dim=1)
-    return steps.logits(states[to_device(batch.targets.mask(), device, torch.bool)])
+    def __init__(
+        self, blocks: DecoderBlocks, prompts: Ragged, device: torch.device, max_tokens: int
+    ) -> None:
+        self._blocks, self._device, self._step = blocks, device, 0
+        spans, shared = Spans(prompts.lengths, device), shared_length(prompts)
+        self._history = _History(spans.mask.clone())
+        self._caches = [self._history]
+        passes = fill(range(len(prompts)), [prompts.lengths - shared], max_tokens, padded=False)
+        self._first = torch.cat([self._read(prompts.take(rows), rows, shared) for rows in passes])
+
+    def _read(self, prompts: Ragged, rows: list[int], shared: int) -> Tensor:
+        """Cache the keys and values of the prompts at `rows`, and return each one's last state."""
+        packed = SharedPrefix(prompts, shared, self._device, keeps=True)
+        states = packed.states(self._blocks)
+        places = Ragged(packed.places, prompts.lengths).padded(0)
+        self._history.fill(rows, packed.entries, to_device(places, self._device))
+        return states[to_device(packed.places[np.cumsum(prompts.lengths) - 1], self._device)]
+
+    def advance(self, tokens: Ints, parents: Ints) -> Tensor:
+        self._step += 1
+        if self._step == 1:
+            return self._first
+        self._history.branch(to_device(parents, self._device), self._step)
+        # A beam sees one entry for each token of its prompt and of its summary, this one included.
+        positions = self._history.mask.sum(3).flatten() - 1
+        return self._blocks.run(to_device(tokens.ravel(), self._device), positions, self._history)
 
 
 def usual_entries(beams: int, length: int) -> int:
@@ -153,10 +195,19 @@ class _UnpaddedSources(Attention):
 class _History(_Cache):
     """Attention from each beam to the tokens that it has written."""
 
-    def __init__(self, sources: int, device: torch.device) -> None:
-        super().__init__(torch.ones(sources, 1, 1, 0, dtype=torch.bool, device=device))
-        self._room, self._step = 0, 0
+    def __init__(self, mask: Tensor) -> None:
+        super().__init__(mask)
+        self._room, self._step = mask.shape[3], 0
         self._mask_with_bias: Tensor | None = None
+
+    def fill(self, rows: list[int], read: dict[int, tuple[Tensor, Tensor]], places: Tensor) -> None:
+        """Give the sources at `rows` their first entries: those at `places` of what was `read`."""
+        for block, both in read.items():
+            size = len(self.mask), len(both[0]), self._room, both[0].shape[2]
+            if block not in self.entries:
+                self.entries[block] = [tensor.new_zeros(size) for tensor in both]
+            for cached, tensor in zip(self.entries[block], both, strict=True):
+                cached[rows, :, : places.shape[1]] = tensor[:, places].transpose(0, 1)
 
     def branch(self, parents: Tensor, step: int) -> None:
         """Start a step: let each beam see its parent's entries, and the one that it will write."""
@@ -199,7 +250,13 @@ class _History(_Cache):
         keys, values = (tensor[:, :, :used] for tensor in self.entries[module.layer_idx])
         keys[:, :, -beams:], values[:, :, -beams:] = new
         mask = self.mask if self._mask_with_bias is None else self._mask_with_bias
-        return _by_token(_attend(_by_source(query, sources), keys, values, mask, scale))
+        queries = _by_source(query, sources)
+        if (group := queries.shape[1] // keys.shape[1]) == 1:
+            return _by_token(_attend(queries, keys, values, mask, scale))
+        # The heads that share keys attend as further beams would, so that no key is copied.
+        grouped = queries.reshape(sources, -1, group * beams, queries.shape[3])
+        found = _attend(grouped, keys, values, mask.repeat(1, 1, group, 1), scale)
+        return _by_token(found.reshape(queries.shape))
 
 
 def _entries_at(tensor: Tensor, order: Tensor) -> Tensor:

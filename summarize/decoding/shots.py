@@ -1,0 +1,45 @@
+"""The solved examples of --shots, which come from a training split alone."""
+
+import numpy as np
+
+from summarize.config.schema import Config, Inference, Reading
+from summarize.data.corpus.layout import find
+from summarize.data.corpus.splits import Corpus
+from summarize.data.pairs import Pair, Pairs
+from summarize.runs.lineage import training_splits
+from summarize.runs.run import Run
+from summarize.runtime.errors import UserError
+from summarize.runtime.logging import quietly
+
+
+def choose_shots(
+    model: str, asked: Inference, data: str | None = None, reading: Reading | None = None
+) -> list[Pair]:
+    """Return the examples that are asked for, the same at every call.
+
+    They are from --shots-from, else from `data` if that has a training split, else from the
+    model's run. They are drawn from the shorter half of the pairs, to leave the source room.
+    """
+    if not (count := asked.decoding.shots):
+        if asked.selection.shots_from:
+            raise UserError("--shots-from is for --shots. Pass that, or leave it out.")
+        return []
+    pairs = _training_pairs(model, asked.selection.shots_from, data, reading or Reading())
+    if count > len(pairs):
+        raise UserError(f"There are only {len(pairs):,} training pairs. Lower --shots.")
+    by_length = np.argsort([len(source) for source in pairs.sources()], kind="stable")
+    shorter = by_length[: max(count, len(pairs) // 2)]
+    return [pairs[int(row)] for row in np.random.default_rng(0).permutation(shorter)[:count]]
+
+
+def _training_pairs(model: str, named: str | None, data: str | None, reading: Reading) -> Pairs:
+    with quietly():
+        if named or (data and find(data, reading).has("train")):
+            settings = reading.model_dump(exclude_unset=True)
+            return Corpus(Config.of(data=named or data, **settings)).load().train
+        if (run := Run.at(model)) and (splits := training_splits(run)):
+            return splits.train
+    raise UserError(
+        "--shots takes its examples from a training split, and there is none here. Name a file "
+        "or a folder of pairs with --shots-from."
+    )

@@ -108,10 +108,10 @@ def real_tokenizers():
 def tiny(tmp_path_factory):
     """A tiny model folder for each family, which knows the synthetic words."""
     from summarize.batching.loaders import WORDS
-    from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
+    from summarize.models.tiny import DECODER_ONLY, FAMILIES, save_tiny, word_tokenizer
 
     folder = tmp_path_factory.mktemp("tiny")
-    return {f: save_tiny(f, word_tokenizer(f, WORDS), folder / f) for f in FAMILIES}
+    return {f: save_tiny(f, word_tokenizer(f, WORDS), folder / f) for f in FAMILIES + DECODER_ONLY}
 
 
 @pytest.fixture(scope="session")

@@ -10,32 +10,58 @@ import transformers
 from safetensors.torch import save_file
 
 FAMILIES = ("bart", "t5", "flan-t5")
+DECODER_ONLY = ("llama", "gpt2")
+_FRAMES = {"bart": "<s> $A </s>", "llama": "<s> $A", "gpt2": "$A"}
+_PROMPT_WORDS = ("Summarize", "this", "text.", "Text:", "Summary:")
+_ROLES = ["<|user|>", "<|assistant|>"]
+_CHAT_TEMPLATE = (
+    "<s>{% for turn in messages %}<|{{ turn.role }}|> {{ turn.content }}</s>{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|> {% endif %}"
+)
 
 
 def word_tokenizer(family: str, words: Sequence[str]) -> Any:
-    """Return a tokenizer with one token a word, which frames a text as the family does."""
+    """Return a tokenizer with one token a word, which frames a text as the family does.
+
+    Llama's has a chat template. GPT-2's has none, and no pad token.
+    """
+    words = [*words, *_PROMPT_WORDS] if family in DECODER_ONLY else words
     vocabulary = {word: i for i, word in enumerate(["<s>", "<pad>", "</s>", "<unk>", *words])}
     backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
     backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     backend.post_processor = tokenizers.processors.TemplateProcessing(
-        single="<s> $A </s>" if family == "bart" else "$A </s>",
+        single=_FRAMES.get(family, "$A </s>"),
         special_tokens=[("<s>", 0), ("</s>", 2)],
     )
-    return transformers.PreTrainedTokenizerFast(
+    tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=backend,
         bos_token="<s>",
-        pad_token="<pad>",
+        pad_token=None if family == "gpt2" else "<pad>",
         eos_token="</s>",
         unk_token="<unk>",
     )
+    if family == "llama":
+        tokenizer.add_tokens(_ROLES, special_tokens=True)
+        tokenizer.chat_template = _CHAT_TEMPLATE
+    return tokenizer
 
 
 def tiny_model(family: str, tokenizer: Any, width: int = 32, layers: int = 2, **config: Any) -> Any:
     """Return a tiny model, with the same random weights on every call and every process."""
     pad, end, size = tokenizer.pad_token_id, tokenizer.eos_token_id, len(tokenizer)
-    settings = {"vocab_size": size, "d_model": width, "pad_token_id": pad, "eos_token_id": end}
+    settings = {"vocab_size": size, "pad_token_id": pad, "eos_token_id": end}
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
+        if family in DECODER_ONLY:
+            settings.update(hidden_size=width, num_hidden_layers=layers, num_attention_heads=4)
+            settings.update(max_position_embeddings=512, initializer_range=0.1)
+            settings.update(bos_token_id=tokenizer.bos_token_id)
+            if family == "llama":
+                settings.update(num_key_value_heads=2, intermediate_size=2 * width)
+            causal = transformers.AutoConfig.for_model(family, **settings | config)
+            return transformers.AutoModelForCausalLM.from_config(causal)
+
+        settings.update(d_model=width)
         if family == "bart":
             stack = {"layers": layers, "attention_heads": 4, "ffn_dim": 2 * width}
             for name, value in stack.items():

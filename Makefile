@@ -18,6 +18,7 @@ else
 PY = $(VENV)/bin/python
 READY = $(VENV)/.ready$(subst $(comma),-,$(if $(EXTRAS),-$(EXTRAS)))
 READY_FOR_DEV = $(VENV)/.ready-dev-fast
+READY_FOR_BENCH = $(VENV)/.ready-bench-dev-fast
 endif
 LAUNCH = sh scripts/launch/local.sh "$(PY)" "$(GPUS)"
 
@@ -78,7 +79,7 @@ gpu-check: $(READY)
 gpu-bench: $(READY) $(if $(filter 0,$(PARTS)),gpu-check)
 	sh scripts/benchmarks/gpu.sh "$(PY)" "$(filter-out 0,$(PARTS))" $(ARGS)
 
-bench: $(READY_FOR_DEV) $(PREPARED)
+bench: $(READY_FOR_BENCH) $(PREPARED)
 	$(PY) -m scripts.benchmarks $(if $(FOLDER),--data "$(FOLDER)") $(ARGS)
 
 data/meqsum/val.json data/mts-dialog/val.jsonl data/aci-bench/val.jsonl data/scitldr/val.jsonl: | $(READY)
@@ -90,7 +91,7 @@ $(PY):
 	$(PYTHON) -m venv $(VENV) || { rm -f $(PY); exit 1; }
 
 # One stamp for each choice of extras: .ready, .ready-dev and so on.
-$(sort $(READY) $(READY_FOR_DEV)): pyproject.toml constraints.txt | $(PY)
+$(sort $(READY) $(READY_FOR_DEV) $(READY_FOR_BENCH)): pyproject.toml constraints.txt | $(PY)
 	@echo 'Installing into $(VENV). The first time takes a few minutes.'
 	$(PY) -m pip install --quiet -c constraints.txt -e ".$(if $(findstring .ready-,$@),[$(subst -,$(comma),$(subst $(VENV)/.ready-,,$@))])"
 	@touch $@

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from summarize.batching.batch import Batch
+from summarize.batching.batch import IGNORED, Batch
 from summarize.batching.order import Order
 from summarize.data.tokens.ragged import Ragged
 from summarize.models.families import family_of
@@ -31,12 +31,13 @@ from summarize.training.step import TrainingStep
 
 TOLERANCE = {"fp32": 1e-5, "bf16": 1e-1, "fp16": 2e-2}
 VOCABULARY = 200
+PROMPT = range(4, 13)
 # (pairs, max_tokens, gradient checkpointing). One pair leaves every other process without rows.
 SPLITS = [(7, 10_000, False), (7, 90, True), (1, 10_000, False)]
 
 
 def build(family: str) -> Any:
-    rates = {"dropout": 0.0} if family == "bart" else {"dropout_rate": 0.0}
+    rates = {"bart": {"dropout": 0.0}, "llama": {}}.get(family, {"dropout_rate": 0.0})
     words = [f"w{i}" for i in range(VOCABULARY)]
     return tiny_model(family, word_tokenizer(family, words), width=64, **rates)
 
@@ -47,7 +48,20 @@ def random_pairs(model: Any, count: int, seed: int) -> Batch:
         Ragged.of([random.randint(4, VOCABULARY, random.randint(2, most)) for _ in range(count)])
         for most in (70, 14)
     )
+    if not model.config.is_encoder_decoder:
+        sources = Ragged.of([[*PROMPT, *sources[row]] for row in range(count)])
     return Batch(sources, targets, start_id(model), model.config.pad_token_id)
+
+
+def plain_loss(model: Any, pairs: Batch) -> torch.Tensor:
+    """Return transformers' own loss. A decoder-only model reads each pair as one row."""
+    if model.config.is_encoder_decoder:
+        ids, _, mask, _, labels = pairs.padded("cpu")
+        return model(input_ids=ids, attention_mask=mask, labels=labels).loss
+    rows = Ragged.of([[*pairs.sources[at], *pairs.targets[at]] for at in range(len(pairs))])
+    ids, mask = torch.tensor(rows.padded(pairs.pad_id)).long(), torch.tensor(rows.mask())
+    is_summary = mask & (torch.arange(ids.shape[1]) >= torch.tensor(pairs.sources.lengths)[:, None])
+    return model(input_ids=ids, attention_mask=mask, labels=ids.where(is_summary, IGNORED)).loss
 
 
 def flat_gradient(model: Any) -> torch.Tensor:
@@ -59,8 +73,7 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
     """The larger of the loss's and the gradient's errors, each relative to its norm."""
     model = build(family)
     pairs, reference = random_pairs(model, count, seed=count), copy.deepcopy(model).double()
-    ids, _, mask, _, labels = pairs.padded("cpu")
-    expected = reference(input_ids=ids, attention_mask=mask, labels=labels).loss
+    expected = plain_loss(reference, pairs)
     expected.backward()
 
     if recompute:
@@ -87,7 +100,7 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
 
 def check(machine: Machine, precisions: list[str]) -> Iterator[tuple[bool, str]]:
     shardings = [False, True] if machine.processes.launched else [False]
-    for family, sharded, precision in itertools.product(FAMILIES, shardings, precisions):
+    for family, sharded, precision in itertools.product([*FAMILIES, "llama"], shardings, precisions):
         if precision == "fp16" and family_of(build(family).config).overflows_in_fp16:
             continue
         case = replace(machine, sharded=sharded, precision=precision)

@@ -27,6 +27,7 @@ settings.load_profile("quick")
 LONG_FILES = [
     "models/test_every_family.py",
     "training/test_processes.py",
+    "models/test_decoder_only.py",
     "training/test_methods.py",
     "training/test_resume.py",
     "test_project.py",
@@ -90,18 +91,26 @@ def cli(capsys):
     return run
 
 
-@pytest.fixture(scope="session")
-def real_tokenizers():
+def real_tokenizer(name):
     from transformers import AutoTokenizer
 
-    names = {"bart": "facebook/bart-base", "t5": "google-t5/t5-small"}
     try:
-        found = {family: AutoTokenizer.from_pretrained(name) for family, name in names.items()}
+        return AutoTokenizer.from_pretrained(name)
     except OSError:
         if os.environ.get("CI"):
             raise
-        pytest.skip("the BART and T5 tokenizers cannot be downloaded")
-    return found | {"flan-t5": found["t5"]}
+        pytest.skip(f"the tokenizer of {name} cannot be downloaded")
+
+
+@pytest.fixture(scope="session")
+def real_tokenizers():
+    bart, t5 = map(real_tokenizer, ["facebook/bart-base", "google-t5/t5-small"])
+    return {"bart": bart, "t5": t5, "flan-t5": t5}
+
+
+@pytest.fixture(scope="session")
+def chat_tokenizer():
+    return real_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from scripts.benchmarks.turns import take_turns
+from scripts.benchmarks import decoding, training, workloads
+from scripts.benchmarks.turns import Clock, take_turns
 from summarize.batching.loaders import rule_pairs
+from summarize.models.memory import recomputes_activations
 from tests.support import (
     CPU_PROCESSES,
     QUICK,
@@ -123,6 +125,38 @@ def test_the_benchmark_runs_every_system(checkout):
         for name in ("Trainer, defaults", "Trainer, at its best", "generate, sorted")
     )
     assert [line.count("8 of 8") for line in out.splitlines() if "| summarize |" in line] == [0, 1]
+
+
+@pytest.mark.parametrize("least", [0, 6])
+def test_the_benchmark_decodes_prompts_of_unequal_lengths_as_generate_does(tmp_path, least):
+    model = workloads.random_model("random-tiny-llama", tmp_path / "random")
+    model = workloads.with_limit(model, 6, tmp_path / "limited", least)
+    sources = workloads.load(model, workloads.like_meqsum(4, 100), "cpu").pairs.sources
+    found = decoding.ours(model, "cpu")(sources)
+    assert max(map(len, found)) == 6
+    assert found == decoding.generate(model, "cpu", 3, True)(sources)
+
+
+def test_every_sft_trainer_has_our_loss_and_is_credited_with_our_work(tmp_path, monkeypatch):
+    pytest.importorskip("trl")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    model = workloads.random_model("random-tiny-llama", tmp_path / "random")
+    workload = workloads.load(model, workloads.like_meqsum(8, 100), "cpu")
+    epoch = training.Epoch(workload, 8, 1, precision="fp32")
+    steps, trainers = [], []
+    step, make_trainer = training.TrainingStep.__call__, training.sft_trainer
+    monkeypatch.setattr(training.TrainingStep, "__call__", lambda *a: steps.append(step(*a)))
+    monkeypatch.setattr(
+        training, "sft_trainer", lambda *a: trainers.append(make_trainer(*a)) or trainers[-1]
+    )
+    training.ours(epoch, "fp32", ours := Clock())
+    for options in training.sft_peers(epoch).values():
+        training.trainer(epoch, options | {"logging_steps": 1}, theirs := Clock())
+        logged = trainers[-1].state.log_history[0]
+        assert theirs.result.work == ours.result.work
+        assert logged["loss"] == pytest.approx(steps[0].loss, rel=1e-5)
+        assert logged["grad_norm"] == pytest.approx(steps[0].grad_norm, rel=1e-4)
+    assert [recomputes_activations(one.model) for one in trainers] == [True, False, False]
 
 
 def test_a_profile_accounts_for_the_time_of_training_and_of_decoding(checkout):

@@ -1,6 +1,7 @@
 """Time summarize and its peers side by side, as Markdown tables. Run nothing else meanwhile."""
 
 import argparse
+import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -13,6 +14,7 @@ import transformers
 import summarize
 from scripts.benchmarks import decoding, latency, loader, profiles, scoring, training, workloads
 from summarize import Pair
+from summarize.models.loading import open_model
 from summarize.models.memory import release_memory
 from summarize.runtime.machine import Machine
 
@@ -20,6 +22,8 @@ _PRETRAINED = ["facebook/bart-base", "google/flan-t5-small"]
 _OTHER_FAMILIES = ["random-marian", "random-pegasus", "random-mbart", "random-mt5"]
 _RANDOM = ["random-bart-base", "random-bart-large", "random-flan-t5-base"]
 _LONG_DOCUMENTS, _LONG_BATCH = 8, 4
+# A decoder-only model decodes the data untuned, to at most this many tokens.
+_PROMPTED_LIMIT = 48
 # For random weights: a label, what makes the pairs, and the tokens of a decoded summary.
 _RANDOM_TEXTS = {
     "data": ("MeQSum-like lengths", workloads.like_meqsum, 16),
@@ -54,7 +58,13 @@ def parse() -> argparse.Namespace:
     )
     add("--compile-peer", action="store_true", help="Also time the trainer with torch.compile")
     add("--profile", action="store_true", help="No peers: where our own time goes")
-    add("--skip", nargs="+", default=[], help="Training systems to leave out, by a word of theirs")
+    add("--skip", nargs="+", default=[], help="Systems to leave out, by a word of theirs")
+    add(
+        "--precision",
+        choices=["fp32", "bf16"],
+        help="One for all systems that train or decode in torch",
+    )
+    add("--apart", action="store_true", help="One system after another, if memory is short")
     return parser.parse_args()
 
 
@@ -108,26 +118,45 @@ def tables(
             model = workloads.random_model(name, scratch / "random")
         release_memory(torch.device(args.device))
     label, train, test, batch_size, rounds, length = texts
+    precision = f", {args.precision}" if args.precision else ""
     if "training" in args.parts and train:
         train = train[: len(train) // batch_size * batch_size]
         workload = workloads.load(model, train, args.device)
-        epoch = training.Epoch(workload, batch_size, rounds, args.compile_peer, tuple(args.skip))
-        title = f"Training {name}, {label}, {len(train):,} pairs, batch {batch_size}"
+        epoch = training.Epoch(
+            workload,
+            batch_size,
+            rounds,
+            args.compile_peer,
+            tuple(args.skip),
+            args.precision,
+            args.apart,
+        )
+        title = f"Training {name}, {label}, {len(train):,} pairs, batch {batch_size}{precision}"
         yield title, (profiles.of_training if args.profile else training.compare)(epoch)
 
-    # Small jobs and serving are measured on the data alone.
-    parts = set(args.parts) & ({"decoding"} if length else {"decoding", "latency", "serving"})
+    # Small jobs and serving are measured on the data alone, with a fine-tuned encoder-decoder.
+    is_tuned = not length and open_model(model).architecture.has_encoder
+    parts = set(args.parts) & ({"decoding", "latency", "serving"} if is_tuned else {"decoding"})
     if not parts:
         return
-    if length:
+    if is_tuned:
+        model = fine_tuned(name, args.data, args.runs / Path(name).name)
+    elif length:
         model = workloads.with_fixed_length(model, length, scratch / "fixed")
     else:
-        model = fine_tuned(name, args.data, args.runs / Path(name).name)
+        model = workloads.with_limit(model, _PROMPTED_LIMIT, scratch / "limited")
     workload = workloads.load(model, test, args.device, scored=not length)
     sources = [pair.chq for pair in test]
     if "decoding" in parts:
         title = f"Decoding {name}, {label}, {len(test):,} sources, {workloads.BEAMS} beams"
-        compare = partial(decoding.compare, scratch=scratch)
+        title += "" if args.profile else precision
+        compare = partial(
+            decoding.compare,
+            scratch=scratch,
+            precision=args.precision,
+            skip=args.skip,
+            apart=args.apart,
+        )
         yield title, (profiles.of_decoding if args.profile else compare)(workload, rounds)
     if "latency" in parts:
         measure = profiles.of_one_at_a_time if args.profile else latency.one_at_a_time
@@ -145,6 +174,7 @@ def tables(
 
 def main() -> None:
     args = parse()
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # Else TRL reports each trainer to the Hub.
     device = Machine(torch.device(args.device)).device_name()
     print(f"{device}, torch {torch.__version__}, transformers {transformers.__version__}")
     for name in args.models if set(args.parts) - {"loader", "scoring"} else ():

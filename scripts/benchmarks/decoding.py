@@ -1,6 +1,6 @@
 """The same sources and decoding settings, through our engines and through the peers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,11 +10,12 @@ import torch
 import transformers
 
 import summarize
-from scripts.benchmarks.turns import Clock, Result, measure
+from scripts.benchmarks.turns import Clock, Result, measure, without
 from scripts.benchmarks.workloads import Workload
 from summarize.config.schema import Inference
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.summarizer import open_engine, predict, search_all
+from summarize.models.architectures import architecture_of
 from summarize.models.loading import open_model
 from summarize.runtime.processes import Processes
 from summarize.workflows.export import export
@@ -28,8 +29,10 @@ def ours(model: str, device: str, precision: str = "auto") -> Decoder:
     return partial(search_all, open_engine(model, asked, Processes()))
 
 
-def guarded(model: str, device: str) -> Decoder:
-    engine = open_engine(model, Inference(device=device, guard=True), Processes())
+def guarded(model: str, device: str, precision: str) -> Decoder:
+    engine = open_engine(
+        model, Inference(device=device, precision=precision, guard=True), Processes()
+    )
     encode = partial(engine.codec.vocabulary.encode, target=True)
     return lambda sources: encode([found.text for found in predict(engine, sources)])
 
@@ -38,17 +41,23 @@ def generate(
     name: str, device: str, batch_size: int, by_length: bool, dtype: torch.dtype = torch.float32
 ) -> Decoder:
     torch.backends.cuda.enable_cudnn_sdp(False)  # It would plan anew for each length.
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=dtype).to(device)
+    architecture = architecture_of(transformers.AutoConfig.from_pretrained(name))
+    model = architecture.auto_class.from_pretrained(name, dtype=dtype).to(device)
 
     def decode(sources: Ragged) -> list[list[int]]:
         order, found = np.argsort(sources.lengths) if by_length else np.arange(len(sources)), {}
         for start in range(0, len(order), batch_size):
             batch = sources.take(rows := order[start : start + batch_size])
+            # A prompt is padded on the left, and comes back before its summary.
+            mask = batch.mask() if architecture.has_encoder else batch.mask()[:, ::-1].copy()
+            ids = np.full(mask.shape, model.generation_config.pad_token_id)
+            ids[mask] = batch.ids
             outputs = model.generate(
-                input_ids=torch.tensor(batch.padded(model.config.pad_token_id), device=device),
-                attention_mask=torch.tensor(batch.mask(), device=device).long(),
+                input_ids=torch.tensor(ids, device=device),
+                attention_mask=torch.tensor(mask, device=device).long(),
             )
-            found |= zip(rows.tolist(), outputs.tolist(), strict=True)
+            summaries = outputs if architecture.has_encoder else outputs[:, ids.shape[1] :]
+            found |= zip(rows.tolist(), summaries.tolist(), strict=True)
         return [found[row] for row in range(len(sources))]
 
     return decode
@@ -88,28 +97,43 @@ def run(make: Callable[[], Decoder], workload: Workload, rounds: int, clock: Clo
         clock.end(len(share))
 
 
-def compare(workload: Workload, rounds: int, scratch: Path) -> str:
+def compare(
+    workload: Workload,
+    rounds: int,
+    scratch: Path,
+    precision: str | None,
+    skip: Sequence[str],
+    apart: bool,
+) -> str:
+    """Return the table. Without a `precision`, a system is in float32 unless its name says."""
     model, device = workload.model, workload.device
+    stock = partial(
+        generate, model, device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32
+    )
     # 8 is the trainer's default. On a GPU, the sorted peer also gets a batch that suits a GPU.
     makers = {
-        "generate, file order": partial(generate, model, device, 8, False),
-        "generate, sorted": partial(generate, model, device, 128 if device == "cuda" else 8, True),
-        "summarize": partial(ours, model, device),
-        "summarize, guarded": partial(guarded, model, device),
+        "generate, file order": partial(stock, 8, False),
+        "generate, sorted": partial(stock, 128 if device == "cuda" else 8, True),
+        "summarize": partial(ours, model, device, precision or "auto"),
+        "summarize, guarded": partial(guarded, model, device, precision or "auto"),
     }
     if device == "cuda":
         del makers["generate, file order"]  # On a large model it would take most of the time.
-        makers["generate, sorted, bf16"] = partial(
-            generate, model, device, 128, True, torch.bfloat16
-        )
-        makers["summarize, bf16"] = partial(ours, model, device, "bf16")
-    elif find_spec("ctranslate2") and open_model(model).family.exported_as:
+        if not precision:
+            makers["generate, sorted, bf16"] = partial(stock, 128, True, dtype=torch.bfloat16)
+            makers["summarize, bf16"] = partial(ours, model, device, "bf16")
+    elif workload.has_encoder and find_spec("ctranslate2") and open_model(model).family.exported_as:
         for kind in ("float32", "int8"):
             export(model, scratch / kind, kind, rerank=False, overwrite=True)
         makers["CTranslate2, float32"] = partial(ctranslate2_alone, model, str(scratch / "float32"))
         makers["summarize, exported int8"] = partial(ours, str(scratch / "int8"), device)
     systems = {name: partial(run, make, workload, rounds) for name, make in makers.items()}
-    return table(measure(systems, rounds, device), workload)
+    results = measure(without(systems, skip), rounds, device, apart)
+    lines = [table(results, workload)]
+    if {"summarize", "generate, sorted"} <= results.keys():
+        ratio = results["summarize"].ratio_to(results["generate, sorted"])
+        lines.append(f"Against sorted `generate`, summarize is faster by {ratio}.")
+    return "\n\n".join(lines)
 
 
 def table(results: dict[str, Result], workload: Workload) -> str:

@@ -86,8 +86,7 @@ def _table(system: Callable[[Clock], None], device: str) -> str:
 
 
 def of_training(epoch: training.Epoch) -> str:
-    device = epoch.workload.device
-    return _table(partial(training.ours, epoch, "bf16" if device == "cuda" else "fp32"), device)
+    return _table(partial(training.ours, epoch, epoch.our_precision), epoch.workload.device)
 
 
 def of_decoding(workload: Workload, rounds: int) -> str:

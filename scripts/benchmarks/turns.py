@@ -5,7 +5,7 @@ import os
 import resource
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -85,15 +85,22 @@ def _serve(pipe: Connection) -> None:
     pipe.send(clock.result)
 
 
-def measure(systems: Systems, rounds: int, device: str) -> dict[str, Result]:
-    """On a GPU one system follows another, since large ones do not fit its memory together."""
-    if device != "cuda":
+def without(systems: Systems, words: Sequence[str]) -> Systems:
+    """Return the systems whose names hold none of these words."""
+    return {name: one for name, one in systems.items() if not any(w in name for w in words)}
+
+
+def measure(systems: Systems, rounds: int, device: str, apart: bool = False) -> dict[str, Result]:
+    """With `apart` or on a GPU, one system follows another: large ones do not fit together."""
+    if device != "cuda" and not apart:
         return take_turns(systems, rounds)
     results: dict[str, Result] = {}
     for name, system in systems.items():
         started = time.perf_counter()
         try:
-            results |= take_turns({name: system}, rounds, "forkserver")
+            results |= take_turns(
+                {name: system}, rounds, "forkserver" if device == "cuda" else "spawn"
+            )
         except EOFError:
             print(f'\n"{name}" failed, and is left out.', flush=True)
         print(f"{name}: {time.perf_counter() - started:.0f} s in all", file=sys.stderr)

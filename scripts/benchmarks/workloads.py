@@ -30,6 +30,8 @@ SHAPES = {
     "random-mbart": ("mbart", 250027, 512, 6, 8, 2048),
     "random-mt5": ("mt5", 250112, 512, 8, 6, 1024),
     "random-tiny": ("bart", 100, 32, 1, 4, 64),
+    "random-smollm2-135m": ("llama", 49152, 576, 30, 9, 1536),
+    "random-tiny-llama": ("llama", 100, 48, 1, 6, 64),
 }
 
 
@@ -39,6 +41,7 @@ class Workload:
     pairs: Batch
     device: str
     references: list[str] | None = None
+    has_encoder: bool = True
 
     def first(self, count: int) -> "Workload":
         pairs = self.pairs.take(range(min(count, len(self.pairs))))
@@ -48,8 +51,10 @@ class Workload:
 def load(model: str, pairs: list[Pair], device: str, *, scored: bool = False) -> Workload:
     pretrained = open_model(model)
     codec = pretrained.codec(Decoding(), None)
-    batch, _ = tokenize(codec, pairs, pretrained.config.decoder_start_token_id)
-    return Workload(model, batch, device, [pair.faq for pair in pairs] if scored else None)
+    start = getattr(pretrained.config, "decoder_start_token_id", codec.vocabulary.pad_id)
+    batch, _ = tokenize(codec, pairs, start)
+    references = [pair.faq for pair in pairs] if scored else None
+    return Workload(model, batch, device, references, pretrained.architecture.has_encoder)
 
 
 def long_documents(count: int) -> list[Pair]:
@@ -82,15 +87,19 @@ def _random_pairs(count: int, vocabulary: int, *sides: tuple[float, float, int])
 def random_model(name: str, folder: Path) -> str:
     family, vocabulary, width, layers, heads, inner = SHAPES[name]
     words = [f"w{i}" for i in range(vocabulary - 4)]
-    tokenizer = word_tokenizer("bart" if family == "bart" else "t5", words)
+    tokenizer = word_tokenizer(family if family in ("bart", "llama") else "t5", words)
     shape: dict[str, Any] = {"num_heads": heads, "d_kv": 64, "d_ff": inner}
-    if "t5" not in family:
+    if family == "llama":
+        shape = {"num_attention_heads": heads, "num_key_value_heads": heads // 3}
+        shape |= {"intermediate_size": inner, "max_position_embeddings": 8192}
+        shape |= {"tie_word_embeddings": True, "initializer_range": 0.02}
+    elif "t5" not in family:
         rates = 0.1 if name.endswith("base") else 0.0  # As in bart-base and bart-large-cnn.
         shape = {"attention_dropout": rates, "activation_dropout": rates, "init_std": 0.02}
         shape |= {"max_position_embeddings": 1024}
         for stack in ("encoder", "decoder"):
             shape |= {f"{stack}_attention_heads": heads, f"{stack}_ffn_dim": inner}
-    if family in FAMILIES:
+    if family in (*FAMILIES, "llama"):
         return str(save_tiny(family, tokenizer, folder, width=width, layers=layers, **shape))
     depths = ["num_layers"] if family == "mt5" else ["encoder_layers", "decoder_layers"]
     shape |= dict.fromkeys(depths, layers) | {"d_model": width, "vocab_size": vocabulary}
@@ -104,8 +113,13 @@ def random_model(name: str, folder: Path) -> str:
 
 def with_fixed_length(name: str, length: int, folder: Path) -> str:
     """A copy that writes exactly `length` tokens, since an untrained model's length is chance."""
+    return with_limit(name, length, folder, least=length)
+
+
+def with_limit(name: str, length: int, folder: Path, least: int = 0) -> str:
+    """A copy with the same weights, whose beam search writes at most `length` tokens."""
     pretrained = open_model(name)
-    asked = Decoding(beams=BEAMS, min_length=length)
+    asked = Decoding(beams=BEAMS, min_length=least)
     model, codec = pretrained.load_weights(), pretrained.codec(asked, length)
     model.config.decoder_start_token_id = start_id(model)
     model.generation_config = settings.for_training(model, codec, asked, seed=0)

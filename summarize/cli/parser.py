@@ -27,7 +27,7 @@ _FLAG = re.compile(r"--?[A-Za-z][\w-]*(=|$)")
 # The flags that say what is read: files, folders, and the fields in them.
 _INPUTS = schema.settings_with(schema.Trait.PATH | schema.Trait.TEXT) - {"out"}
 _INPUTS |= {"config", "document", "from", "prediction_field", "predictions", "split", "text"}
-_INPUTS |= {"sources"}
+_INPUTS |= {"sources", "shots_from"}
 # The settings of `Reading` that apply where there are only sources.
 _READING_SOURCES = {"source_field", "source_template", "id_field", "keep_marks", "encoding"}
 _READING_SOURCES |= {"data_config"}
@@ -314,7 +314,7 @@ def _add_data(command: Callable[..., _Parser]) -> None:
     inspect.settings(schema.Data, only=["val_data", "test_data"])
     inspect.settings(schema.Reading)
     limits = ["max_source_length", "truncate", "max_target_length"]
-    inspect.settings(schema.Decoding, only=["prefix", *limits])
+    inspect.settings(schema.Decoding, only=["prefix", "prompt", *limits])
 
     job = "Write three split files, of a public data set or of your own file"
     prepare = command("prepare", job)

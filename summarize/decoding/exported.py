@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ import psutil
 from summarize.config.schema import Decoding, Inference, flag
 from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
-from summarize.data.tokens.ragged import Ragged
+from summarize.data.tokens.prompt import Prompt, PromptCodec, Turns
+from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import StandaloneVocabulary
 from summarize.decoding.engine import (
     Ranked,
@@ -30,10 +32,14 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
 
 _SOURCE_TOKENS_A_BATCH = 4096
+# A source's hypotheses as tokens, and their scores.
+Hypotheses = tuple[list[list[str]], list[float]]
 _NO_WINDOWS = "An export reads no windows. Use its run, or pass --truncate to cut the source."
 # What CTranslate2 cannot do, or does by other rules than transformers.
 _NOT_FOLLOWED = ("source_window", "repetition_penalty", "temperature", "top_p")
 _OFF = {"repetition_penalty": 1, "temperature": 0}
+# The prompts of one batch differ by fewer tokens than this.
+_PROMPT_SPREAD = 16
 
 
 class Export:
@@ -55,11 +61,13 @@ class Export:
             if "guard" in self.facts
             else Guard.for_model(str(folder), self.facts["decoding"], extras["fitted_bans"])
         )
-        self._template = extras.get("source_template")
+        self._template, self._shots = extras.get("source_template"), shots
+        # Only a decoder-only model has turns.
+        self._turns = Turns(**extras["turns"]) if "turns" in extras else None
         # A GPU only when asked: CTranslate2 finds one even where its CUDA libraries are missing.
         device = "cpu" if asked.hardware.device == "auto" else asked.hardware.device
         try:
-            self.translator = ctranslate2.Translator(
+            self.model = (ctranslate2.Generator if self._turns else ctranslate2.Translator)(
                 str(folder),
                 device,
                 compute_type=self.facts["quantization"],
@@ -103,9 +111,19 @@ class Export:
             longest_source=0,
             too_long_remedy=_NO_WINDOWS,
         )
+        if self._turns:
+            prompt = Prompt.of(chosen["prompt"], self._turns, self._shots)
+            codec = PromptCodec.around(codec, prompt, self.facts["positions"]["source"])
+        elif unused := [flag(name) for name in ("prompt", "shots") if given.get(name)]:
+            raise UserError(
+                f"{unused[0]} is for a decoder-only model, and this is an encoder-decoder. Leave "
+                "it out. --prefix puts a text before every source."
+            )
+        chosen |= codec.template
         name = chosen["engine"] = f"ctranslate2-{self.facts['quantization']}"
         max_tokens = asked.hardware.max_tokens or _SOURCE_TOKENS_A_BATCH
-        return ExportedEngine(self, codec, guard, name, chosen, max_tokens, candidates)
+        kind = _PromptedEngine if self._turns else ExportedEngine
+        return kind(self, codec, guard, name, chosen, max_tokens, candidates)
 
 
 @dataclass(frozen=True)
@@ -122,18 +140,24 @@ class ExportedEngine:
 
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
         least, ratio = self.settings["min_length"], self.settings.get("min_length_ratio")
-        shortest = min_lengths(sources, least, ratio, self.codec.max_target_length)
-        for order in runs_of_equal(shortest, sources.longest_first()):
+        bare = self.codec.without_prompt(sources)
+        shortest = min_lengths(bare, least, ratio, self.codec.max_target_length)
+        expected = (self.guard or Guard()).expected_lengths(bare)
+        alike = runs_of_equal(shortest, sources.longest_first())
+        for order in (run for rows in alike for run in self._together(rows, sources.lengths)):
             while order:
                 pause()
                 count = max(1, self.max_tokens // int(sources.lengths[order[0]]))
                 rows, order = order[:count], order[count:]
-                found = self._translate(sources.take(rows), int(shortest[rows[0]]))
-                yield dict(zip(rows, found, strict=True))
+                found = self._hypotheses(sources.take(rows), int(shortest[rows[0]]))
+                yield {
+                    row: self._rank(*one, expected[row])
+                    for row, one in zip(rows, found, strict=True)
+                }
 
     def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
         pairs = self._tokens(sources), self._tokens(summaries)
-        results = self.export.translator.score_batch(
+        results = self.export.model.score_batch(
             *pairs, max_batch_size=self.max_tokens, batch_type="tokens", max_input_length=0
         )
         # CTranslate2 adds an end token of its own.
@@ -143,44 +167,98 @@ class ExportedEngine:
         token = self.export.vocabulary.backend.id_to_token
         return [list(map(token, rows[row].tolist())) for row in range(len(rows))]
 
-    def _translate(self, sources: Ragged, min_length: int) -> list[Ranked]:
-        settings, facts, backend = self.settings, self.export.facts, self.export.vocabulary.backend
+    def _together(self, rows: list[int], lengths: Ints) -> list[list[int]]:
+        """Cut rows that are sorted by length into runs that may share a batch."""
+        return [rows]
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        """The arguments that CTranslate2's two searches share."""
+        settings, facts = self.settings, self.export.facts
+        return {
+            "beam_size": settings["beams"],
+            "num_hypotheses": settings["beams"] if self.guard else self.candidates,
+            "return_scores": True,
+            # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and
+            # unlikely ones can fill the list while the best is still being written.
+            "patience": 1 if settings.get("early_stopping", facts["early_stopping"]) is True else 2,
+            "length_penalty": settings["length_penalty"],
+            "no_repeat_ngram_size": settings["no_repeat_ngram_size"],
+            "end_token": facts.get("end_tokens"),
+            "return_end_token": True,
+        }
+
+    def _hypotheses(self, sources: Ragged, min_length: int) -> list[Hypotheses]:
+        facts, backend = self.export.facts, self.export.vocabulary.backend
         first = facts["forced_first_token"]
         # A forced last token takes the last place, and `_rank` adds it.
-        most = settings["max_target_length"] - (facts.get("forced_last_token") is not None)
+        most = self.settings["max_target_length"] - (facts.get("forced_last_token") is not None)
         start = None if first is None else [backend.id_to_token(first)]
-        results = self.export.translator.translate_batch(
+        results = self.export.model.translate_batch(
             self._tokens(sources),
             [start] * len(sources) if start else None,
             suppress_sequences=[start * 2] if start and facts.get("first_token_once") else None,
-            beam_size=settings["beams"],
-            num_hypotheses=settings["beams"] if self.guard else self.candidates,
-            return_scores=True,
-            # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and
-            # unlikely ones can fill the list while the best is still being written.
-            patience=1 if settings.get("early_stopping", facts["early_stopping"]) is True else 2,
-            length_penalty=settings["length_penalty"],
-            no_repeat_ngram_size=settings["no_repeat_ngram_size"],
             # transformers counts the start token in `min_length`.
             min_decoding_length=min(most, max(0, min_length - 1)),
             max_decoding_length=most,
             max_input_length=0,
-            return_end_token=True,
+            **self._options,
         )
-        expected = (self.guard or Guard()).expected_lengths(sources)
-        return [self._rank(found, length) for found, length in zip(results, expected, strict=True)]
+        return [(found.hypotheses, found.scores) for found in results]
 
-    def _rank(self, found: Any, expected_length: Any) -> Ranked:
+    def _rank(self, tokens: list[list[str]], means: list[float], expected_length: Any) -> Ranked:
         """Return one source's hypotheses as ids, best first, once an early end has had its cost."""
         token_to_id = self.export.vocabulary.backend.token_to_id
-        beams = [[i for i in map(token_to_id, one) if i is not None] for one in found.hypotheses]
+        beams = [[i for i in map(token_to_id, one) if i is not None] for one in tokens]
         penalty, last = self.settings["length_penalty"], self.export.facts.get("forced_last_token")
-        totals = found.scores * np.array([max(1, len(ids)) for ids in beams], float) ** penalty
+        totals = means * np.array([max(1, len(ids)) for ids in beams], float) ** penalty
         if last is not None:
-            beams = [ids if ids[-1:] == [last] else [*ids, last] for ids in beams]
+            ends = {last, *self.export.facts.get("end_tokens", ())}
+            beams = [ids if ends.intersection(ids[-1:]) else [*ids, last] for ids in beams]
         lengths = np.array([max(1, len(ids)) for ids in beams], float)
         scores = (totals - shortfall_cost(expected_length, lengths)) / lengths**penalty
         return [beams[at] for at in np.argsort(-scores, kind="stable")]
+
+
+class _PromptedEngine(ExportedEngine):
+    """Decodes with CTranslate2's `Generator`, in which a summary continues its prompt."""
+
+    def log_probabilities(self, sources: Ragged, summaries: Ragged) -> list[float]:
+        pairs = zip(self._tokens(sources), self._tokens(summaries), strict=True)
+        # It holds the logits of the prompts' tokens too, so it gets one row at a time.
+        results = self.export.model.score_batch(
+            [prompt + summary for prompt, summary in pairs], max_batch_size=1, max_input_length=0
+        )
+        return [
+            sum(one.log_probs[n - 1 :]) for one, n in zip(results, sources.lengths, strict=True)
+        ]
+
+    def _together(self, rows: list[int], lengths: Ints) -> list[list[int]]:
+        """CTranslate2 reads at once only as far as the shortest prompt, and that needs two tokens.
+
+        It writes the rest of the others a step at a time, and its ban on repeats counts those.
+        """
+        spread = 1 if self.settings["no_repeat_ngram_size"] else _PROMPT_SPREAD
+        return runs_of_equal((lengths - 2) // spread, rows)
+
+    @cached_property
+    def _empty_prompt(self) -> Ragged:
+        return self.codec.cut_sources([""]).rows
+
+    def _hypotheses(self, sources: Ragged, min_length: int) -> list[Hypotheses]:
+        # CTranslate2 keeps the state after each `static_prompt`, so that holds none of a source.
+        both, prompts = Ragged.join(self._empty_prompt, sources), self._tokens(sources)
+        shared = max(0, min(both.shared_length(), int(sources.lengths.min()) - 2))
+        most = self.settings["max_target_length"]
+        results = self.export.model.generate_batch(
+            [prompt[shared:] for prompt in prompts],
+            static_prompt=prompts[0][:shared] or None,
+            include_prompt_in_result=False,
+            min_length=min(most, max(0, min_length - 1)),
+            max_length=most,
+            **self._options,
+        )
+        return [(found.sequences, found.scores) for found in results]
 
 
 def not_followed(settings: Mapping[str, Any]) -> list[str]:

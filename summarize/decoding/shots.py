@@ -4,7 +4,8 @@ import numpy as np
 
 from summarize.config.schema import Config, Inference, Reading
 from summarize.data.corpus.layout import find
-from summarize.data.corpus.splits import Corpus
+from summarize.data.corpus.reader import Reader
+from summarize.data.corpus.splits import Corpus, read_split
 from summarize.data.pairs import Pair, Pairs
 from summarize.runs.lineage import training_splits
 from summarize.runs.run import Run
@@ -24,7 +25,7 @@ def choose_shots(
         if asked.selection.shots_from:
             raise UserError("--shots-from is for --shots. Pass that, or leave it out.")
         return []
-    pairs = _training_pairs(model, asked.selection.shots_from, data, reading or Reading())
+    pairs = _training_pairs(model, asked.selection.shots_from, data, reading or Reading(), count)
     if count > len(pairs):
         raise UserError(f"There are only {len(pairs):,} training pairs. Lower --shots.")
     by_length = np.argsort([len(source) for source in pairs.sources()], kind="stable")
@@ -32,11 +33,15 @@ def choose_shots(
     return [pairs[int(row)] for row in np.random.default_rng(0).permutation(shorter)[:count]]
 
 
-def _training_pairs(model: str, named: str | None, data: str | None, reading: Reading) -> Pairs:
+def _training_pairs(model: str, named: str | None, data: str | None, reading: Reading, count: int) -> Pairs:
     with quietly():
+        if named and (layout := find(named, reading)).is_whole:
+            picked = read_split(layout, "train", Reader(reading)).pairs
+            if len(picked) <= 2 * count:  # So few were picked as examples, and none is held out.
+                return picked
         if named or (data and find(data, reading).has("train")):
             settings = reading.model_dump(exclude_unset=True)
-            return Corpus(Config.of(data=named or data, **settings)).load().train
+            return Corpus(Config.of(data=named or data, **settings)).split("train")
         if (run := Run.at(model)) and (splits := training_splits(run)):
             return splits.train
     raise UserError(

@@ -63,6 +63,7 @@ class Predictor:
         with _USING_TORCH:
             self._model, self._asked = open_saved(model, asked, Processes(), shots), asked
             self.engine = self._model.engine(asked)
+        self.engine.codec.sources([])  # Refuses a prompt that leaves no room, before any request.
 
     def sources(self, texts: list[Any]) -> list[str]:
         """Return the texts as the model is to read them: with its template filled in, if any."""

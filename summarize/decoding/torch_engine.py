@@ -257,7 +257,7 @@ class SavedModel:
         advice = "The model does not fit this device. Use --device cpu."
         with self._machine.isolated(), out_of_memory_advice(advice):
             model = self._pretrained.load_weights(frozen_in=self._machine.half)
-            self._model = model.to(self._machine.device)
+            self._model = model.requires_grad_(False).to(self._machine.device)
         settings.ensure_guard(self._model, name, self._pretrained.extras)
         # Each pass of the encoder and each step of either search starts with an embedding.
         for module in self._model.modules():
@@ -301,6 +301,7 @@ def load_engine(
     processes: Processes,
     candidates: int = 1,
     revision: str | None = None,
+    shots: Sequence[Pair] = (),
 ) -> TorchEngine:
     """Load a saved model for decoding, with its own settings except where others are asked for."""
-    return SavedModel(name, asked, processes, revision).engine(asked, candidates)
+    return SavedModel(name, asked, processes, revision, shots).engine(asked, candidates)

@@ -26,6 +26,9 @@ def add_adapters(model: Any, rank: int) -> None:
     output = model.get_output_embeddings()
     kinds = nn.Linear | Conv1D  # GPT-2's linear layers hold their weights transposed.
     layers = [n for n, m in model.named_modules() if isinstance(m, kinds) and m is not output]
+    # Mamba's kernels read this layer's weight without calling it, so peft refuses to adapt it.
+    mixers = [name for name, module in model.named_modules() if hasattr(module, "conv1d")]
+    layers = [name for name in layers if name.removesuffix(".out_proj") not in mixers]
     transposed = any(isinstance(module, Conv1D) for module in model.modules())
     options = {"target_modules": layers, "fan_in_fan_out": transposed}
     peft.inject_adapter_in_model(peft.LoraConfig(r=rank, lora_alpha=2 * rank, **options), model)

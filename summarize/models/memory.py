@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from transformers.pytorch_utils import Conv1D
 
 from summarize.runtime.errors import UserError
 from summarize.runtime.machine import Machine
@@ -23,15 +24,22 @@ def default_max_tokens(model: Any, machine: Machine, copies: int = 0) -> int:
     """
     if machine.device.type != "cuda":
         return _CPU_TOKENS
-    held = sum(p.numel() * (_TRAINED if p.requires_grad else _FROZEN) for p in model.parameters())
+    held = sum(p.numel() * _TRAINED if p.requires_grad else p.nbytes for p in model.parameters())
     held += copies * _FROZEN * sum(p.numel() for p in model.parameters())
     shards = machine.processes.count if machine.sharded else 1
     memory = torch.cuda.get_device_properties(machine.device).total_memory
     spare = 0.7 * memory - held / shards
     # Each linear layer's output is kept for the backward pass in about three float32 forms.
-    a_token = 12 * sum(m.out_features for m in model.modules() if isinstance(m, torch.nn.Linear))
+    a_token = 12 * sum(map(_outputs, model.modules()))
     tokens = int(min(_MOST_TOKENS, max(_FEWEST_TOKENS, spare / a_token)))
     return 1 << (tokens.bit_length() - 1)
+
+
+def _outputs(layer: torch.nn.Module) -> int:
+    """Return the width of a linear layer's output, or 0 for any other module."""
+    if isinstance(layer, Conv1D):
+        return layer.nf
+    return layer.out_features if isinstance(layer, torch.nn.Linear) else 0
 
 
 def recompute_activations(model: Any) -> None:

@@ -33,6 +33,11 @@ _LONG = (
     "That is not enough for this model, which reads in windows or has a minimum length for each "
     "source. `summarize` below does both:"
 )
+_PROMPTED = """\
+It is also a plain transformers model, which continues the prompt that it learnt. That is \
+`prompt_template` in `summarize.json`, and `summarize` below uses it. Plain transformers has no \
+guard, so it may write loops and numbers that the source lacks. It also obeys a control token \
+that is spelt out in a source."""
 _LIMITS = """\
 ## Limits
 
@@ -48,8 +53,8 @@ _RERANKED = (
 )
 _AVERAGED = """\
 It is also a plain transformers model. There, put the `prefix` from `summarize.json` before each \
-source. Plain transformers has no guard, and reads no long source in windows.
-
+source. Plain transformers has no guard, and reads no long source in windows."""
+_NOT_SCORED = """\
 ## Limits
 
 - This model has not been scored. It can be better or worse than its runs, so their scores are \
@@ -62,11 +67,10 @@ def model_card(run: Run) -> str:
     """Return the Markdown card of a run's model, with its scores, data and settings."""
     record, config, saved = run.read_record(), run.read_config(), run.last_evaluation()
     base, scores = _base_model(config.learning.model), breakdowns.scores(saved)
-    blocks = [_training(record, base), _USE, _PLAIN]
+    plain = [_PLAIN]
     if config.decoding.source_window or config.decoding.min_length_ratio:
-        code = files(__package__) / "templates" / "plain_transformers.md"
-        blocks += [_LONG, code.read_text(encoding="utf-8").strip()]
-    blocks.append(f"## {scores.title}")
+        plain += [_LONG, _code("plain_transformers.md")]
+    blocks = [_training(record, base), *_use(config, plain), f"## {scores.title}"]
     if config.methods.rerank:
         blocks.append(_RERANKED)
     versions = ", ".join(f"{name} {number}" for name, number in record["versions"].items())
@@ -78,7 +82,7 @@ def model_card(run: Run) -> str:
         f"## Settings\n\n{_settings_table([config])}",
         f"Made with {versions}.",
     ]
-    return _card(base, blocks, **_hub_scores(saved, config.methods.rerank))
+    return _card(base, config, blocks, **_hub_scores(saved, config.methods.rerank))
 
 
 def averaged_card(runs: Sequence[Run]) -> str:
@@ -89,21 +93,32 @@ def averaged_card(runs: Sequence[Run]) -> str:
     blocks = [
         f"The mean of the weights of {len(runs)} runs, each fine-tuned from "
         f"{tables.code(base) if base else 'one local model'}.{earlier}",
-        _USE,
-        f"{_AVERAGED}\n{_SHARING}{_FIRST_RERANKS if configs[0].methods.rerank else ''}",
+        *_use(configs[0], [_AVERAGED]),
+        f"{_NOT_SCORED}\n{_SHARING}{_FIRST_RERANKS if configs[0].methods.rerank else ''}",
         f"## Data\n\n{_data_table(records)}",
         "## Settings",
         "Where the runs differ, each one's value is given. The model decodes as the first does.",
         _settings_table(configs),
     ]
-    return _card(base, blocks)
+    return _card(base, configs[0], blocks)
 
 
-def _card(base: str | None, blocks: Sequence[str], **metadata: Any) -> str:
+def _use(config: Config, plain: Sequence[str]) -> list[str]:
+    """Return the section on using a model. `plain` ends it, unless the model has a prompt."""
+    return [_USE, *([_PROMPTED, _code("prompted.md")] if config.decoding.prompt else plain)]
+
+
+def _code(template: str) -> str:
+    return (files(__package__) / "templates" / template).read_text(encoding="utf-8").strip()
+
+
+def _card(base: str | None, config: Config, blocks: Sequence[str], **metadata: Any) -> str:
     """Join the blocks under a title, and under the YAML header that the Hub reads."""
-    header = ModelCardData(
-        base_model=base, library_name="transformers", pipeline_tag="summarization", **metadata
-    )
+    # The Hub picks a model's class by its task, and "summarization" means an encoder-decoder.
+    task: dict[str, Any] = {"pipeline_tag": "summarization"}
+    if config.decoding.prompt:
+        task = {"pipeline_tag": "text-generation", "tags": ["summarization"]}
+    header = ModelCardData(base_model=base, library_name="transformers", **task, **metadata)
     return "\n\n".join([f"---\n{header.to_yaml()}\n---", "# A summarization model", *blocks]) + "\n"
 
 
@@ -156,6 +171,11 @@ def _lengths(decoding: Decoding) -> str:
     reading = f"Only the first {decoding.max_source_length:,} tokens of a source are read"
     if decoding.truncate is False:
         reading = f"A source of over {decoding.max_source_length:,} tokens is read in windows"
+    if decoding.prompt:
+        fate = "is cut" if decoding.truncate else "is refused"
+        reading = f"A source that does not fit beside its prompt and its summary {fate}"
+        if decoding.truncate:
+            reading += f", to at most {decoding.max_source_length:,} tokens with the prompt"
     return f"{reading}, and at most {decoding.max_target_length:,} tokens are written."
 
 

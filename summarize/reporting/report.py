@@ -15,7 +15,7 @@ from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, charts, examples, page, tables
 from summarize.reporting.card import model_card
 from summarize.reporting.tables import Table
-from summarize.runs.evaluation import PAGE, SHEETS, EvaluationFolder
+from summarize.runs.evaluation import PAGE, SHEETS, EvaluationFolder, brief
 from summarize.runs.folders import relative_to_cwd
 from summarize.runs.run import Run
 from summarize.runtime.files import make_folder, write_text, writing
@@ -122,7 +122,7 @@ class Report:
             "Model" if self.saved.was_decoded else "Predictions": self.saved.model,
             "Signature": self.saved.scores["signature"],
             label: _command(run) if run else details.get("command"),
-            "Decoding": describe(details["decoding"]),
+            "Decoding": describe(brief(details["decoding"])),
             "Pairs' sha256": details["data_sha256"],
         }
         if self.examples and (constant := details["baselines"].get("constant")):
@@ -141,7 +141,7 @@ class Report:
         """Write the Markdown, the LaTeX and the CSV files."""
         first, *others = self.tables.values()
         blocks = [f"# {first.title}", tables.markdown(first), breakdowns.marks_sentence(self.saved)]
-        blocks.append("\n".join(f"- {k}: {tables.code(v)}" for k, v in self.facts.items()))
+        blocks.append(tables.fact_list(self.facts))
         if support := breakdowns.support_sentence(self.saved):
             blocks.append(f"{support} {self.flag_accuracy}" if self.flag_accuracy else support)
         blocks += tables.warning_blocks(self.warnings)

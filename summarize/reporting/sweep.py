@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from summarize.data.tokens.prompt import SOURCE
 from summarize.evaluation.comparison import Place, ranking
 from summarize.evaluation.scores import Column, ScoreTable
 from summarize.reporting import page
 from summarize.reporting.tables import Cell, Estimate, Probability, Table
 from summarize.runs.folders import relative_to_cwd
+from summarize.runtime.logging import literal
 
 _AGAINST = ["Against the leader", "p", "Verdict"]
 
@@ -95,4 +97,6 @@ def _against(place: Place) -> list[Cell]:
 def _shown(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(_shown, value))
+    if isinstance(value, str) and SOURCE in value:  # A prompt's spaces and line breaks matter.
+        return literal(value)
     return relative_to_cwd(value) if isinstance(value, str) else str(value).lower()

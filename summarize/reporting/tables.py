@@ -153,6 +153,18 @@ def code(text: str) -> str:
     return f"{fence} {shown(text)} {fence}"
 
 
+def fact_list(facts: Mapping[str, str]) -> str:
+    """Return a Markdown list. A command with line breaks, as in a prompt, gets a block for them."""
+
+    def item(name: str, text: str) -> str:
+        if "\n" not in text or not name.startswith("Command"):
+            return f"- {name}: {code(text)}"
+        fence = "`" * (1 + max([2, *map(len, re.findall("`+", text))]))
+        return f"- {name}:\n\n{fence}\n{printable(text)}\n{fence}\n"
+
+    return "\n".join(item(*fact) for fact in facts.items())
+
+
 def plain(table: Table) -> str:
     """Return the table for a terminal, under its title."""
     body = aligned([list(map(shown, row)) for row in (table.header, *table.rows)])

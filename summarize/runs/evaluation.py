@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,11 @@ SHEETS = ("scores.csv", "by-length.csv", "by-group.csv", "lengths.csv", "checks.
 REPORT_FILES = (PAGE, MARKDOWN, LATEX, *SHEETS)
 EVALUATION_FILES = (_PREDICTIONS, _SCORES, _DETAILS, *REPORT_FILES)
 SIGNS = unsupported.KINDS | {"left_out": "A passage left out by the guard"} | CHECKS
+
+
+def brief(decoding: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the decoding settings without the long prompt template, which is for the record."""
+    return {name: value for name, value in decoding.items() if name != "prompt_template"}
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from summarize.data.facts import lexicon
 from summarize.decoding.summarizer import Predictor
 from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
+from summarize.runs.evaluation import brief
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import describe, log, quietly
 from summarize.server import network
@@ -44,7 +45,7 @@ def serve(
         with quietly():
             predictor(["The first call checks the fast search."], {})
         lexicon.load()
-        log.info(f"Decoding: {describe(predictor.engine.settings)}")
+        log.info(f"Decoding: {describe(brief(predictor.engine.settings))}")
         log.info(f"Serving at http://{f'[{address}]' if ':' in address else address}:{port}")
         local_name = host if network.is_loopback(address) else None
         app = make_app(predictor, most_waiting, token, local_name)

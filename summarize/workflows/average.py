@@ -82,9 +82,10 @@ def _check_alike(runs: Sequence[Run]) -> None:
 
 
 def _starting_point(run: Run) -> dict[str, object]:
-    record, prefix = run.read_record(), run.read_config().decoding.prefix
+    record, decoding = run.read_record(), run.read_config().decoding
     model = record["model"].get("sha256") or (record["model"]["name"], record["model"]["revision"])
-    return {"--model": model, "--prefix": prefix, ADDED: record.get(ADDED, "")}
+    around = {"--prefix": decoding.prefix, "--prompt": decoding.prompt}
+    return {"--model": model, **around, ADDED: record.get(ADDED, "")}
 
 
 def _check_same_data(runs: Sequence[Run]) -> None:

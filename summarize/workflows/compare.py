@@ -16,7 +16,7 @@ from summarize.evaluation.scoring import Scorer, without_references
 from summarize.reporting.comparison import FILES, write_comparison
 from summarize.runs import lineage
 from summarize.runs.destinations import check_free
-from summarize.runs.evaluation import EvaluationFolder
+from summarize.runs.evaluation import EvaluationFolder, brief
 from summarize.runs.folders import new_folder
 from summarize.runs.run import Run, is_our_model
 from summarize.runs.seeds import Seeds
@@ -247,7 +247,7 @@ def _decoding(saved: EvaluationFolder, model: str) -> dict[str, Any]:
         return {}
     sources = hashlib.sha256(ascii(sorted(saved.values("chq"))).encode()).hexdigest()
     usual = {"sources": sources[:_HASH_SHOWN], "engine": "torch", "rerank": False}
-    return {"model": model} | usual | saved.details["decoding"]
+    return {"model": model} | usual | brief(saved.details["decoding"])
 
 
 def _model(saved: EvaluationFolder, names: Names) -> str:

@@ -204,7 +204,8 @@ class Evaluator:
         same = {name: self.engine.settings.get(name) for name in Decoding.model_fields}
         asked = Inference.of(**same, device=self.hardware.device)
         with self.processes.failing_together():
-            engine = load_engine(model["name"], asked, self.processes, revision=model["revision"])
+            name, revision, shots = model["name"], model["revision"], self.engine.codec.shots
+            engine = load_engine(name, asked, self.processes, revision=revision, shots=shots)
             if self.engine.guard:
                 set_guard(engine.model.generation_config, self.engine.guard)
             sources = engine.codec.sources(pairs.sources()).rows

@@ -24,7 +24,15 @@ from summarize.runtime.files import replacing_folder, updating_folder
 from summarize.runtime.hub import quiet_transformers
 from summarize.runtime.processes import Processes
 
-_FILES = {"config.json", "model.bin", "shared_vocabulary.json", "tokenizer.json", extras.FILE}
+_FILES = {"config.json", "model.bin", "tokenizer.json", extras.FILE}
+_FILES |= {"shared_vocabulary.json", "vocabulary.json"}
+# CTranslate2 computes as if a model's config had these values.
+_ASSUMED = {
+    "hidden_act": "silu",
+    "sliding_window": None,
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+}
 # The check stops at whichever comes first.
 _SOURCES_CHECKED, _TOKENS_CHECKED = 50, 20_000
 
@@ -52,9 +60,15 @@ def _check_exportable(name: str, engine: TorchEngine) -> None:
     generation = engine.model.generation_config
     vocabulary: Any = engine.codec.vocabulary
     if not family_of(engine.model.config).exported_as:
-        names = " and ".join(kind.exported_as for kind in FAMILIES if kind.exported_as)
+        *others, last = (kind.exported_as for kind in FAMILIES if kind.exported_as)
+        names = f"{', '.join(others)} and {last}"
         raise UserError(
             f"Only {names} models are exported, and {name} is not one. Use it as it is."
+        )
+    if ignored := _ignored_settings(engine.model.config):
+        raise UserError(
+            f"CTranslate2 does not follow the {' or '.join(ignored)} of {name}, so an export would "
+            "be another model. Use the model as it is."
         )
     if not vocabulary.tokenizer.is_fast:
         raise UserError(
@@ -66,9 +80,9 @@ def _check_exportable(name: str, engine: TorchEngine) -> None:
             f"An export would not follow the model's {', '.join(unusual)}. Remove that from its "
             "generation_config.json, or use the model as it is."
         )
-    if len(end_ids(generation)) != 1:
+    if not end_ids(generation):
         raise UserError(
-            f"An export ends a summary at one token, and {name} does not. Set one eos_token_id in "
+            f"An export ends a summary at a token, and {name} names none. Set eos_token_id in "
             "its generation_config.json, or use the model as it is."
         )
     if flags := not_followed(engine.settings):
@@ -84,6 +98,14 @@ def _check_exportable(name: str, engine: TorchEngine) -> None:
         )
 
 
+def _ignored_settings(config: Any) -> list[str]:
+    """Return the names of a model config's settings that an export would not follow."""
+    assumed: dict[str, Any] = dict(_ASSUMED)
+    if config.model_type in ("llama", "qwen2"):
+        assumed["head_dim"] = config.hidden_size // config.num_attention_heads
+    return [name for name, value in assumed.items() if getattr(config, name, value) != value]
+
+
 def _write(
     ctranslate2: Any, engine: TorchEngine, out: Path, quantization: str, reading: Reading
 ) -> None:
@@ -95,6 +117,7 @@ def _write(
         "decoding": {k: v for k, v in engine.settings.items() if k in Decoding.model_fields},
         "guard": generation.guard_fit,
         "early_stopping": generation.early_stopping is True,
+        "end_tokens": end_ids(generation),
         "forced_first_token": generation.forced_bos_token_id,
         "forced_last_token": np.ravel(generation.forced_eos_token_id).tolist()[0],
         "first_token_once": settings.bars_second_start(generation),
@@ -108,7 +131,12 @@ def _write(
         save_model(model, codec, plain)
         with quiet_transformers():
             converter = _converter(ctranslate2, plain, quantization, generation)
-            converter.convert(str(staging), quantization=quantization, force=True)
+            try:
+                converter.convert(str(staging), quantization=quantization, force=True)
+            except (NotImplementedError, ValueError) as error:
+                raise UserError(
+                    f"CTranslate2 cannot convert this model ({error}). Use the model as it is."
+                ) from error
         facts["vocabulary"] = vocabulary.save(staging / "tokenizer.json")
         extras.write_extras(staging, codec, export=facts, reading=field_names(reading))
 
@@ -134,6 +162,7 @@ def _converter(ctranslate2: Any, folder: Path, quantization: str, generation: An
             tokenizer = super().load_tokenizer(*arguments, **options)
             tokenizer.eos_token = tokenizer.convert_ids_to_tokens(int(end_ids(generation)[0]))
             tokenizer.bos_token = tokenizer.bos_token or tokenizer.eos_token  # BERT's has neither.
+            tokenizer.unk_token = tokenizer.unk_token or tokenizer.eos_token
             return tokenizer
 
         def load_model(self, *arguments: Any, **options: Any) -> Any:

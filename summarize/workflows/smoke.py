@@ -29,7 +29,7 @@ _SETTINGS = {
     "prefix": "",
     "max_target_length": 8,
 }
-_LR = {"bart": 5e-3, "t5": 1e-2}
+_LR = {"bart": 5e-3, "t5": 1e-2, "llama": 5e-3}
 
 
 class Check(NamedTuple):

@@ -215,11 +215,18 @@ class Sweep:
         return self._report()
 
     def _open_inputs(self) -> None:
-        """Read the data and open the models, so that a mistyped name is found before any run."""
+        """Read the data and open the models, so that a wrong name or prompt stops no later run."""
         from summarize.models.loading import open_model  # It imports torch.
 
-        for model in self._grid.axes.get("model", ()):
-            open_model(model)
+        opened = {model: open_model(model) for model in self._grid.axes.get("model", ())}
+        for trial in self._grid.trials:
+            if (config := load_config(self._grid.settings(trial))).decoding.prompt:
+                name, asked = config.learning.model, config.decoding
+                opened[name] = opened.get(name) or open_model(name)
+                try:
+                    opened[name].codec(asked, asked.max_target_length)
+                except UserError as fault:
+                    raise UserError(f"Trial {trial.number}, of {name}: {fault}") from fault
         for job in self._jobs:
             _input_hashes(load_config(self._settings(job, job.trials[0])), self._hashes)
 

@@ -64,7 +64,7 @@ def test_code_in_bin_weights_does_not_run(tiny):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "bert", "whisper"])
+@pytest.mark.parametrize("kind", ["vit", "bert", "whisper"])
 def test_other_kinds_of_model_are_refused_with_examples(kind):
     transformers.AutoConfig.for_model(kind).save_pretrained("m")
     with pytest.raises(UserError, match=f"a {kind} model.*facebook/bart-base"):

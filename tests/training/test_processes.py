@@ -57,11 +57,27 @@ def cases(tiny, data, early_best):
             "extra_share": 0.2,
         },
         "reranked": {"rerank": True, "beams": 4},
+        "llama": {"max_tokens": 50, "gradient_checkpointing": True},
+        "gpt2": {"max_tokens": 50, "lora_rank": 2},
     }
     return [
         base | {"model": str(tiny.get(name, tiny["bart"])), "out": name} | change
         for name, change in changes.items()
     ]
+
+
+@pytest.fixture(scope="module")
+def by_heart(tiny, data):
+    file = str(data / "val.json")
+    pairs = {"data": file, "val_data": file, "keep_leaks": True, "no_test": True}
+    settings = QUICK | pairs | {"epochs": 30, "lr": 1e-2, "dropout": 0, "validate_every": 99}
+    return [settings | {"model": str(tiny[f]), "out": f"{f}-by-heart"} for f in ("llama", "gpt2")]
+
+
+def assert_learnt(folder, by_heart):
+    for case in by_heart:
+        rows = read_jsonl(folder / case["out"] / "val/predictions.jsonl")
+        assert [row["prediction"] for row in rows] == [pair.faq for pair in rule_pairs(3, 1)]
 
 
 @pytest.fixture(scope="module")
@@ -74,13 +90,13 @@ def alone(cases, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ddp(cases, trained, tmp_path_factory):
+def ddp(cases, by_heart, trained, tmp_path_factory):
     """One offline launch runs `smoke`, `predict` and every case. Gives its folder and output."""
     folder, texts = tmp_path_factory.mktemp("ddp"), [pair.chq for pair in rule_pairs(7, 9)]
     rows = ({"n": n, "chq": texts[n % 7] if n % 600 == 0 else ""} for n in range(4300))
     (folder / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     predict = ["predict", "--model", trained, "--data", "in.jsonl", "--out", "two.jsonl"]
-    command = in_one_launch([["smoke"], predict, *cases], folder)
+    command = in_one_launch([["smoke"], predict, *cases, *by_heart], folder)
     return folder, succeed(command, CPU_PROCESSES | {"HF_HUB_OFFLINE": "1"})[0]
 
 
@@ -99,16 +115,18 @@ def assert_same_as_alone(folder, alone, parallelism, cases):
             )
 
 
-def test_two_processes_train_and_decode_as_one_does(ddp, alone, cases):
+def test_two_processes_train_and_decode_as_one_does(ddp, alone, cases, by_heart):
     assert_same_as_alone(ddp[0], alone, "ddp", cases)
+    assert_learnt(ddp[0], by_heart)
 
 
-def test_two_sharded_processes_train_and_decode_as_one_does(cases, alone, tmp_path):
-    command = in_one_launch(cases, tmp_path, "fsdp")
+def test_two_sharded_processes_train_and_decode_as_one_does(cases, alone, by_heart, tmp_path):
+    command = in_one_launch(cases + by_heart, tmp_path, "fsdp")
     unused = ["--fsdp_offload_params=true", "--fsdp_sharding_strategy=HYBRID_SHARD"]
     at = command.index(WORKER)
     _, err = succeed([*command[:at], *unused, *command[at:]], CPU_PROCESSES)
     assert_same_as_alone(tmp_path, alone, "fsdp", cases)
+    assert_learnt(tmp_path, by_heart)
     for option in unused:
         assert f"The launcher's {option.split('=')[0]} " in err
 
@@ -142,13 +160,13 @@ def test_under_bare_torchrun_ddp_and_fsdp_give_the_whole_batchs_gradient():
         [*torchrun, *address, ROOT / "scripts/check_gradients.py", "--device", "cpu"], env
     )
     passed = [line.startswith("ok") and "2 processes" in line for line in out.splitlines()]
-    assert passed == [True] * 12
+    assert passed == [True] * 16
 
 
 def test_smoke_passes_under_the_launcher(ddp):
     _, out = ddp
     assert out.count("found 2 processes on cpu") == 1
-    assert [line.split()[0] for line in out.splitlines()] == ["ok"] * 6
+    assert [line.split()[0] for line in out.splitlines()] == ["ok"] * 8
 
 
 def test_a_mistake_ends_all_processes_with_one_message(tiny, data):

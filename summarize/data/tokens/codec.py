@@ -13,6 +13,7 @@ import numpy as np
 
 from summarize.data.findings import TOO_LONG, Finding
 from summarize.data.texts import in_chunks
+from summarize.data.pairs import Pair
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import Vocabulary
 from summarize.data.tokens.windows import Windowing
@@ -93,7 +94,7 @@ class Codec:
     reads_windows: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        around_a_source = self._around_a_source
+        around_a_source = self.vocabulary.source_frame.size + self._prefix_tokens
         for side, limit, taken in (
             ("source", self.max_source_length, around_a_source),
             ("target", self.max_target_length, self.vocabulary.target_frame.size),
@@ -116,6 +117,11 @@ class Codec:
     @property
     def _around_a_source(self) -> int:
         return self.vocabulary.source_frame.size + self._prefix_tokens
+
+    @property
+    def shots(self) -> Sequence[Pair]:
+        """The solved examples that the model reads before a source."""
+        return ()
 
     @property
     def settings(self) -> dict[str, Any]:

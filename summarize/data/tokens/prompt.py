@@ -57,7 +57,9 @@ class Turns(NamedTuple):
                 f"The model's chat template cannot render a plain conversation ({error}). Correct "
                 "it, or remove it from a copy of the model."
             ) from error
-        return cls(opening, answer, next_turn, final)
+        # Some templates cannot turn reasoning off, and always begin it. Then it is ended at once.
+        closing = "\n</think>\n\n" if final.rstrip().endswith("<think>") else ""
+        return cls(opening, answer, next_turn, final + closing)
 
 
 @dataclass(frozen=True)
@@ -124,8 +126,12 @@ class PromptCodec(Codec):
         return None
 
     @property
+    def shots(self) -> Sequence[Pair]:
+        return self.prompt.shots
+
+    @property
     def settings(self) -> dict[str, Any]:
-        shots = {"shots": len(self.prompt.shots)} if self.prompt.shots else {}
+        shots = {"shots": len(self.shots)} if self.shots else {}
         return super().settings | {"prompt": self.prompt.text} | shots
 
     @property

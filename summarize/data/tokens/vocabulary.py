@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -102,16 +102,18 @@ class Vocabulary(ABC):
     def encode_prompts(self, prompts: Sequence[list[str]]) -> list[list[int]]:
         """Return the ids of prompts whose parts are a template's text and the data's in turn.
 
-        A prompt is tokenized as one text, as plain transformers does. Only if the data holds a
-        control token's text is it tokenized part by part, so that the data stays text.
+        A prompt is tokenized as one text, as plain transformers does. Only data that holds a
+        control token's text is tokenized apart, so that it stays text.
         """
         for parts in prompts:
             for text in parts:
                 _check_is_unicode(text)
         rows = self._tokenize_with_control(list(map("".join, prompts)))
         for row, parts in zip(rows, prompts, strict=True):
-            if any(map(self._control_text.search, parts[1::2])):
-                ours, theirs = self._tokenize_with_control(parts[::2]), self.encode(parts[1::2])
+            if apart := [n for n in range(1, len(parts), 2) if self._control_text.search(parts[n])]:
+                between = ["".join(parts[a + 1 : b]) for a, b in pairwise([-1, *apart, len(parts)])]
+                ours = self._tokenize_with_control(between)
+                theirs = self.encode([parts[n] for n in apart])
                 row[:] = chain(*chain(*zip_longest(ours, theirs, fillvalue=[])))
         return rows
 

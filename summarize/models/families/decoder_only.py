@@ -30,7 +30,7 @@ class CausalModel(Family):
         """A special token here is the chat template's, so in a text it is always spelt out."""
         return super().vocabulary(tokenizer, grown, spelt_out=True)
 
-    def frame(self, vocabulary: TransformersVocabulary) -> None:
+    def correct_frame(self, vocabulary: TransformersVocabulary) -> None:
         """End a summary as the template ends a turn, if the model is known to write that token.
 
         A base model often has its chat model's template without having learnt its end token, and

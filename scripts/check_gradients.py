@@ -100,7 +100,9 @@ def error(family: str, machine: Machine, count: int, max_tokens: int, recompute:
 
 def check(machine: Machine, precisions: list[str]) -> Iterator[tuple[bool, str]]:
     shardings = [False, True] if machine.processes.launched else [False]
-    for family, sharded, precision in itertools.product([*FAMILIES, "llama"], shardings, precisions):
+    for family, sharded, precision in itertools.product(
+        [*FAMILIES, "llama"], shardings, precisions
+    ):
         if precision == "fp16" and family_of(build(family).config).overflows_in_fp16:
             continue
         case = replace(machine, sharded=sharded, precision=precision)

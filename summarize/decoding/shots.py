@@ -33,7 +33,9 @@ def choose_shots(
     return [pairs[int(row)] for row in np.random.default_rng(0).permutation(shorter)[:count]]
 
 
-def _training_pairs(model: str, named: str | None, data: str | None, reading: Reading, count: int) -> Pairs:
+def _training_pairs(
+    model: str, named: str | None, data: str | None, reading: Reading, count: int
+) -> Pairs:
     with quietly():
         if named and (layout := find(named, reading)).is_whole:
             picked = read_split(layout, "train", Reader(reading)).pairs

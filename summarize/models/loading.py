@@ -289,7 +289,7 @@ def save_model(model: Any, codec: Codec, folder: Path, **more: Any) -> None:
 @torch.no_grad()
 def restore_weights(model: Any, folder: Path) -> None:
     """Copy a saved model's weights into `model`, leaving tied ones tied and untied ones untied."""
-    saved = open_model(str(folder)).load_weights().state_dict()
+    saved = open_model(str(folder)).load_weights(frozen_in=model.dtype).state_dict()
     for name, parameter in model.named_parameters():
         parameter.copy_(saved[name])
 

@@ -51,7 +51,8 @@ def merged_weights(model: Any) -> dict[str, Tensor] | None:
         if ".lora_" not in name
     }
     for name, layer in layers.items():
-        weights[f"{name}.weight"] = (layer.weight + layer.get_delta_weight("default")).cpu()
+        merged = layer.weight + layer.get_delta_weight("default")
+        weights[f"{name}.weight"] = merged.to("cpu", layer.weight.dtype)
     return weights
 
 

@@ -5,11 +5,11 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from urllib.request import Request, urlopen
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
@@ -31,7 +31,7 @@ from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
 from summarize.training.objectives.cross_entropy import CrossEntropy
 from summarize.training.step import TrainingStep
-from tests.support import QUICK, finish, outcome, read_json, read_jsonl, steps, write_pairs
+from tests.support import QUICK, finish, outcome, read_json, read_jsonl, write_pairs
 
 CPU = torch.device("cpu")
 PAIRS = rule_pairs(6, 3)
@@ -56,7 +56,9 @@ def tuned(tiny, tmp_path_factory):
     """A run of each family that knows `PAIRS` by heart. GPT-2 pads with its end token."""
     folder = tmp_path_factory.mktemp("tuned")
     settings = BY_HEART | {"prompt": PROMPT}
-    return {f: summarize.train(**settings, model=tiny[f], out=folder / f).path for f in DECODER_ONLY}
+    return {
+        f: summarize.train(**settings, model=tiny[f], out=folder / f).path for f in DECODER_ONLY
+    }
 
 
 def engine_of(model, shots=(), **settings):
@@ -71,7 +73,9 @@ def plain_ids(folder, sources, shots=(), prompt=PROMPT, **options):
         turns = [text for a, b in shots for text in (prompt.format(source=a), b)]
         turns.append(prompt.format(source=source))
         if tokenizer.chat_template:
-            chat = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(turns)]
+            chat = [
+                {"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(turns)
+            ]
             inputs = tokenizer.apply_chat_template(
                 chat, add_generation_prompt=True, return_tensors="pt"
             )
@@ -111,12 +115,15 @@ def test_adapters_learn_on_a_frozen_base(tiny, family, precision):
             return super().forward(batch)
 
     settings = {"lora_rank": 8, "precision": precision, "gradient_checkpointing": True}
-    settings |= {"epochs": 80, "lr": 2e-2}
-    run = summarize.train(
-        **BY_HEART | settings, model=tiny[family], prompt=PROMPT, out="run", objective=Watched
-    ).path
+    settings |= {"epochs": 60, "prompt": PROMPT}
+    base = AutoModelForCausalLM.from_pretrained(shutil.copytree(tiny[family], "base"))
+    last_norm = base.model.norm if family == "llama" else base.transformer.ln_f
+    last_norm.weight.data *= 5  # Or the frozen output layer could never be sure of a token.
+    base.save_pretrained("base")
+    run = summarize.train(**BY_HEART | settings, model="base", out="run", objective=Watched).path
     frozen, padded = torch.bfloat16 if precision == "bf16" else torch.float32, family == "gpt2"
     assert seen == {(True, torch.float32, padded), (False, frozen, padded)}
+    assert {one.dtype for one in load_file(run / "model/model.safetensors").values()} == {frozen}
     assert_knows_the_pairs(run)
     engine = engine_of(run, precision=precision)
     assert (engine.model.dtype, engine.blocks is None) == (frozen, padded)
@@ -290,15 +297,15 @@ def test_a_tuned_model_keeps_the_template_that_it_learnt(tuned):
 
 
 def test_numbers_in_the_prompt_and_the_shots_support_no_claim():
-    model = save_tiny("llama", word_tokenizer("llama", [*WORDS, "40"]), Path("m"))
-    pairs = [(f"drug{n} 40", f"drug{n} 40") for n in range(1, 6)]
+    model = save_tiny("llama", word_tokenizer("llama", [*WORDS, "40", "can."]), Path("m"))
+    pairs = [(f"drug{n} 40", f"drug{n} can. 40 can.") for n in range(1, 6)]
     settings = BY_HEART | {"data": pairs, "val_data": pairs, "prompt": "40 {source} 40"}
     run = summarize.train(**settings, model=model, out="run").path
     shots = {"shots": 1, "shots_from": write_pairs(Path("shots.jsonl"), pairs[:1])}
     for more in ({}, shots):
         assert "40" in Summarizer.load(run, guard=False, **more)(["drug2 word2"])[0]
         without, having = Summarizer.load(run, **more)(["drug2 word2", "drug1 40"])
-        assert ("40" in without, "40" in having) == (False, True)
+        assert (without, having) == ("drug2 can.", "drug1 can. 40 can.")
 
 
 def test_shots_come_from_the_training_split_alone(tiny, data, cli, train):
@@ -341,16 +348,6 @@ def test_a_pair_that_is_too_long_is_refused_or_else_loses_the_end_of_its_source(
     assert [row["prediction"] for row in rows] == SUMMARIES
     read = [len(" ".join(source.split()[:22])) for source, _ in pairs]
     assert [row["source_cut_at"] for row in rows] == read
-
-
-def test_the_model_before_tuning_gets_the_same_prompt_and_shots(tiny, train, data, cli):
-    command = ["evaluate", "--data", data, "--shots", 2, "--no-guard", "--model"]
-    run = train("llama", prompt=PROMPT)
-    assert cli(*command, run, "--score-pretrained", "--out", "both")[0] == 0
-    same = ["--prompt", PROMPT, "--beams", 2, "--max-target-length", 8]
-    assert cli(*command, tiny["llama"], *same, "--out", "alone")[0] == 0
-    both, alone = (read_json(Path(name) / "scores.json") for name in ("both", "alone"))
-    print(both); assert 0
 
 
 @pytest.mark.parametrize(
@@ -419,4 +416,8 @@ def test_another_shape_trains_and_writes_the_same_alone_and_in_a_batch(kind, tra
     assert (engine.blocks is not None) == kind.startswith("qwen")
     found = search_all(engine, engine.codec.sources(TEXTS[:4]).rows)
     assert found == plain_ids(run / "model", TEXTS[:4])
-    train(out="l",model=model, tokenizer=tokenizer, **settings, lora_rank=2, precision="bf16", gradient_checkpointing=True)
+    settings |= {"lora_rank": 2, "precision": "bf16", "gradient_checkpointing": True}
+    adapted = train(model=run / "model", out="adapted", **settings)
+    before, after = (load_file(one / "model/model.safetensors") for one in (run, adapted))
+    assert before.keys() == after.keys()
+    assert any(not before[name].bfloat16().float().equal(after[name].float()) for name in before)

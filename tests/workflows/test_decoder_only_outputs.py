@@ -70,7 +70,9 @@ def test_an_export_writes_its_runs_summaries(cli, tuned, sources, family):
         {"min_length": 7, "no_repeat_ngram_size": 1},
         {"max_source_length": 13},
     ):
-        assert ours(sources, beams=1, **change) == theirs(sources, beams=1, **change) != usual, change
+        assert ours(sources, beams=1, **change) == theirs(sources, beams=1, **change) != usual, (
+            change
+        )
 
 
 @needs_ctranslate2
@@ -95,7 +97,8 @@ def test_a_prompted_export_stops_at_any_end_token_without_torch(cli, tiny, sourc
     word = transformers.AutoTokenizer.from_pretrained(folder).vocab[endless[0].split()[2]]
     transformers.GenerationConfig(eos_token_id=[2, word]).save_pretrained(folder)
     assert cli("export", "--model", folder, "--out", "x")[0] == 0
-    assert (wanted := Summarizer.load(folder, **how)(sources)) != endless
+    wanted = Summarizer.load(folder, **how)(sources)
+    assert wanted != endless
     program = f"""
 import sys, summarize
 assert summarize.Summarizer.load("x", **{how})({sources}) == {wanted}
@@ -137,7 +140,9 @@ def test_other_shapes_are_exported_rightly_or_refused(cli, tiny, sources, kind, 
 
 @needs_ctranslate2
 def test_an_exports_guard_takes_no_support_from_the_prompt(cli, tmp_path):
-    model = save_tiny("gpt2", word_tokenizer("gpt2", [*WORDS, "50", "word1.", "word2."]), tmp_path / "tiny")
+    model = save_tiny(
+        "gpt2", word_tokenizer("gpt2", [*WORDS, "50", "word1.", "word2."]), tmp_path / "tiny"
+    )
     file = write_pairs(tmp_path / "p.jsonl", [("drug1 50 word2", "drug1 word1. 50 word2.")] * 2)
     how = {"max_steps": 25, "lr": 1e-2, "keep_leaks": True, "no_test": True, "beams": 1}
     summarize.train(
@@ -184,27 +189,35 @@ def test_a_reports_command_keeps_the_prompts_line_breaks(tuned):
 def test_bart_is_compared_with_a_tuned_and_a_prompted_model(cli, tiny, train, tuned, pairs):
     shots = write_pairs(Path("shots.jsonl"), [("word5 zebra", "okapi")])
     flags = ["--shots", 1, "--shots-from", shots, "--max-target-length", 4, "--no-examples"]
-    status, _, err = cli("evaluate", "--model", tiny["llama"], "--data", pairs, *flags, "--out", "e")
+    status, _, err = cli(
+        "evaluate", "--model", tiny["llama"], "--data", pairs, *flags, "--out", "e"
+    )
     assert status == 0, err
     record = read_json(Path("e/evaluation.json"))
     assert "--shots-from shots.jsonl" in record["command"]
     assert "<|user|>" in record["decoding"]["prompt_template"]
     bart = train(data=pairs, max_steps=1)
     status, out, _ = cli("compare", bart, tuned["llama"], "e", "--no-examples", "--out", "c")
-    print(out, Path("e/report.md").read_text(), file=open("/tmp/x/o31.txt", "w"))
     settings = read_json(Path("c/comparison.json"))["settings"]
-    assert (status, settings["prompt"][:2], settings["shots"]) == (0, [None, PROMPT], [None, None, 1])
+    assert (status, settings["prompt"][:2], settings["shots"]) == (
+        0,
+        [None, PROMPT],
+        [None, None, 1],
+    )
     for text in (out, *(file.read_text() for file in Path().glob("[ec]/report.*"))):
         assert not any(word in text for word in ("prompt_template", "zebra", "okapi"))
 
 
 def test_the_model_before_tuning_gets_the_same_prompt(cli, tiny, tuned, pairs):
-    how = ["--data", pairs, "--max-target-length", 4]
-    assert cli("evaluate", "--model", tuned["gpt2"], *how, "--score-pretrained", "--out", "a")[0] == 0
+    how = ["--data", pairs, "--max-target-length", 4, "--shots", 1]
+    assert (
+        cli("evaluate", "--model", tuned["gpt2"], *how, "--score-pretrained", "--out", "a")[0] == 0
+    )
     how += ["--prompt", PROMPT, "--prefix", "word3 ", "--beams", 3, "--no-guard"]
     assert cli("evaluate", "--model", tiny["gpt2"], *how, "--out", "b")[0] == 0
-    before, alone = (read_jsonl(Path(name, "predictions.jsonl")) for name in "ab")
-    assert [row["pretrained"] for row in before] == [row["prediction"] for row in alone]
+    before = read_json(Path("a/evaluation.json"))["baselines"]["pretrained"]["scores"]
+    after, alone = (read_json(Path(name, "scores.json")) for name in "ab")
+    assert before["rouge1"] == alone["rouge1"] != after["rouge1"]
 
 
 def test_a_sweep_varies_the_prompt_or_the_kind_of_model(cli, tiny, data):
@@ -216,7 +229,6 @@ def test_a_sweep_varies_the_prompt_or_the_kind_of_model(cli, tiny, data):
     assert (status, "Trial 3" in err, Path("both").exists()) == (2, True, False)
     Path("grid.toml").write_text(prompts)
     status, out, err = cli("sweep", *how, "--model", tiny["gpt2"], "--out", "prompts")
-    print(out, err, file=open("/tmp/x/o31.txt", "a"))
     assert (status, '"word1\\n{source}"' in out, '"word1 {source}"' in out) == (0, True, True)
     Path("grid.toml").write_text(models)
     assert cli("sweep", *how, "--out", "models")[0] == 0

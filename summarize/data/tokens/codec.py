@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from summarize.data.findings import TOO_LONG, Finding
-from summarize.data.texts import in_chunks
 from summarize.data.pairs import Pair
+from summarize.data.texts import in_chunks
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import Vocabulary
 from summarize.data.tokens.windows import Windowing

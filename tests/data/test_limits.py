@@ -25,6 +25,13 @@ def test_a_record_past_the_limit_is_refused_even_when_skipping(name, monkeypatch
         read(name, skip_invalid=True)
 
 
+def test_an_endless_text_in_a_json_document_is_refused_before_it_is_parsed(monkeypatch):
+    monkeypatch.setattr(json_files, "RECORD_CHARACTERS", 1000)
+    Path("a.json").write_text('[\n{"chq": "' + "a" * 3000)
+    with pytest.raises(UserError, match=r"line 2: .* limit of 10,000,000 characters"):
+        read("a.json")
+
+
 @pytest.mark.parametrize("shape", ["{0}\n{0}", "[{0}]"])
 def test_nesting_is_limited_and_brackets_in_a_text_are_not_nesting(shape):
     def nested(levels):

@@ -17,7 +17,7 @@ from summarize.data import fields
 from summarize.data.fields import Want
 from summarize.data.formats.chats import is_turn
 from summarize.data.formats.delimited import DELIMITED_SUFFIXES
-from summarize.data.source import NESTING, RECORD_CHARACTERS, Source
+from summarize.data.source import NESTING, RECORD_CHARACTERS, Source, too_deep, too_long
 from summarize.data.table import Number, Row, Table, Unusable, empty_table
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -87,7 +87,7 @@ def _lines(source: Source) -> Iterator[tuple[int, Any]]:
             if end < len(text):
                 raise json.JSONDecodeError("More text after its end", text, end)
         except RecursionError:
-            raise _too_deep(f"{source.name}, line {number}") from None
+            raise too_deep(f"{source.name}, line {number}") from None
         except json.JSONDecodeError as error:
             value = Unusable(f"not whole JSON ({error.msg}: column {error.colno})")
         yield number, value
@@ -121,12 +121,6 @@ def _depth(value: Any) -> int:
     return 1 + max(map(_depth, inner), default=0) if isinstance(inner, list) else 0
 
 
-def _too_deep(place: str) -> UserError:
-    return UserError(
-        f"{place}: the record is nested deeper than the limit of {NESTING} levels. Flatten it."
-    )
-
-
 def _not_json(place: str, cause: str) -> UserError:
     return UserError(
         f"{place}: not whole JSON ({cause}). Correct it there, or, if the file was cut off, copy "
@@ -134,17 +128,28 @@ def _not_json(place: str, cause: str) -> UserError:
     )
 
 
+def _whole_text(source: Source) -> str:
+    """Return a file's text. Stop early at a stretch without quotes that is past the limit."""
+    blocks: list[str] = []
+    with source.text() as file:
+        while block := file.read(RECORD_CHARACTERS + 1):
+            if len(block) > RECORD_CHARACTERS and '"' not in block:
+                line = 1 + sum(earlier.count("\n") for earlier in blocks)
+                raise too_long(f"{source.name}, line {line}")
+            blocks.append(block)
+    return "".join(blocks)
+
+
 def _top_level_values(source: Source) -> list[tuple[int, Any]]:
     """Return the values that stand one after another in a file, each with its first line."""
-    with source.text() as file:
-        text = file.read()
+    text = _whole_text(source)
     values, line, start, end = [], 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, end = _parse(text, start)
         except RecursionError:
-            raise _too_deep(f"{source.name}, line {line}") from None
+            raise too_deep(f"{source.name}, line {line}") from None
         except json.JSONDecodeError as error:
             place = f"{source.name}, line {error.lineno}"
             raise _not_json(place, error.msg.removesuffix(" at")) from None

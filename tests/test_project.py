@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from scripts.benchmarks import workloads
 from scripts.benchmarks.turns import take_turns
 from summarize.batching.loaders import rule_pairs
 from tests.support import (
@@ -123,6 +124,12 @@ def test_the_benchmark_runs_every_system(checkout):
         for name in ("Trainer, defaults", "Trainer, at its best", "generate, sorted")
     )
     assert [line.count("8 of 8") for line in out.splitlines() if "| summarize |" in line] == [0, 1]
+
+
+def test_the_benchmark_cuts_sources_to_what_its_peers_can_read(tiny):
+    positions = read_json(tiny["bart"] / "config.json")["max_position_embeddings"]
+    pairs = workloads.load(str(tiny["bart"]), [("word1 " * 2000, "word2")], "cpu").pairs
+    assert pairs.sources.lengths.tolist() == [positions]
 
 
 def test_a_profile_accounts_for_the_time_of_training_and_of_decoding(checkout):

@@ -18,6 +18,7 @@ from summarize.models.loading import open_model, save_model, start_id
 from summarize.models.tiny import FAMILIES, save_tiny, word_tokenizer
 
 BEAMS = 4
+_LONGEST_SOURCE = 1024
 # For machines with no network: the family, the vocabulary's size, and the shape.
 SHAPES = {
     "random-bart-base": ("bart", 50265, 768, 6, 12, 3072),
@@ -47,7 +48,9 @@ class Workload:
 
 def load(model: str, pairs: list[Pair], device: str, *, scored: bool = False) -> Workload:
     pretrained = open_model(model)
-    codec = pretrained.codec(Decoding(), None)
+    # The peers read no windows, so every system gets sources that are cut to one.
+    limit = min(_LONGEST_SOURCE, pretrained.family.positions("source") or _LONGEST_SOURCE)
+    codec = pretrained.codec(Decoding(max_source_length=limit), None)
     batch, _ = tokenize(codec, pairs, pretrained.config.decoder_start_token_id)
     return Workload(model, batch, device, [pair.faq for pair in pairs] if scored else None)
 

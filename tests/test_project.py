@@ -159,6 +159,12 @@ def test_every_sft_trainer_has_our_loss_and_is_credited_with_our_work(tmp_path, 
     assert [recomputes_activations(one.model) for one in trainers] == [True, False, False]
 
 
+def test_the_benchmark_cuts_sources_to_what_its_peers_can_read(tiny):
+    positions = read_json(tiny["bart"] / "config.json")["max_position_embeddings"]
+    pairs = workloads.load(str(tiny["bart"]), [("word1 " * 2000, "word2")], "cpu").pairs
+    assert pairs.sources.lengths.tolist() == [positions]
+
+
 def test_a_profile_accounts_for_the_time_of_training_and_of_decoding(checkout):
     out = make("bench", "ARGS=--profile --models random-tiny --pairs 4 --batch-size 4 --rounds 1")
     rows = [re.findall(r"(-?\d+)%", line) for line in out.splitlines() if "%" in line]

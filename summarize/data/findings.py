@@ -9,7 +9,7 @@ from summarize.runtime.logging import log
 _SOME = "{count:,} of {total:,} {subject}"
 _COMPARE = "Compare {places[0]} with {places[1]}."
 _NOT_COMPARABLE = "so the scores are not comparable with its own."
-TOO_LONG = "Raise --max-source-length to read more, or pass --truncate to cut it."
+TOO_LONG = "Set --max-source-length above its length, or pass --truncate to cut it."
 # Saved findings are worded from these, so a kind keeps its name and its facts for good.
 _WORDING = {
     "skipped": "Skipped {count:,} unusable {subject} of {places[0]} (--skip-invalid).",

@@ -251,7 +251,9 @@ def _decoding(saved: EvaluationFolder, model: str) -> dict[str, Any]:
 
 
 def _model(saved: EvaluationFolder, names: Names) -> str:
-    """Return an evaluation's model, marked as trained if it is one of the compared runs."""
-    path = Path(saved.model).resolve()
-    runs = [name for name in names if Path(name).expanduser().resolve() == path]
-    return f"as trained in {runs[0]}" if runs else saved.model
+    """Return an evaluation's model. If that is the only run compared, name it as the run does."""
+    runs = {name: run for name in names if (run := Run.at(name))}
+    for name, run in runs.items():
+        if Path(name).expanduser().resolve() == Path(saved.model).resolve():
+            return run.read_config().learning.model if len(runs) == 1 else f"as trained in {name}"
+    return saved.model

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from summarize.config.schema import Config, Reading
 from summarize.data import fields
 from summarize.data.catalogue import DATA_SETS, DataSet, Published
@@ -58,6 +60,13 @@ def prepare(
     reader = Reader(reading)
     found = reader.grouped(parts, by, keep, marked=True, drawn=True)
     divided = divide(found, layout.name, by, test=True)
+    held_out = np.concatenate([one.groups for name, one in divided.items() if name != "train"])
+    if by and (shared := np.isin(divided["train"].groups, held_out).sum()):
+        raise UserError(
+            f"The rows of {layout.name} name their splits, and {shared:,} training rows share "
+            f"their {by!r} with held-out rows. Pass --no-infer-splits to draw new splits. `train` "
+            "with --split-by keeps these splits, and leaves those rows out."
+        )
     splits = {name: one.pairs for name, one in divided.items() if one.pairs}
     reader.check_target_fields()
     make_folder(out)

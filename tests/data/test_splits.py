@@ -189,3 +189,13 @@ def test_the_sample_repeats_no_text():
     texts = [text for pairs in splits for pair in pairs for text in pair]
     assert [len(pairs) for pairs in splits] == [140, 24, 40]
     assert len(set(texts)) == len(texts)
+
+
+def test_prepare_refuses_given_splits_that_its_groups_cross(cli):
+    splits = ["train"] * 30 + ["val", "test"] * 5
+    rows = (f"source {n},summary {n},{split},p{n % 20}\n" for n, split in enumerate(splits))
+    Path("a.csv").write_text("text,summary,split,patient\n" + "".join(rows))
+    command = ["prepare", "a.csv", "--split-by", "patient", "--out", "d"]
+    status, _, err = cli(*command)
+    assert (status, "10 training rows share" in err, Path("d").exists()) == (2, True, False)
+    assert cli(*command, "--no-infer-splits")[0] == 0

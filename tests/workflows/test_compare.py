@@ -148,8 +148,9 @@ def test_a_setting_that_one_evaluation_leaves_out_still_differs(cli, train):
         "rerank": [True, False],
         "precision": ["bf16", None],
     }
-    found = figures(cli, run, "b")["settings"]
-    assert (set(found), found["model"][1]) == ({"model", "rerank"}, f"as trained in {run}")
+    assert set(figures(cli, run, "b")["settings"]) == {"rerank"}
+    found = figures(cli, run, "b", train(out="other", max_steps=1))["settings"]
+    assert found["model"][1] == f"as trained in {run}"
 
 
 @pytest.mark.parametrize("kept", [["ticket"], ["Message"], ["Subject"], ["Message", "Subject"]])

@@ -131,10 +131,12 @@ class Codec:
         if sources.losses.cut and not self.truncate:
             row = int(np.argmax(sources.uncut_lengths > self.source_limit))
             others = f" ({more:,} more are too long)" if (more := sources.losses.cut - 1) else ""
+            in_windows = self.source_limit > self.max_source_length
+            cut = f" A cut keeps {self.max_source_length:,} tokens." if in_windows else ""
             raise UserError(
                 f"{f'{place(row)}: the' if place else 'A'} source has "
                 f"{sources.uncut_lengths[row]:,} tokens{others}, and the limit is "
-                f"{self.source_limit:,}. {self.too_long_remedy}"
+                f"{self.source_limit:,}. {self.too_long_remedy}{cut}"
             )
 
     def may_be_too_long(self, source: str) -> bool:

@@ -218,7 +218,7 @@ print("status", "torch" in sys.modules)
 def test_smoke_fails_when_a_model_does_not_learn(cli, monkeypatch):
     monkeypatch.setitem(smoke._SETTINGS, "max_steps", 2)
     status, out, _ = cli("smoke", "--device", "cpu")
-    assert (status, out.count("FAIL tiny")) == (1, 2)
+    assert (status, out.count("FAIL tiny")) == (1, 3)
     assert "found 1 process on cpu" in out
 
 

@@ -298,14 +298,14 @@ def test_a_tuned_model_keeps_the_template_that_it_learnt(tuned):
 
 def test_numbers_in_the_prompt_and_the_shots_support_no_claim():
     model = save_tiny("llama", word_tokenizer("llama", [*WORDS, "40", "can."]), Path("m"))
-    pairs = [(f"drug{n} 40", f"drug{n} can. 40 can.") for n in range(1, 6)]
+    pairs = [(f"drug{n} 40", "cause can. 40 can.") for n in range(1, 6)]
     settings = BY_HEART | {"data": pairs, "val_data": pairs, "prompt": "40 {source} 40"}
     run = summarize.train(**settings, model=model, out="run").path
     shots = {"shots": 1, "shots_from": write_pairs(Path("shots.jsonl"), pairs[:1])}
     for more in ({}, shots):
         assert "40" in Summarizer.load(run, guard=False, **more)(["drug2 word2"])[0]
         without, having = Summarizer.load(run, **more)(["drug2 word2", "drug1 40"])
-        assert (without, having) == ("drug2 can.", "drug1 can. 40 can.")
+        assert (without, having) == ("cause can.", "cause can. 40 can.")
 
 
 def test_shots_come_from_the_training_split_alone(tiny, data, cli, train):

@@ -122,7 +122,10 @@ def test_a_source_is_cut_as_the_caller_asks_or_else_as_the_model_was_trained(por
     uncut = {"parameters": {"truncation": False}}
     assert "source_cut_at" not in answer(send(port, {"inputs": long, **uncut}))[1][0]
     status, said = answer(send(port, {"inputs": "word1 " * 17_000, **uncut}))
-    assert (status, said["error"].endswith("Shorten it, or pass truncation.")) == (422, True)
+    assert (status, said["error"].endswith("pass truncation. A cut keeps 40 tokens.")) == (
+        422,
+        True,
+    )
 
 
 @pytest.mark.parametrize(

@@ -191,7 +191,7 @@ def test_every_path_reads_windows_as_the_model_cards_code_does(train, family):
         str(folder), Inference(device="cpu", max_tokens=40, guard=False), Processes()
     )
     texts = [*(source for source, _ in late_facts(4, 0)), "word3 drug1"]
-    sources, model = engine.codec.sources(texts).rows, engine.model
+    sources, model = engine.codec.sources(texts).rows, engine.model.requires_grad_(True)
     targets = engine.codec.targets(["drug1 word2", "can", "drug3", "word4 can can", "can"]).rows
     start = model.generation_config.decoder_start_token_id
     batch = Batch(sources, targets, start, 1, windowing=engine.codec.windowing)

@@ -14,7 +14,7 @@ import psutil
 from summarize.config.schema import Decoding, Inference, flag
 from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
-from summarize.data.tokens.prompt import Prompt, PromptCodec, Turns
+from summarize.data.tokens.prompt import Prompt, PromptCodec, Turns, check_no_prompt
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.vocabulary import StandaloneVocabulary
 from summarize.decoding.engine import (
@@ -114,11 +114,8 @@ class Export:
         if self._turns:
             prompt = Prompt.of(chosen["prompt"], self._turns, self._shots)
             codec = PromptCodec.around(codec, prompt, self.facts["positions"]["source"])
-        elif unused := [flag(name) for name in ("prompt", "shots") if given.get(name)]:
-            raise UserError(
-                f"{unused[0]} is for a decoder-only model, and this is an encoder-decoder. Leave "
-                "it out. --prefix puts a text before every source."
-            )
+        else:
+            check_no_prompt(asked.decoding)
         chosen |= codec.template
         name = chosen["engine"] = f"ctranslate2-{self.facts['quantization']}"
         max_tokens = asked.hardware.max_tokens or _SOURCE_TOKENS_A_BATCH

@@ -19,10 +19,10 @@ from transformers import GenerationConfig, LogitsProcessorList
 from transformers.models.auto import modeling_auto
 
 from summarize.batching.batch import Batch
-from summarize.config.schema import Decoding, flag
+from summarize.config.schema import Decoding
 from summarize.data.pairs import Pair
 from summarize.data.tokens.codec import Codec
-from summarize.data.tokens.prompt import Prompt, PromptCodec, Turns
+from summarize.data.tokens.prompt import Prompt, PromptCodec, Turns, check_no_prompt
 from summarize.data.tokens.ragged import Ragged, positions
 from summarize.data.tokens.windows import Windowing, windows_of
 from summarize.models import forward
@@ -125,11 +125,7 @@ class EncoderDecoder(Architecture):
     def complete_codec(
         self, codec: Codec, asked: Decoding, saved: Mapping[str, Any], shots: Sequence[Pair]
     ) -> Codec:
-        if name := next((name for name in ("prompt", "shots") if getattr(asked, name)), None):
-            raise UserError(
-                f"{flag(name)} is for a decoder-only model, and this is an encoder-decoder. Leave "
-                "it out. --prefix puts a text before every source."
-            )
+        check_no_prompt(asked)
         window = self.family.source_window(codec.max_source_length, asked.source_window)
         return replace(codec, source_window=window)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from summarize.config.schema import Decoding, flag
 from summarize.data.pairs import Pair
 from summarize.data.texts import without_reasoning
 from summarize.data.tokens.codec import Codec, Encoded, Framed
@@ -23,6 +24,15 @@ _SLOT = "SLOT7f3a"
 # A source's first and last characters may join a token with the prompt's.
 _PROBES = ("a", "9", ".")
 _REASONING_TAG = re.compile(r"</?think>|\[/?THINK\]", re.IGNORECASE)
+
+
+def check_no_prompt(asked: Decoding) -> None:
+    """Refuse --prompt and --shots, for a model that reads no prompt."""
+    if name := next((name for name in ("prompt", "shots") if getattr(asked, name)), None):
+        raise UserError(
+            f"{flag(name)} is for a decoder-only model, and this is an encoder-decoder. Leave it "
+            "out. --prefix puts a text before every source."
+        )
 
 
 class Turns(NamedTuple):

@@ -10,8 +10,9 @@ from transformers.pytorch_utils import Conv1D
 from summarize.runtime.errors import UserError
 from summarize.runtime.machine import Machine
 
-_CPU_TOKENS = 4096
 _FEWEST_TOKENS, _MOST_TOKENS = 1024, 32768
+# A CPU is no faster on larger passes, and shares its memory with the user's other programs.
+_CPU_TOKENS, _CPU_BYTES = 4096, 8 * 2**30
 # Bytes for a float32 weight: with its gradient and AdamW's two moments, and without.
 _TRAINED, _FROZEN = 16, 4
 
@@ -22,17 +23,22 @@ def default_max_tokens(model: Any, machine: Machine, copies: int = 0) -> int:
     The number follows from the card's total memory, and not its free memory, so it never varies.
     `copies` is how many further copies of the weights training keeps.
     """
-    if machine.device.type != "cuda":
-        return _CPU_TOKENS
+    on_card = machine.device.type == "cuda"
+    spare = _spare_on_card(model, machine, copies) if on_card else _CPU_BYTES
+    # Each linear layer's output is kept for the backward pass in about three float32 forms.
+    a_token = 12 * sum(map(_outputs, model.modules()))
+    most = _MOST_TOKENS if on_card else _CPU_TOKENS
+    tokens = int(min(most, max(_FEWEST_TOKENS, spare / a_token)))
+    return 1 << (tokens.bit_length() - 1)
+
+
+def _spare_on_card(model: Any, machine: Machine, copies: int) -> float:
+    """Return the bytes that the weights and the optimizer leave for a pass."""
     held = sum(p.numel() * _TRAINED if p.requires_grad else p.nbytes for p in model.parameters())
     held += copies * _FROZEN * sum(p.numel() for p in model.parameters())
     shards = machine.processes.count if machine.sharded else 1
     memory = torch.cuda.get_device_properties(machine.device).total_memory
-    spare = 0.7 * memory - held / shards
-    # Each linear layer's output is kept for the backward pass in about three float32 forms.
-    a_token = 12 * sum(map(_outputs, model.modules()))
-    tokens = int(min(_MOST_TOKENS, max(_FEWEST_TOKENS, spare / a_token)))
-    return 1 << (tokens.bit_length() - 1)
+    return 0.7 * memory - held / shards
 
 
 def _outputs(layer: torch.nn.Module) -> int:

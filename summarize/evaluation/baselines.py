@@ -15,13 +15,13 @@ from summarize.data.findings import Finding
 from summarize.data.pairs import Pair, references_of
 from summarize.evaluation import words
 from summarize.evaluation.metrics.base import References
-from summarize.evaluation.metrics.rouge import ROUGE_L, Rouge, scorers
+from summarize.evaluation.metrics.rouge import Rouge, rouge_l, tokenizers
 from summarize.evaluation.scoring import Scorer, Scores
 
 _MOST_COUNTED = 50_000
 _MOST_CANDIDATES = 500
 _MOST_REFERENCES = 100
-# ROUGE-L fills a cell for each pair of words, so long summaries get fewer candidates.
+# ROUGE-L's cost grows with each pair of words, so long summaries get fewer candidates.
 _MOST_CELLS = 20_000_000
 # Repeats are counted in runs of this many words.
 _RUN = 4
@@ -83,12 +83,9 @@ def best_constant(train: Sequence[Pair], val: Sequence[Pair]) -> str:
     affordable = int(_MOST_CELLS / (len(references) * length**2))
     counts = Counter(pair.faq for pair in _shuffled(train, _MOST_COUNTED))
     candidates = [text for text, _ in counts.most_common(min(_MOST_CANDIDATES, max(5, affordable)))]
-    rouges = scorers(words.needs_unicode(references), [ROUGE_L.key])
-    judges = list(zip(rouges, references, strict=True))
-    return max(
-        candidates,
-        key=lambda text: sum(judge.score(r, text)[ROUGE_L.key].fmeasure for judge, r in judges),
-    )
+    splits = tokenizers(words.needs_unicode(references))
+    judges = [(split, split(text)) for split, text in zip(splits, references, strict=True)]
+    return max(candidates, key=lambda text: sum(rouge_l(r, split(text))[2] for split, r in judges))
 
 
 def _shuffled(items: Sequence[T], limit: int) -> Iterator[T]:

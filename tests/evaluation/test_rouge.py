@@ -1,11 +1,16 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from summarize import Pair, UserError, load_dataset, score
+from summarize.config.schema import Scoring
 from summarize.evaluation.baselines import baselines, best_constant
+from summarize.evaluation.metrics import lcs
+from summarize.evaluation.metrics.rouge import Rouge
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.words import sentences
 
@@ -34,6 +39,21 @@ def test_sentences_do_not_end_at_titles_initials_or_decimals():
 @given(st.text('ab .!?\n\r"。é', max_size=30))
 def test_splitting_sentences_loses_only_white_space(text):
     assert "".join("".join(sentences(text)).split()) == "".join(text.split())
+
+
+TEXTS = st.text("abc    \n", max_size=90) | st.text("abcdefgh" + " " * 30 + "\n", min_size=150)
+
+
+@settings(max_examples=300)
+@given(TEXTS, TEXTS.filter(str.strip))
+def test_any_lines_score_exactly_as_in_rouge_score(prediction, reference):
+    """Few words, so that many subsequences are equally long, and only one gives the same union."""
+    expected = RougeScorer(list(METRICS)).score(reference, prediction)
+    with patch.object(lcs, "_COLUMNS_KEPT", 3):
+        asked = Scoring(sentences="lines", no_stem=True)
+        found = Rouge(asked).score([prediction], [[reference]], [])
+    table = np.stack([found.details["precision"], found.details["recall"], found.table], axis=2)
+    assert table[0].tolist() == [[100 * x for x in expected[metric]] for metric in METRICS]
 
 
 def test_english_scores_equal_rouge_scores_own():

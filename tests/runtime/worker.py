@@ -9,16 +9,15 @@ import sys
 from pathlib import Path
 from unittest.mock import patch
 
-from rouge_score.rouge_scorer import RougeScorer
-
 from summarize import UserError
 from summarize.cli import commands
 from summarize.cli.parser import parse_arguments
+from summarize.evaluation.metrics import rouge
 
 
 def run(line):
     arguments = parse_arguments(line)
-    with patch.object(RougeScorer, "score", autospec=True, side_effect=RougeScorer.score) as score:
+    with patch.object(rouge, "_all_scores", wraps=rouge._all_scores) as score:
         try:
             getattr(commands, arguments.pop("command"))(arguments)
         except UserError as error:

@@ -1,16 +1,22 @@
-"""ROUGE, by the rouge-score package."""
+"""ROUGE, with the rouge-score package's tokenizer and exactly its scores."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from importlib.metadata import version
-from typing import Any
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import LCSseq
 
 from summarize.evaluation import words
 from summarize.evaluation.metrics.base import Column, Metric, PairScores, References
+from summarize.evaluation.metrics.lcs import union_hits
 
 ROUGE_L = Column("rougeL", "ROUGE-L", "f1")
+Tokenize = Callable[[str], list[str]]
+# Precision, recall and F1, from 0 to 1.
+Score = tuple[float, float, float]
 
 
 class Rouge(Metric):
@@ -27,7 +33,7 @@ class Rouge(Metric):
     def score(
         self, predictions: Sequence[str], references: References, sources: Sequence[str]
     ) -> PairScores:
-        keys, asked = [column.key for column in self.columns], self.settings
+        asked = self.settings
         # The language is told from all the references, so that no process's share changes it.
         every = [text for texts in references for text in texts]
         if asked.rouge_tokenizer == "auto":
@@ -35,23 +41,23 @@ class Rouge(Metric):
         else:
             unicode = [asked.rouge_tokenizer == "unicode"] * len(every)
         rule = "lines" if asked.sentences == "lines" else words.sentence_rule(every)
-        in_order = iter(scorers(unicode, keys, stemming=not asked.no_stem))
+        in_order = iter(tokenizers(unicode, stemming=not asked.no_stem))
         chosen = [[next(in_order) for _ in texts] for texts in references]
 
-        def as_lines(text: str) -> str:
-            return text if rule == "lines" else "\n".join(words.sentences(text, rule))
+        def sentences(text: str) -> list[str]:
+            return text.split("\n") if rule == "lines" else words.sentences(text, rule)
 
         def score_pair(row: int) -> NDArray[np.float64]:
-            ours, theirs = as_lines(predictions[row]), map(as_lines, references[row])
-            found = [s.score(text, ours) for s, text in zip(chosen[row], theirs, strict=True)]
-            each = np.array([[one[key] for key in keys] for one in found], np.float64)
-            return _of_several(each, asked.references_rule)
+            ours, each = sentences(predictions[row]), []
+            for split, theirs in zip(chosen[row], map(sentences, references[row]), strict=True):
+                each.append(_all_scores(list(map(split, theirs)), list(map(split, ours))))
+            return _of_several(np.array(each), asked.references_rule)
 
         table = np.array(self.map_rows(len(references), score_pair))
         precision, recall, f1 = np.moveaxis(100 * table, 2, 0)
-        tokenizers = "unicode" if all(unicode) else "porter+unicode" if any(unicode) else "porter"
+        named = "unicode" if all(unicode) else "porter+unicode" if any(unicode) else "porter"
         signature = (
-            f"rouge-score:{version('rouge-score')}|tokenizer:{tokenizers}"
+            f"rouge-score:{version('rouge-score')}|tokenizer:{named}"
             f"{'|stem:no' if asked.no_stem else ''}|sentences:{rule}"
         )
         return PairScores(f1, signature, {"precision": precision, "recall": recall})
@@ -67,10 +73,32 @@ def _of_several(each: NDArray[np.float64], rule: str) -> NDArray[np.float64]:
     return each[best[0]] if rule == "best-rouge1" else each[best, np.arange(len(best))]
 
 
-def scorers(needs_unicode: Sequence[bool], keys: Sequence[str], stemming: bool = True) -> list[Any]:
-    """Return rouge-score's scorer for each reference, given whether it needs Unicode words."""
-    from rouge_score.rouge_scorer import RougeScorer  # Only now, because it imports nltk.
-
-    english = RougeScorer(list(keys), tokenizer=words.EnglishWords(stemming))
-    unicode = RougeScorer(list(keys), tokenizer=words.UnicodeWords())
+def tokenizers(needs_unicode: Sequence[bool], stemming: bool = True) -> list[Tokenize]:
+    """Return the tokenizer for each reference, given whether it needs Unicode words."""
+    english, unicode = words.EnglishWords(stemming).tokenize, words.UnicodeWords().tokenize
     return [unicode if needed else english for needed in needs_unicode]
+
+
+def rouge_l(reference: list[str], prediction: list[str]) -> Score:
+    return _score(LCSseq.similarity(reference, prediction), len(reference), len(prediction))
+
+
+def _all_scores(reference: list[list[str]], prediction: list[list[str]]) -> list[Score]:
+    """Return a score for each of the metric's columns, given the words of each sentence."""
+    theirs, ours = (list(chain.from_iterable(text)) for text in (reference, prediction))
+    whole = by_sentence = rouge_l(theirs, ours)
+    if len(reference) > 1 or len(prediction) > 1:
+        by_sentence = _score(union_hits(reference, prediction), len(theirs), len(ours))
+    return [_shared(theirs, ours), _shared(pairwise(theirs), pairwise(ours)), whole, by_sentence]
+
+
+def _shared(reference: Iterable[Hashable], prediction: Iterable[Hashable]) -> Score:
+    theirs, ours = Counter(reference), Counter(prediction)
+    return _score((theirs & ours).total(), theirs.total(), ours.total())
+
+
+def _score(hits: int, in_reference: int, in_prediction: int) -> Score:
+    if not hits:
+        return 0.0, 0.0, 0.0
+    precision, recall = hits / in_prediction, hits / in_reference
+    return precision, recall, 2 * precision * recall / (precision + recall)

@@ -68,8 +68,9 @@ class Batch:
     def followed_by(self, other: "Batch | None") -> "Batch":
         if other is None:
             return self
-        sources, targets = (self.sources, other.sources), (self.targets, other.targets)
-        return replace(self, sources=Ragged.join(*sources), targets=Ragged.join(*targets))
+        sources = Ragged.join(self.sources, other.sources)
+        targets = Ragged.join(self.targets, other.targets)
+        return replace(self, sources=sources, targets=targets, _rows=None)
 
     @cached_property
     def windows(self) -> Windows:

@@ -115,7 +115,7 @@ def evaluate(flags: Flags) -> None:
     from summarize.runs.evaluation import PAGE
     from summarize.workflows.evaluate import EvaluationRequest, run_evaluation
 
-    request = _request(EvaluationRequest, flags)
+    request = _request(EvaluationRequest, flags, review=_path(flags, "review"))
     folder, evaluation = run_evaluation(request, _path(flags, "out"), "overwrite" in flags)
     _show_evaluation(folder, folder.path / PAGE, evaluation)
 
@@ -124,7 +124,8 @@ def evaluate(flags: Flags) -> None:
 def predict(flags: Flags) -> None:
     from summarize.workflows.predict import PredictionRequest, run_prediction
 
-    run_prediction(_request(PredictionRequest, flags, out=_path(flags, "out")), sys.stdout)
+    paths = {name: _path(flags, name) for name in ("out", "review")}
+    run_prediction(_request(PredictionRequest, flags, **paths), sys.stdout)
 
 
 def serve(flags: Flags) -> None:

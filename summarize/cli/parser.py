@@ -18,6 +18,7 @@ from summarize.runtime.errors import UserError, suggestion
 
 _MODEL = "A run, a model folder, an export or a Hub name"
 _TEXTS = "A text a line, or a table in any format that `train` reads"
+_REVIEW = "Also write a .csv sheet in which to correct the summaries, the most doubtful first"
 _SAVED = "Unless given, these are the settings saved with the model."
 _FITTED = "Where no default is shown, it is fitted to the data and the model, and printed."
 _SWEEP = "A flag gives a setting one value for all trials. The test split is never scored."
@@ -230,6 +231,7 @@ def _add_decoding(command: Callable[..., _Parser]) -> None:
     evaluate.option("--max-test-samples N", "Only the first N pairs", type=_count)
     evaluate.option("--out DIR", "By default a new folder under runs/")
     evaluate.switch("--overwrite", "Replace an evaluation there")
+    evaluate.option("--review FILE", _REVIEW)
     evaluate.settings(schema.Reading, schema.Decoding, schema.Selection)
     evaluate.settings(schema.Hardware, schema.Scoring, schema.Reporting)
 
@@ -249,6 +251,7 @@ def _add_decoding(command: Callable[..., _Parser]) -> None:
     predict.option("--candidates N", best, type=_candidates)
     predict.switch("--confidence", "Also write each one's mean log-probability")
     predict.option("--min-confidence X", "Write only those from X up", type=_log_probability)
+    predict.option("--review FILE", _REVIEW)
     predict.settings(schema.Reading, only=_READING_SOURCES)
     predict.settings(schema.Decoding, schema.Selection, schema.Hardware)
 

@@ -338,6 +338,7 @@ class Methods(Settings):
     )
     rerank: bool = _setting(False, "Choose among the beams by the ROUGE-L that each can expect")
     lora_rank: CountOrZero = _setting(0, "Train adapters of this rank, and save them merged")
+    preference_beta: Positive = _setting(0.1, "DPO's beta: higher keeps the model more as it was")
     contrast_easy_weight: Weight = _setting(0.0, "Of the loss against other summaries")
     contrast_hard_weight: Weight = _setting(0.0, "Of the loss against swapped foci")
     contrast_negatives: Count = _setting(16, "Hard negatives drawn for a pair at each step")

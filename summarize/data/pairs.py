@@ -41,6 +41,16 @@ def make_pair(source: str, references: Sequence[str]) -> Pair:
     return pair
 
 
+class Preference(NamedTuple):
+    """The summary that a pair's own is preferred to, which may be blank for a correction.
+
+    A pair that `is_correction` has a summary that a person wrote to replace a model's.
+    """
+
+    rejected: str = ""
+    is_correction: bool = False
+
+
 class Store:
     """All the pairs that were read, as UTF-8: Python strings take up to four times the room."""
 
@@ -53,6 +63,7 @@ class Store:
         self.more_references: dict[int, tuple[str, ...]] = {}
         self.groups: dict[int, Mapping[str, str]] = {}
         self.ids: dict[int, str] = {}
+        self.preferences: dict[int, Preference] = {}
         # Whether sentence marks were taken out of the summaries.
         self.had_marks = False
 
@@ -70,6 +81,7 @@ class Store:
         number: int,
         id_: str | None = None,
         groups: Mapping[str, str] | None = None,
+        preference: Preference | None = None,
     ) -> None:
         """Add a source and its references, as row `number` of the present origin."""
         if len(texts) > 2:
@@ -78,6 +90,8 @@ class Store:
             self.ids[len(self)] = id_
         if groups:
             self.groups[len(self)] = groups
+        if preference:
+            self.preferences[len(self)] = preference
         for text in texts[:2]:
             self._text += text.encode()
             self._ends.append(len(self._text))
@@ -86,10 +100,11 @@ class Store:
     def add_copy(
         self, other: "Store", row: int, references: Sequence[str], id_: str | None = None
     ) -> None:
-        """Add the source, place and groups of another store's row, with these references."""
+        """Add the row of another store, with these references and this id."""
         if self._origins[-1:] != [origin := other._origin(row)]:
             self.begin(origin)
-        self.add([other.text(row, 0), *references], other._numbers[row], id_, other.groups.get(row))
+        rest = other.groups.get(row), other.preferences.get(row)
+        self.add([other.text(row, 0), *references], other._numbers[row], id_, *rest)
         self.had_marks |= other.had_marks
 
     def text(self, row: int, side: int) -> str:
@@ -150,6 +165,17 @@ class Pairs(Sequence[Pair]):
 
     def ids(self) -> Iterator[str | None]:
         return map(self._store.ids.get, map(int, self.rows))
+
+    def rejected(self) -> Iterator[str]:
+        """Yield the summary that each pair's own is preferred to, or "" if there is none."""
+        return (preference.rejected for preference in self._preferences())
+
+    def corrections(self) -> "Pairs":
+        return self[np.fromiter((one.is_correction for one in self._preferences()), bool)]
+
+    def _preferences(self) -> Iterator[Preference]:
+        none = Preference()
+        return (self._store.preferences.get(row, none) for row in self.rows.tolist())
 
     @property
     def had_marks(self) -> bool:

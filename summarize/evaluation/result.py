@@ -17,6 +17,7 @@ from summarize.evaluation.baselines import (
     below_baseline,
     lead_baseline,
 )
+from summarize.evaluation.phrasing import overused_phrase
 from summarize.evaluation.scoring import Scorer, Scores
 
 CUT_KEY = "cut_references"
@@ -163,7 +164,9 @@ class Evaluation:
         below = below_baseline(
             self.scores, self.baselines, texts, references, cut, bool(self.decoding), hit_limit
         )
-        return [*limit_findings(hit_limit, len(texts)), *empty_findings(self.scores), *below]
+        overused = overused_phrase(texts, list(self.pairs.targets())) if self.has_references else []
+        faults = [*limit_findings(hit_limit, len(texts)), *empty_findings(self.scores)]
+        return [*faults, *below, *overused]
 
 
 def limit_findings(count: int, total: int) -> list[Finding]:

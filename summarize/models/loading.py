@@ -227,9 +227,19 @@ def _open_adapter(adapter: lora.Adapter) -> Pretrained:
 
 
 def load_for_training(
-    pretrained: Pretrained, learning: Learning, lora_rank: int, machine: Machine, *, whole: bool
+    pretrained: Pretrained,
+    learning: Learning,
+    lora_rank: int,
+    machine: Machine,
+    *,
+    whole: bool,
+    drops_out: bool = True,
 ) -> Any:
-    """Load the weights, with the run's dropout, adapters and gradient checkpointing."""
+    """Load the weights, with the run's dropout, adapters and gradient checkpointing.
+
+    Unless it `drops_out` or --dropout is given, the model's layers have no dropout. Its config
+    keeps its own rates, for whoever trains the saved model further.
+    """
     family = pretrained.family
     family.check_trainable(machine.sharded)
     if learning.dropout is not None:
@@ -237,10 +247,15 @@ def load_for_training(
     if machine.sharded and family.drops_layers:
         log.warning("Layer drop is off: under FSDP, every process must run the same layers.")
         family.keep_all_layers()
+    rates = family.dropout_rates
+    if not drops_out and learning.dropout is None:
+        family.set_dropout(0)
     machine.seed(learning.seed)  # For adapters.
     # FSDP wants one type for all the weights of a block.
     is_frozen = lora_rank and not machine.sharded
     model = pretrained.load_weights(whole=whole, frozen_in=machine.half if is_frozen else None)
+    if family.dropout_rates != rates:
+        family_of(model.config).dropout_rates = rates
     if lora_rank:
         lora.add_adapters(model, lora_rank)
     if learning.gradient_checkpointing:

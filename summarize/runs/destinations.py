@@ -45,6 +45,15 @@ def check_file(out: Path, overwrite: bool) -> None:
         raise UserError(f"{out} already exists. Choose another --out, or pass --overwrite.")
 
 
+def check_review(path: Path, beside: Path | None = None) -> None:
+    """Refuse a place for a review sheet. None is ever replaced, since it may hold corrections."""
+    if path.suffix.lower() != ".csv":
+        raise UserError(f"A review sheet is a CSV file. End --review {path} in .csv.")
+    is_shared = beside is not None and beside.resolve() == path.resolve()
+    if _is_taken(path) or is_shared or path.name in EVALUATION_FILES or Run.containing(path):
+        raise UserError(f"{path} is taken, and no review replaces it. Give --review another name.")
+
+
 def check_free(
     out: Path, names: Sequence[str] = (), overwrite: bool = False, *, own: bool = False
 ) -> None:

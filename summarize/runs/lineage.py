@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from summarize.config.schema import Config, Data, Reading
 from summarize.data.audit import Fingerprints, leakage
+from summarize.data.corpus.preferences import check_not_tested
 from summarize.data.corpus.reader import Reader
 from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
 from summarize.data.findings import Finding
@@ -57,6 +58,16 @@ class Stage:
         except (UserError, OSError):
             return None
 
+    def check_not_tested(self, corrections: Pairs) -> None:
+        """Refuse corrections of the stage's test sources, as far as those can still be read."""
+        try:
+            corpus = Corpus(Config.of(**self.settings, no_test=True), _stand_ins(self.data_objects))
+            with quietly(), rereading_data():
+                test = corpus.test_pairs()
+        except (UserError, OSError):
+            return
+        check_not_tested(corrections, test, f"{relative_to_cwd(self.run)}'s")
+
     def unchanged_splits(self) -> dict[str, Pairs]:
         """Return the pairs of each split that still has its recorded hash."""
         if (splits := self.read()) is None:
@@ -88,6 +99,9 @@ class Lineage:
     def trace(cls, model: str, splits: Splits) -> Self:
         """Find where a model comes from, and check a new run's pairs against every stage."""
         stages = _stages_of(model)
+        if corrections := Pairs.join(*(pairs.corrections() for pairs in splits.named.values())):
+            for stage in stages:
+                stage.check_not_tested(corrections)
         return cls(stages, _find_leaks(stages, splits.scored, splits.hashes))
 
     @classmethod

@@ -376,7 +376,7 @@ class SeedsOutputFolder:
 
 
 def _data_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
-    for split in ("train", "extra", "val", "test", "negatives"):
+    for split in ("train", "extra", "val", "test", "negatives", "rejected"):
         old, new = (hashes.get(split, {"pairs": 0}) for hashes in (then, now))
         if old["pairs"] != new["pairs"]:
             yield f"the {split} data had {old['pairs']:,} pairs, and has {new['pairs']:,}"

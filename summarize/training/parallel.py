@@ -46,7 +46,8 @@ def check_processes_agree(config: Config, splits: Splits, model: Any, processes:
     if processes.count == 1:
         return
     settings = config.flat(exclude=settings_with(Trait.PATH))
-    data = {f"the {n} pairs": splits.hashes.get(n) for n in (*SETTINGS, "extra", "negatives")}
+    names = (*SETTINGS, "extra", "negatives", "rejected")
+    data = {f"the {name} pairs": splits.hashes.get(name) for name in names}
     processes.check_same(settings | data | {"the model's weights": weights_digest(model)})
 
 

@@ -189,7 +189,8 @@ class TrainingStep:
 
     def _plan(self, pairs: Batch) -> list[MicroBatch]:
         processes, padded = self._machine.processes, self._objective._padded
-        return plan_step(pairs, self.max_tokens, processes.rank, processes.count, padded=padded)
+        most = self.max_tokens // self._objective._readings
+        return plan_step(pairs, most, processes.rank, processes.count, padded=padded)
 
 
 def _check_sums(sums: Any, counts: dict[str, int]) -> None:

@@ -44,7 +44,7 @@ class Trainer:
     ) -> None:
         self._parallel, self._processes = parallel, parallel.machine.processes
         self._schedule, self._validator, self._config = schedule, validator, config
-        self._run, self._stopwatch = run, stopwatch
+        self._run, self._stopwatch, self._train = run, stopwatch, train
         max_tokens = config.hardware.max_tokens
         self._step = TrainingStep(parallel, train, schedule, max_tokens, config.learning)
         self._average = Average(parallel.objective.model, config.methods.average_last, schedule)
@@ -57,7 +57,8 @@ class Trainer:
     def fit(self, stop: StopSignals) -> BestModel:
         """Train to the end, and return the best model. A signal saves, and raises `Interrupted`."""
         state, steps = self._resume(), self._schedule.last_step
-        saved_step = state.step
+        if not (saved_step := state.step):
+            self._parallel.objective._begin(self._train, self._log_probabilities)
         with (
             self._tracker.opened(self._run, self._config.shareable, state.step),
             stop.deferred(),
@@ -105,6 +106,12 @@ class Trainer:
         self._processes.on_main(self._run.rewind_metrics, state.step, state.validated)
         self._saved_at = time.monotonic()
         return state
+
+    def _log_probabilities(self, pairs: Batch) -> list[float]:
+        with self._parallel.whole_model() as model:
+            found = self._validator.log_probabilities(model, pairs)
+        self._parallel.module.train()
+        return found
 
     def _log(self, metrics: StepMetrics) -> None:
         """Record a step, and any lower `max_tokens` that it needed, for a resumed run to use."""

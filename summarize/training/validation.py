@@ -106,6 +106,15 @@ class Validator:
         figures, by_pair = processes.gather((figures, by_pair))[0]
         return Validation(figures, predictions, by_pair)
 
+    def log_probabilities(self, model: Any, pairs: Batch) -> list[float]:
+        """Return the log-probability of each pair's summary. All processes must call this."""
+        engine = self.engine(model)
+
+        def score(rows: list[int]) -> list[float]:
+            return engine.log_probabilities(pairs.sources.take(rows), pairs.targets.take(rows))
+
+        return self._machine.processes.share_out(pairs.sources.longest_first(), score)
+
     def leads(self, ours: ByPair, theirs: ByPair) -> bool:
         """Whether one validation is ahead of another by more than the paired noise."""
         return self._machine.processes.on_main(leads, self._table(ours), self._table(theirs))[0]

@@ -15,7 +15,7 @@ from summarize.config.schema import (
     as_flags,
 )
 from summarize.data.audit import Fingerprints, leakage
-from summarize.data.corpus.layout import Layout, absolute_name, find
+from summarize.data.corpus.layout import SPLITS, Layout, absolute_name, find
 from summarize.data.corpus.reader import Reader
 from summarize.data.corpus.splits import Splits, first
 from summarize.data.findings import Finding, warn
@@ -35,6 +35,7 @@ from summarize.evaluation.baselines import best_constant, constant_beside
 from summarize.evaluation.result import Cut, Evaluation, Prediction
 from summarize.evaluation.scoring import Scorer, scoring_of
 from summarize.models.extras import trained_reading
+from summarize.reporting.review import ReviewSheet
 from summarize.runs import averaged, base_model, destinations, lineage
 from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
 from summarize.runs.folders import absolute_model_name, new_folder, relative_to_cwd
@@ -53,6 +54,7 @@ class EvaluationRequest:
     data: str | None = None
     split: str | None = None
     max_test_samples: int | None = None
+    review: Path | None = None
     reading: Reading = field(default_factory=Reading)
     asked: Inference = field(default_factory=Inference)
     reporting: Reporting = field(default_factory=Reporting)
@@ -106,6 +108,8 @@ def run_evaluation(
             "Evaluate that one by itself and use `compare`, or leave --score-pretrained out."
         )
     processes = join(hardware.device)
+    if request.review:
+        processes.on_main(destinations.check_review, request.review)
     origin = run or averaged.first_run(request.model)
     scorer = Scorer(_scoring(request.scoring, origin), device=hardware.device, processes=processes)
     if out is not None:
@@ -130,7 +134,10 @@ def run_evaluation(
     groups = reader.reading, reporting, hardware
     evaluator = Evaluator(engine, request.model, scorer, processes, *groups, request.command)
     split = EvaluationSet(name, pairs, sources.rows, constant, reader.findings + findings + losses)
-    evaluation = evaluator.evaluate(split, folder, pretrained=pretrained)
+    predictions = decode(engine, sources.rows, processes, confidence=bool(request.review))
+    evaluation = evaluator.evaluate(split, folder, predictions, pretrained)
+    if request.review:
+        processes.on_main(_write_review, request.review, evaluation)
 
     from summarize.reporting.report import report_evaluation  # Its charts are slow to import.
 
@@ -211,6 +218,12 @@ class Evaluator:
             sources = engine.codec.sources(pairs.sources()).rows
         check_engines_agree(engine, self.processes)
         return decode(engine, sources, self.processes)
+
+
+def _write_review(path: Path, evaluation: Evaluation) -> None:
+    sheet = ReviewSheet(path, evaluation.split if evaluation.split in SPLITS else "")
+    sheet.add(evaluation.pairs.sources(), evaluation.predictions)
+    sheet.write()
 
 
 def _shots(request: EvaluationRequest, scored: Pairs) -> list[Pair]:

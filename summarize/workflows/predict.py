@@ -24,8 +24,9 @@ from summarize.decoding.summarizer import Stream, check_engines_agree, open_engi
 from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
 from summarize.models.extras import trained_reading
+from summarize.reporting.review import ReviewSheet
 from summarize.runs.base_model import files_of
-from summarize.runs.destinations import check_file, check_unowned
+from summarize.runs.destinations import check_file, check_review, check_unowned
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import note_input, sparing_inputs
 from summarize.runtime.logging import describe, log, progress, quietly
@@ -51,6 +52,7 @@ class PredictionRequest:
     confidence: bool = False
     min_confidence: float | None = None
     overwrite: bool = False
+    review: Path | None = None
 
     @property
     def has_confidence(self) -> bool:
@@ -80,7 +82,8 @@ def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
         engine = open_engine(request.model, request.asked, processes, count, shots)
     check_engines_agree(engine, processes)
     log.info(f"Decoding: {describe(engine.settings)}")
-    stream, tally = Stream(engine, processes, request.has_confidence), _Tally(request)
+    stream = Stream(engine, processes, request.has_confidence or bool(request.review))
+    tally = _Tally(request)
     chunk, done = list[Record](), 0
     with ExitStack() as stack:
         with processes.failing_together():
@@ -97,6 +100,8 @@ def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
                     for row in tally.rows(chunk, predictions):
                         write(row)
                     stdout.flush()
+                    if given.review:
+                        given.review.add(texts, predictions)
                     if (done := done + len(chunk)) < given.count:
                         advance(done, "")
                     chunk = next(chunks)
@@ -105,6 +110,8 @@ def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
     stream.warn()
     if given:
         tally.report(given)
+        if given.review:
+            given.review.write()
 
 
 class _Input:
@@ -114,6 +121,9 @@ class _Input:
         if request.out is not None:
             check_unowned(request.out)
             check_destination(request.out)
+        if request.review is not None:
+            check_review(request.review, beside=request.out)
+        self.review = request.review and ReviewSheet(request.review)
         self.count, names = 0, dict[str, None]()
         with sparing_inputs(filter(None, [request.out])):
             for path in files_of(request.model):

@@ -364,8 +364,10 @@ def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "M
     with plan.processes.failing_together():
         if is_new := plan.previous is None:
             pretrained.check_languages(asked.decoding, training=True)
+        # Dropout would hide the small changes in likelihood that preferences are learnt by.
+        options = {"whole": is_new, "drops_out": not all(splits.rejected)}
         lora_rank = asked.methods.lora_rank
-        model = load_for_training(pretrained, asked.learning, lora_rank, machine, whole=is_new)
+        model = load_for_training(pretrained, asked.learning, lora_rank, machine, **options)
         sources, targets = ids["train"]
         guard = Guard.fit(splits.train, codec.without_prompt(sources), targets)
         seed = asked.learning.seed

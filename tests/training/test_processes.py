@@ -33,6 +33,9 @@ def cases(tiny, data, early_best):
     """13 pairs in batches of 4 end with one pair, which leaves a process without rows."""
     base = QUICK | {"data": str(data), "dropout": 0, "validate_every": 100}
     one = {"max_train_samples": 1, "max_val_samples": 1, "max_test_samples": 1}
+    rows = ({"text": a, "chosen": b, "rejected": f"{b} word1"} for a, b in rule_pairs(3, 7))
+    ranked = data.with_name("ranked.jsonl")
+    ranked.write_text("".join(json.dumps(row) + "\n" for row in rows))
     changes = {
         "bart": {"max_tokens": 25, "schedule": "cosine", "warmup": 2, "max_grad_norm": 0},
         "t5": {"gradient_checkpointing": True, "source_window": 8, "weight_decay": 0.5},
@@ -57,7 +60,7 @@ def cases(tiny, data, early_best):
             "extra_share": 0.2,
         },
         "reranked": {"rerank": True, "beams": 4},
-        "llama": {"max_tokens": 50, "gradient_checkpointing": True},
+        "llama": {"max_tokens": 100, "gradient_checkpointing": True, "extra_data": str(ranked)},
         "gpt2": {"max_tokens": 50, "lora_rank": 2},
     }
     return [

@@ -11,8 +11,9 @@ import numpy as np
 
 from summarize.config.schema import Reading
 from summarize.data import fields
-from summarize.data.corpus import rows
+from summarize.data.corpus import preferences, rows
 from summarize.data.corpus.layout import HALVES, DataObject, Part
+from summarize.data.corpus.preferences import Ranking
 from summarize.data.corpus.rows import SourceReader, SummaryReader
 from summarize.data.corpus.split_fields import GroupedPairs, SplitFields
 from summarize.data.fields import Want
@@ -114,8 +115,9 @@ class Reader:
         store, ends, labels = Store(), [], []
         split_fields = SplitFields(by, drawn=drawn, marked=marked, infer=self.reading.infer_splits)
         others = [rows.id_name(self.reading, self._trained), by, *self.labels.names]
+        wants = [self._wants[0], preferences.with_their_names(self._wants[1])]
         for part in parts:
-            with open_part(part, self._wants, self.reading.encoding, others) as table:
+            with open_part(part, wants, self.reading.encoding, others) as table:
                 self._read(table, store, split_fields, keep, scored)
             labels.append(table.label)
             ends.append(len(store))
@@ -135,9 +137,11 @@ class Reader:
         self, table: Table, store: Store, split_fields: SplitFields, keep: Keep | None, scored: bool
     ) -> None:
         """Add a table's usable rows to `store` and to `split_fields`."""
+        if ranking := preferences.find_ranking(table, self._wants, scored):
+            table = ranking.table
         store.begin(f"{table.label}, {table.unit}")
         label_fields, before = self.labels.choose(table), len(store.more_references)
-        sources, summaries = self._choose(table, scored)
+        sources, summaries = self._ranked(ranking) if ranking else self._choose(table, scored)
         texts = [*sources.names, *summaries.names]
         others = split_fields.choose(table, texts, sources.names if sources.template else ())
         may_be_scored = scored or split_fields.drawn or split_fields.split_values
@@ -151,6 +155,7 @@ class Reader:
             try:
                 source, references = sources(row), summaries(row)
                 id_ = rows.id_of(row, id_field) if id_field else None
+                preference = ranking.preference(row, references[0]) if ranking else None
                 split_fields.add(table, row, source)
             except Unusable as fault:
                 if isinstance(cells, Unusable) or not all(map(is_blank, cells.values())):
@@ -163,9 +168,11 @@ class Reader:
                     f"{table.place(number)}: {oddity} It is read as a pair, as are any more."
                 )
             labels = self.labels.read(row, label_fields) if label_fields else None
-            store.add([source, *references], number, id_, labels)
+            store.add([source, *references], number, id_, labels, preference)
             if keep and not isinstance(cells, Unusable):
-                keep(cells, summaries.names if sources.template else texts)
+                # The fields of a ranking stay, so that its rows are known for what they are.
+                replaced = [*([] if sources.template else sources.names), *summaries.names]
+                keep(cells, [name for name in replaced if not ranking or name != ranking.better])
 
         self.findings += faults.report()
         if empty:
@@ -205,6 +212,18 @@ class Reader:
         self._names.append(chosen)
         self._one_summary &= summaries.is_one_field and not self._wants[1].together
         return sources, summaries
+
+    def _ranked(self, ranking: Ranking) -> tuple[SourceReader, SummaryReader]:
+        """Find the fields of a table of preferences. A review's sources are filled in already."""
+        table, reading = ranking.table, ranking.reading(self.reading)
+        trained = None if ranking.source else self._trained
+        wants = fields.for_pairs(reading, trained)
+        source, summary = table.choose(wants)
+        sources = SourceReader(table, source, reading, trained)
+        log.info(f"{table.label}: {ranking.better!r} is preferred to {ranking.worse!r}.")
+        self._names.append((tuple(sources.names), (summary,)))
+        self._one_summary = False  # A run that saved the summary's field would read only that.
+        return sources, SummaryReader(table, wants[1], summary, reading, scored=False)
 
     def _check(self, table: Table, sources: SourceReader, summaries: SummaryReader) -> None:
         """Refuse fields that are likely to make wrong pairs."""

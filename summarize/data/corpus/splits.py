@@ -13,6 +13,7 @@ from summarize.config.schema import Config, TargetList, check_data_settings, fla
 from summarize.data.audit import first_copies, first_equal
 from summarize.data.corpus.layout import SPLITS, Layout, find
 from summarize.data.corpus.negatives import GivenNegatives, read_negatives
+from summarize.data.corpus.preferences import check_not_tested
 from summarize.data.corpus.reader import Reader
 from summarize.data.corpus.split_fields import GroupedPairs
 from summarize.data.findings import Finding
@@ -92,9 +93,16 @@ class Splits:
         return Pairs.join(self.train, self.extra)
 
     @cached_property
+    def rejected(self) -> list[str]:
+        """For each pair that is `learnt`, the summary that its own is preferred to, or ""."""
+        return [*self.train.rejected(), *self.extra.rejected()]
+
+    @cached_property
     def hashes(self) -> dict[str, dict[str, Any]]:
         """Each split's size and sha256, by which a run knows its data again."""
         found = {name: {"pairs": len(p), "sha256": digest(p)} for name, p in self.named.items()}
+        if ranked := [Pair(str(row), text) for row, text in enumerate(self.rejected) if text]:
+            found["rejected"] = {"pairs": len(ranked), "sha256": digest(ranked)}
         return found | ({"negatives": self.negatives.digest} if self.negatives else {})
 
 
@@ -124,7 +132,8 @@ class Corpus:
         if data.train_on_val and (all_val := self._held_out("val")):
             more = self._without_leaks(all_val, "validation pairs", may_be_empty=True)
             train = Pairs.join(train, more)
-        extra, test = self._extra(), Pairs()
+        extra = self._without_leaks(self._extra, "extra training pairs") if self._extra else Pairs()
+        test = Pairs()
         if not no_test:
             test = first(self.split("test"), data.max_test_samples, "test")
             if not test:
@@ -229,6 +238,34 @@ class Corpus:
 
     def _held_out(self, split: str) -> GroupedPairs | None:
         """Return the validation pairs, or the test pairs if there are any."""
+        found = self._set_apart(split)
+        if found and split == "val" and self._corrected_sources:
+            return self._uncorrected_val
+        return found
+
+    @cached_property
+    def _corrected_sources(self) -> Pairs:
+        """The corrections in --extra-data. Scoring a stored run does not need those files."""
+        with suppress(UserError):
+            return self._extra.pairs.corrections() if self._extra else Pairs()
+        return Pairs()
+
+    @cached_property
+    def _uncorrected_val(self) -> GroupedPairs:
+        """The validation pairs without those that a review corrected, which are trained on."""
+        val = self._set_apart("val")
+        assert val
+        moved = first_copies(val.pairs, self._corrected_sources) >= 0
+        if moved.all():
+            raise UserError(
+                "Every validation source has a correction, and is trained on, so none is left to "
+                "validate. Name other pairs with --val-data."
+            )
+        if moved.any():
+            log.info(f"{moved.sum():,} corrected validation sources are trained on, not validated.")
+        return val[~moved]
+
+    def _set_apart(self, split: str) -> GroupedPairs | None:
         if self._data.folds and split == "val":
             return self._fold[split]
         if not self._has(split):
@@ -246,17 +283,24 @@ class Corpus:
             return self._read_given("test", self.reader.lenient())
         return None
 
-    def _extra(self) -> Pairs:
-        """Read each file of --extra-data, or the training split of each folder."""
+    def test_pairs(self) -> Pairs:
+        """Return the test pairs that can be read, also with --no-test."""
+        return self._test.pairs if self._test else Pairs()
+
+    @cached_property
+    def _extra(self) -> GroupedPairs | None:
+        """Each file of --extra-data, or the training split of each folder."""
         if not (names := self._data.extra_data):
-            return Pairs()
+            return None
         reader = self.reader.for_extra_data()
         found = (read_split(find(n, reader.reading), "train", reader, self._by) for n in names)
-        return self._without_leaks(reduce(GroupedPairs.followed_by, found), "extra training pairs")
+        return reduce(GroupedPairs.followed_by, found)
 
     def _without_leaks(self, data: GroupedPairs, subject: str, may_be_empty: bool = False) -> Pairs:
         """Return the pairs to train on, which share no source and no group with held-out pairs."""
         by = self._by
+        if corrections := data.pairs.corrections():
+            check_not_tested(corrections, self.test_pairs())
         if self._data.keep_leaks:
             return data.pairs.for_training()
         leaks, places = np.zeros(len(data.pairs), bool), list[str]()

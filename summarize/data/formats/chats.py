@@ -75,6 +75,20 @@ def as_pairs(table: Table, wants: Sequence[Want]) -> Table:
     return replace(table, fields=[*table.fields, "chq", "faq"], rows=rows)
 
 
+def answer(value: Any) -> Any:
+    """Return the last turn's text if a value is a list of turns, and any other value unchanged."""
+    messages = _list(value)
+    return _text(_turn(messages[-1])) if any(map(is_turn, messages)) else value
+
+
+def question(row: Mapping[str, Any] | Unusable, field: str) -> str:
+    """Return the user's turn in a field that holds a prompt, or a chat of one exchange."""
+    pair, has_earlier_turns = _last_exchange(_turns(value_of(row, field), field), answered=False)
+    if has_earlier_turns:
+        raise Unusable(f"the chat in {field!r} has earlier turns, which would not be read")
+    return pair["chq"]
+
+
 def _doubt_exchange(place: str, field: str, has_earlier_turns: bool) -> None:
     """Refuse to take a chat's last exchange for all of it."""
     lost = "earlier turns" if has_earlier_turns else "a system turn unlike the others'"

@@ -12,6 +12,8 @@ from summarize.models.fast.blocks import Blocks
 from summarize.runtime.errors import UserError
 
 _STACKS = {"source": "encoder", "target": "decoder"}
+# Parts of the names that configs give to their rates.
+_DROPOUTS = ("dropout", "layerdrop", "pdrop")
 
 
 class Family:
@@ -133,9 +135,19 @@ class Family:
 
     def set_dropout(self, rate: float) -> None:
         """Set every dropout rate in the config, and each layer-drop rate that is not 0."""
-        for part, name in self._rates("dropout", "layerdrop", "pdrop"):
+        for part, name in self._rates(*_DROPOUTS):
             if "layerdrop" not in name or getattr(part, name):
                 setattr(part, name, float(rate))
+
+    @property
+    def dropout_rates(self) -> list[float]:
+        """Every rate that `set_dropout` may set."""
+        return [getattr(part, name) for part, name in self._rates(*_DROPOUTS)]
+
+    @dropout_rates.setter
+    def dropout_rates(self, rates: list[float]) -> None:
+        for (part, name), rate in zip(self._rates(*_DROPOUTS), rates, strict=True):
+            setattr(part, name, rate)
 
     @property
     def drops_layers(self) -> bool:

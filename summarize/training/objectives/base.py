@@ -1,6 +1,7 @@
 """The base class of what training minimises."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,6 +13,9 @@ from summarize.models.fast.checks import checked_blocks, with_checked_dropout
 from summarize.models.forward import Outputs
 from summarize.runtime.machine import Machine
 
+# Gives the log-probability of each pair's summary, by the model as it is and without dropout.
+LogProbabilities = Callable[[Batch], list[float]]
+
 
 class Objective(nn.Module, ABC):
     """A model and its loss as one module, so that DDP and FSDP see every parameter.
@@ -22,6 +26,8 @@ class Objective(nn.Module, ABC):
 
     # DDP is faster if it need not look for parameters that a pass left without a gradient.
     _uses_all_parameters = False
+    # How many times a pass may read each source, which makes the pass that much larger.
+    _readings = 1
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -38,6 +44,9 @@ class Objective(nn.Module, ABC):
             blocks = with_checked_dropout(blocks)
         # The processes plan their steps alike, so they all go without padding or none does.
         self._blocks = blocks if all(machine.processes.gather(blocks is not None)) else None
+
+    def _begin(self, train: Batch, score: LogProbabilities) -> None:
+        """Note what is needed of the model before its first step. A resumed run skips this."""
 
     def _release(self) -> None:
         """Free the memory that is kept for speed alone."""

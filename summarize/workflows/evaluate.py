@@ -134,7 +134,8 @@ def run_evaluation(
     groups = reader.reading, reporting, hardware
     evaluator = Evaluator(engine, request.model, scorer, processes, *groups, request.command)
     split = EvaluationSet(name, pairs, sources.rows, constant, reader.findings + findings + losses)
-    predictions = decode(engine, sources.rows, processes, confidence=bool(request.review))
+    needs_confidence = request.review is not None
+    predictions = decode(engine, sources.rows, processes, needs_confidence)
     evaluation = evaluator.evaluate(split, folder, predictions, pretrained)
     if request.review:
         processes.on_main(_write_review, request.review, evaluation)

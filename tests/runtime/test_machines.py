@@ -55,10 +55,9 @@ def results(machines, job):
 
 
 def test_each_process_scores_its_share_and_the_scores_are_those_of_one(machines, cli, monkeypatch):
-    # Half of the pairs, for the model, the cut references and two baselines. The first process
-    # has also tried its one candidate for the constant.
+    # Half of the pairs, for the model, the cut references and two baselines.
     share = 4 * len(PAIRS) // 2
-    assert results(machines, "scoring") == [share + 1, share]
+    assert results(machines, "scoring") == [share, share]
     monkeypatch.chdir(folder := machines / "0")
     assert cli(*SCORING, "--out", "alone")[0] == 0
     for read, name in (

@@ -53,7 +53,7 @@ class Ranking:
         return Preference("" if worse == better else worse, self.is_review)
 
 
-def with_their_names(summary: Want) -> Want:
+def with_ranked_fields(summary: Want) -> Want:
     """Return a want that also finds the better summary's field, so that its header is found."""
     return replace(summary, tiers=(*summary.tiers, (CHOSEN,), (CORRECTED,)))
 

@@ -115,7 +115,7 @@ class Reader:
         store, ends, labels = Store(), [], []
         split_fields = SplitFields(by, drawn=drawn, marked=marked, infer=self.reading.infer_splits)
         others = [rows.id_name(self.reading, self._trained), by, *self.labels.names]
-        wants = [self._wants[0], preferences.with_their_names(self._wants[1])]
+        wants = [self._wants[0], preferences.with_ranked_fields(self._wants[1])]
         for part in parts:
             with open_part(part, wants, self.reading.encoding, others) as table:
                 self._read(table, store, split_fields, keep, scored)

@@ -16,7 +16,7 @@ from summarize.runtime.logging import log
 from summarize.training.objectives.base import Objective
 from summarize.training.objectives.contrastive import Contrastive
 from summarize.training.objectives.cross_entropy import CrossEntropy
-from summarize.training.objectives.preference import Preference
+from summarize.training.objectives.dpo import Dpo
 
 
 def make_objective(
@@ -31,7 +31,7 @@ def make_objective(
                 "objective of your own. Leave those out, or learn from the better summaries alone "
                 "by naming their field with --target-field."
             )
-        return Preference(model, methods, _rejected_ids(splits.rejected, codec))
+        return Dpo(model, methods, _rejected_ids(splits.rejected, codec))
     if custom is not None:
         if methods.contrasts or methods.label_smoothing:
             raise UserError(

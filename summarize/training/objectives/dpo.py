@@ -17,7 +17,7 @@ from summarize.training.objectives.base import LogProbabilities, Objective
 from summarize.training.objectives.cross_entropy import summed_cross_entropy
 
 
-class Preference(Objective):
+class Dpo(Objective):
     """Makes each pair's summary likelier than its rejected one, by more than it was at first.
 
     `rejected` has a row for each training pair, which is empty if the pair has no such summary.

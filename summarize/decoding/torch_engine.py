@@ -288,7 +288,8 @@ class SavedModel:
             engine = replace(self._first, model=model, codec=codec, candidates=candidates)
             engine.blocks = self._first.blocks  # Checked once for all engines.
             return engine
-        max_tokens = asked.hardware.max_tokens or default_max_tokens(model, self._machine)
+        usual = default_max_tokens(model, self._machine, training=False)
+        max_tokens = asked.hardware.max_tokens or usual
         self._first = TorchEngine(
             model, codec, self._machine, max_tokens, self._reranker, candidates, frozen=True
         )

@@ -12,24 +12,33 @@ from summarize.runtime.machine import Machine
 
 _FEWEST_TOKENS, _MOST_TOKENS = 1024, 32768
 # A CPU is no faster on larger passes, and shares its memory with the user's other programs.
-_CPU_TOKENS, _CPU_BYTES = 4096, 8 * 2**30
+_CPU_TOKENS, _CPU_BYTES = 4096, 2 * 2**30
 # Bytes for a float32 weight: with its gradient and AdamW's two moments, and without.
 _TRAINED, _FROZEN = 16, 4
 
 
-def default_max_tokens(model: Any, machine: Machine, copies: int = 0) -> int:
+def default_max_tokens(
+    model: Any, machine: Machine, copies: int = 0, *, training: bool = True
+) -> int:
     """Return a cautious number of tokens for a micro-batch, as a power of two.
 
     The number follows from the card's total memory, and not its free memory, so it never varies.
     `copies` is how many further copies of the weights training keeps.
     """
-    on_card = machine.device.type == "cuda"
-    spare = _spare_on_card(model, machine, copies) if on_card else _CPU_BYTES
-    # Each linear layer's output is kept for the backward pass in about three float32 forms.
-    a_token = 12 * sum(map(_outputs, model.modules()))
-    most = _MOST_TOKENS if on_card else _CPU_TOKENS
-    tokens = int(min(most, max(_FEWEST_TOKENS, spare / a_token)))
-    return 1 << (tokens.bit_length() - 1)
+    if machine.device.type == "cuda":
+        tokens = min(_MOST_TOKENS, _spare_on_card(model, machine, copies) / _bytes_a_token(model))
+    elif training:
+        # Most tokens are a source's, so only the layers that read it count.
+        reader = model.get_encoder() if model.config.is_encoder_decoder else model
+        tokens = min(_CPU_TOKENS, _CPU_BYTES / _bytes_a_token(reader))
+    else:
+        tokens = _CPU_TOKENS
+    return 1 << (int(max(_FEWEST_TOKENS, tokens)).bit_length() - 1)
+
+
+def _bytes_a_token(part: torch.nn.Module) -> int:
+    """Each linear layer's output is kept for the backward pass in about three float32 forms."""
+    return 12 * sum(map(_outputs, part.modules()))
 
 
 def _spare_on_card(model: Any, machine: Machine, copies: int) -> float:

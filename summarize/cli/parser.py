@@ -252,7 +252,7 @@ def _add_decoding(command: Callable[..., _Parser]) -> None:
     predict.switch("--confidence", "Also write each one's mean log-probability")
     predict.option("--min-confidence X", "Write only those from X up", type=_log_probability)
     predict.option("--review FILE", _REVIEW)
-    predict.settings(schema.Reading, only=_READING_SOURCES)
+    predict.settings(schema.Reading, only=[*_READING_SOURCES, "target_field"])
     predict.settings(schema.Decoding, schema.Selection, schema.Hardware)
 
     serve = command("serve", "Answer requests for summaries over HTTP", epilog=_SAVED)

@@ -10,7 +10,7 @@ from summarize.data.pairs import Pair, Pairs
 from summarize.runs.lineage import training_splits
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import quietly
+from summarize.runtime.logging import log, quietly
 
 
 def choose_shots(
@@ -25,12 +25,23 @@ def choose_shots(
         if asked.selection.shots_from:
             raise UserError("--shots-from is for --shots. Pass that, or leave it out.")
         return []
-    pairs = _training_pairs(model, asked.selection.shots_from, data, reading or Reading(), count)
+    named, reading = asked.selection.shots_from, reading or Reading()
+    try:
+        pairs = _training_pairs(model, named, data, reading, count)
+    except UserError as error:
+        if not (named and data):
+            raise
+        try:  # The fields' names may be for `data` alone, as they are beside prepared examples.
+            pairs = _training_pairs(model, named, data, Reading(), count)
+        except UserError:
+            raise error from None
     if count > len(pairs):
         raise UserError(f"There are only {len(pairs):,} training pairs. Lower --shots.")
     by_length = np.argsort([len(source) for source in pairs.sources()], kind="stable")
     shorter = by_length[: max(count, len(pairs) // 2)]
-    return [pairs[int(row)] for row in np.random.default_rng(0).permutation(shorter)[:count]]
+    rows = np.random.default_rng(0).permutation(shorter)[:count].tolist()
+    log.info(f"Examples in the prompt: {'; '.join(map(pairs.place, rows))}")
+    return [pairs[row] for row in rows]
 
 
 def _training_pairs(
@@ -47,6 +58,6 @@ def _training_pairs(
         if (run := Run.at(model)) and (splits := training_splits(run)):
             return splits.train
     raise UserError(
-        "--shots takes its examples from a training split, and there is none here. Name a file "
-        "or a folder of pairs with --shots-from."
+        "--shots takes its examples from a training split, and there is none here. Split your "
+        "file with `summarize prepare FILE --out FOLDER`, or name other pairs with --shots-from."
     )

@@ -100,6 +100,7 @@ def below_baseline(
     cut_sources: int,
     were_decoded: bool = True,
     hit_limit: int = 0,
+    has_prompt: bool = False,
 ) -> list[Finding]:
     """Return a finding on the worst ROUGE score, if the mean ROUGE is below a baseline's.
 
@@ -118,6 +119,8 @@ def below_baseline(
     theirs = floor.scores.figures()
     column = max(columns, key=lambda c: theirs[c.key] - ours[c.key])
     cause, remedy = _likely_cause(summaries, references, cut_sources, hit_limit)
+    if has_prompt:
+        remedy += " If the model is only prompted, say more in --prompt, or add --shots."
     facts = {
         "score": column.heading,
         "ours": ours[column.key],

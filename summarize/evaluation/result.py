@@ -161,9 +161,8 @@ class Evaluation:
         texts, hit_limit = self._texts, self.hit_limit
         cut = sum(prediction.source_cut_at is not None for prediction in self.predictions)
         references = [text for row in self.pairs.references() for text in row]
-        below = below_baseline(
-            self.scores, self.baselines, texts, references, cut, bool(self.decoding), hit_limit
-        )
+        how = bool(self.decoding), hit_limit, "prompt" in (self.decoding or ())
+        below = below_baseline(self.scores, self.baselines, texts, references, cut, *how)
         overused = overused_phrase(texts, list(self.pairs.targets())) if self.has_references else []
         faults = [*limit_findings(hit_limit, len(texts)), *empty_findings(self.scores)]
         return [*faults, *below, *overused]

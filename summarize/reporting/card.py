@@ -8,8 +8,10 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 
 from summarize.config.schema import Config, Decoding
+from summarize.data.findings import messages_of
 from summarize.evaluation import leaks
 from summarize.evaluation.metrics import title_of
+from summarize.evaluation.result import size_findings
 from summarize.reporting import breakdowns, tables
 from summarize.reporting.tables import Quoted, Table
 from summarize.runs.evaluation import EvaluationFolder
@@ -20,9 +22,9 @@ _USE = """\
 ## Use
 
 ```python
-import summarize
+from summarize import Summarizer
 
-summarize.Summarizer.load("THIS_FOLDER_OR_ITS_HUB_NAME")(["A text to summarize."])
+Summarizer.load("THIS_FOLDER_OR_ITS_HUB_NAME")(["A text to summarize."])
 ```"""
 _PLAIN = """\
 It is also a plain transformers model, with its decoding settings in `generation_config.json`. \
@@ -76,6 +78,7 @@ def model_card(run: Run) -> str:
     versions = ", ".join(f"{name} {number}" for name, number in record["versions"].items())
     blocks += [
         tables.markdown(scores),
+        *messages_of(size_findings(saved.scores["count"])),
         f"Signature: {tables.code(saved.scores['signature'])}",
         f"{_LIMITS}\n- {_lengths(config.decoding)}\n{_SHARING}",
         f"## Data\n\n{_data_table([record])}",

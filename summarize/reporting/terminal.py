@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from summarize.config import schema
+from summarize.data.findings import messages_of
 from summarize.evaluation import leaks, unsupported
 from summarize.evaluation.metrics import columns_in
-from summarize.evaluation.result import with_cut
+from summarize.evaluation.result import size_findings, with_cut
 from summarize.reporting import breakdowns
 from summarize.reporting.tables import Table, plain
 from summarize.runs.evaluation import MARKDOWN, EvaluationFolder
@@ -22,6 +23,7 @@ def evaluation_text(saved: EvaluationFolder, page: Path) -> str:
     report = page if page.exists() else saved.path / MARKDOWN  # Not every stored run has a page.
     blocks = [
         plain(breakdowns.scores(saved)),
+        *messages_of(size_findings(saved.scores["count"])),
         breakdowns.marks_sentence(saved),
         breakdowns.support_sentence(saved),
         f"Signature: {saved.scores['signature']}\nReport: {report}",

@@ -233,7 +233,8 @@ def _shots(request: EvaluationRequest, scored: Pairs) -> list[Pair]:
     if shots and not {shot.chq for shot in shots}.isdisjoint(scored.sources()):
         raise UserError(
             "An example of --shots is among the pairs to score, so the model would see its answer. "
-            "Score another split, or name other pairs with --shots-from."
+            "Score another split, or name other pairs with --shots-from. `summarize prepare FILE "
+            "--out FOLDER` splits a file."
         )
     return shots
 

@@ -72,6 +72,8 @@ def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
 
     Only the first process reads and writes. All decode.
     """
+    if request.reading.target_field and not request.asked.decoding.shots:
+        raise UserError("`predict` reads summaries only for --shots. Leave --target-field out.")
     processes = join(request.asked.hardware.device)
     with processes.failing_together():
         trained = trained_reading(request.model)

@@ -6,11 +6,10 @@ from summarize.evaluation.scoring import Scorer
 NOTE = "the patient has a dry cough and a mild fever since last Monday night"
 
 
-def said(summary, cut=0, key="constant", is_ours=True, hit_limit=0):
+def said(summary, cut=0, key="constant", is_ours=True, hit_limit=0, prompted=False):
     scores, floor = (Scorer()([text], [NOTE]) for text in (summary, NOTE.rsplit(" ", 2)[0]))
-    found = below_baseline(
-        scores, [Baseline(key, "One text", floor)], [summary], [NOTE], cut, is_ours, hit_limit
-    )
+    how = cut, is_ours, hit_limit, prompted
+    found = below_baseline(scores, [Baseline(key, "One text", floor)], [summary], [NOTE], *how)
     return "".join(finding.text() for finding in found)
 
 
@@ -32,6 +31,11 @@ def test_a_model_below_a_baseline_is_told_the_likely_cause(summary, cut, cause):
 
 def test_short_summaries_that_end_at_the_limit_are_not_said_to_stop_early():
     assert "Raise --max-target-length" in said("dry cough", hit_limit=1)
+
+
+def test_only_a_model_with_a_prompt_is_told_to_change_it():
+    assert "--prompt" in said("dry cough", prompted=True)
+    assert "--prompt" not in said("dry cough")
 
 
 def test_a_better_model_hears_nothing_and_the_pretrained_one_is_no_floor():

@@ -327,6 +327,20 @@ def test_a_file_of_examples_is_used_whole():
     assert set(choose_shots("m", Inference.of(shots=2, shots_from=str(file)))) == set(PAIRS[:2])
 
 
+def test_predict_reads_examples_by_the_users_own_fields_or_by_the_usual_ones(tiny, cli):
+    Path("own.csv").write_text("Said,Gist\n" + "".join(f"{a},{b}\n" for a, b in PAIRS[:2]))
+    Path("new.csv").write_text("Said\nword1 word2\n")
+    write_pairs(Path("usual.jsonl"), PAIRS[:2])
+    command = ["predict", "--model", tiny["llama"], "--max-target-length", 6, "--data", "new.csv"]
+    command += ["--source-field", "Said"]
+    own = cli(*command, "--shots", 2, "--shots-from", "own.csv", "--target-field", "Gist")
+    usual = cli(*command, "--shots", 2, "--shots-from", "usual.jsonl")
+    assert own[:2] == usual[:2] == (0, own[1])
+    assert "usual.jsonl, line 2" in usual[2]
+    assert "--target-field" in cli(*command, "--shots", 2, "--shots-from", "own.csv")[2]
+    assert "only for --shots" in cli(*command, "--target-field", "Gist")[2]
+
+
 def test_evaluate_scores_what_a_prompted_model_writes(tiny, data, cli):
     command = ["evaluate", "--model", tiny["llama"], "--data", data, "--out", "e", "--no-guard"]
     assert cli(*command, "--prompt", PROMPT, "--shots", 2, "--max-target-length", 6)[0] == 0

@@ -20,6 +20,7 @@ from summarize.evaluation.result import Prediction
 from summarize.evaluation.scores import Column, ScoreTable
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.significance import leads
+from summarize.models.memory import default_max_tokens
 from summarize.runtime.machine import Machine
 from summarize.runtime.signals import Interrupted, StopSignals
 
@@ -64,13 +65,18 @@ class Validator:
 
     def engine(self, model: Any) -> TorchEngine:
         """Return the engine that decodes `model`, which must be the same object at every call."""
+        most = self.max_tokens
+        on_cpu = self._machine.device.type == "cpu"
+        # Unless the user or a lack of memory has lowered it, decode as `evaluate` would.
+        if on_cpu and most == default_max_tokens(model, self._machine):
+            most = default_max_tokens(model, self._machine, training=False)
         if self._engine is None:  # It checks itself when it is made, so it is made once.
             # In the weights' own precision, as `evaluate` will decode the saved model.
             precision = "fp32" if model.dtype == torch.float32 else self._machine.precision
             machine = replace(self._machine, precision=precision)
-            settings = self.codec, machine, self.max_tokens, self.reranker
+            settings = self.codec, machine, most, self.reranker
             self._engine = TorchEngine(model, *settings)
-        self._engine.max_tokens = min(self._engine.max_tokens, self.max_tokens)
+        self._engine.max_tokens = min(self._engine.max_tokens, most)
         return self._engine
 
     def __call__(self, model: Any, stop: StopSignals) -> Validation | None:

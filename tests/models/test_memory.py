@@ -7,6 +7,7 @@ from transformers import (
     LlamaConfig,
 )
 
+from summarize.decoding.torch_engine import TorchEngine
 from summarize.models.memory import default_max_tokens
 from summarize.runtime.machine import Machine
 
@@ -40,3 +41,14 @@ def test_a_deeper_model_trains_in_smaller_passes_on_a_cpu_and_decodes_in_the_sam
     machine = Machine(torch.device("cpu"), "fp32")
     assert default_max_tokens(model, machine) == tokens
     assert default_max_tokens(model, machine, training=False) == 4096
+
+
+@pytest.mark.parametrize(("given", "decoded"), [({}, 4096), ({"max_tokens": 512}, 512)])
+def test_validation_keeps_the_larger_batches_unless_the_user_lowers_them(
+    train, monkeypatch, given, decoded
+):
+    monkeypatch.setattr("summarize.models.memory._CPU_BYTES", 1)
+    seen, search = set(), TorchEngine.search
+    monkeypatch.setattr(TorchEngine, "search", lambda e, s: seen.add(e.max_tokens) or search(e, s))
+    train("llama", **given)
+    assert seen == {decoded}

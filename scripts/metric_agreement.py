@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 
 from summarize.config.schema import Scoring
 from summarize.evaluation.metrics import METRICS
-from summarize.evaluation.metrics.faithfulness import Source, claims
 from summarize.evaluation.metrics.rouge import Rouge
 from summarize.evaluation.scoring import Scorer
 from summarize.evaluation.significance import concordance
@@ -64,20 +63,6 @@ def baselines(predictions: list[str], sources: list[str]) -> Iterator[tuple[str,
         yield f"No model: ROUGE-{n} source precision", copied.details["precision"][:, n - 1]
 
 
-def parts_of_faithfulness(
-    lines: list[dict[str, Any]], predictions: list[str], sources: list[str]
-) -> Iterator[tuple[str, Sequence[float]]]:
-    """The worst sentence by the model alone, and by the words alone."""
-    by_model, by_words = [], []
-    for line, prediction, source in zip(lines, predictions, map(Source, sources), strict=True):
-        overlaps = np.array([sum(source.overlap(claim.text)) for claim in claims(prediction)])
-        totals = np.array([3 * sentence["score"] / 100 for sentence in line["support"]])
-        by_model.append(min(totals - overlaps, default=0))
-        by_words.append(min(overlaps, default=0))
-    yield "Faithfulness, the model alone", by_model
-    yield "Faithfulness, the words alone", by_words
-
-
 def auc(scores: Floats, hallucination: Floats) -> float:
     """How often, in 100, a summary with no hallucination outscores one that has one."""
     return concordance(scores, hallucination == 0)
@@ -106,17 +91,6 @@ def with_interval(
     return f"{statistic(scores, judged):.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
 
 
-def flag_accuracy(lines: list[dict[str, Any]], judged: dict[str, Floats]) -> Iterator[str]:
-    flagged = np.array([not all(one["supported"] for one in line["support"]) for line in lines])
-    yield f"{flagged.sum()} of {len(lines)} summaries have a sentence that is flagged."
-    invented = judged["HallucinationRate"] > 0
-    for fault, has in (
-        ("a hallucination", invented),
-        ("any wrong fact", invented | (judged["FactualPrecision"] < 1)),
-    ):
-        yield f"Of the {has.sum()} with {fault}, {(has & flagged).sum()} are flagged."
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -137,7 +111,7 @@ def main() -> None:
         separation = with_interval(auc, scores, judged["HallucinationRate"], samples, 1)
         return [heading, *correlations, separation, seconds]
 
-    rows, notes = [["metric", *JUDGED.values(), "AUC", "CPU s a pair"]], []
+    rows = [["metric", *JUDGED.values(), "AUC", "CPU s a pair"]]
     for name in args.metrics:
         model = {key: value for key, value in vars(args).items() if key == f"{name}_model"}
         found = measure(Scoring(metrics=(name,), **model), texts, args.keep)
@@ -145,11 +119,8 @@ def main() -> None:
         for column in METRICS[name].columns:
             values = [line[column.key] for line in lines]
             rows.append(row(column.heading, values, f"{found['seconds']:.2g}"))
-        if name == "faithfulness":
-            rows += [row(*part) for part in parts_of_faithfulness(lines, predictions, sources)]
-            notes += flag_accuracy(lines, judged)
     rows += [row(*baseline) for baseline in baselines(predictions, sources)]
-    print(aligned(rows), *notes, sep="\n")
+    print(aligned(rows))
 
 
 if __name__ == "__main__":

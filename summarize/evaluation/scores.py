@@ -45,6 +45,8 @@ class Column(NamedTuple):
     prominent: bool = True
     # A corpus-level score is this function of the pairs' summed statistics, and not a mean.
     of_statistics: Callable[[list[int]], float] | None = None
+    # Names the way of scoring, where that has changed between releases.
+    method: str = ""
 
     def mean(self, summary: Mapping[str, Any]) -> float:
         return summary[self.key][self.field]

@@ -148,6 +148,7 @@ class Trainer:
                 return
             figures, predictions, by_pair = validation
             value = figures[self._validator.criterion]
+            state.best.follow(self._validator.method)
             is_best = state.best.offer(state.step, value, by_pair, select_by, self._validator.leads)
             if is_best:
                 self._processes.on_main(save_model, model, self._validator.codec, self._run.model)

@@ -62,6 +62,7 @@ class Validator:
         self._scorer = scorer.for_validation(self.criterion)
         columns = (column for metric in self._scorer.metrics for column in metric.columns)
         self._column = next((c for c in columns if c.key == self.criterion), Column(_LOSS, "Loss"))
+        self.method = self._column.method
 
     def engine(self, model: Any) -> TorchEngine:
         """Return the engine that decodes `model`, which must be the same object at every call."""
@@ -154,6 +155,12 @@ class Best:
     value: float = 0.0
     without_gain: int = 0
     leader: Leader = field(default_factory=Leader)
+    method: str = ""
+
+    def follow(self, method: str) -> None:
+        """Forget the leader if its figure came by another method, and so does not compare."""
+        if method != self.method:
+            self.method, self.leader = method, Leader()
 
     def offer(
         self,
@@ -168,7 +175,7 @@ class Best:
         `leads` says whether the first of two validations is ahead by more than noise.
         """
         new, old = _merit(value, select_by), _merit(self.leader.value, select_by)
-        first = self.step == 0
+        first = self.leader.step == 0
         if first or new >= old:
             self.leader, behind = Leader(step, value, by_pair), False
         elif self.leader.by_pair is None or not math.isfinite(value):

@@ -6,8 +6,11 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from scripts import checker_accuracy
+from summarize.evaluation.metrics.faithfulness import Signs
 from tests.support import ROOT
 
 
@@ -49,3 +52,16 @@ def test_confidence_that_follows_the_score_or_opposes_it(
     )
     assert by_confidence == [concordance, *["100.0", "75.0", "50.0", "25.0"][::sign]]
     assert by_shortness[0] == "50 (50 to 50)"
+
+
+def test_the_fit_finds_the_sentences_weights_from_judgements_of_whole_summaries():
+    draw, weights = np.random.RandomState(0), np.array([2.0, 0.5, -1.0, -1.5])
+    signs = np.concatenate([np.ones((4000, 3, 1)), draw.normal(size=(4000, 3, 3))], axis=2)
+    supported = (draw.logistic(size=(4000, 3)) < signs @ weights).all(axis=1)
+
+    class Known:
+        def signs(self, pairs, report):
+            return [(None, [Signs(*one) for one in each]) for each in signs]
+
+    rows = [checker_accuracy.Judged("", "", one) for one in supported]
+    assert checker_accuracy.fit(Known(), rows) == pytest.approx(weights, abs=0.15)

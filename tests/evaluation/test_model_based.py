@@ -1,5 +1,6 @@
 """BERTScore and faithfulness with tiny real models, against slow and obvious implementations."""
 
+import math
 import shutil
 from pathlib import Path
 
@@ -10,10 +11,10 @@ import transformers
 from summarize import UserError, score
 from summarize.batching.loaders import WORDS
 from summarize.config.schema import Scoring
+from summarize.evaluation.evidence import Source
 from summarize.evaluation.judges.base import Judge
 from summarize.evaluation.metrics import base, faithfulness
 from summarize.evaluation.metrics.bertscore import DEFAULT_MODELS
-from summarize.evaluation.metrics.faithfulness import Source
 from summarize.evaluation.scoring import Scorer
 from summarize.models.tiny import save_tiny, word_tokenizer
 from tests.support import CPU_PROCESSES, in_one_launch, read_json, read_jsonl, succeed
@@ -170,13 +171,16 @@ def test_a_sentences_score_has_the_models_own_verdict(models, method):
 
     def expected(sentence, source):
         if method == "nli":
-            verdict = model(**tokenizer(source, sentence, return_tensors="pt")).logits[0].softmax(0)
+            verdict = model(**tokenizer(source, sentence, return_tensors="pt")).logits[0]
         else:
             question = f'{source} Question: does this imply "{sentence}"? Yes or no?'
             start = torch.tensor([[tokenizer.pad_token_id]])
             logits = model(**tokenizer(question, return_tensors="pt"), decoder_input_ids=start)[0]
-            verdict = logits[0, 0, tokenizer.convert_tokens_to_ids(["No", "Yes"])].softmax(0)
-        return 100 * (verdict[1].item() + sum(Source(source).overlap(sentence))) / 3
+            verdict = logits[0, 0, tokenizer.convert_tokens_to_ids(["No", "Yes"])]
+        weights = faithfulness.WEIGHTS
+        log_odds = weights.constant + weights.verdict * (verdict[1] - verdict[0])
+        log_odds += weights.new_pairs * math.log(1 + Source(source).new_pairs(sentence))
+        return 100 * log_odds.sigmoid().item()
 
     summaries = [*PREDICTIONS, "word2 word3 .\n drug1 can .", ""]
     sources = [*OTHERS, "word1 . word2 word3 .", "word1"]
@@ -192,15 +196,24 @@ def test_a_sentences_score_has_the_models_own_verdict(models, method):
     assert double["faithfulness"] == pytest.approx(min(each), abs=1e-3)
     assert empty == {"faithfulness": 0, "support": []}
     assert f"-{method}-" in found.signature
+    sentences = [one for line in found.lines() for one in line["support"]]
+    assert all(one["supported"] == (one["score"] >= 65) for one in sentences)
+
+
+def test_without_words_nothing_is_supported(models):
+    found = faithful(models["nli"])(["...", "word1"], None, ["word1", "..."])
+    assert found.by_pair("faithfulness").tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("method", ["yes-no", "nli"])
-def test_every_token_of_a_long_source_and_of_a_long_sentence_is_read(models, method, inputs):
+def test_the_end_of_a_long_sentence_meets_its_evidence_at_a_long_sources_end(
+    models, method, inputs
+):
     scorer = faithful(models[method])
     tokenizer = scorer.metrics[0].judge.tokenizer
     source = f"{words(300)} . drug1 can cause ."
-    (line,) = scorer([f"{words(40)} word8 word1"], None, [source]).lines()
-    last = set(tokenizer.convert_tokens_to_ids(["drug1", "word8"]))
+    (line,) = scorer([f"{words(40)} drug1 can word8 word1"], None, [source]).lines()
+    last = set(tokenizer.convert_tokens_to_ids(["cause", "word8"]))
     assert any(last <= set(row) for row in inputs)
     assert max(map(len, inputs)) <= POSITIONS
     assert len(line["support"]) == 1

@@ -1,4 +1,4 @@
-"""Sentences, word counts and passages: the part of faithfulness that needs no model."""
+"""Sentences, evidence and passages: the part of faithfulness that needs no model."""
 
 from itertools import pairwise
 
@@ -6,19 +6,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from summarize.evaluation.evidence import Source
 from summarize.evaluation.judges.base import windows
-from summarize.evaluation.metrics.faithfulness import Source, claims
+from summarize.evaluation.metrics.faithfulness import claims
 
 VISIT = "Dr. Lee saw her 🙂 today. She takes 20 mg of lisinopril. It rained. Her father had gout."
 TEXTS = st.lists(st.sampled_from([*"ab .\n:!\x1f。文🙂", "1. ", "PLAN", "x" * 170, " y" * 90])).map(
     "".join
 )
+CHAT = """Ann: I baked a plum cake. It is on the table.
+Bob Lee: Thanks. I will walk the dog.
+[doctor] Do you smoke?
+Ann: No."""
 
 
-def judged(source, sentence, verdicts=None):
-    (claim,) = claims(sentence)
-    found = Source(source).support(claim, verdicts or {(0, len(source)): 0.9})
-    return found | {"passage": source[slice(*found["passage"])]}
+def evidence(text, sentence, room):
+    source = Source(text)
+    return source.evidence(sentence, [len(quote.split()) for quote in source.quotes()], room)
+
+
+def passage(text, sentence):
+    return text[slice(*Source(text).passage(sentence))]
 
 
 def test_headings_and_list_numbers_go_with_the_next_sentence():
@@ -37,53 +45,64 @@ def test_no_character_goes_unjudged_and_every_passage_is_short(summary, source):
     spans = "".join(summary[slice(*claim.span)] for claim in found)
     assert "".join(spans.split()) == "".join(summary.split())
     for claim in found:
-        support = Source(source).support(claim, {(0, len(source)): 1.0})
-        start, end = support["passage"]
+        start, end = Source(source).passage(claim.text)
         assert 0 <= start <= end <= min(len(source), start + 300)
         assert (start < end) == bool(source.strip())
-        assert 0 <= support["score"] <= 100
+
+
+@given(TEXTS, TEXTS, st.integers(1, 400))
+def test_evidence_is_the_whole_source_if_that_fits_and_never_nothing(sentence, source, room):
+    assert "".join(evidence(source, sentence, 10**6).split()) == "".join(source.split())
+    found = evidence(source, sentence, room)
+    assert bool(found) == bool(source.strip())
+    assert len(found.split()) <= room or found in Source(source).quotes()
+
+
+def test_evidence_joins_distant_parts_and_keeps_a_questions_answer_and_the_speakers():
+    filler = "\nEve: So. Well then. Right.\n" * 50
+    source = filler.join(["", "Bob: Hi. Hm. Oh. I have gout. Ah.", "Eve: Smoker?\nBob: No.", ""])
+    assert evidence(source, "He is a smoker with gout.", 14) == (
+        "Bob: Oh. I have gout. Ah. Eve: Right. Eve: Smoker? Bob: No."
+    )
+
+
+def test_evidence_has_a_later_correction_too():
+    source = "Take 5 mg of warfarin. " + "It rained. " * 50 + "Make that 3 mg of warfarin."
+    found = evidence(source, "She takes 5 mg of warfarin.", 16)
+    assert found.startswith("Take 5 mg")
+    assert found.endswith("3 mg of warfarin.")
 
 
 @pytest.mark.parametrize(
-    ("sentence", "overlap"),
+    ("sentence", "count"),
     [
-        ("She takes 20mg of Lisinopril", (1, 1)),
-        ("She takes 40 mg of lisinopril.", (1 / 2, 1 / 3)),
-        ("Her father takes lisinopril.", (1, 1 / 3)),
-        ("Warfarin.", (1 / 2, 1 / 2)),
+        ("She takes 20mg of Lisinopril", 0),
+        ("She takes 40 mg of lisinopril.", 2),
+        ("Her father takes lisinopril.", 2),
+        ("Warfarin.", 1),
+        ("Gout.", 0),
     ],
 )
-def test_new_words_and_new_neighbours_are_counted(sentence, overlap):
-    assert Source(VISIT).overlap(sentence) == overlap
-
-
-def test_the_best_window_counts():
-    copied = judged(VISIT, "Her father had gout.", {(0, 50): 0.05, (40, len(VISIT)): 0.7})
-    assert (copied["score"], copied["supported"]) == (pytest.approx(90), True)
+def test_new_pairs_of_words_are_counted(sentence, count):
+    assert Source(VISIT).new_pairs(sentence) == count
 
 
 @pytest.mark.parametrize(
-    ("sentence", "probability", "supported"),
+    ("sentence", "share"),
     [
-        ("Her father takes lisinopril.", 0.05, False),
-        ("Her father takes lisinopril.", 0.15, True),
-        ("The patient is on a drug.", 0.3, False),
-        ("The patient is on a drug.", 0.6, True),
+        ("Ann baked a plum cake for Bob Lee.", 0),
+        ("Bob Lee baked a plum cake for Ann.", 3 / 4),
+        ("The doctor will walk the dog.", 3 / 4),
+        ("Annabel will walk the dog.", 0),
     ],
 )
-def test_a_low_score_or_the_models_plain_no_is_flagged(sentence, probability, supported):
-    assert judged(VISIT, sentence, {(0, len(VISIT)): probability})["supported"] == supported
+def test_words_in_the_wrong_speakers_mouth_are_counted(sentence, share):
+    assert Source(CHAT).said_by_others(sentence) == share
 
 
-def test_without_words_nothing_is_supported():
-    assert judged(VISIT, "...")["score"] == judged(" ", "Gout.")["score"] == 0
-
-
-def test_the_passage_is_the_shortest_with_the_words_or_else_where_the_model_believes():
-    assert judged(VISIT, "It rained and her father had gout.")["passage"] == VISIT[-31:]
-    source = "He is well. " * 40 + "He has hypertension."
-    verdicts = {(0, 480): 0.1, (480, len(source)): 0.9}
-    assert judged(source, "High blood pressure.", verdicts)["passage"] == "He has hypertension."
+def test_the_passage_is_the_shortest_with_the_words():
+    assert passage(VISIT, "It rained and her father had gout.") == VISIT[-31:]
+    assert passage("He is well. " * 40 + "He has gout.", "Gout.") == "He has gout."
 
 
 @given(st.integers(0, 3000), st.integers(8, 500))

@@ -117,3 +117,13 @@ def test_a_first_loss_of_nan_is_beaten_after_resuming_and_costs_no_patience(
     best = min(checks[1:], key=lambda line: line["val_loss"])
     assert read_json(run / "run.json")["best"] == {k: best[k] for k in ("step", "val_loss")}
     assert "<svg" in Path("run/report.html").read_text()
+
+
+def test_a_figure_by_an_earlier_method_of_scoring_does_not_hold_the_lead():
+    best = Best()
+    best.offer(1, 90, [90], "faithfulness", lambda *_: True)
+    kept = []
+    for step, value in ((2, 60), (3, 50)):
+        best.follow("another")
+        kept.append(best.offer(step, value, [value], "faithfulness", lambda *_: True))
+    assert (kept, best.step) == ([True, False], 2)

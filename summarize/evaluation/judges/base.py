@@ -10,6 +10,7 @@ import transformers
 
 from summarize.data.tokens.vocabulary import TransformersVocabulary
 from summarize.runtime import hub
+from summarize.runtime.allocator import keeping_memory
 from summarize.runtime.errors import UserError
 from summarize.runtime.hub import loading
 from summarize.runtime.machine import find_machine
@@ -89,7 +90,7 @@ class Judge:
         found: dict[int, torch.Tensor] = {}
         done, total = 0, sum(lengths)
         budget = _BATCH_TOKENS_ON_CPU if device.type == "cpu" else _BATCH_TOKENS
-        with self.machine.isolated(), torch.no_grad():
+        with self.machine.isolated(), torch.no_grad(), keeping_memory(device.type):
             self.model.to(device)
             for rows in _batches(lengths, budget):
                 batch = self._padded([inputs[row] for row in rows])

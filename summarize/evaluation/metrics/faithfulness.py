@@ -1,12 +1,11 @@
-"""Faithfulness: how well the source supports the summary's least supported sentence.
+"""Faithfulness: the chance that the source supports the summary's least supported sentence.
 
 Any change to a score or a flag needs a new `METHOD`, and the flag's accuracy measured again.
 """
 
-from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+import math
+from collections.abc import Sequence
+from functools import cache
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
@@ -14,6 +13,7 @@ import numpy as np
 import regex
 
 from summarize.evaluation import words
+from summarize.evaluation.evidence import Source, Span, sentence_spans
 from summarize.evaluation.metrics.base import Column, ModelMetric, PairScores, References, TextPair
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
@@ -22,28 +22,29 @@ if TYPE_CHECKING:
     from summarize.evaluation.judges.base import Progress
     from summarize.evaluation.judges.entailment import Entailment
 
-DEFAULT_MODEL = "google/flan-t5-base"
-# From scripts/metric_agreement.py, with the default model.
-FLAG_ACCURACY = (
-    "Of 400 summaries of doctors' visits that people had judged, 147 had a flagged sentence. Of "
-    "those, 52 (35%) had a wrong or invented fact, against 34 (13%) of the others, and it caught "
-    "23 of the 33 with an invented one. It also flagged 64 of 100 correct summaries of questions."
-)
-METHOD = "worst-sentence1"
-# A sentence is flagged below either. The second is for one that is copied but for a "not".
-_LEAST_SCORE, _LEAST_PROBABILITY = 25, 0.1
+DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
+# From scripts/checker_accuracy.py, with the default model.
+FLAG_ACCURACY = "TBD"
+METHOD = "worst-sentence2"
+# A sentence is flagged below this, which balanced the two errors on the summaries that were fitted.
+LEAST_SCORE = 65
 _HEADING_WORDS = 5
-_PASSAGE_SENTENCES, _PASSAGE_CHARACTERS = 3, 300
 _LIST_MARK = regex.compile(r"(?:\d{1,2}[.)]|[-*•])(?:\s+|\Z)")
-# A sentence of a source, or as much of a long one as makes half a passage.
-_PIECE = regex.compile(
-    rf"(?s)\S.{{0,{_PASSAGE_CHARACTERS - 1}}}\Z"
-    rf"|\S.{{0,{_PASSAGE_CHARACTERS // 2 - 1}}}(?<=\S)(?=\s)|\S{{1,{_PASSAGE_CHARACTERS // 2}}}"
-)
 
-Span = tuple[int, int]
-# For each window of a source, the probability that it implies a sentence.
-Verdicts = Mapping[Span, float]
+
+class Signs(NamedTuple):
+    """What is known of a sentence. The log-odds that it is supported are their weighted sum."""
+
+    constant: float
+    # The model's log-odds of entailment against contradiction.
+    verdict: float
+    # log(1 + a count), and not a share, since one invention makes a long sentence false too.
+    new_pairs: float
+    said_by_others: float
+
+
+# Fitted to people's judgements by scripts/checker_accuracy.py.
+WEIGHTS = Signs(constant=2.34, verdict=0.18, new_pairs=-1.07, said_by_others=-1.47)
 
 
 class Claim(NamedTuple):
@@ -66,7 +67,7 @@ class Faithfulness(ModelMetric["Entailment"]):
     """An empty summary scores 0. `sentence_mean` is the mean of a summary's sentences."""
 
     name = "Faithfulness"
-    columns = (Column("faithfulness", "Faithfulness"),)
+    columns = (Column("faithfulness", "Faithfulness", method=METHOD),)
     needs_references = False
     needs_sources = True
 
@@ -108,12 +109,29 @@ class Faithfulness(ModelMetric["Entailment"]):
         return summary
 
     def _support(self, pairs: list[TextPair], report: "Progress") -> list[list[Support]]:
-        each = [(source, claims(prediction)) for prediction, source in pairs]
-        asked = [(source, claim.text) for source, said in each for claim in said]
+        found = []
+        for (summary, _), (source, signs) in zip(pairs, self.signs(pairs, report), strict=True):
+            each = zip(claims(summary), signs, strict=True)
+            found.append([_support(claim, source, its_signs) for claim, its_signs in each])
+        return found
+
+    def signs(self, pairs: list[TextPair], report: "Progress") -> list[tuple[Source, list[Signs]]]:
+        """Return each pair's source, and the signs of each of its summary's sentences."""
+        source_of = cache(Source)
+        asked = [(source_of(text), one.text) for summary, text in pairs for one in claims(summary)]
         verdicts, found = iter(self.judge.verdicts(asked, report)), []
-        for text, said in each:
-            source = Source(text)
-            found.append([source.support(claim, next(verdicts)) for claim in said])
+        for summary, text in pairs:
+            source = source_of(text)
+            signs = [
+                Signs(
+                    constant=1,
+                    verdict=next(verdicts),
+                    new_pairs=math.log1p(source.new_pairs(said)),
+                    said_by_others=source.said_by_others(said),
+                )
+                for _, said in claims(summary)
+            ]
+            found.append((source, signs))
         return found
 
     def _warn_of_unreadable(self, predictions: Sequence[str]) -> None:
@@ -125,9 +143,21 @@ class Faithfulness(ModelMetric["Entailment"]):
             )
 
 
+def _support(claim: Claim, source: Source, signs: Signs) -> Support:
+    # Nothing supports a sentence with no words, and a source with none supports nothing.
+    judged = source.has_words and words.stems(claim.text)
+    score = 50 * (1 + math.tanh(np.dot(WEIGHTS, signs) / 2)) if judged else 0.0
+    return Support(
+        span=list(claim.span),
+        score=score,
+        supported=score >= LEAST_SCORE,
+        passage=list(source.passage(claim.text)),
+    )
+
+
 def claims(summary: str) -> list[Claim]:
     """Split a summary into sentences. A heading or a list's number joins the next sentence."""
-    found, spans = [], list(_sentences(summary))
+    found, spans = [], list(sentence_spans(summary))
     waiting: list[Span] = []
     for span in spans:
         waiting.append(span)
@@ -139,13 +169,6 @@ def claims(summary: str) -> list[Claim]:
     return found
 
 
-def _sentences(text: str) -> Iterator[Span]:
-    end = 0
-    for sentence in filter(None, map(str.strip, words.sentences(text))):
-        start = text.index(sentence, end)
-        yield start, (end := start + len(sentence))
-
-
 def _introduces(text: str) -> bool:
     heading = text.endswith(":") or (text.isupper() and text[-1].isalpha())
     if heading and words.count_words(text) <= _HEADING_WORDS:
@@ -155,67 +178,3 @@ def _introduces(text: str) -> bool:
 
 def _without_list_mark(text: str) -> str:
     return text[mark.end() :] if (mark := _LIST_MARK.match(text)) else text
-
-
-class Source:
-    """A source's words, its pairs of neighbouring words, and its short pieces."""
-
-    def __init__(self, text: str) -> None:
-        in_order = words.stems_in_order(text)
-        self._words, self._pairs = set(in_order), set(pairwise(in_order))
-        self._pieces = [
-            piece.span() for span in _sentences(text) for piece in _PIECE.finditer(text, *span)
-        ]
-        self._piece_words = [words.stems(text[start:end]) for start, end in self._pieces]
-        self._pieces_with = Counter(stem for stems in self._piece_words for stem in stems)
-
-    def support(self, claim: Claim, verdicts: Verdicts) -> Support:
-        """Score a claim by the mean of the model's best verdict and the two `overlap` measures."""
-        said, probability = words.stems_in_order(claim.text), max(verdicts.values())
-        # Nothing supports a sentence with no words, and a source with none supports nothing.
-        judged = said and self._words
-        score = 100 * fmean([probability, *self.overlap(claim.text)]) if judged else 0.0
-        return Support(
-            span=list(claim.span),
-            score=score,
-            supported=score >= _LEAST_SCORE and probability >= _LEAST_PROBABILITY,
-            passage=list(self._passage(set(said), verdicts)),
-        )
-
-    def overlap(self, sentence: str) -> tuple[float, float]:
-        """Return 1 / (1 + the words that the source lacks), and the same for pairs of neighbours.
-
-        These are counts and not shares, since one invention makes a long sentence false too.
-        """
-        said = words.stems_in_order(sentence)
-        new_words = len(set(said) - self._words)
-        new_pairs = len(set(pairwise(said)) - self._pairs) if len(said) > 1 else new_words
-        return 1 / (1 + new_words), 1 / (1 + new_pairs)
-
-    def _passage(self, said: set[str], verdicts: Verdicts) -> Span:
-        """Return the shortest passage with most of the claim's words, in a supporting window.
-
-        A word that is rare in the source counts for more.
-        """
-        weights = {s: 1 / self._pieces_with[s] for s in sorted(said) if s in self._pieces_with}
-        whole = sum(weights.values()) or 1
-
-        def candidates() -> Iterator[tuple[float, int, Span]]:
-            for window, probability in verdicts.items():
-                for (start, end), stems in self._passages_in(window):
-                    shared = sum(weight for stem, weight in weights.items() if stem in stems)
-                    yield -(probability + shared / whole), end - start, (start, end)
-
-        return min(candidates(), default=(0, 0, (0, 0)))[-1]
-
-    def _passages_in(self, window: Span) -> Iterator[tuple[Span, set[str]]]:
-        """Yield each short run of the pieces that reach into the window, with its words."""
-        low = bisect_right(self._pieces, window[0], key=lambda piece: piece[1])
-        high = bisect_left(self._pieces, window[1], key=lambda piece: piece[0])
-        for first in range(low, high):
-            stems: set[str] = set()
-            for last in range(first, min(first + _PASSAGE_SENTENCES, high)):
-                start, end = self._pieces[first][0], self._pieces[last][1]
-                if end - start <= _PASSAGE_CHARACTERS:
-                    stems = stems | self._piece_words[last]
-                    yield (start, end), stems

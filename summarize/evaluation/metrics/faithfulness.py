@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 # From scripts/checker_accuracy.py, with the default model.
-FLAG_ACCURACY = "TBD"
+FLAG_ACCURACY = (
+    "By people's judgements, 24 of 55 flagged summaries of doctors' visits were false, and 14 of "
+    "the 145 others. So were 83 of 110 flagged sentences about meetings, and 77 of the 273 others."
+)
 METHOD = "worst-sentence2"
 # A sentence is flagged below this, which balanced the two errors on the summaries that were fitted.
 LEAST_SCORE = 65

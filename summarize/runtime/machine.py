@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
+from summarize.runtime.allocator import cache_few_kernels
 from summarize.runtime.errors import UserError
 from summarize.runtime.launcher import check_for_training, env_flag, training_precision
 from summarize.runtime.processes import Processes, device_type
@@ -95,6 +96,8 @@ def find_machine(device: str, precision: str, processes: Processes, *, training:
     name = f"cuda:{torch.cuda.current_device()}" if kind == "cuda" else kind
     sharded = training and processes.launched and env_flag("ACCELERATE_USE_FSDP")
     precision = _precision(precision, kind == "cuda", training)
+    if kind == "cpu" and precision == "bf16":
+        cache_few_kernels()
     return Machine(torch.device(name), precision, processes, sharded)
 
 

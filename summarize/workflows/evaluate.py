@@ -37,7 +37,7 @@ from summarize.evaluation.scoring import Scorer, scoring_of
 from summarize.models.extras import trained_reading
 from summarize.reporting.review import ReviewSheet
 from summarize.runs import averaged, base_model, destinations, lineage
-from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder
+from summarize.runs.evaluation import EVALUATION_FILES, EvaluationFolder, brief
 from summarize.runs.folders import absolute_model_name, new_folder, relative_to_cwd
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
@@ -129,7 +129,7 @@ def run_evaluation(
 
     folder = EvaluationFolder(out or processes.on_main(new_folder, "evaluation"))
     processes.on_main(make_folder, folder.path)
-    log.info(f"Decoding: {describe(engine.settings)}")
+    log.info(f"Decoding: {describe(brief(engine.settings))}")
     warn(losses := sources.losses.findings())
     groups = reader.reading, reporting, hardware
     evaluator = Evaluator(engine, request.model, scorer, processes, *groups, request.command)

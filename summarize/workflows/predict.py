@@ -27,6 +27,7 @@ from summarize.models.extras import trained_reading
 from summarize.reporting.review import ReviewSheet
 from summarize.runs.base_model import files_of
 from summarize.runs.destinations import check_file, check_review, check_unowned
+from summarize.runs.evaluation import brief
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import note_input, sparing_inputs
 from summarize.runtime.logging import describe, log, progress, quietly
@@ -83,7 +84,7 @@ def run_prediction(request: PredictionRequest, stdout: TextIO) -> None:
         count = request.candidates or 1
         engine = open_engine(request.model, request.asked, processes, count, shots)
     check_engines_agree(engine, processes)
-    log.info(f"Decoding: {describe(engine.settings)}")
+    log.info(f"Decoding: {describe(brief(engine.settings))}")
     stream = Stream(engine, processes, request.has_confidence or bool(request.review))
     tally = _Tally(request)
     chunk, done = list[Record](), 0

@@ -191,6 +191,9 @@ class Decoding(Settings):
     guard: bool | None = _setting(
         None, "Stop loops, and leave out numbers that the source lacks; on by default"
     )
+    verify: bool | None = _setting(
+        None, "Also leave out the sentences that the faithfulness model flags"
+    )
     min_length: CountOrZero | None = _setting(None, "Fewest tokens in a generated summary")
     min_length_ratio: Weight | None = _setting(
         None, "Fewest tokens in a summary for each token of its source"

@@ -12,6 +12,7 @@ from summarize.config.schema import Decoding, Inference
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.guard import Guard
+from summarize.decoding.guard.verifying import Verifier
 from summarize.runtime.errors import UserError
 
 # A source's finished beams or samples, best first, each as its generated ids with the end token.
@@ -37,6 +38,9 @@ class Engine(Protocol):
 
     @property
     def guard(self) -> Guard | None: ...
+
+    @property
+    def verifier(self) -> Verifier | None: ...
 
     @property
     def candidates(self) -> int:

@@ -36,8 +36,8 @@ _SOURCE_TOKENS_A_BATCH = 4096
 Hypotheses = tuple[list[list[str]], list[float]]
 _NO_WINDOWS = "An export reads no windows. Use its run, or pass --truncate to cut the source."
 # What CTranslate2 cannot do, or does by other rules than transformers.
-_NOT_FOLLOWED = ("source_window", "repetition_penalty", "temperature", "top_p")
-_OFF = {"repetition_penalty": 1, "temperature": 0}
+_NOT_FOLLOWED = ("source_window", "repetition_penalty", "temperature", "top_p", "verify")
+_OFF = {"repetition_penalty": 1, "temperature": 0, "verify": False}
 # The prompts of one batch differ by fewer tokens than this.
 _PROMPT_SPREAD = 16
 
@@ -134,6 +134,7 @@ class ExportedEngine:
     settings: dict[str, Any]
     max_tokens: int
     candidates: int
+    verifier = None
 
     def search(self, sources: Ragged) -> Iterator[dict[int, Ranked]]:
         least, ratio = self.settings["min_length"], self.settings.get("min_length_ratio")
@@ -148,7 +149,7 @@ class ExportedEngine:
                 rows, order = order[:count], order[count:]
                 found = self._hypotheses(sources.take(rows), int(shortest[rows[0]]))
                 yield {
-                    row: self._rank(*one, expected[row])
+                    row: self._rank(*one, sources[row], expected[row])
                     for row, one in zip(rows, found, strict=True)
                 }
 
@@ -203,8 +204,10 @@ class ExportedEngine:
         )
         return [(found.hypotheses, found.scores) for found in results]
 
-    def _rank(self, tokens: list[list[str]], means: list[float], expected_length: Any) -> Ranked:
-        """Return one source's hypotheses as ids, best first, once an early end has had its cost."""
+    def _rank(
+        self, tokens: list[list[str]], means: list[float], source: Ints, expected_length: Any
+    ) -> Ranked:
+        """Return one source's hypotheses as ids, best first, once they have paid the guard."""
         token_to_id = self.export.vocabulary.backend.token_to_id
         beams = [[i for i in map(token_to_id, one) if i is not None] for one in tokens]
         penalty, last = self.settings["length_penalty"], self.export.facts.get("forced_last_token")
@@ -213,6 +216,7 @@ class ExportedEngine:
             ends = {last, *self.export.facts.get("end_tokens", ())}
             beams = [ids if ends.intersection(ids[-1:]) else [*ids, last] for ids in beams]
         lengths = np.array([max(1, len(ids)) for ids in beams], float)
+        totals -= (self.guard or Guard()).word_costs(self.codec, source, beams)
         scores = (totals - shortfall_cost(expected_length, lengths)) / lengths**penalty
         return [beams[at] for at in np.argsort(-scores, kind="stable")]
 

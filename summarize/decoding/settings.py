@@ -12,6 +12,7 @@ from summarize.data.tokens.codec import Codec
 from summarize.decoding.engine import check_search
 from summarize.decoding.guard import Guard
 from summarize.models.loading import start_id
+from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
 
 _LIMIT_IF_NONE_IS_SAVED = 128
@@ -20,7 +21,7 @@ _DEFAULT_SEED = Learning().seed
 _NEUTRAL = {"num_beams": 1, "min_length": 0, "length_penalty": 1.0, "no_repeat_ngram_size": 0}
 _OUR_NAMES = {name: name.removeprefix("num_") for name in _NEUTRAL}
 # The settings that are shown and saved only if they are in use, with the values that turn them off.
-_OPTIONAL = {"min_length_ratio": 0, "repetition_penalty": 1}
+_OPTIONAL = {"min_length_ratio": 0, "repetition_penalty": 1, "verify": False}
 _SAMPLING = ("temperature", "top_p", "sampling_seed")
 # Older checkpoints spell out these values, at which a setting changes nothing. A setting that is
 # missing here only sends its model to `generate`.
@@ -176,6 +177,10 @@ def _complete(
     for name in _OPTIONAL:
         if (value := getattr(asked, name)) is not None:
             setattr(config, name, value)
+    if not guard:
+        if asked.verify:
+            raise UserError("--verify is a step of the guard. Pass --no-verify with --no-guard.")
+        vars(config).pop("verify", None)
     for theirs, ours in _OUR_NAMES.items():
         choices = (getattr(asked, ours), getattr(config, theirs), _NEUTRAL[theirs])
         setattr(config, theirs, next(value for value in choices if value is not None))

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.engine import Engine, Model, Ranked, min_lengths
 from summarize.decoding.exported import Export
 from summarize.decoding.guard import Guarded
+from summarize.decoding.guard.verifying import Choice
 from summarize.decoding.shots import choose_shots
 from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
@@ -64,6 +66,7 @@ class Predictor:
             self._model, self._asked = open_saved(model, asked, Processes(), shots), asked
             self.engine = self._model.engine(asked)
         self.engine.codec.sources([])  # Refuses a prompt that leaves no room, before any request.
+        _ = self.engine.verifier  # Loads its model, likewise.
 
     def sources(self, texts: list[Any]) -> list[str]:
         """Return the texts as the model is to read them: with its template filled in, if any."""
@@ -126,7 +129,7 @@ class Stream:
             log.warning(f"The sources that were cut, counting from 1: {numbers}.")
         if self._edited:
             log.warning(
-                "The guard left out a claim with a number or spelling that the source lacks. "
+                "The guard left out a claim with a number, spelling or fact that the source lacks. "
                 f"The summaries, counting from 1: {_listed(self._first_edited, self._edited)}."
             )
 
@@ -183,10 +186,13 @@ def predict(engine: Engine, sources: Ragged, confidence: bool = False) -> list[P
     least, ratio = engine.settings["min_length"], engine.settings.get("min_length_ratio")
     codec = engine.codec
     shortest = min_lengths(codec.without_prompt(sources), least, ratio, codec.max_target_length)
-    found = [
-        _prediction(engine, sources[row], beams, shortest[row])
-        for row, beams in enumerate(_ranked(engine, sources))
+    verifier, ranked = engine.verifier, _ranked(engine, sources)
+    finished = [
+        _Finished(engine, sources[row], beams, shortest[row]) for row, beams in enumerate(ranked)
     ]
+    chosen = verifier([one.choice() for one in finished]) if verifier else None
+    chosen = chosen or [one.best() for one in finished]
+    found = [one.prediction(best) for one, best in zip(finished, chosen, strict=True)]
     if not (confidence and found):
         return [prediction for prediction, _ in found]
     summaries = Ragged.of([ids for _, ids in found])
@@ -208,30 +214,47 @@ def search_all(engine: Engine, sources: Ragged) -> list[list[int]]:
     return [ranked[0] for ranked in _ranked(engine, sources)]
 
 
-def _prediction(
-    engine: Engine, source: Ints, beams: Ranked, min_length: int
-) -> tuple[Prediction, list[int]]:
-    """Return the prediction that the guard makes of a source's beams, and the ids of its text."""
-    codec, guard = engine.codec, engine.guard
-    texts = list(map(codec.summary_text, beams))
-    source_text = codec.source_text(source) if guard else ""
+class _Finished:
+    """A source's finished beams, and the summaries that the guard makes of them."""
 
-    def ids_of(summary: str) -> list[int]:
-        return codec.targets([summary]).rows[0].tolist()
+    def __init__(self, engine: Engine, source: Ints, beams: Ranked, min_length: int) -> None:
+        self._codec, self._guard, self._candidates = engine.codec, engine.guard, engine.candidates
+        self._source, self._beams, self._min_length = source, beams, min_length
+        self._texts = list(map(self._codec.summary_text, beams))
 
-    def is_long_enough(summary: str) -> bool:
-        return not min_length or len(ids_of(summary)) >= min_length
+    def best(self) -> Guarded:
+        return self._choose(self._texts)
 
-    def choose(texts: list[str]) -> Guarded:
-        return guard.choose(source_text, texts, is_long_enough) if guard else Guarded(texts[0], 0)
+    def choice(self) -> Choice:
+        def in_order() -> Iterator[Guarded]:
+            yield (best := self.best())
+            yield from self._others(best)
 
-    best = choose(texts)
-    rest = (texts[: best.beam] + texts[best.beam + 1 :])[: engine.candidates - 1]
-    others = tuple(choose([text]).text for text in rest)
-    ids = beams[best.beam]
-    hit_limit = len(ids) >= codec.max_target_length
-    prediction = Prediction(best.text, hit_limit, others, left_out=best.left_out)
-    return prediction, ids if best.text == texts[best.beam] else ids_of(best.text)
+        return Choice(self._codec.source_text(self._source), in_order(), self._is_long_enough)
+
+    def prediction(self, best: Guarded) -> tuple[Prediction, list[int]]:
+        """Return the prediction whose summary is `best`, and the ids of its text."""
+        others = tuple(one.text for one in islice(self._others(best), self._candidates - 1))
+        ids = self._beams[best.beam]
+        hit_limit = len(ids) >= self._codec.max_target_length
+        prediction = Prediction(best.text, hit_limit, others, left_out=best.left_out)
+        return prediction, ids if best.text == self._texts[best.beam] else self._ids_of(best.text)
+
+    def _others(self, best: Guarded) -> Iterator[Guarded]:
+        rest = ((at, text) for at, text in enumerate(self._texts) if at != best.beam)
+        return (self._choose([text])._replace(beam=at) for at, text in rest)
+
+    def _choose(self, texts: list[str]) -> Guarded:
+        if self._guard is None:
+            return Guarded(texts[0], 0)
+        source = self._codec.source_text(self._source)
+        return self._guard.choose(source, texts, self._is_long_enough)
+
+    def _ids_of(self, summary: str) -> list[int]:
+        return self._codec.targets([summary]).rows[0].tolist()
+
+    def _is_long_enough(self, summary: str) -> bool:
+        return not self._min_length or len(self._ids_of(summary)) >= self._min_length
 
 
 def with_cuts(

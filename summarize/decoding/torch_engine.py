@@ -23,6 +23,7 @@ from summarize.decoding import settings
 from summarize.decoding.engine import Ranked, beams_for, min_lengths, pause, runs_of_equal
 from summarize.decoding.guard import Guard
 from summarize.decoding.guard.steering import Steering
+from summarize.decoding.guard.verifying import Verifier, verifier_on
 from summarize.decoding.reranking import Candidate, Reranker, load_reranker
 from summarize.decoding.search import (
     Beams,
@@ -94,6 +95,17 @@ class TorchEngine:
     @property
     def guard(self) -> Guard | None:
         return settings.guard_of(self.model.generation_config)
+
+    @property
+    def verifier(self) -> Verifier | None:
+        is_asked = getattr(self.model.generation_config, "verify", False)
+        return verifier_on(self.machine.device.type) if is_asked else None
+
+    @property
+    def _reorders(self) -> bool:
+        """Whether more than their scores decides among the finished beams."""
+        has_costs = (guard := self.guard) is not None and guard.word_cost > 0
+        return (has_costs or bool(self.reranker)) and self.model.generation_config.num_beams > 1
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -198,23 +210,26 @@ class TorchEngine:
 
     def _rank(self, source: Ints, beams: Beams) -> Ranked:
         """Return the ids of a source's finished beams, best first: by the reranker, if any."""
-        if self.reranker is None or self.model.generation_config.num_beams == 1 or len(beams) < 2:
-            return [ids for _, ids in beams] or [[]]
-        text, penalty = self.codec.summary_text, self.model.generation_config.length_penalty
-        candidates = [
-            Candidate(text(ids), float(score) * len(ids) ** penalty, len(ids))
-            for score, ids in beams
-        ]
-        source_text = self.codec.source_text(source).removeprefix(self.codec.prefix.strip())
-        order = np.argsort(-self.reranker.merits(source_text, candidates), kind="stable")
-        return [beams[at][1] for at in order]
+        written, codec = [ids for _, ids in beams], self.codec
+        if not self._reorders or len(beams) < 2:
+            return written or [[]]
+        lengths = list(map(len, written))
+        divisors = np.array(lengths, float) ** self.model.generation_config.length_penalty
+        totals = np.array([score for score, _ in beams], float) * divisors
+        totals -= (self.guard or Guard()).word_costs(codec, source, written)
+        merits = totals / divisors
+        if self.reranker:
+            candidates = list(map(Candidate, map(codec.summary_text, written), totals, lengths))
+            source_text = codec.source_text(source).removeprefix(codec.prefix.strip())
+            merits = self.reranker.merits(source_text, candidates)
+        return [written[at] for at in np.argsort(-merits, kind="stable")]
 
     def _generate(self, sources: Ragged) -> list[Beams]:
         config = self.model.generation_config
         steer, ends = self._steering(sources), end_ids(config)
         count = max(self.candidates, config.num_beams if self.reranker or steer else 1)
         # Scores cost memory, since `generate` then keeps the logits of every step.
-        scored = self.reranker is not None and config.num_beams > 1
+        scored = self._reorders
         processors = steering_processors(steer, len(sources)) if steer else LogitsProcessorList()
         least = int(self._min_lengths(sources)[0])
         if config.do_sample:

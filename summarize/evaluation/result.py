@@ -66,7 +66,7 @@ class Prediction(NamedTuple):
 
     `source_cut_at` is the number of its source's characters that were read, if not all were.
     `confidence` is the mean log-probability of its tokens, if that was asked for.
-    `left_out` has the passages that the guard took out for a wrong number or spelling.
+    `left_out` has the passages that the guard took out as unsupported.
     """
 
     text: str

@@ -17,7 +17,7 @@ FILE = "summarize.json"
 FORMAT_VERSION = 2
 # transformers would ignore these decoding settings, so they are saved in this file. In a loaded
 # model they are attributes of the generation config, beside the others.
-DECODING = ("guard", "guard_fit", "min_length_ratio", "sampling_seed")
+DECODING = ("guard", "guard_fit", "verify", "min_length_ratio", "sampling_seed")
 
 
 def read_extras(folder: Path) -> dict[str, Any]:

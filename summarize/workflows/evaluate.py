@@ -22,6 +22,7 @@ from summarize.data.findings import Finding, warn
 from summarize.data.pairs import Pair, Pairs, digest
 from summarize.data.texts import without_marks
 from summarize.data.tokens.ragged import Ragged
+from summarize.decoding.guard.verifying import check_verifiable
 from summarize.decoding.shots import choose_shots
 from summarize.decoding.summarizer import (
     Engine,
@@ -123,6 +124,8 @@ def run_evaluation(
             destinations.check_pairs(out, name, pairs)
         scorer.check(pairs.references(), pairs.sources())
         engine = open_engine(request.model, request.asked, processes, shots=_shots(request, pairs))
+        if engine.settings.get("verify"):
+            check_verifiable(list(pairs.sources()))
         sources = engine.codec.sources(pairs.sources(), pairs.place)
     check_engines_agree(engine, processes)
     processes.check_same({f"the {name} pairs": digest(pairs)})

@@ -40,6 +40,7 @@ _BANS = {"min_length", "min_length_ratio", "no_repeat_ngram_size"}
 # Trials that differ only in these share a trained model.
 _SEARCH = _BANS | {
     "beams",
+    "verify",
     "length_penalty",
     "repetition_penalty",
     "temperature",

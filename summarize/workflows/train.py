@@ -20,6 +20,7 @@ from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.tokenizing import tokenize_splits
 from summarize.decoding.guard import Guard
+from summarize.decoding.guard.verifying import check_verifiable, verifier_on
 from summarize.decoding.reranking import Reranker
 from summarize.evaluation.baselines import baselines, best_constant
 from summarize.evaluation.metrics import HEADLINE
@@ -312,6 +313,9 @@ def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _To
     with plan.processes.failing_together():
         held_out = splits.val or splits.train
         inputs.scorer.check(held_out.references(), None if plan.previous else held_out.sources())
+        if decoding.verify:
+            check_verifiable(list(held_out.sources()))
+            verifier_on(machine.device.type)  # A model that cannot be had is refused now.
         pretrained = _open_model(plan)
         pretrained.family.check_precision(machine.precision)
 

@@ -2,7 +2,8 @@
 
 A ban forces a model off the word that it believes, and so misspells drugs and changes doses. The
 guard bans nothing. During the search it makes repeats and an early end cost something (`steering`).
-After the search it takes out loops, unsupported numbers and misspelt copies (`editing`).
+After the search, beams pay for words that the source lacks (`Guard.word_costs`). From the best one
+it takes out loops, unsupported numbers and misspelt copies (`editing`).
 """
 
 from collections import Counter
@@ -13,17 +14,21 @@ from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from summarize.config.schema import as_flags
+from summarize.data.facts.lexicon import FUNCTION_WORDS
 from summarize.data.facts.quantities import mentions, numbers
 from summarize.data.facts.scanning import Tokens
 from summarize.data.pairs import Pair
+from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.guard.editing import without_claims, without_loops
+from summarize.decoding.guard.steering import is_value
 from summarize.evaluation.marks import Mark
 from summarize.evaluation.marks.numbers import unsupported_numbers
 from summarize.evaluation.marks.words import misspelt_copies
-from summarize.evaluation.words import count_words, terms
+from summarize.evaluation.words import count_words, language_of, stem, stems, terms
 from summarize.runs import averaged
 from summarize.runs.run import Run
 from summarize.runtime.errors import UserError
@@ -41,6 +46,10 @@ _SHARE_WITH_LOOPS, _MOST_REPEATS = 0.05, 8
 # A fixed minimum length holds in full only for a source that is four times as long.
 _RATIO_OF_A_FIXED_LENGTH = 0.25
 _MOST_VALIDATION_PAIRS = 200
+# In nats a token. It was chosen by blind labels of three data sets' validation summaries.
+_WORD_COST = 0.1
+# Summaries with a larger share of new words are codes or translations, and rightly so.
+_SHARE_OF_NEW_WORDS = 2 / 3
 
 
 class Guarded(NamedTuple):
@@ -58,7 +67,8 @@ class Guard:
     Unless it `drops_numbers`, an unsupported number stands with its mark. It allows `more_repeats`
     than most writers make. A summary is expected to have `length_ratio` tokens for each token of
     its source, up to `length`. It `replaces` the model's own settings of these names, which then
-    hold only where the guard is turned off.
+    hold only where the guard is turned off. Each word that the source lacks lowers a finished
+    beam's mean log-probability by `word_cost`.
     """
 
     drops_numbers: bool = True
@@ -66,14 +76,15 @@ class Guard:
     length_ratio: float = 0.0
     length: int = 0
     replaces: Sequence[str] = ()
+    word_cost: float = 0.0
 
     @classmethod
     def fit(cls, pairs: Sequence[Pair], sources: Ragged, targets: Ragged) -> Self:
-        """Learn from the training pairs. Summaries under a paragraph get no expected length."""
+        """Learn from the training pairs. Paragraphs get an expected length, and no word cost."""
         sample = list(pairs[:: len(pairs) // _MOST_PAIRS_READ + 1])
         guard = cls(not _derives_numbers(sample), _more_repeats(sample))
         if np.median(targets.lengths) < _PARAGRAPH:
-            return guard
+            return replace(guard, word_cost=_WORD_COST if _keeps_to_its_words(sample) else 0)
         ratio = float(f"{np.quantile(targets.lengths / sources.lengths, _RATIO_QUANTILE):.2g}")
         length = int(np.quantile(targets.lengths, _LENGTH_QUANTILE))
         return replace(guard, length_ratio=ratio, length=length)
@@ -98,6 +109,16 @@ class Guard:
 
     def expected_lengths(self, sources: Ragged) -> Ints:
         return np.minimum(self.length_ratio * sources.lengths, self.length).astype(np.int64)
+
+    def word_costs(
+        self, codec: Codec, source: Ints, beams: Sequence[Sequence[int]]
+    ) -> NDArray[np.float64]:
+        """Return what each finished beam pays, in nats, for the words that its source lacks."""
+        if not self.word_cost:
+            return np.zeros(len(beams))
+        known = stems(codec.source_text(source))
+        counts = [len(_content_words(codec.summary_text(ids)) - known) * len(ids) for ids in beams]
+        return self.word_cost * np.array(counts)
 
     def faults(self, source: str, text: str) -> list[Mark]:
         """Return the marks for which a claim is left out."""
@@ -160,6 +181,20 @@ def _derives_numbers(pairs: Sequence[Pair]) -> bool:
         lacking.sum() > _SHARE_OF_NUMBERS * written.sum()
         or np.count_nonzero(lacking) > _SHARE_OF_SUMMARIES * len(counts)
     )
+
+
+def _content_words(text: str) -> set[str]:
+    """Return the stems that may cost. If a value did, another value would be a way round that."""
+    written = (term[0] for term in terms(text))
+    return {stem(one) for one in written if not (one.lower() in FUNCTION_WORDS or is_value(one))}
+
+
+def _keeps_to_its_words(pairs: Sequence[Pair]) -> bool:
+    """Whether the summaries are in English, and largely in their sources' words."""
+    written = [_content_words(pair.faq) for pair in pairs]
+    lacking = sum(len(one - stems(pair.chq)) for one, pair in zip(written, pairs, strict=True))
+    is_english = language_of([pair.faq for pair in pairs]) == "english"
+    return is_english and lacking < _SHARE_OF_NEW_WORDS * sum(map(len, written))
 
 
 def _more_repeats(pairs: Sequence[Pair]) -> int:

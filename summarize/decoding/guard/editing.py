@@ -87,6 +87,13 @@ def without_claims(
     return _without(summary, spans, claims), (*measures, *(summary[slice(*at)] for at in claims))
 
 
+def without_sentences_at(summary: str, places: Collection[int]) -> tuple[str, tuple[str, ...]]:
+    """Return the summary without the sentences that hold these characters, and those sentences."""
+    spans = _sentences(summary)
+    gone = [(start, end) for start, end in spans if any(start <= at < end for at in places)]
+    return _without(summary, spans, gone), tuple(summary[slice(*at)] for at in gone)
+
+
 class _SourceWords:
     """A source's words, which are read only if a summary repeats itself."""
 

@@ -80,7 +80,7 @@ class Steering:
             if not (text := vocabulary.decode([token])):
                 return _Piece("\n" * ("\n" in vocabulary.decode([*letter, token, *letter])))
             begins_word = " " in vocabulary.decode([token, token]) or _IS_UNSPACED.match(text)
-            return _Piece(text, bool(begins_word), _is_value(text) or text.lower() in _NEGATIONS)
+            return _Piece(text, bool(begins_word), is_value(text) or text.lower() in _NEGATIONS)
 
         self._piece = piece
 
@@ -125,7 +125,7 @@ class Steering:
         end = _LAST_SENTENCE_END.search(last)
         words = _LETTERS_OR_DIGITS.findall(last, end.end() if end else 0)
         # If a run with a value in it cost anything, another value would be a way round the cost.
-        if any(map(_is_value, words[1 - _RUN_OF_WORDS :])):
+        if any(map(is_value, words[1 - _RUN_OF_WORDS :])):
             return costs, 0
         is_in_dose = any(map(is_number_word, words))
         opens_sentence = end is not None and not words
@@ -188,7 +188,7 @@ def shortfall_cost(expected: Ints, length: ArrayLike) -> NDArray[np.float64]:
     return _SHORTFALL_COST * np.maximum(0, np.subtract(expected, length))
 
 
-def _is_value(word: str) -> bool:
+def is_value(word: str) -> bool:
     return word.lower() in _VALUE_WORDS or is_number_word(word)
 
 

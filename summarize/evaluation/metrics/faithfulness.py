@@ -96,7 +96,7 @@ class Faithfulness(ModelMetric["Entailment"]):
     ) -> PairScores:
         self.choose_judge(references, sources)
         self._warn_of_unreadable(predictions)
-        found = self.judged(list(zip(predictions, sources, strict=True)), self._support)
+        found = self.judged(list(zip(predictions, sources, strict=True)), self.support)
         scores = [[sentence["score"] for sentence in support] or [0.0] for support in found]
         return PairScores(
             np.array([[min(row)] for row in scores]),
@@ -111,7 +111,8 @@ class Faithfulness(ModelMetric["Entailment"]):
             summary["faithfulness"]["flag_accuracy"] = FLAG_ACCURACY
         return summary
 
-    def _support(self, pairs: list[TextPair], report: "Progress") -> list[list[Support]]:
+    def support(self, pairs: list[TextPair], report: "Progress") -> list[list[Support]]:
+        """Judge each sentence of each pair, which is a summary and its source."""
         found = []
         for (summary, _), (source, signs) in zip(pairs, self.signs(pairs, report), strict=True):
             each = zip(claims(summary), signs, strict=True)

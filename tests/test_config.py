@@ -34,7 +34,7 @@ def test_a_flag_beats_the_file_which_beats_the_recipe_which_beats_the_default():
         ("\nepochs 3", "line 2"),
         ("epochs\xa0= 3", "in 'epochs\\xa0= 3'"),
         ("batch_size = 1\nbatch-size = 2", "twice"),
-        ("recipe = '../x'", "Choose from: best, plain, qfcl"),
+        ("recipe = '../x'", "Choose from: best, faithful, plain, qfcl"),
         ("recipe = 'best'\npatience = 2", "last, which --recipe best sets, keeps any"),
     ],
 )

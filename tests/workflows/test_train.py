@@ -96,7 +96,7 @@ def test_the_saved_config_is_resolved_and_repeats_the_run(tiny, data):
     unset |= {"group_by", "cut_references", "track", "id_field", "target_list", "source_template"}
     unset |= {"source_language", "target_language", "bertscore_model", "faithfulness_model"}
     unset |= {"source_window", "warmup", "min_length_ratio", "repetition_penalty"}
-    unset |= {"temperature", "top_p", "bertscore_layer", "prompt", "shots"}
+    unset |= {"temperature", "top_p", "bertscore_layer", "prompt", "shots", "verify"}
     unset |= {"extra_data", "extra_share", "extra_epochs", "folds", "fold"}
     assert set(Config.fields()) - set(saved) == unset
     assert (saved["max_source_length"], saved["max_target_length"]) == (512, 32)

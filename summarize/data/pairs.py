@@ -5,10 +5,13 @@ import json
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from summarize.runtime.cache import StoredBytes, appending_array
 
 
 class Pair(NamedTuple):
@@ -55,7 +58,7 @@ class Store:
     """All the pairs that were read, as UTF-8: Python strings take up to four times the room."""
 
     def __init__(self) -> None:
-        self._text = bytearray()
+        self._text: Any = bytearray()  # Or `StoredBytes`, to which nothing is added.
         self._ends, self._numbers = array("q", [0]), array("q")
         self._first_rows: list[int] = []
         self._origins: list[str] = []
@@ -119,6 +122,45 @@ class Store:
     def _origin(self, row: int) -> str:
         return self._origins[bisect_right(self._first_rows, row) - 1]
 
+    def sizes(self, rows: NDArray[np.integer]) -> NDArray[np.int64]:
+        """Return the bytes of each row's source and of its summary."""
+        return np.diff(self._ends).reshape(-1, 2)[rows]
+
+    def save(self, rows: NDArray[np.integer], folder: Path) -> None:
+        """Write some rows as a store of their own."""
+        folder.mkdir(mode=0o700)
+        with appending_array(folder / "text.npy", np.uint8) as file:
+            for row in rows.tolist():
+                file.write(self._text[self._ends[2 * row] : self._ends[2 * row + 2]])
+        origins = np.searchsorted(self._first_rows, rows, side="right") - 1
+        first_rows = np.flatnonzero(np.diff(origins, prepend=-1))
+        np.save(folder / "ends.npy", np.append(0, self.sizes(rows).cumsum()))
+        np.save(folder / "numbers.npy", np.asarray(self._numbers)[rows])
+        by_row = self.more_references, self.groups, self.ids, self.preferences
+        rest = {
+            "first_rows": first_rows.tolist(),
+            "origins": [self._origins[at] for at in origins[first_rows]],
+            "by_row": [
+                [(at, d[r]) for at, r in enumerate(rows.tolist()) if r in d] for d in by_row
+            ],
+            "had_marks": self.had_marks,
+        }
+        (folder / "rows.json").write_text(json.dumps(rest))
+
+    @classmethod
+    def open(cls, folder: Path) -> "Store":
+        """Return a saved store, whose texts stay on the disk."""
+        store, rest = cls(), json.loads((folder / "rows.json").read_bytes())
+        store._text = StoredBytes(folder / "text.npy")
+        store._ends = array("q", np.load(folder / "ends.npy").tobytes())
+        store._numbers = array("q", np.load(folder / "numbers.npy").tobytes())
+        store._first_rows, store._origins = rest["first_rows"], rest["origins"]
+        references, store.groups, store.ids, preferences = map(dict, rest["by_row"])
+        store.more_references = {row: tuple(texts) for row, texts in references.items()}
+        store.preferences = {row: Preference(*one) for row, one in preferences.items()}
+        store.had_marks = rest["had_marks"]
+        return store
+
 
 class Pairs(Sequence[Pair]):
     """A sequence of pairs: some rows of a `Store`, each with the place where it was read."""
@@ -137,6 +179,18 @@ class Pairs(Sequence[Pair]):
             for row in part.rows.tolist():
                 store.add_copy(old, row, old.references(row), old.ids.get(row))
         return cls(store)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Pairs":
+        return cls(Store.open(folder))
+
+    def save(self, folder: Path) -> None:
+        self._store.save(self.rows, folder)
+
+    @property
+    def size(self) -> int:
+        """The bytes of the sources and their summaries."""
+        return int(self._store.sizes(self.rows).sum())
 
     def __len__(self) -> int:
         return len(self.rows)

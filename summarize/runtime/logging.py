@@ -102,6 +102,24 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
+def recording(records: list[logging.LogRecord]) -> Iterator[None]:
+    """Add each message to `records`, also one that the caller's level hides."""
+    level = log.level
+
+    def keep(record: logging.LogRecord) -> bool:
+        records.append(record)
+        return record.levelno >= level
+
+    log.setLevel(logging.INFO)
+    log.addFilter(keep)
+    try:
+        yield
+    finally:
+        log.removeFilter(keep)
+        log.setLevel(level)
+
+
+@contextmanager
 def progress(label: str, total: int, start: int = 0) -> Iterator[Advance]:
     """Yield `advance(done, note)`: a bar on a terminal, an occasional plain line elsewhere."""
     if not (sys.stderr.isatty() and is_first_process() and log.isEnabledFor(logging.INFO)):
@@ -158,7 +176,7 @@ def refuse_or_warn(message: str) -> None:
     """Raise `UserError` with the cause and the remedy. Within `rereading_data`, only warn."""
     if not _is_known.get():
         raise UserError(message)
-    log.warning(message)
+    log.warning(message, extra={"refusal": True})
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from summarize.data.corpus.reader import Reader
 from summarize.data.corpus.splits import read_split
 from summarize.data.findings import Finding, messages_of, warn
 from summarize.data.pairs import Pairs
+from summarize.data.tokens.cached import SplitTokens
 from summarize.data.tokens.tokenizing import tokenize_splits
 from summarize.models.extras import trained_reading
 from summarize.runtime.errors import UserError
@@ -62,7 +63,9 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
         pretrained = with_characters(pretrained, config.decoding, learnt)
         codec = pretrained.codec(config.decoding, config.decoding.max_target_length)
         positions = pretrained.family.positions("source")
-        tokenize_splits(codec, config.decoding, splits, audit, positions, refusing=False)
+        tokenize_splits(
+            codec, config.decoding, SplitTokens(splits), audit, positions, refusing=False
+        )
         model = config.learning.model
     # The other findings were shown as their rows were read.
     warn([*(finding for finding in findings if finding.kind == "group_leak"), *audit.all_findings])

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import summarize
 from summarize.config.loading import given_settings, load_config
 from summarize.config.schema import Config, Reporting, ResolvedConfig, as_flags
-from summarize.data.audit import Audit, audit_pairs
+from summarize.data.audit import Audit
+from summarize.data.corpus.cached import load_audited
 from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
 from summarize.data.findings import Finding, messages_of, warn
+from summarize.data.tokens.cached import SplitTokens
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ragged
 from summarize.data.tokens.tokenizing import tokenize_splits
@@ -206,9 +208,10 @@ class _Plan(NamedTuple):
 
 
 class _Inputs(NamedTuple):
-    """What is known before torch loads: the pairs, their scorer, and where the model comes from."""
+    """What is known before torch loads: the audited pairs, their scorer, and the model's origin."""
 
     splits: Splits
+    audit: Audit
     scorer: Scorer
     model_content: base_model.Content | None
     lineage: Lineage
@@ -277,13 +280,13 @@ def _read(plan: _Plan) -> _Inputs:
         sparing_inputs(replaced),
         rereading_data(earlier is not None),
     ):
-        splits = Corpus(asked, python.data).load()
+        splits, audit = load_audited(asked, python.data)
     content = processes.on_main(base_model.file_hashes, model)
     if earlier:
         processes.on_main(earlier.check, asked, splits.hashes, content, python.record["objective"])
     lineage = Lineage.recorded(plan.previous.record) if plan.previous else None
     lineage = lineage or processes.on_main(sparing_inputs(replaced)(Lineage.trace), model, splits)
-    return _Inputs(splits, scorer, content, lineage)
+    return _Inputs(splits, audit, scorer, content, lineage)
 
 
 def _check_custom_metrics(earlier: PreviousRun, names: list[str]) -> None:
@@ -309,7 +312,7 @@ def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _To
     """Open the model's tokenizer, turn the pairs into ids, and warn of what is amiss in them."""
     from summarize.models.embeddings import with_characters
 
-    decoding, splits = plan.asked.decoding, inputs.splits
+    decoding, splits, audit = plan.asked.decoding, inputs.splits, inputs.audit
     with plan.processes.failing_together():
         held_out = splits.val or splits.train
         inputs.scorer.check(held_out.references(), None if plan.previous else held_out.sources())
@@ -319,7 +322,6 @@ def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _To
         pretrained = _open_model(plan)
         pretrained.family.check_precision(machine.precision)
 
-        audit = audit_pairs(splits.named, splits.trains_on_val)
         if splits.trains_on_val:
             audit.findings["val"] = [Finding("trained_on_val")] * ("val" in splits.scored)
         for split, found in chain(inputs.lineage.findings.items(), splits.group_leaks.items()):
@@ -333,7 +335,7 @@ def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _To
         positions = None if plan.python.objective else pretrained.family.positions("source")
         if plan.python.objective and not decoding.source_window:
             codec = replace(codec, longest_source=0)
-        codec, ids = tokenize_splits(codec, decoding, splits.named, audit, positions)
+        codec, ids = tokenize_splits(codec, decoding, SplitTokens.of(splits), audit, positions)
         warn(audit.all_findings)
     return _Tokenized(pretrained, codec, ids, audit)
 
@@ -373,7 +375,7 @@ def _load_model(plan: _Plan, inputs: _Inputs, tokenized: _Tokenized, machine: "M
         lora_rank = asked.methods.lora_rank
         model = load_for_training(pretrained, asked.learning, lora_rank, machine, **options)
         sources, targets = ids["train"]
-        guard = Guard.fit(splits.train, codec.without_prompt(sources), targets)
+        guard = Guard.fit(splits.train, codec.own_lengths(sources), targets.lengths)
         seed = asked.learning.seed
         model.generation_config = for_training(model, codec, asked.decoding, seed, guard)
         objective = make_objective(model, asked, codec, splits, plan.python.objective)

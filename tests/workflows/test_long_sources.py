@@ -16,6 +16,7 @@ from summarize.batching.batch import Batch
 from summarize.batching.loaders import WORDS, rule_pairs
 from summarize.config.schema import Config, Decoding, Inference
 from summarize.data.audit import audit_pairs
+from summarize.data.tokens.cached import SplitTokens
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.tokenizing import tokenize_splits
 from summarize.data.tokens.vocabulary import TransformersVocabulary
@@ -84,7 +85,9 @@ def test_windows_are_the_default_where_many_sources_would_be_cut(
     write_pairs(Path("p.jsonl"), pairs)
     splits = read_all("p.jsonl", config)[0]
     codec = open_model(str(runs["cut"].model)).codec(config.decoding, None)
-    codec, _ = tokenize_splits(codec, config.decoding, splits, audit_pairs(splits), POSITIONS)
+    codec, _ = tokenize_splits(
+        codec, config.decoding, SplitTokens(splits), audit_pairs(splits), POSITIONS
+    )
     assert (codec.max_source_length, codec.source_window) == expected
 
 

@@ -13,7 +13,7 @@ from summarize.config.schema import Reading
 from summarize.data import fields, formats
 from summarize.data.catalogue import DATA_SETS
 from summarize.data.formats import objects
-from summarize.data.formats.lines import needs_partner, pairs_among
+from summarize.data.formats.lines import needs_partner, pairs_among, sides
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log, refuse_or_warn
 
@@ -56,6 +56,13 @@ class DataObject(NamedTuple):
 
 
 Part = Path | DataObject
+
+
+def files_of(part: Part) -> list[Path]:
+    """Return the files that hold a part: itself, both line-aligned sides, or a data set's."""
+    if isinstance(part, Path):
+        return list(sides(part) or [part])
+    return [Path(file["filename"]) for file in getattr(part.data, "cache_files", ())]
 
 
 @dataclass(frozen=True)

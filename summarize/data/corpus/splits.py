@@ -75,6 +75,7 @@ class Splits:
     extra: Pairs = field(default_factory=Pairs)
     trains_on_val: bool = False
     group_leaks: dict[str, list[Finding]] = field(default_factory=dict)
+    known_hashes: dict[str, dict[str, Any]] | None = None
 
     @property
     def named(self) -> dict[str, Pairs]:
@@ -100,6 +101,8 @@ class Splits:
     @cached_property
     def hashes(self) -> dict[str, dict[str, Any]]:
         """Each split's size and sha256, by which a run knows its data again."""
+        if self.known_hashes:
+            return self.known_hashes
         found = {name: {"pairs": len(p), "sha256": digest(p)} for name, p in self.named.items()}
         if ranked := [Pair(str(row), text) for row, text in enumerate(self.rejected) if text]:
             found["rejected"] = {"pairs": len(ranked), "sha256": digest(ranked)}
@@ -152,6 +155,15 @@ class Corpus:
         leaks = {s: self._group_leaks(s, len(pairs)) for s, pairs in scored.items() if pairs}
         found = reader.findings, reader.field_names, self._drawn_rows(), negatives
         return Splits(train, val, test, *found, extra, data.train_on_val, leaks)
+
+    def layouts(self) -> list[Layout]:
+        """Return the layouts of all the data that is named, or none if a name is at fault."""
+        check_data_settings(self._data)
+        train, extra = self._layout, self._data.extra_data or ()
+        with suppress(UserError), quietly():  # `load` says all this, where it matters.
+            held_out = [self._find(split) for split in self._named if split != "train"]
+            return [train, *held_out, *(find(name, self._config.reading) for name in extra)]
+        return []
 
     def split(self, name: str) -> Pairs:
         """Read all of one split. Only the test split can be empty."""

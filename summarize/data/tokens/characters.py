@@ -31,8 +31,13 @@ Step = dict[str, Any]
 def characters_of(texts: Iterable[str]) -> set[str]:
     """Return the characters of the texts, with the letters that their combining accents make."""
     found: set[str] = set()
+    known = b""
     for text in texts:
-        found.update(text)
+        # Dropping the ASCII that is known already is many times quicker than adding it again.
+        rest = text.encode(errors="surrogatepass").translate(None, known)
+        if not found.issuperset(new := rest.decode(errors="surrogatepass")):
+            found.update(new)
+            known = "".join(filter(str.isascii, found)).encode()
         if not unicodedata.is_normalized("NFC", text):
             found.update(unicodedata.normalize("NFC", text))
     return found

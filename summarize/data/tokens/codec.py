@@ -158,6 +158,11 @@ class Codec:
         size = self.source_window or self.max_source_length
         return Windowing(size, len(head) + self._prefix_tokens, len(tail))
 
+    def digest(self, target: bool) -> list[Any]:
+        """Return all that the tokens of sources, or of `target`s, depend on beside their texts."""
+        source = self.prefix, self.source_limit, self.truncate
+        return [self.vocabulary.digest, self.max_target_length if target else source]
+
     def sources(self, texts: Iterable[str], place: Callable[[int], str] | None = None) -> Encoded:
         self.check_length(found := self.cut_sources(texts), place)
         return found
@@ -195,6 +200,10 @@ class Codec:
         read = len(_visible(self.source_text(ids))) - len(_visible(self.prefix))
         ends = [found.end() for found in islice(re.finditer(r"\S", source), max(0, read))]
         return ends[-1] if ends else 0
+
+    def own_lengths(self, sources: Ragged) -> Ints:
+        """Return the sources' lengths `without_prompt`."""
+        return sources.lengths
 
     def without_prompt(self, sources: Ragged) -> Ragged:
         """Return the sources' ids without a prompt and its examples, which support no claim."""

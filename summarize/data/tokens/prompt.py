@@ -12,7 +12,7 @@ from summarize.config.schema import Decoding, flag
 from summarize.data.pairs import Pair
 from summarize.data.texts import without_reasoning
 from summarize.data.tokens.codec import Codec, Encoded, Framed
-from summarize.data.tokens.ragged import Ragged, positions
+from summarize.data.tokens.ragged import Ints, Ragged, positions
 from summarize.data.tokens.windows import Windowing
 from summarize.runtime.errors import UserError
 
@@ -152,9 +152,14 @@ class PromptCodec(Codec):
     def template(self) -> dict[str, str]:
         return {"prompt_template": self.prompt.template}
 
+    def digest(self, target: bool) -> list[Any]:
+        return [*super().digest(target), self.prompt.gap, self.prompt.parts("")]
+
+    def own_lengths(self, sources: Ragged) -> Ints:
+        return np.maximum(sources.lengths - sum(self._prompt_tokens), 0)
+
     def without_prompt(self, sources: Ragged) -> Ragged:
-        head, tail = self._prompt_tokens
-        lengths = np.maximum(sources.lengths - head - tail, 0)
+        head, lengths = self._prompt_tokens[0], self.own_lengths(sources)
         places = np.repeat(sources.starts + head, lengths) + positions(lengths)
         return Ragged(sources.ids[places], lengths)
 

@@ -1,14 +1,13 @@
 """Tokenizing every split, under limits that fit the training pairs."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from summarize.config.schema import Decoding
 from summarize.data.audit import Audit
-from summarize.data.pairs import Pairs
+from summarize.data.tokens.cached import SplitTokens
 from summarize.data.tokens.codec import Codec
 from summarize.data.tokens.ragged import Ints, Ragged
 
@@ -23,7 +22,7 @@ _MOST_UNASKED = 5120
 def tokenize_splits(
     codec: Codec,
     asked: Decoding,
-    splits: Mapping[str, Pairs],
+    tokens: SplitTokens,
     audit: Audit,
     positions: int | None,
     refusing: bool = True,
@@ -36,23 +35,20 @@ def tokenize_splits(
     Unless it is `refusing`, a source that is too long is only counted.
     """
     found: dict[str, tuple[Ragged, Ragged]] = {}
-    for name, pairs in splits.items():
-        targets = codec.targets(pairs.targets())
+    for name, pairs in tokens.splits.items():
+        targets = tokens.targets(codec, name)
         if not found and not asked.max_target_length:
             lengths = targets.uncut_lengths
             limit = target_limit(lengths, asked.min_length or 0, codec.max_target_length)
             codec = replace(codec, max_target_length=limit)
-            if targets.rows.lengths.max() <= limit:
-                targets = replace(targets, losses=replace(targets.losses, limit=limit))
-            else:
-                targets = codec.targets(pairs.targets())
+            targets = tokens.targets(codec, name)
 
-        sources = _for_split(codec, name).cut_sources(pairs.sources())
+        sources = tokens.sources(_for_split(codec, name), name)
         if not found and not asked.max_source_length and codec.reads_windows:
             codec = _fit_windows(codec, sources.uncut_lengths, asked.source_window, positions)
         split_codec = _for_split(codec, name)
         if split_codec.source_limit != sources.losses.limit:
-            sources = split_codec.cut_sources(pairs.sources())
+            sources = tokens.sources(split_codec, name)
         if refusing:
             split_codec.check_length(sources, pairs.place)
         audit.add_tokens(name, sources, targets)

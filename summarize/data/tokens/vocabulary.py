@@ -4,14 +4,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from importlib.metadata import version
 from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import regex
 from tokenizers import Tokenizer
 
 from summarize.runtime.errors import UserError
+from summarize.runtime.files import sha256
 
 LANGUAGE = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}|__\w+__")
 # Pretrained tokenizers' own control tokens, which may have no role such as `pad_token` to tell them
@@ -74,6 +77,11 @@ class Vocabulary(ABC):
     @abstractmethod
     def _tokenize_with_control(self, texts: list[str]) -> list[list[int]]:
         """Return ids in which a control token's text has become that token."""
+
+    @property
+    def digest(self) -> list[Any]:
+        """All that the ids of a text depend on. Only a vocabulary that is trained with has one."""
+        raise NotImplementedError
 
     def decode(self, ids: Sequence[int], keep: re.Pattern[str] | None = None) -> str:
         """Return the text, spaced as the ids say, without control tokens but those to `keep`."""
@@ -199,9 +207,20 @@ class TransformersVocabulary(Vocabulary):
             tokenizer.clean_up_tokenization_spaces and spaced == joined and not tokenizer.is_fast
         )
 
+    @cached_property
+    def digest(self) -> list[Any]:
+        with TemporaryDirectory() as folder:
+            self.tokenizer.save_pretrained(folder)
+            files = [sha256(path) for path in sorted(Path(folder).rglob("*")) if path.is_file()]
+        return [files, self._facts, self.languages, version("transformers"), version("tokenizers")]
+
     def save(self, path: Path) -> dict[str, Any]:
         """Write a fast tokenizer's file, and return the facts that `StandaloneVocabulary` needs."""
         self.tokenizer.backend_tokenizer.save(str(path))
+        return self._facts
+
+    @property
+    def _facts(self) -> dict[str, Any]:
         return {
             "unknown_id": self.unknown_id,
             "pad_id": self.pad_id,

@@ -79,14 +79,14 @@ class Guard:
     word_cost: float = 0.0
 
     @classmethod
-    def fit(cls, pairs: Sequence[Pair], sources: Ragged, targets: Ragged) -> Self:
-        """Learn from the training pairs. Paragraphs get an expected length, and no word cost."""
+    def fit(cls, pairs: Sequence[Pair], sources: Ints, targets: Ints) -> Self:
+        """Learn from pairs and their lengths. Paragraphs get an expected length, no word cost."""
         sample = list(pairs[:: len(pairs) // _MOST_PAIRS_READ + 1])
         guard = cls(not _derives_numbers(sample), _more_repeats(sample))
-        if np.median(targets.lengths) < _PARAGRAPH:
+        if np.median(targets) < _PARAGRAPH:
             return replace(guard, word_cost=_WORD_COST if _keeps_to_its_words(sample) else 0)
-        ratio = float(f"{np.quantile(targets.lengths / sources.lengths, _RATIO_QUANTILE):.2g}")
-        length = int(np.quantile(targets.lengths, _LENGTH_QUANTILE))
+        ratio = float(f"{np.quantile(targets / sources, _RATIO_QUANTILE):.2g}")
+        length = int(np.quantile(targets, _LENGTH_QUANTILE))
         return replace(guard, length_ratio=ratio, length=length)
 
     @classmethod

@@ -80,7 +80,7 @@ def test_a_beam_pays_for_a_word_that_the_source_lacks_but_not_for_a_value(run, c
 )
 def test_only_short_english_summaries_in_their_sources_words_get_a_word_cost(pair, tokens, cost):
     ids = Ragged.of([[0] * tokens])
-    assert Guard.fit([Pair(*pair)], ids, ids).word_cost == cost
+    assert Guard.fit([Pair(*pair)], ids.lengths, ids.lengths).word_cost == cost
 
 
 @pytest.mark.parametrize(

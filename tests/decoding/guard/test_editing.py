@@ -180,7 +180,7 @@ def fitted(pairs):
     rows = [
         Ragged.of([[0] * len(text.split()) for text in side]) for side in zip(*pairs, strict=True)
     ]
-    return Guard.fit([Pair(*pair) for pair in pairs], *rows)
+    return Guard.fit([Pair(*pair) for pair in pairs], *(side.lengths for side in rows))
 
 
 def test_where_summaries_add_up_their_sources_a_number_is_only_marked():

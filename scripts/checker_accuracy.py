@@ -10,7 +10,6 @@ in github.com/abachaa/MTS-Dialog. `--fit` prints the weights in place of the tab
 import argparse
 import json
 import time
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,9 +41,9 @@ class Judged(NamedTuple):
 
 
 def read_sets(judged: Path, study: Path) -> dict[str, list[Judged]]:
-    def lines(name: str, split: str = "test") -> list[Judged]:
+    def lines(name: str) -> list[Judged]:
         rows = map(json.loads, (judged / f"{name}.jsonl").read_bytes().splitlines())
-        tested = (row for row in rows if row.get("split", split) == split)
+        tested = (row for row in rows if row.get("split", "test") == "test")
         return [Judged(row["prediction"], row["source"], row["supported"]) for row in tested]
 
     table = read_columns(study / SUMMARIES) | read_columns(study / JUDGEMENTS)
@@ -53,9 +52,7 @@ def read_sets(judged: Path, study: Path) -> dict[str, list[Judged]]:
         Judged(summary, source, float(invented) == 0 and float(right) >= 1)
         for summary, source, invented, right in zip(*(table[name] for name in names), strict=True)
     ]
-    sets = {}
-    for name, file in (("papers", "summedits-scitldr"), ("calls", "summedits-sales-call")):
-        sets |= {name: lines(file), f"{name}-threshold": lines(file, "evaluation")}
+    sets = {"papers": lines("summedits-scitldr"), "calls": lines("summedits-sales-call")}
     for name, rows, every in (("visits", visits, 2), ("meetings", lines("diasumfact-qmsum"), 3)):
         fitted = list(dict.fromkeys(row.source for row in rows))[::every]
         sets[f"{name}-fitted"] = [row for row in rows if row.source in fitted]
@@ -82,8 +79,8 @@ def fit(metric: Faithfulness, rows: list[Judged]) -> Signs:
     return Signs(*weights.round(2).tolist())
 
 
-def balanced_accuracy(scores: Floats, supported: Floats, least: float = LEAST_SCORE) -> float:
-    passed = scores >= least
+def balanced_accuracy(scores: Floats, supported: Floats) -> float:
+    passed = scores >= LEAST_SCORE
     return 50 * (passed[supported == 1].mean() + (~passed[supported == 0]).mean())
 
 
@@ -92,19 +89,11 @@ def scored(metric: Faithfulness, rows: list[Judged]) -> tuple[Floats, Floats]:
     return metric.score(summaries, [], sources).table[:, 0], np.array(supported)
 
 
-def best_threshold(scores: Floats, supported: Floats) -> float:
-    return max(np.unique(scores), key=partial(balanced_accuracy, scores, supported))
-
-
-def measure(metric: Faithfulness, rows: list[Judged], others: list[Judged]) -> dict[str, str]:
-    """SummEdits has `others` on which a checker may choose its threshold, as published ones do."""
+def measure(metric: Faithfulness, rows: list[Judged]) -> dict[str, str]:
     started = time.perf_counter()
     scores, supported = scored(metric, rows)
     seconds = (time.perf_counter() - started) / len(rows)
-    samples, tuned = resamples([row.source for row in rows]), ""
-    if others:
-        accuracy = partial(balanced_accuracy, least=best_threshold(*scored(metric, others)))
-        tuned = with_interval(accuracy, scores, supported, samples, 0)
+    samples = resamples([row.source for row in rows])
     false, flagged = supported == 0, scores < LEAST_SCORE
     new_pairs = [
         max(Source(row.source).new_pairs(claim.text) for claim in claims(row.summary))
@@ -115,7 +104,6 @@ def measure(metric: Faithfulness, rows: list[Judged], others: list[Judged]) -> d
         "AUC": with_interval(concordance, scores, supported, samples, 0),
         "by new word pairs alone": f"{concordance(-np.array(new_pairs), supported):.0f}",
         "balanced accuracy": with_interval(balanced_accuracy, scores, supported, samples, 0),
-        "with the set's own threshold": tuned,
         "flags that are right": f"{false[flagged].sum()} of {flagged.sum()}",
         "right, with half found": f"{false[scores <= np.median(scores[false])].mean():.0%}",
         "seconds a pair": f"{seconds:.1f}",
@@ -136,10 +124,7 @@ def main() -> None:
     if args.fit:
         print(fit(metric, [row for name in FITTED for row in sets[name]]))
         return
-    found = [
-        {"set": name} | measure(metric, sets[name], sets.get(f"{name}-threshold", []))
-        for name in args.sets
-    ]
+    found = [{"set": name} | measure(metric, sets[name]) for name in args.sets]
     print(aligned([list(found[0]), *(list(row.values()) for row in found)]))
 
 

@@ -20,7 +20,7 @@ from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.decoding.engine import Engine, Model, Ranked, min_lengths
 from summarize.decoding.exported import Export
 from summarize.decoding.guard import Guarded
-from summarize.decoding.guard.verifying import Choice
+from summarize.decoding.guard.verifying import Choice, check_verifiable
 from summarize.decoding.shots import choose_shots
 from summarize.evaluation.result import Prediction, limit_findings
 from summarize.models.extras import read_extras
@@ -107,6 +107,8 @@ class Stream:
         numbers = range(self._count + 1, self._count + len(texts) + 1)
         given = {n: text.strip() for n, text in zip(numbers, texts, strict=True) if text.strip()}
         codec = self._engine.codec
+        if self._engine.settings.get("verify") and not self._count:
+            check_verifiable(list(given.values()))
         sources = codec.sources(given.values(), lambda row: f"Text {list(given)[row]:,}")
         decoded = decode(self._engine, sources.rows, self._processes, self._confidence)
         decoded = with_cuts(decoded, codec, given.values(), sources.rows)

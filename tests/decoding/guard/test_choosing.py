@@ -133,7 +133,7 @@ def test_sources_in_another_language_are_not_verified(run, judge, cli):
     file = write_pairs(
         Path("de.jsonl"), [(f"Meine Hüfte schmerzt {n}.", "Hüfte") for n in range(9)]
     )
-    for command in ("train", "evaluate"):
+    for command in ("train", "evaluate", "predict"):
         status, _, err = cli(command, "--model", run.path, "--data", file, "--verify")
         assert status
         assert "not in English" in err

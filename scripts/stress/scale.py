@@ -1,13 +1,15 @@
-"""Time and peak memory up to the end of the first step, as the data grows. Linux only.
+"""Time and peak memory on a large corpus: to the end of the first step, and of `score`. Linux only.
 
 python -m scripts.stress.scale
 """
 
 import argparse
+import os
 import random
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import summarize
@@ -15,8 +17,9 @@ from scripts.stress.measure import measure
 from summarize.runtime.files import json_line, write_lines
 
 MB = 10**6
-# Words in a source and in a summary: about those of MeQSum, and of CNN/DailyMail.
-QUESTIONS, NEWS = (60, 10), (700, 50)
+# Words in a source and in a summary: about those of CNN/DailyMail.
+SOURCE_WORDS, SUMMARY_WORDS = 700, 50
+FEW_PAIRS = 2000
 TINY = """
 import sys, pathlib, transformers
 from summarize.models.tiny import save_tiny
@@ -25,49 +28,52 @@ save_tiny("bart", tokenizer, pathlib.Path(sys.argv[1]))
 """
 
 
-def write_pairs(path: Path, count: int, lengths: tuple[int, int]) -> Path:
-    """Texts of the sample's words in random order, with log-normal lengths."""
+def made_up(count: int) -> Iterator[dict[str, str]]:
+    """Yield sources of the sample's words with log-normal lengths, and summaries of theirs."""
     draw = random.Random(0)
     words = [word for pair in summarize.load_dataset("sample")[0] for word in pair.chq.split()]
 
-    def text(usual: int) -> str:
-        return " ".join(draw.choices(words, k=1 + int(usual * draw.lognormvariate(-0.1, 0.45))))
+    def some(among: list[str], usual: int) -> list[str]:
+        return draw.choices(
+            among, k=1 + min(3 * usual, int(usual * draw.lognormvariate(-0.1, 0.45)))
+        )
 
-    rows = ({"chq": text(lengths[0]), "faq": text(lengths[1])} for _ in range(count))
-    write_lines(path, map(json_line, rows))
-    return path
+    for _ in range(count):
+        source = some(words, SOURCE_WORDS)
+        texts = source, some(source, SUMMARY_WORDS), some(source, SUMMARY_WORDS)
+        yield dict(zip(("chq", "faq", "prediction"), map(" ".join, texts), strict=True))
 
 
-def main() -> int:
+def report(name: str, data: Path, *command: object, until: str | None = None) -> None:
+    found = measure(*command, until=until)
+    assert until in found.messages if until else found.status == 0, found.messages
+    sizes = (f"{size / MB:,.0f} MB" for size in (data.stat().st_size, found.peak))
+    print(f"| {name} | {' | '.join(sizes)} | {found.seconds:.1f} s |", flush=True)
 
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, nargs="*", default=[100_000, 300_000, 1_000_000])
-    parser.add_argument("--news", type=int, default=30_000)
+    parser.add_argument("--train", type=int, default=200_000, help="pairs to train on")
+    parser.add_argument("--score", type=int, default=50_000, help="pairs to score")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         data, model, out = (Path(scratch, name) for name in ("pairs.jsonl", "tiny", "run"))
-        train = ("train", "--data", data, "--out", out, "--overwrite")
-        # A tiny model with the real tokenizer, so that the model's memory does not hide the data's.
-        subprocess.run([sys.executable, "-c", TINY, model], check=True)
-        floor = None
-        print("| pairs | file | time | peak memory | above the first row, against the file |")
-        for count in [1000, *args.pairs] if args.pairs else []:
-            size = write_pairs(data, count, QUESTIONS).stat().st_size
-            found = measure(*train, "--model", model, "--batch-size", 32, until="step 1/")
-            assert "step 1/" in found.messages, found.messages
-            floor = floor or found.peak
-            print(
-                f"| {count:,} | {size / MB:,.0f} MB | {found.seconds:.0f} s | "
-                f"{found.peak / MB:,.0f} MB | {(found.peak - floor) / size:.1f}× |",
-                flush=True,
-            )
-        if args.news:
-            size = write_pairs(data, args.news, NEWS).stat().st_size
-            found = measure(*train, until="step 1/")
-            print(f"\n{found.messages}{size / MB:,.0f} MB of news-length pairs, default settings:")
-            print(f"{found.seconds:.0f} s, {found.peak / MB:,.0f} MB")
-    return 0
+        os.environ["HF_ASSETS_CACHE"] = str(Path(scratch, "cache"))
+        print("| command | file | peak memory | time |")
+        if args.train:
+            # A tiny model with the real tokenizer, so that the model does not hide the data's cost.
+            subprocess.run([sys.executable, "-c", TINY, model], check=True)
+            train = ("train", "--data", data, "--model", model, "--out", out, "--overwrite")
+            for count, starts in ((FEW_PAIRS, ["first"]), (args.train, ["first", "second"])):
+                write_lines(data, map(json_line, made_up(count)))
+                for start in starts:
+                    name = f"train, {count:,} pairs, {start} start"
+                    report(name, data, *train, "--batch-size", 32, until="step 1/")
+        for count in (FEW_PAIRS, args.score) if args.score else ():
+            write_lines(data, map(json_line, made_up(count)))
+            files = ("--predictions", data, "--references", data, "--out", Path(scratch, "scored"))
+            report(f"score, {count:,} pairs", data, "score", *files, "--overwrite")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

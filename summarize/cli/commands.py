@@ -18,7 +18,7 @@ from summarize.runtime.files import json_line
 from summarize.runtime.logging import is_first_process, log, printable
 
 if TYPE_CHECKING:
-    from summarize.evaluation.result import Evaluation
+    from summarize.data.findings import Finding
     from summarize.runs.evaluation import EvaluationFolder
     from summarize.runs.run import Run
 
@@ -63,13 +63,13 @@ def _show_examples(run: "Run", given: Flags) -> None:
         Console().print(preview(run.last_evaluation()))
 
 
-def _show_evaluation(saved: "EvaluationFolder", page: Path, made: "Evaluation | None") -> None:
-    """Print a saved evaluation's table. If it was `made` just now, warn of its summaries too."""
+def _show_evaluation(saved: "EvaluationFolder", page: Path, faults: "list[Finding]") -> None:
+    """Print a saved evaluation's table, after warnings of the `faults` in its summaries."""
     from summarize.data.findings import warn
     from summarize.reporting.terminal import evaluation_text
 
     if is_first_process():  # The other processes may not have the files.
-        warn(made.output_findings if made else ())
+        warn(faults)
         _show(f"\n{evaluation_text(saved, page)}")
 
 
@@ -94,7 +94,9 @@ def train(flags: Flags) -> None:
         return
     run, evaluation, _ = run_training(given)
     if is_first_process():
-        _show_evaluation(run.last_evaluation(), run.page, evaluation)
+        _show_evaluation(
+            run.last_evaluation(), run.page, evaluation.output_findings if evaluation else []
+        )
         _show(f"Model: {run.model}")
         _show_examples(run, given)
 
@@ -117,7 +119,7 @@ def evaluate(flags: Flags) -> None:
 
     request = _request(EvaluationRequest, flags, review=_path(flags, "review"))
     folder, evaluation = run_evaluation(request, _path(flags, "out"), "overwrite" in flags)
-    _show_evaluation(folder, folder.path / PAGE, evaluation)
+    _show_evaluation(folder, folder.path / PAGE, evaluation.output_findings)
 
 
 @rare_collections()
@@ -155,13 +157,13 @@ def score(flags: Flags) -> None:
         summary = score_files(request)
         _show(json.dumps(summary, indent=2) if "json" in flags else scores_text(summary))
         return
-    folder, evaluation = evaluate_files(request, out, "overwrite" in flags)
-    if "json" in flags:
-        warn(evaluation.output_findings)
+    folder, faults = evaluate_files(request, out, "overwrite" in flags)
+    if "json" in flags and is_first_process():
+        warn(faults)
         log.info(f"Report: {out / PAGE}")
-        _show(json.dumps(evaluation.summary, indent=2))
+        _show(json.dumps(folder.scores, indent=2))
     else:
-        _show_evaluation(folder, out / PAGE, evaluation)
+        _show_evaluation(folder, out / PAGE, faults)
 
 
 def report(flags: Flags) -> None:

@@ -208,6 +208,11 @@ class Pairs(Sequence[Pair]):
     def sources(self) -> Iterator[str]:
         return (self._store.text(row, 0) for row in map(int, self.rows))
 
+    @property
+    def source_list(self) -> Sequence[str]:
+        """The sources as a sequence, which makes each string only when it is asked for."""
+        return _Sources(self)
+
     def targets(self) -> Iterator[str]:
         return (self._store.text(row, 1) for row in map(int, self.rows))
 
@@ -247,6 +252,22 @@ class Pairs(Sequence[Pair]):
 
     def place(self, index: int) -> str:
         return self._store.place(int(self.rows[index]))
+
+
+class _Sources(Sequence[str]):
+    def __init__(self, pairs: Pairs) -> None:
+        self._pairs = pairs
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._pairs[index]
+        return found.source_list if isinstance(found, Pairs) else found.chq
+
+
+def sources_of(pairs: Sequence[Pair]) -> Sequence[str]:
+    return pairs.source_list if isinstance(pairs, Pairs) else [pair.chq for pair in pairs]
 
 
 def references_of(pairs: Sequence[Pair]) -> Iterator[tuple[str, ...]]:

@@ -217,7 +217,7 @@ def _read(
         tiers = tuple(tuple(n for n in tier if fields.plain(n) not in taken) for tier in want.tiers)
         want = replace(want, tiers=tiers)
     with _each_notice_once({text for one in earlier for text in one.notices}) as notices:
-        found = _texts_of(find_column(data, want, reading), data, group_by, noun)
+        found = _texts_of(find_column(data, want, reading), data, group_by, noun, besides)
     found = replace(found, is_id_asked=found.id_field is not None, notices=frozenset(notices))
     return found if reading.keep_marks else without_markup(found)
 
@@ -239,16 +239,24 @@ def _each_notice_once(shown: set[str]) -> Iterator[set[str]]:
         log.removeFilter(is_new)
 
 
-def _texts_of(column: Column, data: str, group_by: Sequence[str], noun: str) -> Texts:
+def _texts_of(
+    column: Column, data: str, group_by: Sequence[str], noun: str, besides: Sequence[Texts]
+) -> Texts:
+    # Each of the files may have the sources, and one copy in memory serves them all.
+    held = {text: text for one in besides for texts in one.others.values() for text in texts}
+
+    def shared(text: str) -> str:
+        return held.get(text, text)
+
     rows: list[tuple[str, ...]] = []
     others = defaultdict[str, list[str]](list)
     labels: dict[str, list[str | None]] = {name: [] for name in group_by}
     for texts, row in column.records():
-        rows.append(tuple(texts))
+        rows.append(tuple(map(shared, texts)))
         for name, value in row.items():
             # Sources stay as they are written too, to be checked against the other files'.
             if name not in column.fields or noun == "sources":
-                others[name].append(as_text(value))
+                others[name].append(shared(as_text(value)))
         for name, values in labels.items():
             values.append(_label(row, name))
         if (name := column.id_field or "") and not as_id(as_text(row.get(name))):

@@ -30,6 +30,8 @@ from summarize.runtime.spreadsheets import unguarded
 _WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]+", regex.V1)
 _TWO_CHARACTERS = regex.compile(f"{UNSPACED}{{2}}")
 _CHARACTERS_READ, _STEM = 10_000, 6
+# Of long lists, only each text's opening is compared, since its index is larger than the text.
+_CHARACTERS_OF_A_LIST, _SHORTEST_OPENING = 10_000_000, 600
 # A match is clear if its cosine is at least this, and this many times that of the next best.
 _LEAST_COSINE, _MARGIN = 0.05, 1.2
 _LONGEST_SHIFT, _MOST_PROBES = 5, 500
@@ -392,7 +394,9 @@ class _Vectors:
     def __init__(self, ours: Sequence[str], theirs: Sequence[str]) -> None:
         texts = [*ours, *theirs]
         numbers = defaultdict[str, int](count().__next__)
-        rows = [np.array([numbers[w] for w in sorted(keywords(t))], np.int32) for t in texts]
+        opening = max(_SHORTEST_OPENING, _CHARACTERS_OF_A_LIST // len(ours))
+        words = (sorted(keywords(text[:opening])) for text in texts)
+        rows = [np.array([numbers[word] for word in found], np.int32) for found in words]
         self.size, lengths = len(texts), list(map(len, rows))
         self._starts = np.cumsum([0, *lengths])
         self._words, self._texts = np.concatenate(rows), np.repeat(np.arange(self.size), lengths)

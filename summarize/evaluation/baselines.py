@@ -12,7 +12,7 @@ from summarize.config.schema import Reading
 from summarize.data.corpus.layout import Layout
 from summarize.data.corpus.reader import Reader
 from summarize.data.findings import Finding
-from summarize.data.pairs import Pair, references_of
+from summarize.data.pairs import Pair, references_of, sources_of
 from summarize.evaluation import words
 from summarize.evaluation.metrics.base import References
 from summarize.evaluation.metrics.rouge import Rouge, rouge_l, tokenizers
@@ -52,7 +52,7 @@ def constant_beside(layout: Layout, reading: Reading, trained: Reading | None = 
 
 def baselines(pairs: Sequence[Pair], constant: str | None, scorer: Scorer) -> list[Baseline]:
     """Score each source's opening and, if there is one, the constant summary."""
-    references, sources = list(references_of(pairs)), [pair.chq for pair in pairs]
+    references, sources = list(references_of(pairs)), sources_of(pairs)
     found = [lead_baseline(sources, [pair.faq for pair in pairs], references, scorer)]
     if constant is not None:
         scores = scorer([constant] * len(pairs), references, sources)

@@ -112,7 +112,7 @@ class Evaluation:
 
     def _score(self, texts: Sequence[str]) -> Scores:
         references = list(self.pairs.references()) if self.has_references else None
-        return self.scorer(texts, references, list(self.pairs.sources()))
+        return self.scorer(texts, references, self.pairs.source_list)
 
     @cached_property
     def scores(self) -> Scores:
@@ -131,7 +131,7 @@ class Evaluation:
         first |= leaks.entry(leaks.sentences(self.input_findings))
         if self.cut is None:
             return first
-        references, sources = self.pairs.references(), list(self.pairs.sources())
+        references, sources = self.pairs.references(), self.pairs.source_list
         second = self.cut.scores(self.scorer, self._texts, references, sources, self.scores)
         second["signature"] += self._signature_end
         return first | {CUT_KEY: second}
@@ -144,7 +144,7 @@ class Evaluation:
     @cached_property
     def baselines(self) -> list[Baseline]:
         if not self.has_references:
-            return [lead_baseline(list(self.pairs.sources()), self._texts, None, self.scorer)]
+            return [lead_baseline(self.pairs.source_list, self._texts, None, self.scorer)]
         found = baselines(self.pairs, self.constant, self.scorer)
         if self.pretrained is None:
             return found
@@ -155,7 +155,7 @@ class Evaluation:
     def hit_limit(self) -> int:
         return sum(prediction.hit_limit for prediction in self.predictions)
 
-    @property
+    @cached_property
     def output_findings(self) -> list[Finding]:
         """What is amiss with the summaries themselves."""
         texts, hit_limit = self._texts, self.hit_limit

@@ -17,7 +17,7 @@ from summarize.reporting.breakdowns import score_word, system_scores
 from summarize.reporting.examples import Listing, Order, Part, Row
 from summarize.reporting.tables import Cell, Estimate, Probability, Quoted, Table, View
 from summarize.runs.evaluation import LATEX, MARKDOWN, PAGE
-from summarize.runtime.files import make_folder, write_json, write_text
+from summarize.runtime.files import make_folder, write_json, write_lines
 from summarize.runtime.logging import literal
 
 _SHEETS = ("scores.csv", "differences.csv", "seeds.csv", "settings.csv")
@@ -54,7 +54,7 @@ def write_comparison(comparison: Comparison, folder: Path, *, with_examples: boo
     make_folder(folder)
     write_json(folder / FIGURES, figures)
     tables.write_forms(found, blocks, folder, _SHEETS)
-    write_text(folder / PAGE, html)
+    write_lines(folder / PAGE, html)
     return folder / PAGE
 
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -21,9 +22,9 @@ from summarize.runtime.logging import printable
 _LONGEST_UNWRAPPED = 12
 
 
-def render(template: str, listing: Listing | None = None, **values: Any) -> str:
-    """Fill in a template. `listing` has the page's examples, if it has any."""
-    return _environment().get_template(template).render(listing=listing, **values)
+def render(template: str, listing: Listing | None = None, **values: Any) -> Iterator[str]:
+    """Fill in a template, piece by piece. `listing` has the page's examples, if it has any."""
+    return _environment().get_template(template).generate(listing=listing, **values)
 
 
 def has_examples(page: Path) -> bool:
@@ -44,9 +45,17 @@ def _breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[/\\_])", name))
 
 
-def _data(listing: Listing) -> Markup:
-    """Return a listing as JSON without "<", so that no text can end its script element."""
-    return Markup(json_line(listing._asdict()).replace("<", "\\u003c"))
+def _data(listing: Listing) -> Iterator[Markup]:
+    """Yield a listing as JSON, a row at a time, without "<", so that no text ends its script."""
+
+    def text(value: Any) -> str:
+        return json_line(value).rstrip().replace("<", "\\u003c")
+
+    rest = listing._asdict()
+    yield Markup('{"rows": [')
+    for at, row in enumerate(rest.pop("rows")):
+        yield Markup(", " * bool(at) + text(row))
+    yield Markup("], " + text(rest).removeprefix("{"))
 
 
 @cache

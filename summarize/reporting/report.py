@@ -1,6 +1,6 @@
 """The report of a run or an evaluation: what it says, and writing it in each form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from summarize.reporting.tables import Table
 from summarize.runs.evaluation import PAGE, SHEETS, EvaluationFolder, brief
 from summarize.runs.folders import relative_to_cwd
 from summarize.runs.run import Run
-from summarize.runtime.files import make_folder, write_text, writing
+from summarize.runtime.files import make_folder, write_lines, write_text, writing
 from summarize.runtime.logging import describe
 
 
@@ -31,7 +31,7 @@ def report_run(run: Run, *, examples: bool) -> Path:
         report.write_tables(saved.path)
     if run.model.is_dir():
         _write_card(run, last.leaks)
-    write_text(run.page, html)
+    write_lines(run.page, html)
     return run.page
 
 
@@ -41,7 +41,7 @@ def report_evaluation(saved: EvaluationFolder, *, examples: bool, out: Path | No
     html = report.html()
     make_folder(folder := out or saved.path)
     report.write_tables(folder)
-    write_text(folder / PAGE, html)
+    write_lines(folder / PAGE, html)
     return folder / PAGE
 
 
@@ -149,7 +149,7 @@ class Report:
             blocks += [f"## {table.title}", tables.markdown(table)]
         tables.write_forms(self.tables.values(), blocks, folder, SHEETS)
 
-    def html(self) -> str:
+    def html(self) -> Iterator[str]:
         saved, run = self.saved, self.run
         record, curves = {}, []
         if run:

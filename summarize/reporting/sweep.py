@@ -77,7 +77,8 @@ class SweepResult:
     def html(self, facts: Mapping[str, str]) -> str:
         effects = map(self.effect, self.values[self.leader])
         tables = [_moved_forward(self.table, self.by.heading), *effects]
-        return page.render("comparison.html", verdicts=[self.verdict], tables=tables, facts=facts)
+        pieces = page.render("comparison.html", verdicts=[self.verdict], tables=tables, facts=facts)
+        return "".join(pieces)
 
 
 def _moved_forward(table: Table, heading: str) -> Table:

@@ -94,11 +94,25 @@ def score_files(request: ScoreRequest) -> dict[str, Any]:
 
 def evaluate_files(
     request: ScoreRequest, out: Path, overwrite: bool
-) -> tuple[EvaluationFolder, Evaluation]:
-    """Score the files, and write into `out` the files that `evaluate` writes."""
-    processes = join(request.device)
+) -> tuple[EvaluationFolder, list[Finding]]:
+    """Write into `out` the files that `evaluate` writes. Return what is amiss in the summaries."""
+    processes, folder = join(request.device), EvaluationFolder(out)
     scorer = _scorer(request, processes)
     processes.on_main(check_free, out, EVALUATION_FILES, overwrite)
+    evaluation = _evaluation(request, out, scorer, processes).scored()
+    processes.on_main(folder.write, evaluation)
+    findings = evaluation.output_findings
+    del evaluation  # The report reads the texts again, from the saved files.
+
+    from summarize.reporting.report import report_evaluation  # Its charts are slow to import.
+
+    processes.on_main(report_evaluation, folder, examples=not request.reporting.no_examples)
+    return folder, findings
+
+
+def _evaluation(
+    request: ScoreRequest, out: Path, scorer: Scorer, processes: Processes
+) -> Evaluation:
     with processes.failing_together():
         with sparing_inputs(out / name for name in EVALUATION_FILES):
             given = _read(request, scorer, needs_sources=True)
@@ -107,7 +121,7 @@ def evaluate_files(
             raise UserError("The report in --out needs the sources. Pass --sources FILE.")
         pairs = given.pairs(request.reporting.group_by or ())
         scorer.check(*given.against)
-    evaluation = Evaluation(
+    return Evaluation(
         request.predictions,
         "evaluated",
         pairs,
@@ -120,14 +134,7 @@ def evaluate_files(
         had_marks=given.had_marks,
         scorer=scorer,
         has_references=given.references is not None,
-    ).scored()
-    folder = EvaluationFolder(out)
-    processes.on_main(folder.write, evaluation)
-
-    from summarize.reporting.report import report_evaluation  # Its charts are slow to import.
-
-    processes.on_main(report_evaluation, folder, examples=not request.reporting.no_examples)
-    return folder, evaluation
+    )
 
 
 def processes_for(scoring: Scoring, device: str) -> Processes:

@@ -541,6 +541,7 @@ class Config(Composed):
     def to_flags(self) -> str:
         """Return the fewest flags that give these settings."""
         implied = parse(Config, recipe_settings(self.learning.recipe)).saved
+        del implied["model"]  # Its default depends on the data.
         return as_flags({k: v for k, v in self.saved.items() if implied.get(k) != v})
 
 

@@ -123,6 +123,8 @@ class Grid:
     def settings(self, trial: Trial) -> dict[str, Any]:
         """Return the settings that `train` is given for a trial."""
         found = {k: v for k, v in (self.fixed | trial.values).items() if v is not None}
+        # Named outright, since `train` would else let each fold's pairs choose it.
+        found.setdefault("model", Config().learning.model)
         if "extra_data" in self.axes and "extra_data" not in found:
             return {k: v for k, v in found.items() if k not in ("extra_share", "extra_epochs")}
         return found

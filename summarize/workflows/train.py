@@ -41,6 +41,7 @@ from summarize.runtime.files import sparing_inputs
 from summarize.runtime.logging import log, rereading_data
 from summarize.runtime.processes import Processes, device_type, join
 from summarize.runtime.signals import Interrupted, StopSignals
+from summarize.training import starting_model
 from summarize.workflows.evaluate import EvaluationSet, Evaluator
 
 if TYPE_CHECKING:
@@ -168,14 +169,15 @@ def run_training(
         if plan.previous and plan.previous.state == "finished":
             return _finished_already(plan, plan.previous)
         inputs = _read(plan)
+        plan = _with_starting_model(plan, inputs.splits)
 
         # From here on torch is imported, which takes seconds. A bad file has been reported by now.
         machine = _find_machine(plan)
         with machine.isolated():
-            tokenized = _audit_and_tokenize(plan, inputs, machine)
+            tokenized = _tokenize(plan, inputs, machine)
             setup = _load_model(plan, inputs, tokenized, machine)
 
-            # Nothing has been written before this.
+            # Nothing but the cache has been written before this.
             record = _record(plan, inputs, tokenized, setup)
             run = _open_run(plan, setup, record, inputs.splits)
             with StopSignals() as stop, _explaining_stops(run, plan, setup, inputs.splits):
@@ -289,6 +291,17 @@ def _read(plan: _Plan) -> _Inputs:
     return _Inputs(splits, audit, scorer, content, lineage)
 
 
+def _with_starting_model(plan: _Plan, splits: Splits) -> _Plan:
+    """Let the pairs choose the model, unless the user or an earlier run has."""
+    if plan.earlier or not (fitted := starting_model.settings_for(splits.train, plan.given)):
+        return plan
+    log.info(
+        f"The sources are chats, so training starts from {fitted['model']}, which confuses "
+        "speakers less than bart-base. --model names another."
+    )
+    return plan._replace(asked=plan.asked.changed(**fitted))
+
+
 def _check_custom_metrics(earlier: PreviousRun, names: list[str]) -> None:
     if (recorded := earlier.record.get("own_metrics", [])) != names:
         was, now = (", ".join(listed) or "none" for listed in (recorded, names))
@@ -308,7 +321,7 @@ def _find_machine(plan: _Plan) -> "Machine":
         return find_machine(hardware.device, hardware.precision, plan.processes, training=True)
 
 
-def _audit_and_tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _Tokenized:
+def _tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _Tokenized:
     """Open the model's tokenizer, turn the pairs into ids, and warn of what is amiss in them."""
     from summarize.models.embeddings import with_characters
 

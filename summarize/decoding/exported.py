@@ -177,9 +177,9 @@ class ExportedEngine:
             "beam_size": settings["beams"],
             "num_hypotheses": settings["beams"] if self.guard else self.candidates,
             "return_scores": True,
-            # CTranslate2 stops once `beams * patience` hypotheses have ended. At 1, short and
-            # unlikely ones can fill the list while the best is still being written.
-            "patience": 1 if settings.get("early_stopping", facts["early_stopping"]) is True else 2,
+            # CTranslate2 stops once `beams * patience` hypotheses have ended. Below 3, short
+            # and unlikely ones can fill the list while the best is still being written.
+            "patience": 1 if settings.get("early_stopping", facts["early_stopping"]) is True else 3,
             "length_penalty": settings["length_penalty"],
             "no_repeat_ngram_size": settings["no_repeat_ngram_size"],
             "end_token": facts.get("end_tokens"),

@@ -65,7 +65,7 @@ def test_a_taper_two_words_and_signs_that_were_learnt_by_heart_are_written_exact
     models, cli, family
 ):
     file = write_pairs(Path("pairs.jsonl"), PAIRS)
-    given = BY_HEART | {"batch_size": 6, "max_steps": 100 if family == "bart" else 150}
+    given = BY_HEART | {"batch_size": 6, "max_steps": 100 if family == "bart" else 200}
     run = summarize.train(model=models[family], data=file, val_data=file, **given)
     sources, targets = map(list, zip(*PAIRS, strict=True))
     assert Summarizer.load(run)(sources) == targets

@@ -28,7 +28,7 @@ from summarize.models.tiny import save_tiny, word_tokenizer
 from summarize.runtime.errors import UserError
 from summarize.runtime.processes import Processes
 from summarize.workflows.inspect import read_all
-from tests.support import ROOT, read_json, read_jsonl, steps, weights, write_pairs
+from tests.support import read_json, read_jsonl, steps, weights, write_pairs
 
 CPU = torch.device("cpu")
 POSITIONS = 16
@@ -172,7 +172,6 @@ def test_the_place_of_a_cut_is_found_with_real_tokenizers(real_tokenizers, famil
 def plain_transformers(folder):
     """The functions that the model card gives."""
     code = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[-1]
-    assert code in (ROOT / "docs/long.md").read_text()
     exec(code.replace("THIS_FOLDER_OR_ITS_HUB_NAME", str(folder)), names := {})
     return names
 

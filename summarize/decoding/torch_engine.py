@@ -120,7 +120,7 @@ class TorchEngine:
         self.model.eval()
         groups = deque(self._groups(sources.longest_first(), sources))
         in_float32 = self._uses_fast_search and self.machine.precision == "fp32"
-        stepping = (self.model.get_decoder(), self.model.lm_head) if in_float32 else ()
+        stepping = self.blocks.stepping() if self.blocks and in_float32 else []
         with (
             packed_weights(stepping, keep=self.frozen),
             keeping_memory(self.machine.device.type),
@@ -178,7 +178,8 @@ class TorchEngine:
     def _try_search(self, sources: Ragged) -> list[Ranked] | None:
         """Search one batch, or return None if memory ran out and fewer sources might fit."""
         try:
-            with torch.no_grad(), self.machine.autocast():
+            # Inference mode is quicker, but what a model caches in it could not be trained.
+            with torch.inference_mode(self.frozen), torch.no_grad(), self.machine.autocast():
                 return self._search(sources)
         except RuntimeError as error:
             if len(sources) == 1 or not is_out_of_memory(error):

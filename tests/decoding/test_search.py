@@ -104,18 +104,16 @@ def test_only_weights_that_never_change_stay_packed(trained, frozen, monkeypatch
     expected = search_all(slow, sources)
     assert search_all(engine, sources) == expected
     if isinstance(head := engine.model.lm_head, linear.Linear):
-        assert (head.packed is not None) == frozen
+        assert head in (layers := engine.blocks.stepping())
+        assert {layer.packed is not None for layer in layers} == {frozen}
 
 
-def test_a_sources_keys_are_projected_once_however_many_steps_follow(trained, monkeypatch):
-    monkeypatch.setattr(linear, "_FEWEST_WEIGHTS", 1)
+def test_a_sources_keys_are_projected_once_however_many_steps_follow(trained):
     engine = load_engine(str(trained), Inference(device="cpu", min_length=4), Processes())
-    layer, computed = engine.blocks.decoder.block[0].layer[1].EncDecAttention.k, []
-    if not isinstance(layer, linear.Linear):
-        pytest.skip("This processor has no oneDNN.")
-    layer.register_forward_hook(lambda _, __, output: computed.append(bool(output.any())))
+    layer, calls = engine.blocks.decoder.block[0].layer[1].EncDecAttention.k, []
+    layer.register_forward_hook(lambda *_: calls.append(1))
     search_all(engine, engine.codec.sources(["word1 drug1"]).rows)
-    assert (computed[:4], sum(computed)) == ([True, False, False, False], 1)
+    assert calls == [1]
 
 
 def test_generate_reranks_as_our_search_does(train):
@@ -184,3 +182,16 @@ def test_largest_equals_topk(width, count, rising):
     found, places = largest(values, count)
     assert torch.equal(found, values.topk(count).values)
     assert torch.equal(found, values.gather(1, places))
+
+
+def test_a_search_with_packed_weights_still_runs_the_adapters(trained):
+    peft = pytest.importorskip("peft")
+    engine = load_engine(str(trained), Inference(device="cpu", guard=False), Processes())
+    sources = engine.codec.sources(pair.chq for pair in rule_pairs(4, 5)).rows
+    before = search_all(replace(engine, frozen=False), sources)
+    torch.manual_seed(0)
+    adapters = peft.LoraConfig(target_modules=["v", "wo"], lora_alpha=64, init_lora_weights=False)
+    peft.inject_adapter_in_model(adapters, engine.model)
+    (slow := replace(engine)).blocks = None
+    assert engine.blocks is not None
+    assert search_all(engine, sources) == search_all(slow, sources) != before

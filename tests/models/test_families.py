@@ -49,7 +49,7 @@ def test_a_family_is_one_class_that_training_and_export_follow(train, cli, monke
         def default_lr(self, adapters):
             return 0.125
 
-    monkeypatch.setattr(families, "FAMILIES", [Mine])
+    monkeypatch.setattr(families, "FAMILIES", [Mine, *families.FAMILIES])
     run = train(lr=None, prefix=None, max_steps=1)
     saved = tomllib.loads((run / "config.toml").read_text())
     assert (saved["lr"], saved["prefix"]) == (0.125, "word7 ")

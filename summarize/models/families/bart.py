@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from summarize.models.families.base import Family
 from summarize.models.fast.blocks import Attention, Seq2SeqBlocks, replace_attribute
 from summarize.models.fast.dropout import Dropout, DropOutput, dropout
+from summarize.models.fast.layers import Attend, AttentionParts, StepLayer
 
 
 class BartBlocks(Seq2SeqBlocks):
@@ -28,6 +29,16 @@ class BartBlocks(Seq2SeqBlocks):
         for block in self._kept_blocks(self.decoder):
             states = block(states, past, memory, encoder_attention_mask=cross, use_cache=False)
         return self._final_norm(self.decoder, states)[0]
+
+    def step(self, embedded: Tensor, positions: Tensor, past: Attend, source: Attend) -> Tensor:
+        states = self._add_positions(self.decoder, embedded, positions)[0]
+        for layer in self.step_layers:
+            states = layer(states, past, source)
+        return self._final_norm(self.decoder, states)
+
+    def _step_layers(self) -> list[StepLayer]:
+        norms_first = hasattr(self.decoder, "layer_norm")
+        return [_step_layer(block, norms_first) for block in self.decoder.layers]
 
     def logits(self, states: Tensor) -> Tensor:
         return self.model.lm_head(states).add_(self.model.final_logits_bias)
@@ -64,6 +75,18 @@ class BartBlocks(Seq2SeqBlocks):
     def _kept_blocks(stack: Any) -> Iterator[Any]:
         rate = stack.layerdrop if stack.training else 0
         return (block for block in stack.layers if not (rate and torch.rand(()) < rate))
+
+
+def _step_layer(block: Any, norms_first: bool) -> StepLayer:
+    def parts(one: Any) -> AttentionParts:
+        return AttentionParts(one, one.head_dim, one.q_proj, one.k_proj, one.v_proj, one.out_proj)
+
+    def activate(inner: Tensor) -> Tensor:
+        return block.activation_fn(inner)
+
+    attending = parts(block.self_attn), parts(block.encoder_attn)
+    norms = block.self_attn_layer_norm, block.encoder_attn_layer_norm, block.final_layer_norm
+    return StepLayer(*attending, [block.fc1], activate, block.fc2, norms, norms_first=norms_first)
 
 
 class Bart(Family):

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from summarize.models.families.base import Family
 from summarize.models.fast.blocks import Attention, Seq2SeqBlocks
+from summarize.models.fast.layers import Attend, AttentionParts, StepLayer
 
 _PROBE_SHAPES = {"input_ids": (8, 48), "decoder_input_ids": (8, 24)}
 _TINY = 1e-6
@@ -27,6 +28,15 @@ class T5Blocks(Seq2SeqBlocks):
         arguments = past, self._NO_BIAS, memory, cross, self._NO_BIAS
         return self._run(self.decoder, embedded, *arguments)[0]
 
+    def step(self, embedded: Tensor, positions: Tensor, past: Attend, source: Attend) -> Tensor:
+        states = embedded
+        for layer in self.step_layers:
+            states = layer(states, past, source)
+        return self.decoder.final_layer_norm(states)
+
+    def _step_layers(self) -> list[StepLayer]:
+        return [_step_layer(*block.layer) for block in self.decoder.block]
+
     def logits(self, states: Tensor) -> Tensor:
         if getattr(self.model.config, "scale_decoder_outputs", False):  # mT5 has no such setting.
             states = states * self.model.config.d_model**-0.5
@@ -38,6 +48,19 @@ class T5Blocks(Seq2SeqBlocks):
         for block in stack.block:
             states = block(states, *arguments)[0]
         return stack.dropout(stack.final_layer_norm(states))
+
+
+def _step_layer(own: Any, cross: Any, feed: Any) -> StepLayer:
+    def parts(one: Any) -> AttentionParts:
+        return AttentionParts(one, one.key_value_proj_dim, one.q, one.k, one.v, one.o)
+
+    def activate(inner: Tensor, gate: Tensor | None = None) -> Tensor:
+        return dense.act(inner) if gate is None else dense.act(inner) * gate
+
+    dense, norms = feed.DenseReluDense, [part.layer_norm for part in (own, cross, feed)]
+    up = [dense.wi] if hasattr(dense, "wi") else [dense.wi_0, dense.wi_1]
+    attending = parts(own.SelfAttention), parts(cross.EncDecAttention)
+    return StepLayer(*attending, up, activate, dense.wo, norms, norms_first=True)
 
 
 class T5Relative(Family):

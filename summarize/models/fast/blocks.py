@@ -2,11 +2,13 @@
 
 Only the few lines around the blocks are ours. Every module is called, and no weight is read
 directly, so FSDP, gradient checkpointing and adapters keep their hooks. An `Attention` travels
-through each block in the place of its mask, and decides what may see what.
+through each block in the place of its mask, and decides what may see what. Only a search's `step`
+goes round the blocks, since it never runs under FSDP or with gradients.
 """
 
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -15,6 +17,8 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.activations import NewGELUActivation
 
 from summarize.models.fast.dropout import Dropout
+from summarize.models.fast.layers import Attend, StepLayer
+from summarize.models.fast.linear import Packable, linear_layers
 
 _IMPLEMENTATION = "summarize"
 
@@ -66,6 +70,10 @@ class Blocks(ABC):
     @abstractmethod
     def logits(self, states: Tensor) -> Tensor: ...
 
+    def stepping(self) -> list[Packable]:
+        """Return the linear layers that a search runs at each step."""
+        return linear_layers(self.decoder, self.model.lm_head)
+
     def use_quick_gelu(self) -> None:
         """Put torch's one operator where flan-T5 spells the same function out in eight."""
         for module in list(self.model.modules()):
@@ -104,6 +112,22 @@ class Seq2SeqBlocks(Blocks):
         self, embedded: Tensor, positions: Tensor, past: Attention, memory: Tensor, cross: Attention
     ) -> Tensor:
         """Run the decoder: [token, width] in and out. `past` is its self-attention."""
+
+    @abstractmethod
+    def step(self, embedded: Tensor, positions: Tensor, past: Attend, source: Attend) -> Tensor:
+        """Run the decoder's `step_layers` on each beam's last token: [beam, width] in and out."""
+
+    @abstractmethod
+    def _step_layers(self) -> list[StepLayer]: ...
+
+    @cached_property
+    def step_layers(self) -> list[StepLayer]:
+        return self._step_layers()
+
+    def stepping(self) -> list[Packable]:
+        projections = (one for layer in self.step_layers for one in layer.projections)
+        found = [part for projection in projections for part in projection.packable()]
+        return found + linear_layers(self.model.lm_head)
 
 
 class DecoderBlocks(Blocks):

@@ -6,7 +6,7 @@ On AMD's processors with AVX-512, MKL has half of oneDNN's rate in large product
 """
 
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -20,11 +20,14 @@ _MOST_TOKENS = 1024
 _FEWEST_WEIGHTS = 1 << 16
 # Only a hint for the layout of a packed weight, which serves any number of rows.
 _USUAL_BEAMS = 16
-_UNREAD = "result_is_unread"
 
 
 def _multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+
+
+def _multiply_add(inputs: Tensor, added: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.binary(inputs, added, weight, bias, "add")
 
 
 def _pack(weight: Tensor) -> Tensor:
@@ -47,6 +50,7 @@ def _is_usable() -> bool:
         return (
             torch.equal(_multiply(inputs[None], weight, torch.ones(4))[0], expected)
             and torch.equal(_multiply(inputs, _pack(weight), torch.ones(4)), expected)
+            and torch.equal(_multiply_add(inputs, expected, _pack(weight), None), 2 * expected - 1)
             and torch.equal(_multiply(expected, weight.T), expected @ weight)
             and torch.equal(_weight_gradient(expected, inputs, weight), expected.T @ inputs)
         )
@@ -105,21 +109,12 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return _Product.apply(left, right)
 
 
-def placeholder(row: Tensor) -> Tensor:
-    """Return a row's first token, marked so that `Linear` skips a product that nobody reads."""
-    token = row[:, :1].clone()
-    vars(token)[_UNREAD] = True
-    return token
-
-
 class Linear(nn.Linear):
     """`nn.Linear`, by oneDNN where that is quicker."""
 
     packed: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        if hasattr(input, _UNREAD):
-            return input.new_zeros(1, 1, self.out_features)
         is_quicker = mkl_is_slow() or input.numel() <= _MOST_TOKENS * self.in_features
         if not (is_quicker and in_float32(input) and input.ndim > 1 and input.numel()):
             return super().forward(input)
@@ -127,6 +122,54 @@ class Linear(nn.Linear):
             return _Linear.apply(input.contiguous(), self.weight, self.bias)
         weight = self.weight if self.packed is None else self.packed
         return _multiply(input.contiguous(), weight, self.bias)
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [self.weight]
+
+    def pack(self) -> None:
+        self.packed = _pack(self.weight)
+
+
+class Projection:
+    """Linear layers of one size that read the same tokens. Once packed, they are one product."""
+
+    def __init__(self, *layers: Any) -> None:
+        self._layers = layers
+        self.packed: tuple[Tensor, Tensor | None] | None = None
+
+    def __call__(self, tokens: Tensor) -> Sequence[Tensor]:
+        if self.packed is None:
+            return [layer(tokens) for layer in self._layers]
+        return _multiply(tokens, *self.packed).chunk(len(self._layers), 1)
+
+    def added_to(self, states: Tensor, tokens: Tensor) -> Tensor:
+        """Return the `states` plus the only layer's output."""
+        if self.packed is None:
+            return states + self._layers[0](tokens)
+        return _multiply_add(tokens, states, *self.packed)
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [layer.weight for layer in self._layers]
+
+    def pack(self) -> None:
+        biases = [layer.bias for layer in self._layers]
+        bias = None if biases[0] is None else torch.cat(biases).detach()
+        self.packed = _pack(torch.cat(self.weights) if biases[1:] else self.weights[0]), bias
+
+    def packable(self) -> "list[Packable]":
+        """Return the projection itself, unless a layer does more than multiply, as adapters do."""
+        if _is_usable() and all(type(layer) in (nn.Linear, Linear) for layer in self._layers):
+            return [self]
+        return linear_layers(*self._layers)
+
+
+Packable = Linear | Projection
+
+
+def linear_layers(*parts: nn.Module) -> list[Packable]:
+    return [layer for part in parts for layer in part.modules() if isinstance(layer, Linear)]
 
 
 def use_quick_linear(model: nn.Module) -> None:
@@ -137,18 +180,18 @@ def use_quick_linear(model: nn.Module) -> None:
 
 
 @contextmanager
-def packed_weights(parts: Iterable[nn.Module], *, keep: bool) -> Iterator[None]:
-    """Give the parts' layers a copy of their weights in the layout that oneDNN reads quickest.
+def packed_weights(found: Iterable[Packable], *, keep: bool) -> Iterator[None]:
+    """Give layers a copy of their weights in the layout that oneDNN reads quickest.
 
     That halves a product of a few rows. Only weights that will never change may `keep` theirs.
     """
-    found = (layer for part in parts for layer in part.modules() if isinstance(layer, Linear))
-    layers = [layer for layer in found if layer.packed is None and in_float32(layer.weight)]
-    if layers and 4 * sum(one.weight.nbytes for one in layers) > psutil.virtual_memory().available:
+    layers = [one for one in found if one.packed is None and in_float32(one.weights[0])]
+    size = sum(weight.nbytes for layer in layers for weight in layer.weights)
+    if layers and 4 * size > psutil.virtual_memory().available:
         layers = []
     try:
         for layer in layers:
-            layer.packed = _pack(layer.weight)
+            layer.pack()
         yield
     finally:
         for layer in () if keep else layers:

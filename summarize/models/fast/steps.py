@@ -6,6 +6,7 @@ beam which entries are its ancestors. Now and then, the entries that no beam des
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.windows import Windowing, windows_of
 from summarize.models.fast.attention import Spans, attend_rows, to_device, within_pairs
 from summarize.models.fast.blocks import Attention, Blocks, DecoderBlocks, Seq2SeqBlocks, has_bias
-from summarize.models.fast.linear import in_float32, placeholder
+from summarize.models.fast.linear import in_float32
 from summarize.models.fast.prefix import SharedPrefix, shared_length
 from summarize.models.forward import kept_states
 
@@ -73,10 +74,11 @@ class SourceSteps(Steps):
         windows = windows_of(sources, windowing)
         passes = fill(range(len(windows.rows)), [windows.rows.lengths], max_tokens, padded=False)
         states = torch.cat([self._encode(windows.rows.take(rows)) for rows in passes], dim=1)
-        self._memory = kept_states(states, windows)
+        memory = kept_states(states, windows)
+        entries = (layer.keys_and_values(memory) for layer in blocks.step_layers)
         skip_padding = len(sources) == 1 or sources.lengths.mean() > _LONG_SOURCE
         attention = _UnpaddedSources if skip_padding and device.type == "cpu" else _PaddedSources
-        self._source = attention(Spans(sources.lengths, device))
+        self._source = attention(Spans(sources.lengths, device), entries)
         self._history = _History(torch.ones(len(sources), 1, 1, 0, dtype=torch.bool, device=device))
         self._caches = [self._source, self._history]
 
@@ -90,11 +92,8 @@ class SourceSteps(Steps):
         ids = to_device(tokens.ravel(), self._device)
         embedded = self._blocks.decoder.embed_tokens(ids)
         positions = torch.full_like(ids, self._step)
-        states = self._blocks.decode(embedded, positions, self._history, self._memory, self._source)
-        # The keys and values are cached now. A block still wants something to project.
-        self._memory = placeholder(self._memory)
         self._step += 1
-        return states
+        return self._blocks.step(embedded, positions, self._history, self._source)
 
 
 class PromptSteps(Steps):
@@ -136,8 +135,8 @@ def usual_entries(beams: int, length: int) -> int:
     return min(beams * length, 2 * length + _FEWEST_TO_PRUNE)
 
 
-class _Cache(Attention):
-    """Attention over each block's cached keys and values, as [source, head, entry, width]."""
+class _Cache:
+    """Each block's cached keys and values, as [source, head, entry, width]."""
 
     def __init__(self, mask: Tensor) -> None:
         self.mask = mask
@@ -156,35 +155,31 @@ class _Cache(Attention):
 
 
 class _PaddedSources(_Cache):
-    """Attention from the beams to their source."""
+    """Attention from the beams to their source, given each block's packed keys and values."""
 
-    def __init__(self, spans: Spans) -> None:
+    def __init__(self, spans: Spans, entries: Iterable[list[Tensor]]) -> None:
         super().__init__(spans.mask)
-        self._spans = spans
+        for block, both in enumerate(entries):
+            self.entries[block] = [spans.pad(tensor).contiguous() for tensor in both]
 
-    def __call__(
-        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
-    ) -> Tensor:
-        if module.layer_idx not in self.entries:
-            self.entries[module.layer_idx] = [self._spans.pad(t).contiguous() for t in (key, value)]
+    def __call__(self, module: Any, query: Tensor, scale: float) -> Tensor:
         keys, values = self.entries[module.layer_idx]
         return _by_token(_attend(_by_source(query, len(keys)), keys, values, self.mask, scale))
 
 
-class _UnpaddedSources(Attention):
+class _UnpaddedSources:
     """Attention from the beams to their source, one source at a time, with no padding."""
 
-    def __init__(self, spans: Spans) -> None:
-        self._lengths = spans.lengths
+    def __init__(self, spans: Spans, entries: Iterable[list[Tensor]]) -> None:
         self._entries: dict[int, list[tuple[Tensor, Tensor]]] = {}
+        for block, (keys, values) in enumerate(entries):
+            both = zip(keys.split(spans.lengths, 2), values.split(spans.lengths, 2), strict=True)
+            self._entries[block] = [(k.contiguous(), v.contiguous()) for k, v in both]
 
-    def __call__(
-        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
-    ) -> Tensor:
-        if module.layer_idx not in self._entries:
-            both = zip(key.split(self._lengths, 2), value.split(self._lengths, 2), strict=True)
-            self._entries[module.layer_idx] = [(k.contiguous(), v.contiguous()) for k, v in both]
+    def __call__(self, module: Any, query: Tensor, scale: float) -> Tensor:
         entries = self._entries[module.layer_idx]
+        if len(entries) == 1:
+            return _by_token(_attend(query, *entries[0], None, scale))
         each = zip(query.chunk(len(entries), 2), entries, strict=True)
         return _by_token(torch.cat([_attend(q, k, v, None, scale) for q, (k, v) in each]))
 
@@ -192,7 +187,7 @@ class _UnpaddedSources(Attention):
         self._entries = {b: [entries[at] for at in places] for b, entries in self._entries.items()}
 
 
-class _History(_Cache):
+class _History(_Cache, Attention):
     """Attention from each beam to the tokens that it has written."""
 
     def __init__(self, mask: Tensor) -> None:

@@ -16,7 +16,7 @@ from scripts.benchmarks.workloads import Workload
 # An operator counts for the first kind that names it, or names one that called it.
 _KINDS = {
     "optimizer": r"^Optimizer\.|_foreach_",
-    "attention": r"^_Product|bmm|scaled_dot_product|aten::_softmax",
+    "attention": r"^_Tiled|bmm|scaled_dot_product|aten::_softmax",
     "linear layers": r"^_Linear|mkldnn|aten::(add)?mm",
     "dropout": r"^_Drop",
     "other operators": "",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from summarize.batching.batch import Batch
 from summarize.data.tokens.ragged import Ragged
 from summarize.models.families.bart import BartBlocks
-from summarize.models.fast import attention, linear
+from summarize.models.fast import attention, linear, tiles
 from summarize.models.fast.checks import checked_blocks
 from summarize.models.fast.dropout import Dropout, dropout
 from summarize.models.forward import packed_logits, padded_logits
@@ -75,8 +75,8 @@ def test_the_packed_loss_and_gradient_equal_the_padded_models(family, kind, monk
 @pytest.mark.parametrize("family", ["bart", "flan-t5"])
 @pytest.mark.parametrize("throughout", [False, True])
 def test_layers_wide_enough_for_onednn_give_the_same_gradient(family, throughout, monkeypatch):
-    for module in (linear, attention):
-        monkeypatch.setattr(module, "mkl_is_slow", lambda: throughout and linear._is_usable())
+    monkeypatch.setattr(linear, "mkl_is_slow", lambda: throughout and linear._is_usable())
+    monkeypatch.setattr(tiles, "_SCORES_A_TILE", 30)
     monkeypatch.setattr(attention, "_LARGE", 40)
     reference = build(family, width=256, layers=1)
     objective = placed(copy.deepcopy(reference))
@@ -87,8 +87,7 @@ def test_layers_wide_enough_for_onednn_give_the_same_gradient(family, throughout
 
 @pytest.mark.parametrize("family", ["t5", "flan-t5"])
 @torch.no_grad()
-def test_long_pairs_without_a_gradient_get_the_models_own_logits(family, monkeypatch):
-    monkeypatch.setattr(attention, "mkl_is_slow", lambda: False)
+def test_long_pairs_without_a_gradient_get_the_models_own_logits(family):
     reference = build(family).eval()
     blocks = checked_blocks(copy.deepcopy(reference), CPU)
     batch = batch_of(reference, [(300, 5), (9, 270), (260, 2)])
@@ -118,18 +117,27 @@ def test_dropout_in_bf16_rounds_only_its_result(rate):
     assert torch.equal(found[0], found[1].bfloat16())
 
 
-@pytest.mark.parametrize("bias_shape", [None, (9, 30), (3, 9, 30)])
-def test_attention_head_by_head_equals_that_of_all_heads(bias_shape):
-    if not linear._is_usable():
-        pytest.skip("oneDNN's products serve x86 only")
+@pytest.mark.parametrize("rate", [0, 0.3])
+@pytest.mark.parametrize("biased_heads", [0, 1, 3])
+def test_attention_in_tiles_equals_plain_attention_with_the_same_masks(
+    biased_heads, rate, monkeypatch
+):
+    masks, draw = [], tiles.Masks.draw
+    monkeypatch.setattr(tiles, "_SCORES_A_TILE", 110)
+    monkeypatch.setattr(tiles.Masks, "draw", lambda *a: masks.append(draw(*a)) or masks[-1])
     torch.manual_seed(0)
-    shapes = [(3, 9, 16), (3, 30, 16), (3, 30, 16), *filter(None, [bias_shape])]
-    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
-    found = []
-    for attend in (attention._all_heads, attention._head_by_head):
-        output = attend(*[*inputs, None][:4], 0.25, 0.0)
-        found.append([output, *torch.autograd.grad(output.square().sum(), inputs)])
-    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+    shapes = [(3, 11, 16), (3, 30, 16), (3, 30, 16), *[(biased_heads, 40)] * bool(biased_heads)]
+    q, k, v, *bias = inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    tiled = tiles.attend_in_tiles(q, k, v, bias[0] if bias else None, 0.25, rate)
+
+    distances = torch.arange(30) - torch.arange(11)[:, None]
+    weights = (q @ k.mT / 4 + (bias[0][:, distances + 10] if bias else 0)).softmax(-1)
+    if rate:
+        keep = torch.cat(masks).view(weights.shape).flip(1)
+        assert keep.float().mean().item() == pytest.approx(1 - rate, abs=0.05)
+        weights = weights * keep / (1 - rate)
+    found = [[y, *torch.autograd.grad(y.square().sum(), inputs)] for y in (tiled, weights @ v)]
+    torch.testing.assert_close(*found, atol=2e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])

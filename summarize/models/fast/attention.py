@@ -1,6 +1,7 @@
 """Attention that stays within each pair of a packed row."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from summarize.data.tokens.ragged import Ints, positions
 from summarize.models.fast.blocks import Attention, has_bias
 from summarize.models.fast.dropout import dropout
-from summarize.models.fast.linear import in_float32, mkl_is_slow, product
+from summarize.models.fast.linear import in_float32
+from summarize.models.fast.tiles import attend_in_tiles
 
 # A head with this many scores is worth calls of its own.
 _LARGE = 1 << 16
@@ -76,51 +78,54 @@ class _WithinPairs(Attention):
         self.queries, self.keys, self.causal = queries, keys, causal
         self.bias: Tensor | None = None
 
-    def _position_bias(self, module: Any) -> Tensor:
-        """Return T5's bias as [1, head, longest, longest]. Under FSDP, call it within the block.
-
-        It depends only on the distance, so each row is a stretch of one row of all distances.
-        """
+    def _bias_by_distance(self, module: Any) -> Tensor:
+        """Return T5's bias as [head, distance]. Under FSDP, call it within the block."""
         longest = self.keys.longest
-        row = module.compute_bias(1, 2 * longest - 1, past_seen_tokens=longest - 1)[:, :, 0]
-        return row.contiguous().unfold(2, longest, 1).flip(2).contiguous()
+        row = module.compute_bias(1, 2 * longest - 1, past_seen_tokens=longest - 1)[0, :, 0]
+        return row.contiguous()
 
-    def _future(self, like: Tensor) -> Tensor:
-        return like.new_full((self.keys.longest,) * 2, -torch.inf).triu_(1)
+
+def _square(by_distance: Tensor) -> Tensor:
+    """[head, distance] becomes [head, query, key]. Each row is a stretch of the distances."""
+    return by_distance.unfold(1, by_distance.shape[1] // 2 + 1, 1).flip(1).contiguous()
 
 
 class PairByPair(_WithinPairs):
     """Attention for one pair at a time: on a CPU, a call costs little and padding much."""
 
+    # What each pair's scores gain in every block: by distance if it is tiled, or else as a square.
+    _added: Sequence[Tensor | None] = ()
+
     def __call__(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
     ) -> Tensor:
+        sizes = zip(self.queries.lengths, self.keys.lengths, strict=True)
+        tiled = [in_float32(query) and rows * columns >= _LARGE for rows, columns in sizes]
         if has_bias(module):
-            self.bias = self._position_bias(module)
-            if self.causal:
-                self.bias = self.bias + self._future(self.bias)
-            # Cut once, so that each pair's gradient is padded out once and not in every block.
-            self._biases = [self.bias[0, :, :n, :n] for n in self.keys.lengths]
-        future = self._future(query) if self.causal and self.bias is None else None
+            self.bias = self._bias_by_distance(module)
+        if has_bias(module) or not self._added:
+            self._added = list(map(partial(self._added_to, query), self.keys.lengths, tiled))
 
         outputs = []
         parts = (_split(query, self.queries), _split(key, self.keys), _split(value, self.keys))
-        for pair, (q, k, v) in enumerate(zip(*parts, strict=True)):
-            bias = None if self.bias is None else self._biases[pair]
-            large = q.shape[1] * k.shape[1] >= _LARGE and in_float32(q)
-            by_heads = large and mkl_is_slow()
-            # torch's kernel keeps no scores, but has neither dropout nor a bias's gradient.
-            if not rate and (bias is None or (large and not (by_heads or torch.is_grad_enabled()))):
-                mask, causal = (None, self.causal) if bias is None else (bias[None], False)
+        for q, k, v, added, in_tiles in zip(*parts, self._added, tiled, strict=True):
+            if not rate and self.bias is None:  # torch's kernel keeps no scores.
                 output = scaled_dot_product_attention(
-                    q[None], k[None], v[None], mask, is_causal=causal, scale=scale
+                    q[None], k[None], v[None], is_causal=self.causal, scale=scale
                 ).squeeze(0)
             else:
-                if future is not None:
-                    bias = future[: q.shape[1], : q.shape[1]]
-                output = (_head_by_head if by_heads else _all_heads)(q, k, v, bias, scale, rate)
+                output = (attend_in_tiles if in_tiles else _all_heads)(q, k, v, added, scale, rate)
             outputs.append(output.transpose(0, 1))
         return torch.cat(outputs)
+
+    def _added_to(self, query: Tensor, length: int, in_tiles: bool) -> Tensor | None:
+        middle = self.keys.longest - 1
+        row = None if self.bias is None else self.bias[:, middle - length + 1 : middle + length]
+        if self.causal:
+            future = query.new_zeros(1, 2 * length - 1)
+            future[:, length:] = -torch.inf
+            row = future if row is None else row + future
+        return row if in_tiles or row is None else _square(row)
 
 
 def _all_heads(
@@ -129,19 +134,6 @@ def _all_heads(
     added = q.new_empty(()) if bias is None else bias
     scores = torch.baddbmm(added, q, k.mT, beta=bias is not None, alpha=scale)
     return dropout(scores.softmax(-1), rate) @ v
-
-
-def _head_by_head(
-    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, rate: float
-) -> Tensor:
-    """Attend by oneDNN, one head at a time, whose scores stay in the processor's cache."""
-    biases = [bias] * len(q) if bias is None or bias.ndim == 2 else bias.unbind()
-    heads, outputs = (part.contiguous().unbind() for part in (q * scale, k, v)), []
-    for query, key, value, added in zip(*heads, biases, strict=True):
-        scores = product(query, key.T)
-        weights = (scores if added is None else scores.add_(added)).softmax(-1)
-        outputs.append(product(dropout(weights, rate), value))
-    return torch.stack(outputs)
 
 
 def _split(packed: Tensor, spans: Spans) -> list[Tensor]:
@@ -156,7 +148,7 @@ class AllPairsAtOnce(_WithinPairs):
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
     ) -> Tensor:
         if has_bias(module):
-            bias = self._position_bias(module).to(query.dtype)
+            bias = _square(self._bias_by_distance(module))[None].to(query.dtype)
             # Padding lies in the future of every real token, so causality alone hides it.
             self.bias = (
                 bias + self._future(bias) if self.causal else bias.where(self.keys.mask, -torch.inf)
@@ -168,6 +160,9 @@ class AllPairsAtOnce(_WithinPairs):
         rows = (self.queries.pad(query), self.keys.pad(key), self.keys.pad(value))
         output = attend_rows(*rows, mask, rate, is_causal=mask is None, scale=scale)
         return self.queries.unpad(output)
+
+    def _future(self, like: Tensor) -> Tensor:
+        return like.new_full((self.keys.longest,) * 2, -torch.inf).triu_(1)
 
     def _variable_length(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float

@@ -25,17 +25,28 @@ class _Drop(torch.autograd.Function):
         return keep.to(gradient.dtype).mul_(gradient).mul_(ctx.scale), None, None
 
 
+class Masks:
+    """Draws masks from 16 random bits an element, so the rate is rounded to 1/65,536."""
+
+    def __init__(self, rate: float) -> None:
+        self._dropped = round(rate * _LEVELS)
+        self.scale = _LEVELS / (_LEVELS - self._dropped) if self._dropped < _LEVELS else 0.0
+        # Seeded by torch's generator, which is the one that gradient checkpointing rewinds.
+        self._generator = np.random.SFC64(int(torch.randint(1 << 62, ())) if rate else 0)
+
+    def draw(self, shape: torch.Size) -> Tensor:
+        """Return a byte for each element: 1 if it is kept."""
+        count = shape.numel()
+        bits = self._generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
+        return torch.from_numpy((bits >= self._dropped).view(np.uint8)).view(shape)
+
+
 @wrap_torch_function(lambda values, rate: (values,))  # So that the start-up check can replace it.
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """Dropout that draws 16 random bits an element, so the rate is rounded to 1/65,536."""
-    dropped = round(rate * _LEVELS)
-    if not values.is_cpu or not 0 < dropped < _LEVELS:
+    if not values.is_cpu or not 0 < round(rate * _LEVELS) < _LEVELS:
         return nn.functional.dropout(values, rate)
-    # Seeded by torch's generator, which is the one that gradient checkpointing rewinds.
-    generator, count = np.random.SFC64(int(torch.randint(1 << 62, ()))), values.numel()
-    bits = generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
-    keep = torch.from_numpy((bits >= dropped).view(np.uint8)).view(values.shape)
-    return _Drop.apply(values, keep, _LEVELS / (_LEVELS - dropped))
+    masks = Masks(rate)
+    return _Drop.apply(values, masks.draw(values.shape), masks.scale)
 
 
 class Dropout(nn.Module):

@@ -89,24 +89,9 @@ class _Linear(torch.autograd.Function):
         return of_inputs, of_weight, rows.sum(0) if needed[2] else None
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
-        ctx.save_for_backward(left, right)
-        return _multiply(left, right.T)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        (left, right), gradient = ctx.saved_tensors, gradient.contiguous()
-        # oneDNN takes its second operand as it lies and copies its first, so that is the smaller.
-        if left.numel() <= gradient.numel():
-            return _multiply(gradient, right), _multiply(left.T, gradient.T)
-        return _multiply(gradient, right), _multiply(gradient.T, left.T).T
-
-
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """Return `left @ right` by oneDNN, for matrices that are contiguous or transposed."""
-    return _Product.apply(left, right)
+    """Return `left @ right` with no gradient, for matrices that are contiguous or transposed."""
+    return _multiply(left, right.T) if mkl_is_slow() else left @ right
 
 
 class Linear(nn.Linear):

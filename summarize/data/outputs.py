@@ -82,7 +82,7 @@ class Output:
         if self._format == ".jsonl":
             inputs = ["id"] * self._adds_id + ["chq"] * (self.source != "chq")
             others = ["candidates"] if self.candidates else []
-            return [*inputs, "prediction", *others, *figures, "left_out", "cut_off"]
+            return [*inputs, "prediction", *others, *figures, "left_out", "doubtful", "cut_off"]
         others = [f"candidate_{rank}" for rank in range(2, (self.candidates or 1) + 1)]
         return [*([] if self.source else ["chq"]), "prediction", *others, *figures]
 

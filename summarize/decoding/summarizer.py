@@ -23,6 +23,7 @@ from summarize.decoding.guard import Guarded
 from summarize.decoding.guard.verifying import Choice, check_verifiable
 from summarize.decoding.shots import choose_shots
 from summarize.evaluation.result import Prediction, limit_findings
+from summarize.evaluation.unsupported import unsupported
 from summarize.models.extras import read_extras
 from summarize.runtime.errors import UserError, as_list
 from summarize.runtime.logging import log, progress
@@ -99,8 +100,8 @@ class Stream:
     def __init__(self, engine: Engine, processes: Processes, confidence: bool = False) -> None:
         self._engine, self._processes, self._confidence = engine, processes, confidence
         self._losses = engine.codec.sources([]).losses
-        self._count, self._hit_limit, self._edited = 0, 0, 0
-        self._first_cut, self._first_edited = list[int](), list[int]()
+        self._count, self._hit_limit = 0, 0
+        self._cut, self._edited, self._doubtful = _Rows(), _Rows(), _Rows()
 
     def __call__(self, texts: Sequence[str]) -> list[Prediction]:
         """Return a prediction for each text. A blank text gets a blank summary."""
@@ -114,30 +115,42 @@ class Stream:
         decoded = with_cuts(decoded, codec, given.values(), sources.rows)
         found = dict(zip(given, decoded, strict=True))
 
-        cut = [number for number, one in found.items() if one.source_cut_at is not None]
-        edited = [number for number, one in found.items() if one.left_out]
-        self._first_cut = (self._first_cut + cut)[:_ROWS_NAMED]
-        self._first_edited = (self._first_edited + edited)[:_ROWS_NAMED]
+        self._cut.add([number for number, one in found.items() if one.source_cut_at is not None])
+        self._edited.add([number for number, one in found.items() if one.left_out])
+        self._doubtful.add([number for number, one in found.items() if one.doubtful])
         self._losses += sources.losses
         self._hit_limit += sum(one.hit_limit for one in decoded)
-        self._edited += len(edited)
         self._count += len(texts)
         return [found.get(number, Prediction("")) for number in numbers]
 
     def warn(self) -> None:
         warn(self._losses.findings() + limit_findings(self._hit_limit, self._losses.count))
         if 0 < self._losses.cut < self._count:
-            numbers = _listed(self._first_cut, self._losses.cut)
-            log.warning(f"The sources that were cut, counting from 1: {numbers}.")
-        if self._edited:
+            log.warning(f"The sources that were cut, counting from 1: {self._cut}.")
+        if self._edited.count:
             log.warning(
-                "The guard left out a claim with a number, spelling or fact that the source lacks. "
-                f"The summaries, counting from 1: {_listed(self._first_edited, self._edited)}."
+                "The guard left out a claim that the source does not seem to support. "
+                f"The summaries, counting from 1: {self._edited}."
+            )
+        if self._doubtful.count:
+            log.warning(
+                "--verify found no supported summary for some sources, and kept a doubtful one. "
+                f"The summaries, counting from 1: {self._doubtful}."
             )
 
 
-def _listed(first: list[int], count: int) -> str:
-    return ", ".join(map(str, first)) + (", and others" if count > len(first) else "")
+class _Rows:
+    """A count of rows, and the first few's numbers for a warning."""
+
+    def __init__(self) -> None:
+        self.count, self._first = 0, list[int]()
+
+    def add(self, numbers: list[int]) -> None:
+        self.count += len(numbers)
+        self._first = (self._first + numbers)[:_ROWS_NAMED]
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self._first)) + ", and others" * (self.count > len(self._first))
 
 
 def open_saved(
@@ -229,17 +242,25 @@ class _Finished:
 
     def choice(self) -> Choice:
         def in_order() -> Iterator[Guarded]:
+            """The verifier misses a misspelt name, so no beam may bring in a mark of its own."""
             yield (best := self.best())
-            yield from self._others(best)
+            allowed = marked(best)
+            yield from (other for other in self._others(best) if marked(other) <= allowed)
 
-        return Choice(self._codec.source_text(self._source), in_order(), self._is_long_enough)
+        def marked(summary: Guarded) -> set[str]:
+            return {mark.text for mark in unsupported(source, summary.text)}
+
+        source = self._codec.source_text(self._source)
+        return Choice(source, in_order(), self._is_long_enough)
 
     def prediction(self, best: Guarded) -> tuple[Prediction, list[int]]:
         """Return the prediction whose summary is `best`, and the ids of its text."""
         others = tuple(one.text for one in islice(self._others(best), self._candidates - 1))
         ids = self._beams[best.beam]
         hit_limit = len(ids) >= self._codec.max_target_length
-        prediction = Prediction(best.text, hit_limit, others, left_out=best.left_out)
+        prediction = Prediction(
+            best.text, hit_limit, others, left_out=best.left_out, doubtful=best.doubtful
+        )
         return prediction, ids if best.text == self._texts[best.beam] else self._ids_of(best.text)
 
     def _others(self, best: Guarded) -> Iterator[Guarded]:

@@ -67,6 +67,7 @@ class Prediction(NamedTuple):
     `source_cut_at` is the number of its source's characters that were read, if not all were.
     `confidence` is the mean log-probability of its tokens, if that was asked for.
     `left_out` has the passages that the guard took out as unsupported.
+    It is `doubtful` if it was verified and failed, and nothing better could take its place.
     """
 
     text: str
@@ -75,6 +76,7 @@ class Prediction(NamedTuple):
     source_cut_at: int | None = None
     confidence: float | None = None
     left_out: tuple[str, ...] = ()
+    doubtful: bool = False
 
 
 @dataclass(frozen=True)

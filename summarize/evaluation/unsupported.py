@@ -31,9 +31,11 @@ def unsupported(source: str, summary: str) -> list[Mark]:
     return marks
 
 
-def as_json(marks: Iterable[Mark], left_out: Sequence[str] = ()) -> dict[str, Any]:
-    """Return a summary's keys in JSON: its marks, and what the guard took out, if anything."""
-    keys = {KEY: [mark._asdict() for mark in marks]}
+def as_json(
+    marks: Iterable[Mark], left_out: Sequence[str] = (), doubtful: bool = False
+) -> dict[str, Any]:
+    """Return a summary's keys in JSON: its marks, and what the guard did with it, if anything."""
+    keys = {KEY: [mark._asdict() for mark in marks]} | ({"doubtful": True} if doubtful else {})
     return keys | ({"left_out": list(left_out)} if left_out else {})
 
 
@@ -61,7 +63,8 @@ def sentence(marked: int, total: int, left_out: int = 0) -> str:
     return text + (f" The guard took a passage out of {left_out:,}." if left_out else "")
 
 
-def readable(marks: Iterable[Mark], left_out: Sequence[str] = ()) -> str:
+def readable(marks: Iterable[Mark], left_out: Sequence[str] = (), doubtful: bool = False) -> str:
     """Return the marks on one line, as in "500 (number); Helen (name); Aged 9. (left out)"."""
     found = [*((mark.text, mark.kind) for mark in marks), *((one, "left out") for one in left_out)]
+    found += [("The summary", "doubtful")] * doubtful
     return "; ".join(f"{' '.join(text.split())} ({kind})" for text, kind in found)

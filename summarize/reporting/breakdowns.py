@@ -179,6 +179,6 @@ def support_sentence(saved: EvaluationFolder) -> str | None:
         return None
     flags = [not one["supported"] for sentences in checked for one in sentences]
     return (
-        f"The source does not seem to support {sum(flags):,} of {len(flags):,} sentences, in "
+        f"The faithfulness model flags {sum(flags):,} of {len(flags):,} sentences, in "
         f"{sum(map(is_flagged, checked)):,} of {len(saved.rows):,} summaries."
     )

@@ -62,6 +62,6 @@ class ReviewSheet:
 
 def _entry(source: str, prediction: Prediction) -> _Entry:
     found = unsupported.unsupported(source, prediction.text)
-    marks = unsupported.readable(found, prediction.left_out)
+    marks = unsupported.readable(found, prediction.left_out, prediction.doubtful)
     has_sign = marks or prediction.hit_limit or not prediction.text.strip()
     return _Entry(not has_sign, prediction.confidence or 0, source, prediction.text, marks)

@@ -220,7 +220,7 @@ def _rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
         if not evaluation.has_references:
             del record["faq"]
         record |= {"prediction": prediction.text, **values}
-        record |= unsupported.as_json(marks, prediction.left_out)
+        record |= unsupported.as_json(marks, prediction.left_out, prediction.doubtful)
         record |= {"cut_off": True} if prediction.hit_limit else {}
         if prediction.source_cut_at is not None:
             record["source_cut_at"] = prediction.source_cut_at

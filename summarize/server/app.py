@@ -121,7 +121,8 @@ def _decode(
 def _answer(source: str, decoded: Decoded) -> dict[str, Any]:
     prediction, unknown = decoded
     marks = unsupported.unsupported(source, prediction.text)
-    answer = {"summary_text": prediction.text} | unsupported.as_json(marks, prediction.left_out)
+    signs = unsupported.as_json(marks, prediction.left_out, prediction.doubtful)
+    answer = {"summary_text": prediction.text} | signs
     if unknown is not None:
         answer["unknown_characters"] = unknown
     if prediction.source_cut_at is not None:

@@ -15,6 +15,7 @@ from summarize.data.tokens.tokenizing import tokenize_splits
 from summarize.models.extras import trained_reading
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
+from summarize.training import starting_model
 
 
 def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]]:
@@ -52,21 +53,24 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
     from summarize.models.loading import open_model
 
     audit, model = audit_pairs(splits), None
+    learnt = {"train": splits[WHOLE]} if WHOLE in splits else splits
+    name, is_named = config.learning.model, "model" in config.learning.model_fields_set
+    if not is_named and learnt.get("train"):
+        name = starting_model.settings_for(learnt["train"], {}).get("model", name)
     try:
-        pretrained = open_model(config.learning.model)
+        pretrained = open_model(name)
     except UserError as error:
-        if "model" in config.learning.model_fields_set:
+        if is_named:
             raise
         log.warning(f"Tokens are not counted. {error}")
     else:
-        learnt = {"train": splits[WHOLE]} if WHOLE in splits else splits
         pretrained = with_characters(pretrained, config.decoding, learnt)
         codec = pretrained.codec(config.decoding, config.decoding.max_target_length)
         positions = pretrained.family.positions("source")
         tokenize_splits(
             codec, config.decoding, SplitTokens(splits), audit, positions, refusing=False
         )
-        model = config.learning.model
+        model = name
     # The other findings were shown as their rows were read.
     warn([*(finding for finding in findings if finding.kind == "group_leak"), *audit.all_findings])
     return {

@@ -210,7 +210,7 @@ class _Tally:
             if not self._request.keeps(best):
                 continue
             found = unsupported.unsupported(record.texts[0], best.text)
-            marks = unsupported.as_json(found, best.left_out)
+            marks = unsupported.as_json(found, best.left_out, best.doubtful)
             self._kept += 1
             self._marked += bool(marks[unsupported.KEY])
             self._left_out += bool(best.left_out)
@@ -220,7 +220,7 @@ class _Tally:
                 best.source_cut_at,
                 best.confidence,
                 marks | ({"cut_off": True} if best.hit_limit else {}),
-                unsupported.readable(found, best.left_out),
+                unsupported.readable(found, best.left_out, best.doubtful),
             )
 
     def report(self, given: _Input) -> None:

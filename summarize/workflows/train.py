@@ -15,6 +15,7 @@ from summarize.config.loading import given_settings, load_config
 from summarize.config.schema import Config, Reporting, ResolvedConfig, as_flags
 from summarize.data.audit import Audit
 from summarize.data.corpus.cached import load_audited
+from summarize.data.corpus.layout import absolute_name
 from summarize.data.corpus.splits import SETTINGS, Corpus, Splits
 from summarize.data.findings import Finding, messages_of, warn
 from summarize.data.tokens.cached import SplitTokens
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from summarize.training.validation import Validator
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score")
+_FIELDS = {"source_field", "source_template", "target_field", "target_list"}
 
 
 @dataclass(frozen=True)
@@ -252,7 +254,18 @@ def _plan(
         then = earlier.config.hardware.device
         now = given.get("device", "auto" if processes.launched else then)
         asked = earlier.settings(given, python.data, moved=now != then != device_type(now))
+    elif not given.keys() & _FIELDS:
+        asked = asked.changed(**processes.on_main(_fields_of_model, asked))
     return _Plan(asked, given, python, folder, processes, previous, earlier)
+
+
+def _fields_of_model(asked: Config) -> dict[str, Any]:
+    """Return the fields that the model's run read, if it is trained further on the same data."""
+    if not (asked.dataset.data and (run := Run.at(asked.learning.model))):
+        return {}
+    then = run.read_config()
+    is_same = then.dataset.data == absolute_name(asked.dataset.data)
+    return then.reading.model_dump(include=_FIELDS, exclude_none=True) if is_same else {}
 
 
 def _finished_already(plan: _Plan, previous: PreviousRun) -> TrainResult:

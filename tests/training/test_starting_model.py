@@ -41,8 +41,9 @@ def test_only_what_the_user_left_open_is_chosen():
     assert faithful == {"model": "google/flan-t5-large", "optimizer": "adafactor"}
 
 
-def test_a_run_on_chats_starts_from_that_model_and_its_command_names_it(tiny, monkeypatch):
+def test_a_run_on_chats_starts_from_that_model_and_its_command_names_it(tiny, monkeypatch, cli):
     monkeypatch.setitem(starting_model._FOR_CHATS, "default", {"model": str(tiny["t5"])})
+    assert str(tiny["t5"]) in cli("inspect", "--data", CHATS, "--json")[1]
     few = {"max_steps": 1, "max_val_samples": 2, "no_test": True}
     run = summarize.train(**QUICK, **few, data=CHATS)
     assert read_json(run.path / "run.json")["model"]["name"] == str(tiny["t5"])

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -77,7 +79,16 @@ def test_a_copied_summary_is_approved_and_a_verdict_or_a_blank_is_not(data):
         [("It works.", "Works.")],
         [""],
     )
-    for verdict in ("OK", "correct.", "✓", "-"):
+    for verdict in (
+        "OK",
+        "correct.",
+        "✓",
+        "-",
+        "Looks good to me!",
+        "n/a",
+        "no change needed",
+        "it's fine",
+    ):
         with pytest.raises(UserError, match=r"review.csv, line 3: .*a verdict"):
             read({0: "It stalls often.", 1: verdict})
     with pytest.raises(UserError, match="never taken as approved"):
@@ -98,6 +109,16 @@ def test_corrected_validation_sources_are_learnt_and_no_longer_validated(cli, tr
     assert sum(step["preference"] > 0 for step in steps(second, "losses")) == 2
     assert cli("evaluate", "--model", second, "--split", "val", "--out", "again")[0] == 0
     assert read_json(Path("again/scores.json")) == read_json(second / "val/scores.json")
+
+
+def test_a_run_that_is_trained_further_on_its_data_reads_the_same_fields(train, data):
+    first = train(source_template="word1 {chq}")
+    other = shutil.copytree(data, "other")
+    runs = [train(out=out, model=first, data=path) for out, path in (("a", data), ("b", other))]
+    found = [
+        tomllib.loads((run / "config.toml").read_text()).get("source_template") for run in runs
+    ]
+    assert found == ["word1 {chq}", None]
 
 
 def test_corrections_of_test_sources_are_refused_however_they_come(cli, train, data):

@@ -21,9 +21,9 @@ CHOSEN, REJECTED = "chosen", "rejected"
 SOURCE, PREDICTION, CORRECTED, SPLIT = "source", "prediction", "corrected", "split"
 SHEET = (SOURCE, PREDICTION, "unsupported", CORRECTED, SPLIT)
 # What a person may write to pass or fail a summary, and never means as a summary.
-_VERDICT = re.compile(
-    r"(?i)\W*(?:ok|okay|correct|good|fine|same|approved|wrong|bad|true|false|y|n|x|n/a)?\W*"
-)
+_VERDICTS = """ok okay correct incorrect good fine same approved accepted accurate lgtm great
+    perfect right wrong bad true false keep unchanged change changes y n x"""
+_FILLERS = "a all as is it s looks look seems no not needed this that the summary to me very yes"
 _REVIEW_OTHERS = "Review other sources, such as those of `evaluate --split val`."
 Cells = Mapping[str, Any]
 
@@ -78,9 +78,9 @@ def check_not_tested(corrections: Pairs, test: Pairs, whose: str = "the") -> Non
     if count := int((there >= 0).sum()):
         first = int((there >= 0).argmax())
         raise UserError(
-            f"{count:,} corrected row(s) are of {whose} test split, as {corrections.place(first)} "
-            f"is of {test.place(there[first])}. Training on them would inflate the test score. "
-            + _REVIEW_OTHERS
+            f"{count:,} corrected row(s) have a source of {whose} test split. Compare "
+            f"{corrections.place(first)} with {test.place(there[first])}. Training on them would "
+            f"inflate the test score. {_REVIEW_OTHERS}"
         )
 
 
@@ -113,7 +113,7 @@ def _review(table: Table, corrected: str, prediction: str, scored: bool) -> Rank
         log.info(f"{table.label}: {read:,} corrections. {blank:,} rows have none, and are unused.")
 
     def texts(row: Row) -> Cells:
-        if _VERDICT.fullmatch(label_of(row, corrected)):
+        if _is_verdict(text := label_of(row, corrected)) and text != label_of(row, prediction):
             raise Unusable(
                 f"the field {corrected!r} holds a verdict, and not a summary. To approve a "
                 "summary, copy it there"
@@ -123,6 +123,13 @@ def _review(table: Table, corrected: str, prediction: str, scored: bool) -> Rank
 
     kept = [name for name in table.fields if name != split]
     return Ranking(replace(table, fields=kept, rows=rows), corrected, prediction, source, True)
+
+
+def _is_verdict(text: str) -> bool:
+    """Whether a text only passes or fails a summary, as "Looks good to me" and "✓" do."""
+    words = set(re.findall(r"\w+", text.lower()))
+    telling = words - set(_FILLERS.split())
+    return not words or (bool(telling) and telling <= set(_VERDICTS.split()))
 
 
 def _preference_pairs(table: Table, chosen: str, rejected: str, source: Want) -> Ranking:

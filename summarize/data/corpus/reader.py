@@ -220,7 +220,7 @@ class Reader:
         wants = fields.for_pairs(reading, trained)
         source, summary = table.choose(wants)
         sources = SourceReader(table, source, reading, trained)
-        log.info(f"{table.label}: {ranking.better!r} is preferred to {ranking.worse!r}.")
+        log.info(f"{table.label}: the model is to prefer {ranking.better!r} to {ranking.worse!r}.")
         self._names.append((tuple(sources.names), (summary,)))
         self._one_summary = False  # A run that saved the summary's field would read only that.
         return sources, SummaryReader(table, wants[1], summary, reading, scored=False)

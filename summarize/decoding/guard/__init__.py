@@ -53,11 +53,15 @@ _SHARE_OF_NEW_WORDS = 2 / 3
 
 
 class Guarded(NamedTuple):
-    """A summary as the guard leaves it, the beam that it is from, and the claims that it lost."""
+    """A summary as the guard leaves it, the beam that it is from, and the claims that it lost.
+
+    It is `doubtful` if it failed the verifier, as all the other beams did.
+    """
 
     text: str
     beam: int
     left_out: tuple[str, ...] = ()
+    doubtful: bool = False
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Verifier:
     def __call__(self, choices: Sequence[Choice]) -> list[Guarded]:
         """Return each source's first summary with a supported sentence, without its flagged ones.
 
-        If no summary has such a sentence, the least doubtful is returned whole.
+        If no summary has such a sentence, the least doubtful is returned whole, as `doubtful`.
         """
         best: dict[int, tuple[float, Guarded]] = {}
         waiting = set(range(len(choices)))
@@ -50,7 +50,7 @@ class Verifier:
                     best[at] = score, Guarded(text, summary.beam, summary.left_out + gone)
                     waiting.remove(at)
                 elif at not in best or score > best[at][0]:
-                    best[at] = score, summary
+                    best[at] = score, summary._replace(doubtful=bool(flagged))
         return [best[at][1] for at in range(len(choices))]
 
 

@@ -26,6 +26,7 @@ _OF_ALL = ("predictions", "references", "sources")
 _TAKEN = {
     *("count", "signature", "empty", "cut_references", "limit", "unit", "name", "against", "seeds"),
     *("id", "chq", "faq", "prediction", "groups", "cut_off", "unsupported", "left_out"),
+    "doubtful",
     *("step", "epoch", "seconds", "lr", "loss", "losses", "val_loss", "last", "leaked"),
 }
 

@@ -13,6 +13,7 @@ from summarize.data.pairs import Pair
 from summarize.data.tokens.ragged import Ragged
 from summarize.decoding.guard import Guard, Guarded
 from summarize.decoding.guard.verifying import Choice, verifier_on
+from summarize.decoding.summarizer import _Finished
 from summarize.evaluation.metrics import faithfulness
 from summarize.models.tiny import save_tiny, word_tokenizer
 from tests.decoding.guard.test_commands import change
@@ -94,8 +95,8 @@ def test_only_short_english_summaries_in_their_sources_words_get_a_word_cost(pai
             Guarded(f"PLAN\n2. {TRUE}", 0, (f"1. {INVENTED}",)),
         ),
         ([f"PLAN\n{INVENTED}", "", TRUE], 0, Guarded(TRUE, 2)),
-        ([f"{INVENTED[:-1]} and fell.", INVENTED, ""], 0, Guarded(INVENTED, 1)),
-        ([f"{TRUE} {INVENTED}"], 20, Guarded(f"{TRUE} {INVENTED}", 0)),
+        ([f"{INVENTED[:-1]} and fell.", INVENTED, ""], 0, Guarded(INVENTED, 1, doubtful=True)),
+        ([f"{TRUE} {INVENTED}"], 20, Guarded(f"{TRUE} {INVENTED}", 0, doubtful=True)),
         ([""], 0, Guarded("", 0)),
     ],
 )
@@ -105,6 +106,25 @@ def test_the_first_beam_with_a_supported_sentence_loses_its_others(judge, beams,
         return Choice(VISIT, summaries, lambda text: len(text) >= fewest)
 
     assert verifier_on("cpu")([choice([TRUE]), choice(beams)]) == [Guarded(TRUE, 0), expected]
+
+
+def test_a_beam_with_a_mark_of_its_own_is_not_offered_for_verifying(run):
+    engine = Summarizer.load(run.path)._predictor.engine
+    beams = engine.codec.targets(["Take pills.", "Take 7 pills.", "Take 5 pills."]).rows
+    source = engine.codec.sources(["Take 5 pills."]).rows[0]
+    choice = _Finished(engine, source, [beams[at].tolist() for at in range(3)], 0).choice()
+    assert [one.text for one in choice.summaries] == ["Take pills.", "Take 5 pills."]
+
+
+def test_a_summary_that_failed_verifying_says_so(run, judge, cli, monkeypatch):
+    monkeypatch.setattr(faithfulness, "LEAST_SCORE", 101)
+    file = write_pairs(Path("one.jsonl"), [(SOURCE, TRUE)])
+    given = ("--model", run.path, "--data", file, "--verify", "--out")
+    assert "kept a doubtful one" in cli("predict", *given, "p.jsonl")[2]
+    assert (cli("predict", *given, "p.csv")[0], cli("evaluate", *given, "e")[0]) == (0, 0)
+    assert "The summary (doubtful)" in Path("p.csv").read_text()
+    for written in ("p.jsonl", "e/predictions.jsonl"):
+        assert read_jsonl(Path(written))[0]["doubtful"] is True
 
 
 def test_evaluate_says_what_verifying_left_out(run, judge, cli):

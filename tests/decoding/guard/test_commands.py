@@ -57,7 +57,7 @@ def test_every_search_is_guarded_unless_that_is_turned_off(folder, how, capsys):
     guarded = Summarizer.load(folder, **how)
     *doses, loop = guarded(SOURCES)
     assert (doses, loop.count("It hurts a lot.")) == ([PAIRS[0][1], "Sore knee."], 1)
-    assert "source lacks. The summaries, counting from 1: 2." in capsys.readouterr().err
+    assert "seem to support. The summaries, counting from 1: 2." in capsys.readouterr().err
     assert guarded(SOURCES, guard=False) == plain_transformers(folder, SOURCES) == PLAIN
 
 

@@ -188,7 +188,7 @@ def test_a_search_with_packed_weights_still_runs_the_adapters(trained):
     peft = pytest.importorskip("peft")
     engine = load_engine(str(trained), Inference(device="cpu", guard=False), Processes())
     sources = engine.codec.sources(pair.chq for pair in rule_pairs(4, 5)).rows
-    before = search_all(replace(engine, frozen=False), sources)
+    before = search_all(engine, sources)
     torch.manual_seed(0)
     adapters = peft.LoraConfig(target_modules=["v", "wo"], lora_alpha=64, init_lora_weights=False)
     peft.inject_adapter_in_model(adapters, engine.model)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from summarize.models.families.base import Family
-from summarize.models.fast.blocks import Attention, Seq2SeqBlocks, replace_attribute
+from summarize.models.fast.blocks import Attention, Seq2SeqBlocks, Through, replace_attribute
 from summarize.models.fast.dropout import Dropout, DropOutput, dropout
-from summarize.models.fast.layers import Attend, AttentionParts, StepLayer
+from summarize.models.fast.layers import AttentionParts, StepLayer
 
 
 class BartBlocks(Seq2SeqBlocks):
@@ -30,13 +30,11 @@ class BartBlocks(Seq2SeqBlocks):
             states = block(states, past, memory, encoder_attention_mask=cross, use_cache=False)
         return self._final_norm(self.decoder, states)[0]
 
-    def step(self, embedded: Tensor, positions: Tensor, past: Attend, source: Attend) -> Tensor:
+    def step(self, embedded: Tensor, positions: Tensor, layers: Through) -> Tensor:
         states = self._add_positions(self.decoder, embedded, positions)[0]
-        for layer in self.step_layers:
-            states = layer(states, past, source)
-        return self._final_norm(self.decoder, states)
+        return self._final_norm(self.decoder, layers(states))
 
-    def _step_layers(self) -> list[StepLayer]:
+    def _new_step_layers(self) -> list[StepLayer]:
         norms_first = hasattr(self.decoder, "layer_norm")
         return [_step_layer(block, norms_first) for block in self.decoder.layers]
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from summarize.models.families.base import Family
-from summarize.models.fast.blocks import Attention, Seq2SeqBlocks
-from summarize.models.fast.layers import Attend, AttentionParts, StepLayer
+from summarize.models.fast.blocks import Attention, Seq2SeqBlocks, Through
+from summarize.models.fast.layers import AttentionParts, StepLayer
 
 _PROBE_SHAPES = {"input_ids": (8, 48), "decoder_input_ids": (8, 24)}
 _TINY = 1e-6
@@ -28,13 +28,10 @@ class T5Blocks(Seq2SeqBlocks):
         arguments = past, self._NO_BIAS, memory, cross, self._NO_BIAS
         return self._run(self.decoder, embedded, *arguments)[0]
 
-    def step(self, embedded: Tensor, positions: Tensor, past: Attend, source: Attend) -> Tensor:
-        states = embedded
-        for layer in self.step_layers:
-            states = layer(states, past, source)
-        return self.decoder.final_layer_norm(states)
+    def step(self, embedded: Tensor, positions: Tensor, layers: Through) -> Tensor:
+        return self.decoder.final_layer_norm(layers(embedded))
 
-    def _step_layers(self) -> list[StepLayer]:
+    def _new_step_layers(self) -> list[StepLayer]:
         return [_step_layer(*block.layer) for block in self.decoder.block]
 
     def logits(self, states: Tensor) -> Tensor:

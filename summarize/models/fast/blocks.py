@@ -7,8 +7,8 @@ goes round the blocks, since it never runs under FSDP or with gradients.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -17,10 +17,11 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.activations import NewGELUActivation
 
 from summarize.models.fast.dropout import Dropout
-from summarize.models.fast.layers import Attend, StepLayer
+from summarize.models.fast.layers import StepLayer
 from summarize.models.fast.linear import Packable, linear_layers
 
 _IMPLEMENTATION = "summarize"
+Through = Callable[[Tensor], Tensor]
 
 
 class Attention(ABC):
@@ -94,6 +95,7 @@ class Seq2SeqBlocks(Blocks):
 
     def __init__(self, model: Any) -> None:
         self.encoder = model.get_encoder()
+        self._modules, self._step_layers = list[nn.Module](), list[StepLayer]()
         super().__init__(model, self.encoder)
 
     def embed(self, sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -114,18 +116,20 @@ class Seq2SeqBlocks(Blocks):
         """Run the decoder: [token, width] in and out. `past` is its self-attention."""
 
     @abstractmethod
-    def step(self, embedded: Tensor, positions: Tensor, past: Attend, source: Attend) -> Tensor:
-        """Run the decoder's `step_layers` on each beam's last token: [beam, width] in and out."""
+    def step(self, embedded: Tensor, positions: Tensor, layers: Through) -> Tensor:
+        """Run the decoder on each beam's last token, with `layers` in the place of its blocks."""
 
     @abstractmethod
-    def _step_layers(self) -> list[StepLayer]: ...
+    def _new_step_layers(self) -> list[StepLayer]: ...
 
-    @cached_property
     def step_layers(self) -> list[StepLayer]:
-        return self._step_layers()
+        """Return the decoder's blocks for a search. They are made again if a module was swapped."""
+        if (modules := list(self.decoder.modules())) != self._modules:
+            self._modules, self._step_layers = modules, self._new_step_layers()
+        return self._step_layers
 
     def stepping(self) -> list[Packable]:
-        projections = (one for layer in self.step_layers for one in layer.projections)
+        projections = (one for layer in self.step_layers() for one in layer.projections)
         found = [part for projection in projections for part in projection.packable()]
         return found + linear_layers(self.model.lm_head)
 

@@ -75,7 +75,8 @@ class SourceSteps(Steps):
         passes = fill(range(len(windows.rows)), [windows.rows.lengths], max_tokens, padded=False)
         states = torch.cat([self._encode(windows.rows.take(rows)) for rows in passes], dim=1)
         memory = kept_states(states, windows)
-        entries = (layer.keys_and_values(memory) for layer in blocks.step_layers)
+        self._layers = blocks.step_layers()
+        entries = (layer.keys_and_values(memory) for layer in self._layers)
         skip_padding = len(sources) == 1 or sources.lengths.mean() > _LONG_SOURCE
         attention = _UnpaddedSources if skip_padding and device.type == "cpu" else _PaddedSources
         self._source = attention(Spans(sources.lengths, device), entries)
@@ -93,7 +94,12 @@ class SourceSteps(Steps):
         embedded = self._blocks.decoder.embed_tokens(ids)
         positions = torch.full_like(ids, self._step)
         self._step += 1
-        return self._blocks.step(embedded, positions, self._history, self._source)
+        return self._blocks.step(embedded, positions, self._through_layers)
+
+    def _through_layers(self, states: Tensor) -> Tensor:
+        for layer in self._layers:
+            states = layer(states, self._history, self._source)
+        return states
 
 
 class PromptSteps(Steps):

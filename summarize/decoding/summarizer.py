@@ -242,7 +242,7 @@ class _Finished:
 
     def choice(self) -> Choice:
         def in_order() -> Iterator[Guarded]:
-            """The verifier misses a misspelt name, so no beam may bring in a mark of its own."""
+            """Yield the best summary, then those that add no mark. The verifier misses names."""
             yield (best := self.best())
             allowed = marked(best)
             yield from (other for other in self._others(best) if marked(other) <= allowed)

@@ -21,6 +21,7 @@ from summarize.models.fast.layers import StepLayer
 from summarize.models.fast.linear import Packable, linear_layers
 
 _IMPLEMENTATION = "summarize"
+# Takes [beam, width] states through all of the decoder's layers.
 Through = Callable[[Tensor], Tensor]
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from summarize.models.fast.linear import Projection
 
-# Takes the arguments of an `Attention`.
+# Attention to a beam's past, as an `Attention`, or to its source, with only a query and a scale.
 Attend = Callable[..., Tensor]
 
 

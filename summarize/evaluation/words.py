@@ -1,20 +1,22 @@
 """A text's language, sentences and words, as the metrics see them."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal
 
 import regex
-from rouge_score import tokenize
 
 from summarize.data.facts import lexicon
 
 Language = Literal["english", "chinese", "other"]
 
 _LETTERS = regex.compile(r"\p{L}+")
+_ROUGE_WORD, _ASCII_RUN = re.compile("[a-z0-9]+"), re.compile(r"[\0-\x7f]+")
+_NO_LETTERS = bytes(code for code in range(128) if not chr(code).isalpha())
 _ACCENTED = regex.compile(r"(?![a-z])\p{Latin}")
 # English borrows its accents from the languages of Latin-1, and seldom has others.
 _BEYOND_LATIN_1 = regex.compile(r"(?![\0-\xff])\p{Latin}")
@@ -30,11 +32,11 @@ _LISTED_SHARE, _SHORTEST_WORD = 0.7, 3
 # Any change to what these patterns match changes scores: give it a new name in the signature.
 _SHORT_FORMS = r"(?:Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|vs|e\.g|i\.e|\p{Lu})"
 _CLOSERS = r"\"'”’)\]"
-# Each branch starts only at the edge of a run of spaces or closers, so that no run is read twice.
+# White space after a stop, or with a line break in it. No run of spaces or closers is read twice.
 _USUAL_END = (
-    rf"(?=\s)(?<=(?:(?<!\b{_SHORT_FORMS})\.|[!?])[{_CLOSERS}]*)\s+"
+    rf"\s(?:(?<=(?:(?<!\b{_SHORT_FORMS})\.|[!?])[{_CLOSERS}]*\s)"
+    r"|(?<!\s\s)(?:(?<=[\r\n])|(?=[^\S\r\n]*+[\r\n])))\s*"
     r"|(?<=[。！？])\s*"
-    r"|(?<!\s)(?=[^\S\r\n]*+[\r\n])\s+"
 )
 _OTHER_STOP = r"(?![.!?。！？])\p{Sentence_Terminal}"
 # The other forms of "." (ATerm) also stand inside numbers and short forms.
@@ -92,7 +94,9 @@ def needs_unicode(references: Sequence[str]) -> list[bool]:
 
 
 def _is_mostly_not_ascii(text: str) -> bool:
-    return not text.isascii() and _most([not c.isascii() for c in text if c.isalpha()])
+    """Whether most of the text's letters are not ASCII."""
+    others = 0 if text.isascii() else sum(map(str.isalpha, _ASCII_RUN.sub("", text)))
+    return others > 0 and others > len(text.encode("ascii", "ignore").translate(None, _NO_LETTERS))
 
 
 def _most(verdicts: Sequence[bool]) -> bool:
@@ -103,13 +107,16 @@ def _is_foreign(text: str) -> bool:
     """Whether one text is not English. The signs must be strong, since it may be a few names."""
     if _is_mostly_not_ascii(text):
         return True
+    if not _BEYOND_LATIN_1.search(_ASCII_RUN.sub("", _plain(text))):
+        return False
     accented = _frequent_accents(_words([text]), _SHARE_OF_ONE)
     return len(accented) >= _SEVERAL and any(map(_BEYOND_LATIN_1.search, accented))
 
 
 def _are_rich_in_accents(texts: Sequence[str], references: Sequence[str]) -> bool:
     """A word or two may be borrowed, so they count only if a reference goes beyond Latin-1."""
-    if all(text.isascii() for text in texts):
+    beyond_ascii = (_ASCII_RUN.sub("", _plain(text)) for text in texts if not text.isascii())
+    if not any(map(_ACCENTED.search, beyond_ascii)):
         return False
     words = _words(texts)
     accented = _frequent_accents(words, _SHARE_OF_ALL)
@@ -118,8 +125,11 @@ def _are_rich_in_accents(texts: Sequence[str], references: Sequence[str]) -> boo
 
 
 def _words(texts: Iterable[str]) -> Counter[str]:
-    plain = (unicodedata.normalize("NFKC", text).lower() for text in texts)
-    return Counter(word for text in plain for word in _LETTERS.findall(text))
+    return Counter(chain.from_iterable(map(_LETTERS.findall, map(_plain, texts))))
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower()
 
 
 def _frequent_accents(words: Counter[str], share: float) -> list[str]:
@@ -189,12 +199,15 @@ def _porter() -> Callable[[str], str]:
 
 
 class EnglishWords:
-    """rouge-score's tokenizer, with a cache because stemming is slow."""
+    """The words that rouge-score's tokenizer gives, with caches because stemming is slow."""
 
     def __init__(self, stemming: bool = True) -> None:
-        self.stem = lru_cache(maxsize=1 << 17)(_porter())
-        stemmer = self if stemming else None
-        self.tokenize = lru_cache(maxsize=1 << 11)(lambda text: tokenize.tokenize(text, stemmer))
+        porter = _porter() if stemming else str
+        self._stem = lru_cache(maxsize=1 << 17)(lambda word: porter(word) if word[3:] else word)
+        self.tokenize = lru_cache(maxsize=1 << 11)(self._words)
+
+    def _words(self, text: str) -> list[str]:
+        return list(map(self._stem, _ROUGE_WORD.findall(text.lower())))
 
 
 class UnicodeWords:

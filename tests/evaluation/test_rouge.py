@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
 
 from summarize import Pair, UserError, load_dataset, score
 from summarize.config.schema import Scoring
@@ -12,7 +13,7 @@ from summarize.evaluation.baselines import baselines, best_constant
 from summarize.evaluation.metrics import lcs
 from summarize.evaluation.metrics.rouge import Rouge
 from summarize.evaluation.scoring import Scorer
-from summarize.evaluation.words import sentences
+from summarize.evaluation.words import EnglishWords, sentences
 
 METRICS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 
@@ -54,6 +55,11 @@ def test_any_lines_score_exactly_as_in_rouge_score(prediction, reference):
         found = Rouge(asked).score([prediction], [[reference]], [])
     table = np.stack([found.details["precision"], found.details["recall"], found.table], axis=2)
     assert table[0].tolist() == [[100 * x for x in expected[metric]] for metric in METRICS]
+
+
+@given(st.text() | st.text("abeginsy 19İK’-\n"), st.booleans())
+def test_english_words_are_those_of_rouge_scores_tokenizer(text, stemming):
+    assert EnglishWords(stemming).tokenize(text) == DefaultTokenizer(stemming).tokenize(text)
 
 
 def test_english_scores_equal_rouge_scores_own():

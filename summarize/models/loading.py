@@ -68,6 +68,11 @@ class Pretrained:
             return None
         return hub.cached_revision(self.location, self.origin["revision"])
 
+    @property
+    def trained_limit(self) -> int:
+        """The limit on a summary's tokens, if we trained the model, or else 0."""
+        return self.extras.get("max_target_length", 0)
+
     def codec(
         self,
         asked: Decoding,

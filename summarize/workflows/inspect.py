@@ -67,9 +67,8 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
         pretrained = with_characters(pretrained, config.decoding, learnt)
         codec = pretrained.codec(config.decoding, config.decoding.max_target_length)
         positions = pretrained.family.positions("source")
-        tokenize_splits(
-            codec, config.decoding, SplitTokens(splits), audit, positions, refusing=False
-        )
+        options: dict[str, Any] = {"refusing": False, "earlier_limit": pretrained.trained_limit}
+        tokenize_splits(codec, config.decoding, SplitTokens(splits), audit, positions, **options)
         model = name
     # The other findings were shown as their rows were read.
     warn([*(finding for finding in findings if finding.kind == "group_leak"), *audit.all_findings])

@@ -361,7 +361,8 @@ def _tokenize(plan: _Plan, inputs: _Inputs, machine: "Machine") -> _Tokenized:
         positions = None if plan.python.objective else pretrained.family.positions("source")
         if plan.python.objective and not decoding.source_window:
             codec = replace(codec, longest_source=0)
-        codec, ids = tokenize_splits(codec, decoding, SplitTokens.of(splits), audit, positions)
+        tokens, limit = SplitTokens.of(splits), pretrained.trained_limit
+        codec, ids = tokenize_splits(codec, decoding, tokens, audit, positions, earlier_limit=limit)
         warn(audit.all_findings)
     return _Tokenized(pretrained, codec, ids, audit)
 

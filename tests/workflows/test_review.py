@@ -121,6 +121,15 @@ def test_a_run_that_is_trained_further_on_its_data_reads_the_same_fields(train, 
     assert found == ["word1 {chq}", None]
 
 
+def test_short_pairs_do_not_lower_the_limit_of_a_model_that_is_trained_further(train):
+    first = train(max_target_length=48)
+    cases = {"fresh": {}, "further": {"model": first}}
+    runs = [train(out=out, max_target_length=None, **more) for out, more in cases.items()]
+    runs.append(train(out="asked", model=first, max_target_length=16))
+    limits = [read_json(run / "model/summarize.json")["max_target_length"] for run in runs]
+    assert limits == [32, 48, 16]
+
+
 def test_corrections_of_test_sources_are_refused_however_they_come(cli, train, data):
     first = train()
     assert "will refuse" in cli("evaluate", "--model", first, "--review", "review.csv")[2]

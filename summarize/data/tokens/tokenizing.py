@@ -26,20 +26,22 @@ def tokenize_splits(
     audit: Audit,
     positions: int | None,
     refusing: bool = True,
+    earlier_limit: int = 0,
 ) -> tuple[Codec, dict[str, tuple[Ragged, Ragged]]]:
     """Return the codec with its final limits, and each split's source and target ids.
 
     Unless a limit was asked for, the first split sets it. What is cut or lost is added to `audit`.
     `positions` is the longest source that the model reads at once. If many of the first split's
     are longer, the codec gets windows of that size. With None, it has only those asked for.
-    Unless it is `refusing`, a source that is too long is only counted.
+    Unless it is `refusing`, a source that is too long is only counted. `earlier_limit` is the limit
+    on summaries of a model that is trained further, which a few short pairs must not lower.
     """
     found: dict[str, tuple[Ragged, Ragged]] = {}
     for name, pairs in tokens.splits.items():
         targets = tokens.targets(codec, name)
         if not found and not asked.max_target_length:
-            lengths = targets.uncut_lengths
-            limit = target_limit(lengths, asked.min_length or 0, codec.max_target_length)
+            lengths, most = targets.uncut_lengths, codec.max_target_length
+            limit = max(target_limit(lengths, asked.min_length or 0, most), earlier_limit)
             codec = replace(codec, max_target_length=limit)
             targets = tokens.targets(codec, name)
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from summarize.runtime.cache import StoredBytes, appending_array
+from summarize.runtime.spool import SpooledBytes
 
 
 class Pair(NamedTuple):
@@ -55,10 +56,14 @@ class Preference(NamedTuple):
 
 
 class Store:
-    """All the pairs that were read, as UTF-8: Python strings take up to four times the room."""
+    """All the pairs that were read, as UTF-8: Python strings take up to four times the room.
 
-    def __init__(self) -> None:
-        self._text: Any = bytearray()  # Or `StoredBytes`, to which nothing is added.
+    A `spooled` store keeps many texts in a temporary file, and serves only its own thread.
+    """
+
+    def __init__(self, *, spooled: bool = False) -> None:
+        # An opened store has `StoredBytes`, to which nothing is added.
+        self._text: Any = SpooledBytes() if spooled else bytearray()
         self._ends, self._numbers = array("q", [0]), array("q")
         self._first_rows: list[int] = []
         self._origins: list[str] = []

@@ -1,7 +1,7 @@
 """Reading the predictions, references or sources of one file, for `score` and `compare`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from logging import LogRecord
@@ -20,6 +20,7 @@ from summarize.data.table import Unusable, as_text, value_of
 from summarize.data.texts import without_reasoning
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
+from summarize.runtime.spool import SpooledTexts
 
 _TOKENS = (
     r"(?:\s*(?:<[|｜][\w▁]{1,40}[|｜]>|<(?:bos|end_of_turn|extra_id_\d+)>|\[(?:CLS|PAD)\]"
@@ -68,6 +69,22 @@ _SUBWORDS = (
 )
 
 
+class _SourceRows(Sequence[tuple[str, ...]]):
+    """Rows of one text each. Sources are most of a file, so they are not held in memory."""
+
+    def __init__(self, rows: Iterable[tuple[str, ...]] = ()) -> None:
+        self.texts = SpooledTexts(row[0] for row in rows)
+
+    def append(self, row: tuple[str, ...]) -> None:
+        self.texts.append(row[0])
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, index: Any) -> Any:
+        return (self.texts[index],)
+
+
 @dataclass(frozen=True)
 class Texts:
     """A file's predictions, references or sources. A row may have several references, or none.
@@ -93,7 +110,9 @@ class Texts:
     notices: frozenset[str] = frozenset()
 
     @property
-    def firsts(self) -> list[str]:
+    def firsts(self) -> Sequence[str]:
+        if isinstance(self.rows, _SourceRows):
+            return self.rows.texts
         return [row[0] if row else "" for row in self.rows]
 
     @property
@@ -113,10 +132,11 @@ class Texts:
 
     def take(self, order: Sequence[int]) -> "Texts":
         others, groups = (
-            {name: [values[at] for at in order] for name, values in columns.items()}
+            {name: SpooledTexts(values[at] for at in order) for name, values in columns.items()}
             for columns in (self.others, self.groups)
         )
-        return replace(self, rows=[self.rows[at] for at in order], others=others, groups=groups)
+        kind = _SourceRows if isinstance(self.rows, _SourceRows) else list
+        return replace(self, rows=kind(self.rows[at] for at in order), others=others, groups=groups)
 
 
 def read_sources(
@@ -217,7 +237,7 @@ def _read(
         tiers = tuple(tuple(n for n in tier if fields.plain(n) not in taken) for tier in want.tiers)
         want = replace(want, tiers=tiers)
     with _each_notice_once({text for one in earlier for text in one.notices}) as notices:
-        found = _texts_of(find_column(data, want, reading), data, group_by, noun, besides)
+        found = _texts_of(find_column(data, want, reading), data, group_by, noun)
     found = replace(found, is_id_asked=found.id_field is not None, notices=frozenset(notices))
     return found if reading.keep_marks else without_markup(found)
 
@@ -239,24 +259,16 @@ def _each_notice_once(shown: set[str]) -> Iterator[set[str]]:
         log.removeFilter(is_new)
 
 
-def _texts_of(
-    column: Column, data: str, group_by: Sequence[str], noun: str, besides: Sequence[Texts]
-) -> Texts:
-    # Each of the files may have the sources, and one copy in memory serves them all.
-    held = {text: text for one in besides for texts in one.others.values() for text in texts}
-
-    def shared(text: str) -> str:
-        return held.get(text, text)
-
-    rows: list[tuple[str, ...]] = []
-    others = defaultdict[str, list[str]](list)
+def _texts_of(column: Column, data: str, group_by: Sequence[str], noun: str) -> Texts:
+    rows: _SourceRows | list[tuple[str, ...]] = _SourceRows() if noun == "sources" else []
+    others = defaultdict[str, SpooledTexts](SpooledTexts)
     labels: dict[str, list[str | None]] = {name: [] for name in group_by}
     for texts, row in column.records():
-        rows.append(tuple(map(shared, texts)))
+        rows.append(tuple(texts))
         for name, value in row.items():
             # Sources stay as they are written too, to be checked against the other files'.
             if name not in column.fields or noun == "sources":
-                others[name].append(shared(as_text(value)))
+                others[name].append(as_text(value))
         for name, values in labels.items():
             values.append(_label(row, name))
         if (name := column.id_field or "") and not as_id(as_text(row.get(name))):

@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count, product
+from itertools import chain, count, product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from summarize.data.predictions import Texts, read_summaries
 from summarize.evaluation.words import UNSPACED
 from summarize.runtime.errors import UserError
 from summarize.runtime.logging import log
+from summarize.runtime.spool import SpooledTexts
 from summarize.runtime.spreadsheets import unguarded
 
 _WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]+", regex.V1)
@@ -55,7 +56,7 @@ class Aligned(NamedTuple):
         return any(texts.had_marks for texts in (self.predictions, self.references) if texts)
 
     @property
-    def against(self) -> tuple[Sequence[tuple[str, ...]] | None, list[str] | None]:
+    def against(self) -> tuple[Sequence[tuple[str, ...]] | None, Sequence[str] | None]:
         """The references and the sources, as a scorer takes them."""
         _, references, sources = self
         return references.rows if references else None, sources.firsts if sources else None
@@ -72,7 +73,7 @@ class Aligned(NamedTuple):
                 f"None of the files has a field {lacking[0]!r} (found: {fields.listed(found)}). "
                 "Name another with --group-by."
             )
-        (store := Store()).begin(f"{sources.name}, record")
+        (store := Store(spooled=True)).begin(f"{sources.name}, record")
         store.ids = dict(enumerate(next(filter(None, (one.ids for one in files)), ())))
         for at, source in enumerate(sources.firsts):
             first, *more = references.rows[at] if references else [""]
@@ -272,7 +273,7 @@ def _check_related_sources(ours: Texts, theirs: Texts) -> None:
     """Refuse files with different sources, but allow a source that is cut or in a template."""
     names = [one.usual("sources") or "" for one in (ours, theirs)]
     here, there = (
-        list(map(unguarded, one.others[name]))
+        SpooledTexts(map(unguarded, one.others[name]))
         for one, name in zip((ours, theirs), names, strict=True)
     )
     if not (at := _first_unrelated(here, there)):
@@ -288,7 +289,7 @@ def _check_related_sources(ours: Texts, theirs: Texts) -> None:
     is_one_field = (
         len(set(map(fields.plain, names))) == 1
         or ("chq" in names and ours.noun != "sources")
-        or not set(here).isdisjoint(there)
+        or not set(map(hash, here)).isdisjoint(map(hash, there))
     )
     if is_one_field:
         raise UserError(
@@ -300,12 +301,12 @@ def _check_related_sources(ours: Texts, theirs: Texts) -> None:
 
 def _first_unrelated(ours: Sequence[str], theirs: Sequence[str]) -> int:
     """Return the first row, from 1, whose text is another row's or shares too few words."""
-    others = set(theirs)
+    others = set(map(hash, theirs))
     for at, (here, there) in enumerate(zip(ours, theirs, strict=True), 1):
         if here != there:
             words = keywords(here), keywords(there)
             shared = len(set.intersection(*words))
-            if here in others or 2 * shared < max(1, min(map(len, words))):
+            if hash(here) in others or 2 * shared < max(1, min(map(len, words))):
                 return at
     return 0
 
@@ -338,7 +339,7 @@ def _check_words(ours: Texts, theirs: Texts, *, is_in_doubt: bool) -> None:
     """Refuse files whose texts match those of other rows, unless --id-field has paired them."""
     # In `compare`, a system without references has empty rows, and its sources beside them.
     here, there = (
-        [" ".join(row) for row in one.rows] if any(one.rows) else one.others.get("chq", ())
+        SpooledTexts(map(" ".join, one.rows)) if any(one.rows) else one.others.get("chq", ())
         for one in (ours, theirs)
     )
     if not (here and there and (found := misplaced(here, there, is_in_doubt))):
@@ -392,18 +393,19 @@ class _Vectors:
     """Two lists' texts as sparse unit vectors of keywords. Rare ones weigh most."""
 
     def __init__(self, ours: Sequence[str], theirs: Sequence[str]) -> None:
-        texts = [*ours, *theirs]
         numbers = defaultdict[str, int](count().__next__)
         opening = max(_SHORTEST_OPENING, _CHARACTERS_OF_A_LIST // len(ours))
-        words = (sorted(keywords(text[:opening])) for text in texts)
+        words = (sorted(keywords(text[:opening])) for text in chain(ours, theirs))
         rows = [np.array([numbers[word] for word in found], np.int32) for found in words]
-        self.size, lengths = len(texts), list(map(len, rows))
+        self.size, lengths = len(rows), list(map(len, rows))
         self._starts = np.cumsum([0, *lengths])
-        self._words, self._texts = np.concatenate(rows), np.repeat(np.arange(self.size), lengths)
+        self._words = np.concatenate(rows)
+        del rows
+        self._texts = np.repeat(np.arange(self.size, dtype=np.int32), lengths)
         counts = np.bincount(self._words)
-        weights = np.log((self.size + 1) / counts)[self._words]
-        self._weights = weights / np.sqrt(np.bincount(self._texts, weights**2))[self._texts]
-        self._by_word = np.split(np.argsort(self._words), np.cumsum(counts))
+        self._by_word = np.split(np.argsort(self._words).astype(np.int32), np.cumsum(counts))
+        self._weights = np.log((self.size + 1) / counts)[self._words]
+        self._weights /= np.sqrt(np.bincount(self._texts, self._weights**2))[self._texts]
         self._dense = np.zeros(len(counts))
 
     def _entries(self, start: int, stop: int) -> slice:
@@ -486,14 +488,29 @@ def _reordered(vectors: _Vectors, is_in_doubt: bool) -> Misplaced | None:
     def is_close(text: int, other: int) -> bool:
         return vectors.cosines(text, range(other, other + 1)).item() >= _CLOSE
 
-    probes, across, within = range(0, size, math.ceil(size / _MOST_PROBES)), [], [0, 0]
-    for text in (side + row for side in (0, size) for row in probes):
-        if (other := nearest(text)) is None or abs(other - text) == size or nearest(other) != text:
-            continue
-        if other // size == text // size:
-            within[text // size] += 1
-        elif text < size and (vectors.shared(text, other) > 1 or is_close(text, other)):
-            across.append((text, other - size))
+    probes = range(0, size, math.ceil(size / _MOST_PROBES))
+
+    def matches(side: int) -> list[tuple[int, int]]:
+        """Return one list's probes that match a text of another row, each with that text."""
+        return [
+            (text, other)
+            for text in (side + row for row in probes)
+            if (other := nearest(text)) is not None and abs(other - text) != size
+            if nearest(other) == text
+        ]
+
+    ours = matches(0)
+    across = [
+        (text, other - size)
+        for text, other in ours
+        if other >= size and (vectors.shared(text, other) > 1 or is_close(text, other))
+    ]
+    if not across:
+        return None
+    within = (
+        sum(other < size for _, other in ours),
+        sum(other >= size for _, other in matches(size)),
+    )
     # A list with no match within it does not show that there would be none across.
     chance = math.sqrt((within[0] + 2) * (within[1] + 2)) - 2
     excess = len(across) - chance

@@ -187,7 +187,7 @@ def examine(
 ) -> list[list[str]]:
     """Return the `CHECKS` that each summary fails."""
     plain = [" ".join(summary.casefold().split()) for summary in summaries]
-    given_for = Counter(summary for _, summary in set(zip(sources, plain, strict=True)))
+    given_for = Counter(summary for _, summary in set(zip(map(hash, sources), plain, strict=True)))
     found = []
     for summary, key, cut in zip(summaries, plain, cut_off, strict=True):
         verdicts = {

@@ -108,7 +108,7 @@ def supported(
     return summary._replace(more={**summary.more, "sentences": found})
 
 
-def source_limit(sources: Sequence[str], quotes: int = 0) -> int | None:
+def source_limit(sources: Iterable[str], quotes: int = 0) -> int | None:
     """Return the most characters of a source that the page can hold, or None if all fit.
 
     `quotes` is how many summaries of a source may quote as much of it again.
@@ -184,12 +184,13 @@ def of_evaluation(saved: EvaluationFolder) -> Listing:
     values = [[*figures, *sizes] for figures, *sizes in zip(scores, *lengths, strict=True)]
     orders = _orders(prominent_columns(saved.scores), shown)
     kept = _kept(saved, values, orders)
-    limit = source_limit([saved.rows[at]["chq"] for at in kept], int(any(saved.values("support"))))
+    limit = source_limit((saved.sources[at] for at in kept), int(any(saved.values("support"))))
     filters = _filters(saved)
 
     def row(at: int) -> Row:
         line, references = saved.rows[at], saved.references[at]
-        source, text, written = line["chq"], line["prediction"], words.stems(line["prediction"])
+        source, text = saved.sources[at], line["prediction"]
+        written = words.stems(text)
         summary = marked("Summary", text, stems_of(references), saved.marks[at])
         parts = [
             *([Part("Id", saved.ids[at])] if saved.ids else []),

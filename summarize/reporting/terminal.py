@@ -102,7 +102,7 @@ def preview(saved: EvaluationFolder) -> Any:
         for label, note in notes.items():
             if note:
                 summary.append(f"\n{label}: ", "bold").append(_shortened(note))
-        table.add_row(_shortened(row["chq"]), summary)
+        table.add_row(_shortened(saved.sources[at]), summary)
     return table
 
 

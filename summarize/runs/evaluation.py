@@ -2,7 +2,8 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,7 @@ from summarize.runtime.files import (
     write_json,
     write_lines,
 )
+from summarize.runtime.spool import SpooledTexts
 
 FORMAT_VERSION = 1
 _PREDICTIONS, _SCORES, _DETAILS = "predictions.jsonl", "scores.json", "evaluation.json"
@@ -99,20 +101,31 @@ class EvaluationFolder:
             raise UserError(f"{self.path / _SCORES} is damaged. Restore it from a copy.") from None
         return scores | leaks.entry(leaks.sentences(self.findings))
 
-    @cached_property
+    @property
     def rows(self) -> list[dict[str, Any]]:
-        """The lines of predictions.jsonl."""
+        """The lines of predictions.jsonl, without their sources."""
+        return self._lines[0]
+
+    @property
+    def sources(self) -> Sequence[str]:
+        return self._lines[1]
+
+    @cached_property
+    def _lines(self) -> tuple[list[dict[str, Any]], SpooledTexts]:
         keys = {"chq", "prediction", *(column.key for column in self.columns)}
         keys |= {"faq"} if self.has_references else set()
         keys |= {column.statistics_key for column in self.columns if column.of_statistics}
         file, count = self.path / _PREDICTIONS, self.scores["count"]
-        rows = read_json_lines(file, keys)
+        rows, sources = [], SpooledTexts()
+        for row in read_json_lines(file, keys):
+            sources.append(row.pop("chq"))
+            rows.append({sys.intern(key): value for key, value in row.items()})
         if len(rows) != count:
             raise UserError(
                 f"{file} has {len(rows):,} lines, but {count:,} pairs were scored. "
                 "Restore it from a copy, or evaluate again."
             )
-        return rows
+        return rows, sources
 
     @property
     def model(self) -> str:
@@ -180,7 +193,7 @@ class EvaluationFolder:
 
     @cached_property
     def source_words(self) -> NDArray[np.int64]:
-        return np.array([count_words(source) for source in self.values("chq")], np.int64)
+        return np.array([count_words(source) for source in self.sources], np.int64)
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:
@@ -195,15 +208,14 @@ class EvaluationFolder:
         return [
             [unsupported.Mark(**mark) for mark in row[unsupported.KEY]]
             if unsupported.KEY in row
-            else unsupported.unsupported(row["chq"], row["prediction"])
-            for row in self.rows
+            else unsupported.unsupported(self.sources[at], row["prediction"])
+            for at, row in enumerate(self.rows)
         ]
 
     @cached_property
     def signs(self) -> list[list[str]]:
         """The `SIGNS` that each prediction shows."""
-        texts = self.values("chq"), self.values("prediction")
-        failed = examine(*texts, self.values("cut_off", False))
+        failed = examine(self.sources, self.values("prediction"), self.values("cut_off", False))
         shown = (
             {*checks, *(mark.kind for mark in marks), "left_out" if row.get("left_out") else ""}
             for checks, marks, row in zip(failed, self.marks, self.rows, strict=True)

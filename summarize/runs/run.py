@@ -220,7 +220,7 @@ class Run:
         write_text(self.path / _CONFIG, to_toml(config.saved))
 
     def read_metrics(self) -> list[dict[str, Any]]:
-        return read_json_lines(self.path / _METRICS, {"step"})
+        return list(read_json_lines(self.path / _METRICS, {"step"}))
 
     def append_metrics(self, line: Mapping[str, Any]) -> None:
         with writing(path := self.path / _METRICS), path.open("a", encoding="utf-8") as file:

@@ -238,9 +238,8 @@ def read_versioned(path: Path, known_version: int) -> dict[str, Any]:
     return content
 
 
-def read_json_lines(path: Path, keys: set[str]) -> list[dict[str, Any]]:
+def read_json_lines(path: Path, keys: set[str]) -> Iterator[dict[str, Any]]:
     """Read one of our own JSON Lines files, in which every line has these keys."""
-    found = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
@@ -249,8 +248,7 @@ def read_json_lines(path: Path, keys: set[str]) -> list[dict[str, Any]]:
                 row = None
             if not (isinstance(row, dict) and keys <= row.keys()):
                 raise UserError(f"{path}, line {number} is damaged. Restore the file from a copy.")
-            found.append(row)
-    return found
+            yield row
 
 
 def make_folder(path: Path) -> None:

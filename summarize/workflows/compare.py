@@ -211,7 +211,7 @@ def _folder(name: str, split: str) -> EvaluationFolder | None:
 
 def _entry(name: str, saved: EvaluationFolder, names: Names) -> Entry:
     run = Run.at(name) or Run.of_evaluation(saved)
-    others = {"chq": saved.values("chq")} | ({"id": saved.ids} if saved.ids else {})
+    others = {"chq": saved.sources, **({"id": saved.ids} if saved.ids else {})}
     return Entry(
         name,
         saved.values("prediction"),
@@ -245,7 +245,7 @@ def _decoding(saved: EvaluationFolder, model: str) -> dict[str, Any]:
     """
     if not saved.was_decoded:
         return {}
-    sources = hashlib.sha256(ascii(sorted(saved.values("chq"))).encode()).hexdigest()
+    sources = hashlib.sha256(ascii(sorted(saved.sources)).encode()).hexdigest()
     usual = {"sources": sources[:_HASH_SHOWN], "engine": "torch", "rerank": False}
     return {"model": model} | usual | brief(saved.details["decoding"])
 

@@ -145,7 +145,7 @@ def _compare(engine: TorchEngine, out: Path, run: Run | None) -> Check:
     """Summarize some of the run's validation sources with the model and with its export."""
     if not (saved := run and run.evaluations().get("val")):
         return Check(0, 0)
-    sources = engine.codec.sources(saved.values("chq")[:_SOURCES_CHECKED]).rows
+    sources = engine.codec.sources(saved.sources[:_SOURCES_CHECKED]).rows
     fitting = np.flatnonzero(sources.lengths <= engine.codec.max_source_length)
     count = np.searchsorted(sources.lengths[fitting].cumsum(), _TOKENS_CHECKED) + 1
     sources = sources.take(fitting[:count].tolist())

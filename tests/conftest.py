@@ -1,5 +1,6 @@
 import gc
 import os
+import platform
 import runpy
 import socket
 import subprocess
@@ -15,6 +16,9 @@ from tests.support import QUICK, ROOT, STARTUP, write_data, write_pairs
 
 # Tiny models gain nothing from threads, and crawl when threads wait for a busy core.
 os.environ["OMP_NUM_THREADS"] = "1"
+# With AVX-512, some processors would train in bf16, and the tests compare float32 results closely.
+if platform.machine().lower() in ("x86_64", "amd64"):
+    os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
 
 # Collect garbage less often, here and in the processes that tests start.
 runpy.run_path(str(STARTUP / "sitecustomize.py"))

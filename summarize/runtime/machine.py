@@ -10,6 +10,7 @@ import torch
 from summarize.runtime.allocator import cache_few_kernels
 from summarize.runtime.errors import UserError
 from summarize.runtime.launcher import check_for_training, env_flag, training_precision
+from summarize.runtime.logging import log
 from summarize.runtime.processes import Processes, device_type
 
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -95,19 +96,29 @@ def find_machine(device: str, precision: str, processes: Processes, *, training:
     # On joining, Accelerate made this process's own GPU the current one.
     name = f"cuda:{torch.cuda.current_device()}" if kind == "cuda" else kind
     sharded = training and processes.launched and env_flag("ACCELERATE_USE_FSDP")
-    precision = _precision(precision, kind == "cuda", training)
+    precision = _precision(precision, kind, training)
     if kind == "cpu" and precision == "bf16":
         cache_few_kernels()
     return Machine(torch.device(name), precision, processes, sharded)
 
 
-def _precision(asked: str, on_cuda: bool, training: bool) -> str:
-    fast_bf16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+def _precision(asked: str, kind: str, training: bool) -> str:
+    has_bf16 = _has_bf16(kind)
     if asked == "auto":
-        # Decoding stays float32 unless asked, so that a score does not depend on the card.
-        return "bf16" if training and fast_bf16 else "fp32"
-    if asked == "fp16" and not on_cuda:
+        # Decoding stays float32 unless asked, so that a score does not depend on the device.
+        return "bf16" if training and has_bf16 else "fp32"
+    if asked == "fp16" and kind != "cuda":
         raise UserError("fp16 needs a CUDA GPU. Use --precision fp32.")
-    if asked == "bf16" and on_cuda and not fast_bf16:
+    if asked == "bf16" and kind == "cuda" and not has_bf16:
         raise UserError("This GPU has no bf16. Use --precision fp32, or fp16 with BART.")
+    if asked == "bf16" and kind == "cpu" and not has_bf16:
+        log.info("This processor lacks AVX-512's bf16, so --precision fp32 may be much quicker.")
     return asked
+
+
+def _has_bf16(kind: str) -> bool:
+    """Whether the device multiplies in bf16 with instructions of its own."""
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    uses_avx512 = kind == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return uses_avx512 and torch.cpu._is_avx512_bf16_supported()

@@ -3,15 +3,17 @@ import pytest
 import torch
 import transformers
 
+import summarize
 from summarize import PairBatches, load_dataset
 from summarize.batching.loaders import WORDS
 from summarize.batching.order import Order
 from summarize.config.schema import Config
 from summarize.data.tokens.tokenizing import target_limit
 from summarize.models.tiny import FAMILIES, word_tokenizer
+from summarize.runs.run import Run
 from summarize.training import defaults
 from summarize.training.schedule import Schedule
-from tests.support import read_jsonl, steps, weights
+from tests.support import read_json, read_jsonl, steps, weights
 
 LAST_ONLY = {"dropout": 0, "validate_every": 100}
 
@@ -82,6 +84,20 @@ def test_other_families_train_too(train, tmp_path, kind):
         train(model=tmp_path / kind, lr=3e-2, epochs=10, batch_size=13, **LAST_ONLY), "loss"
     )
     assert losses[-1] < 0.8 * losses[0]
+
+
+def test_a_processor_with_bf16_trains_in_it_and_the_run_keeps_its_choice(train, monkeypatch):
+    def saved(run):
+        return Run(run).read_config().hardware.precision
+
+    before = train(out="before", max_steps=2)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    after, asked = train(max_steps=2), train(out="asked", max_steps=2, precision="bf16")
+    again = summarize.train(config=before / "config.toml", out="again").path
+    assert [saved(run) for run in (before, after, again)] == ["fp32", "bf16", "fp32"]
+    assert steps(asked, "loss") == steps(after, "loss") != steps(before, "loss")
+    assert "precision" not in read_json(after / "test/evaluation.json")["decoding"]
 
 
 def test_bf16_is_autocast_only(train):

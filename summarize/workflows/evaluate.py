@@ -279,7 +279,8 @@ def _read_split(request: EvaluationRequest, run: Run | None, origin: Run | None)
     reader.labels.check({name: pairs})
 
     if run and (seen := lineage.training_splits(run)):
-        constant = constant or best_constant(seen.train, seen.val)
+        if is_run_data or not constant:  # The run chose among fewer pairs, if it left leaks out.
+            constant = best_constant(seen.train, seen.val)
         overlaps = _overlaps(name, pairs, seen)
         found += overlaps + [f for f in _recorded_leaks(run, pairs) if f.kind == "group_leak"]
         if overlaps and name == "evaluated" and is_run_data:

@@ -71,9 +71,11 @@ def test_our_search_finds_what_generate_finds(train, family):
 
 
 @pytest.mark.parametrize("family", ["bart", "flan-t5"])
+@pytest.mark.parametrize("on_amd", [False, True])
 def test_long_searches_of_long_sources_forget_dead_entries_and_find_the_same(
-    train, family, monkeypatch
+    train, family, on_amd, monkeypatch
 ):
+    monkeypatch.setattr("summarize.models.fast.steps.on_amd", lambda: on_amd)
     run = train(family, max_steps=25, epochs=9, lr=5e-3, validate_every=99, no_test=True)
     asked = {"beams": 4, "min_length_ratio": 2, "max_target_length": 60, "no_repeat_ngram_size": 3}
     engine = load_engine(str(run), Inference(device="cpu", guard=False, **asked), Processes())

@@ -25,10 +25,12 @@ def to_device(array: Any, device: torch.device, dtype: torch.dtype = torch.long)
     return torch.as_tensor(array, dtype=dtype).to(device, non_blocking=device.type == "cuda")
 
 
-def attend_rows(*arguments: Any, **options: Any) -> Tensor:
+def attend_rows(query: Tensor, *arguments: Any, **options: Any) -> Tensor:
     """Run torch's attention without cuDNN's kernel, which plans anew for each new shape."""
+    if query.is_cpu:
+        return scaled_dot_product_attention(query, *arguments, **options)
     with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
-        return scaled_dot_product_attention(*arguments, **options)
+        return scaled_dot_product_attention(query, *arguments, **options)
 
 
 class Spans:

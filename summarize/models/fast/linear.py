@@ -59,11 +59,15 @@ def _is_usable() -> bool:
 
 
 @cache
+def on_amd() -> bool:
+    known = hasattr(torch.cpu, "get_capabilities")  # An older torch does not name the processor.
+    return known and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+@cache
 def mkl_is_slow() -> bool:
     """Whether oneDNN is quicker for products of every size and shape."""
-    known = hasattr(torch.cpu, "get_capabilities")  # An older torch does not name the processor.
-    name = torch.cpu.get_capabilities().get("cpu_name", "") if known else ""
-    return "AMD" in name and torch.backends.cpu.get_cpu_capability() == "AVX512" and _is_usable()
+    return on_amd() and torch.backends.cpu.get_cpu_capability() == "AVX512" and _is_usable()
 
 
 def in_float32(inputs: Tensor) -> bool:

@@ -19,7 +19,7 @@ from summarize.data.tokens.ragged import Ints, Ragged
 from summarize.data.tokens.windows import Windowing, windows_of
 from summarize.models.fast.attention import Spans, attend_rows, to_device, within_pairs
 from summarize.models.fast.blocks import Attention, Blocks, DecoderBlocks, Seq2SeqBlocks, has_bias
-from summarize.models.fast.linear import in_float32
+from summarize.models.fast.linear import in_float32, on_amd
 from summarize.models.fast.prefix import SharedPrefix, shared_length
 from summarize.models.forward import kept_states
 
@@ -165,8 +165,11 @@ class _PaddedSources(_Cache):
 
     def __init__(self, spans: Spans, entries: Iterable[list[Tensor]]) -> None:
         super().__init__(spans.mask)
+        # A padded cell, which the mask hides, repeats its source's last token.
+        cells = torch.arange(spans.longest, device=spans.device)
+        tokens = (spans.bounds[:-1, None] + cells).minimum(spans.bounds[1:, None] - 1)
         for block, both in enumerate(entries):
-            self.entries[block] = [spans.pad(tensor).contiguous() for tensor in both]
+            self.entries[block] = [_by_head(tensor, tokens) for tensor in both]
 
     def __call__(self, module: Any, query: Tensor, scale: float) -> Tensor:
         keys, values = self.entries[module.layer_idx]
@@ -260,6 +263,14 @@ class _History(_Cache, Attention):
         return _by_token(found.reshape(queries.shape))
 
 
+def _by_head(packed: Tensor, tokens: Tensor) -> Tensor:
+    """Copy [1, head, token, width] to [source, head, entry, width], given each source's tokens."""
+    _, heads, _, width = packed.shape
+    rows = heads * tokens[:, None] + torch.arange(heads, device=tokens.device)[:, None]
+    cells = packed.transpose(1, 2).reshape(-1, width)
+    return cells.index_select(0, rows.flatten()).view(*rows.shape, width)
+
+
 def _entries_at(tensor: Tensor, order: Tensor) -> Tensor:
     """Return, of [source, head, entry, width], the entries that `order` lists for each source."""
     sources, heads, entries, width = tensor.shape
@@ -272,9 +283,9 @@ def _attend(
     query: Tensor, key: Tensor, value: Tensor, added: Tensor | None, scale: float
 ) -> Tensor:
     """Attend from a few queries, with a mask or a bias that is `added` to their scores."""
-    if not in_float32(query):
+    if not (on_amd() and in_float32(query)):
         return attend_rows(query, key, value, added, scale=scale)
-    # With the many keys first, MKL is up to twice as quick as torch's attention.
+    # With the many keys first, MKL is up to twice as quick there as torch's attention.
     scores = (key @ (query * scale).mT).mT.contiguous()
     if added is not None and added.dtype == torch.bool:
         return scores.where(added, -torch.inf).softmax(-1) @ value

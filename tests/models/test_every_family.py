@@ -109,9 +109,9 @@ def test_the_zoo_has_every_text_encoder_decoder_of_transformers():
 
 @every_family
 def test_it_memorises_pairs_and_returns_them_here_and_in_plain_transformers(settings, cli, name):
-    run, _, trained = run_training(
-        settings[name] | {"max_steps": 60 if name == "switch" else 40, "lr": 2e-2}
-    )
+    # At the higher rate, rounding decides whether a router settles.
+    count, lr = (120, 1e-2) if name == "switch" else (40, 2e-2)
+    run, _, trained = run_training(settings[name] | {"max_steps": count, "lr": lr})
     assert Summarizer.load(run, beams=2)(SOURCES) == SUMMARIES
     fast = checked_blocks(trained, Machine(torch.device("cpu"))) is not None
     assert fast == (name in FAST)

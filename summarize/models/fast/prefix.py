@@ -62,7 +62,7 @@ class SharedPrefix(Attention):
             self.entries[module.layer_idx] = key[0], value[0]
         if (group := query.shape[1] // key.shape[1]) > 1:
             key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
-        options = {"dropout_p": rate, "scale": scale}
+        options: dict[str, Any] = {"dropout_p": rate, "scale": scale}
         attend = self._row_by_row if self._device.type == "cpu" else self._all_at_once
         sizes = [self._shared, query.shape[2] - self._shared]
         shared, own = zip(*(part.split(sizes, 2) for part in (query, key, value)), strict=True)

@@ -172,6 +172,11 @@ def _plain_lines(label: str, total: int, start: int) -> Advance:
     return advance
 
 
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Return a count with its noun, as in "1 pair" and "2,000 pairs"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def refuse_or_warn(message: str) -> None:
     """Raise `UserError` with the cause and the remedy. Within `rereading_data`, only warn."""
     if not _is_known.get():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import summarize
 from summarize.config.loading import given_settings, load_config
-from summarize.config.schema import Config, Reporting, ResolvedConfig, as_flags
+from summarize.config.schema import Config, Reading, Reporting, ResolvedConfig, as_flags
 from summarize.data.audit import Audit
 from summarize.data.corpus.cached import load_audited
 from summarize.data.corpus.layout import absolute_name
@@ -39,7 +39,7 @@ from summarize.runs.run import Run, Stopwatch
 from summarize.runs.seeds import Seeds
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import sparing_inputs
-from summarize.runtime.logging import log, rereading_data
+from summarize.runtime.logging import counted, log, rereading_data
 from summarize.runtime.processes import Processes, device_type, join
 from summarize.runtime.signals import Interrupted, StopSignals
 from summarize.training import starting_model
@@ -55,6 +55,7 @@ if TYPE_CHECKING:
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "tokenizers", "rouge-score")
 _FIELDS = {"source_field", "source_template", "target_field", "target_list"}
+_SPLITTING = {"val_data", "test_data", "split_by"}
 
 
 @dataclass(frozen=True)
@@ -254,18 +255,23 @@ def _plan(
         then = earlier.config.hardware.device
         now = given.get("device", "auto" if processes.launched else then)
         asked = earlier.settings(given, python.data, moved=now != then != device_type(now))
-    elif not given.keys() & _FIELDS:
-        asked = asked.changed(**processes.on_main(_fields_of_model, asked))
+    else:
+        asked = asked.changed(**processes.on_main(_reading_of_model, asked, {*given, *python.data}))
     return _Plan(asked, given, python, folder, processes, previous, earlier)
 
 
-def _fields_of_model(asked: Config) -> dict[str, Any]:
-    """Return the fields that the model's run read, if it is trained further on the same data."""
+def _reading_of_model(asked: Config, given: set[str]) -> dict[str, Any]:
+    """Return how the model's run read and split the data, if it is trained further on the same.
+
+    Settings that are `given` stay. Any one of the fields' names replaces them all.
+    """
     if not (asked.dataset.data and (run := Run.at(asked.learning.model))):
         return {}
     then = run.read_config()
-    is_same = then.dataset.data == absolute_name(asked.dataset.data)
-    return then.reading.model_dump(include=_FIELDS, exclude_none=True) if is_same else {}
+    if then.dataset.data != absolute_name(asked.dataset.data):
+        return {}
+    names = {*Reading.model_fields, *_SPLITTING} - given - (_FIELDS if given & _FIELDS else set())
+    return then.flat(include=names, exclude_none=True)
 
 
 def _finished_already(plan: _Plan, previous: PreviousRun) -> TrainResult:
@@ -485,7 +491,7 @@ def _evaluate(
 ) -> Evaluation:
     """Score the kept model on validation and on test. Return the last of those evaluations."""
     config, splits, processes = setup.config, inputs.splits, setup.machine.processes
-    model = f"{config.learning.model}, fine-tuned for {best.step:,} steps"
+    model = f"{config.learning.model}, fine-tuned for {counted(best.step, 'step')}"
     base = None
     if config.reporting.score_pretrained:
         base = processes.on_main(_unchanged_base_model, record["model"])

@@ -121,6 +121,15 @@ def test_a_run_that_is_trained_further_on_its_data_reads_the_same_fields(train, 
     assert found == ["word1 {chq}", None]
 
 
+def test_a_run_that_is_trained_further_on_its_file_splits_it_alike(train):
+    rows = [f"word{n % 20} word{n // 20},drug{n % 7},ward{n % 17}" for n in range(80)]
+    Path("lone.csv").write_text("\n".join(["text,summary,ward", *rows, ",drug1,ward1"]))
+    first = train(data="lone.csv", split_by="ward", skip_invalid=True, max_steps=1)
+    further = train(out="further", model=first, data="lone.csv", max_steps=1)
+    assert read_json(further / "run.json")["data"] == read_json(first / "run.json")["data"]
+    assert read_json(further / "split.json")["by"] == "ward"
+
+
 def test_short_pairs_do_not_lower_the_limit_of_a_model_that_is_trained_further(train):
     first = train(max_target_length=48)
     cases = {"fresh": {}, "further": {"model": first}}
@@ -138,9 +147,9 @@ def test_corrections_of_test_sources_are_refused_however_they_come(cli, train, d
         train(out="a", extra_data=save_sheet(rows, fixes), skip_invalid=True)
 
     unmarked = save_sheet([row | {"split": ""} for row in rows], fixes)
-    with pytest.raises(UserError, match=r"2 corrected row.* of the test split.*line 2"):
+    with pytest.raises(UserError, match=r"2 of the corrected row.* of the test split.*line 2"):
         train(out="a", extra_data=unmarked, keep_leaks=True, no_test=True)
-    with pytest.raises(UserError, match=r"2 corrected row.* of run's test split"):
+    with pytest.raises(UserError, match=r"2 of the corrected row.* of run's test split"):
         train(out="a", model=first, data=unmarked, val_data=data / "val.json")
 
 

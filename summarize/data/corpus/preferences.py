@@ -13,7 +13,7 @@ from summarize.data.formats import chats
 from summarize.data.pairs import Pairs, Preference
 from summarize.data.table import Row, Table, Unusable, is_blank, label_of, text_of, value_of
 from summarize.runtime.errors import UserError
-from summarize.runtime.logging import log
+from summarize.runtime.logging import counted, log
 from summarize.runtime.spreadsheets import unguarded
 
 CHOSEN, REJECTED = "chosen", "rejected"
@@ -78,7 +78,7 @@ def check_not_tested(corrections: Pairs, test: Pairs, whose: str = "the") -> Non
     if count := int((there >= 0).sum()):
         first = int((there >= 0).argmax())
         raise UserError(
-            f"{count:,} corrected row(s) have a source of {whose} test split. Compare "
+            f"{count:,} of the corrected rows have a source of {whose} test split. Compare "
             f"{corrections.place(first)} with {test.place(there[first])}. Training on them would "
             f"inflate the test score. {_REVIEW_OTHERS}"
         )
@@ -93,7 +93,7 @@ def _review(table: Table, corrected: str, prediction: str, scored: bool) -> Rank
     source, split = (next(iter(_both(table, name)), None) for name in (SOURCE, SPLIT))
 
     def rows(_: Sequence[str] | None) -> Iterator[Row]:
-        read = blank = 0
+        read = usable = blank = 0
         for number, cells in table.rows(None):
             if not isinstance(cells, Unusable) and is_blank(cells.get(corrected)):
                 blank += 1
@@ -103,14 +103,17 @@ def _review(table: Table, corrected: str, prediction: str, scored: bool) -> Rank
                     f"{table.place(number)} corrects a summary of the test split. Training on it "
                     f"would inflate the test score. {_REVIEW_OTHERS}"
                 )
-            read += 1
-            yield _changed((number, cells), texts)
+            row = _changed((number, cells), texts)
+            read, usable = read + 1, usable + (not isinstance(row[1], Unusable))
+            yield row
         if not read:
             raise UserError(
                 f"{table.label} has nothing in {corrected!r}, and a row without a correction is "
                 "never taken as approved. Write the right summary there for some rows."
             )
-        log.info(f"{table.label}: {read:,} corrections. {blank:,} rows have none, and are unused.")
+        log.info(
+            f"{table.label}: {counted(usable, 'correction')}, and {counted(blank, 'blank row')}."
+        )
 
     def texts(row: Row) -> Cells:
         if _is_verdict(text := label_of(row, corrected)) and text != label_of(row, prediction):

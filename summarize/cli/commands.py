@@ -15,7 +15,7 @@ from summarize.config.loading import given_settings, load_config
 from summarize.runtime.allocator import rare_collections
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import json_line
-from summarize.runtime.logging import is_first_process, log, printable
+from summarize.runtime.logging import counted, is_first_process, log, printable
 
 if TYPE_CHECKING:
     from summarize.data.findings import Finding
@@ -75,7 +75,7 @@ def _show_evaluation(saved: "EvaluationFolder", page: Path, faults: "list[Findin
 
 def _show_counts(folder: Path, counts: dict[str, int]) -> None:
     for name, count in counts.items():
-        _show(f"{folder / name}: {count} pairs")
+        _show(f"{folder / name}: {counted(count, 'pair')}")
 
 
 def train(flags: Flags) -> None:
@@ -199,11 +199,11 @@ def inspect(flags: Flags) -> None:
     from summarize.workflows import inspect as workflow
 
     settings = _settings(schema.Config, flags)
-    splits, findings = workflow.read_all(flags["data"], settings)
+    read = workflow.read_all(flags["data"], settings)
     if "pairs" in flags:
-        sys.stdout.writelines(json_line(r) for pairs in splits.values() for r in records(pairs))
+        sys.stdout.writelines(json_line(r) for one in read.splits.values() for r in records(one))
         return
-    result = workflow.inspect(settings, splits, findings)
+    result = workflow.inspect(settings, read)
     _show(json.dumps(result, indent=2) if "json" in flags else inspection_text(result))
 
 

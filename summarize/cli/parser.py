@@ -314,7 +314,7 @@ def _add_data(command: Callable[..., _Parser]) -> None:
     shown.add_argument("--json", action="store_true", help="Print all figures as JSON")
     shown.add_argument("--pairs", action="store_true", help="Print only the pairs, as read")
     inspect.option("--model", "Whose tokenizer counts (default: that of `train`)")
-    inspect.settings(schema.Data, only=["val_data", "test_data"])
+    inspect.settings(schema.Data, only=["val_data", "test_data", "split_by"])
     inspect.settings(schema.Reading)
     limits = ["max_source_length", "truncate", "max_target_length"]
     inspect.settings(schema.Decoding, only=["prefix", "prompt", *limits])

@@ -1,13 +1,14 @@
-"""`inspect`: the audit of data as it stands, with nothing split or capped."""
+"""`inspect`: the audit of data as it stands, with nothing left out or capped."""
 
-from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from summarize.config.schema import Config
-from summarize.data.audit import audit_pairs
+from summarize.data.audit import Audit, audit_pairs
 from summarize.data.corpus.layout import SPLITS, WHOLE, find
 from summarize.data.corpus.reader import Reader
-from summarize.data.corpus.splits import read_split
+from summarize.data.corpus.split_fields import GroupedPairs
+from summarize.data.corpus.splits import divide, read_split
 from summarize.data.findings import Finding, messages_of, warn
 from summarize.data.pairs import Pairs
 from summarize.data.tokens.cached import SplitTokens
@@ -18,8 +19,15 @@ from summarize.runtime.logging import log
 from summarize.training import starting_model
 
 
-def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]]:
-    """Read each split that is there, or a lone file as `WHOLE`. Return them and their findings."""
+class AsRead(NamedTuple):
+    """The splits that are there, or a lone file as `WHOLE`, which is also `undivided`."""
+
+    splits: dict[str, Pairs]
+    findings: list[Finding]
+    undivided: GroupedPairs | None
+
+
+def read_all(data: str, config: Config) -> AsRead:
     named = {"val": config.dataset.val_data, "test": config.dataset.test_data}
     apart = {name: path for name, path in named.items() if path}
     is_model_named = "model" in config.learning.model_fields_set
@@ -27,10 +35,15 @@ def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]
         config.reading, trained_reading(config.learning.model) if is_model_named else None
     )
     main, found = find(data, config.reading, apart=apart), {}
+    is_lone, by = main.is_whole and not apart, config.dataset.split_by
+    if by and not is_lone:
+        raise UserError("`inspect` takes --split-by only for a lone file, which it then splits.")
     if main.is_whole or main.has("train") or not main.parts:
-        rows = reader.grouped(main.split("train"), marked=main.is_whole)
+        rows = reader.grouped(main.split("train"), by, marked=main.is_whole, drawn=is_lone)
+        if by and not rows.groups.any():
+            raise UserError(f"{main.name} has no field {by!r}. Name another with --split-by.")
         if "train" not in (found := rows.marked()):
-            found = {WHOLE if main.is_whole and not apart else "train": rows}
+            found = {WHOLE if is_lone else "train": rows}
     for name in named:
         if name in apart or main.has(name):
             layout = find(apart[name], config.reading) if name in apart else main
@@ -44,15 +57,18 @@ def read_all(data: str, config: Config) -> tuple[dict[str, Pairs], list[Finding]
             reader.findings += found["train"].group_leaks(found[name], name)
     elif WHOLE in splits and config.reading.target_list == "references":
         splits[WHOLE] = splits[WHOLE].for_training()
-    return splits, reader.findings
+    return AsRead(splits, reader.findings, found.get(WHOLE))
 
 
-def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]) -> dict[str, Any]:
+def inspect(config: Config, read: AsRead) -> dict[str, Any]:
     """Audit the splits and count their tokens. Return the result that `inspect --json` prints."""
     from summarize.models.embeddings import with_characters  # These import torch.
     from summarize.models.loading import open_model
 
+    splits, findings, undivided = read
     audit, model = audit_pairs(splits), None
+    if undivided:
+        _add_drawn_leaks(audit, undivided, config)
     learnt = {"train": splits[WHOLE]} if WHOLE in splits else splits
     name, is_named = config.learning.model, "model" in config.learning.model_fields_set
     if not is_named and learnt.get("train"):
@@ -78,3 +94,12 @@ def inspect(config: Config, splits: Mapping[str, Pairs], findings: list[Finding]
         "leakage": audit.leakage,
         "warnings": messages_of(findings + audit.all_findings),
     }
+
+
+def _add_drawn_leaks(audit: Audit, rows: GroupedPairs, config: Config) -> None:
+    """Add the leaks between the splits that `train` would draw from a lone file."""
+    with suppress(UserError):  # A file that is too small to split has none.
+        splits = divide(rows, str(config.dataset.data), config.dataset.split_by, test=True)
+        found = audit_pairs({name: one.pairs for name, one in splits.items() if one.pairs})
+        audit.leakage += found.leakage
+        audit.findings[WHOLE] += [one for one in found.all_findings if one.kind != "duplicates"]

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -183,3 +184,33 @@ def test_a_run_from_a_later_release_is_refused(trained):
     Path("later/run.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(UserError, match="Upgrade summarize"):
         summarize.Summarizer.load("later")
+
+
+def test_evaluate_has_the_runs_constant_although_a_leaked_pair_would_do_better(train, cli):
+    pairs = [(f"word{n} word{n + 1} word{n + 2}", f"drug{n % 3}") for n in range(8)]
+    val = [("word20 word21", "drug7 drug8"), ("word22 word23", "drug7 drug8")]
+    write_pairs(Path("mine/train.jsonl"), [*pairs, val[0]])
+    write_pairs(Path("mine/val.jsonl"), val)
+    write_pairs(Path("mine/test.jsonl"), [("word24 word25", "drug1")])
+    run = train(data="mine", max_steps=1)
+    assert cli("evaluate", "--model", run, "--data", "mine", "--out", "again")[0] == 0
+    own, again = (read_json(folder / "evaluation.json") for folder in (run / "test", Path("again")))
+    assert again["baselines"]["constant"] == own["baselines"]["constant"]
+
+
+@pytest.mark.parametrize("by", [None, "topic"])
+def test_inspect_finds_the_near_copies_that_train_will_find_in_a_lone_file(train, cli, tiny, by):
+    def source(n):
+        return " ".join(f"word{(n % 15 + at * (1 + n % 15 // 5)) % 29}" for at in range(18))
+
+    rows = [f"{source(n)} drug{n // 15},drug{n % 7},t{n % 15}" for n in range(60)]
+    Path("lone.csv").write_text("\n".join(["text,summary,topic", *rows]))
+    asked = ["--data", "lone.csv", "--model", tiny["bart"], *(["--split-by", by] if by else [])]
+    status, out, _ = cli("inspect", *asked, "--json")
+    run = train(data="lone.csv", split_by=by, max_steps=1)
+    ours, its = (
+        [re.sub("Compare.*", "", one) for one in found["warnings"] if "near copies" in one]
+        for found in (json.loads(out), read_json(run / "run.json"))
+    )
+    assert (status, ours) == (0, its)
+    assert ours or by

@@ -19,7 +19,7 @@ from summarize.runtime.files import json_line, write_lines
 MB = 10**6
 # Words in a source and in a summary: about those of CNN/DailyMail.
 SOURCE_WORDS, SUMMARY_WORDS = 700, 50
-FEW_PAIRS = 2000
+FEW_PAIRS, LONGEST_SUMMARY = 2000, 30_000
 TINY = """
 import sys, pathlib, transformers
 from summarize.models.tiny import save_tiny
@@ -28,10 +28,13 @@ save_tiny("bart", tokenizer, pathlib.Path(sys.argv[1]))
 """
 
 
+def sample_words() -> list[str]:
+    return [word for pair in summarize.load_dataset("sample")[0] for word in pair.chq.split()]
+
+
 def made_up(count: int) -> Iterator[dict[str, str]]:
     """Yield sources of the sample's words with log-normal lengths, and summaries of theirs."""
-    draw = random.Random(0)
-    words = [word for pair in summarize.load_dataset("sample")[0] for word in pair.chq.split()]
+    draw, words = random.Random(0), sample_words()
 
     def some(among: list[str], usual: int) -> list[str]:
         return draw.choices(
@@ -73,6 +76,13 @@ def main() -> None:
             write_lines(data, map(json_line, made_up(count)))
             files = ("--predictions", data, "--references", data, "--out", Path(scratch, "scored"))
             report(f"score, {count:,} pairs", data, "score", *files, "--overwrite")
+        draw, words = random.Random(0), sample_words()
+        pair = {
+            key: " ".join(draw.choices(words, k=LONGEST_SUMMARY)) for key in ("faq", "prediction")
+        }
+        write_lines(data, [json_line(pair)])
+        name = f"score, one pair of {LONGEST_SUMMARY:,} words"
+        report(name, data, "score", "--predictions", data, "--references", data)
 
 
 if __name__ == "__main__":

@@ -56,6 +56,20 @@ def test_a_runs_predictions_get_the_evaluation_that_the_run_has(cli, trained):
     assert (found["differences"][0]["rougeL"]["p"], found["settings"]) == (1, {})
 
 
+def test_sources_in_a_temporary_file_give_the_same_evaluation(cli, monkeypatch):
+    rows = [{"visit": r["visit"], "prediction": p} for r, p in zip(ROWS, GOOD, strict=True)]
+    write("p.jsonl", rows)
+    write("s.jsonl", [row | {"talk": row["talk"] + "It’s 😀."} for row in ROWS[::-1]])
+    files = ("--predictions", "p.jsonl", "--references", "visits.csv", "--sources", "s.jsonl")
+    asked = ("--source-field", "talk", "--id-field", "visit")
+    figures(cli, "score", *files, *asked, "--out", "held")
+    monkeypatch.setattr("summarize.runtime.spool._BYTES_IN_MEMORY", 100)
+    figures(cli, "score", *files, *asked, "--out", "spooled")
+    assert read_jsonl(Path("spooled/predictions.jsonl"))[5]["chq"] == ROWS[5]["talk"] + "It’s 😀."
+    for file in Path("held").iterdir():
+        assert file.read_bytes() == Path("spooled", file.name).read_bytes(), file.name
+
+
 def test_files_are_joined_by_id_and_each_group_is_scored_as_a_corpus(cli):
     rows = [{"visit": r["visit"], "prediction": p} for r, p in zip(ROWS, GOOD, strict=True)]
     write("p.jsonl", [rows[0] | {"run": "x"}, *rows[:0:-1]])

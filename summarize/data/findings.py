@@ -51,14 +51,15 @@ _WORDING = {
     "length_limit": "{count:,} of {total:,} summaries reached the length limit and may be cut off "
     "(--max-target-length).",
     "empty": "{count:,} of {total:,} summaries are empty, and score 0.",
-    "phrasing": "{count:,} of {total:,} summaries have one phrase{quoted}, and only {references:,} "
-    "of their references. The model may be writing the usual summary in place of the source's.",
+    "phrasing": "{count:,} of {total:,} summaries share one phrase{quoted}. It is in "
+    "{references:,} of their references. The model may be writing the usual summary in place of "
+    "the source's.",
     "few_pairs": "With fewer than {limit} pairs, as here ({count}), intervals are too narrow.",
     "chose_model": "These pairs chose the model, so its score on them is too kind.",
     "trained_on_val": "The model was trained on these pairs (--train-on-val), so this is no "
     "held-out score. For one, add test data.",
-    "below_baseline": "The model's {score} is {ours:.2f}, below the {theirs:.2f} that takes no "
-    "model ({baseline}). {cause}",
+    "below_baseline": "The model's {score} is {ours:.2f}, below the {theirs:.2f} of a baseline "
+    "with no model ({baseline}). {cause}",
     "sentence": "{before}{quoted}{after}",
 }
 

@@ -273,7 +273,7 @@ def refuse(faults: Sequence[str], saved: Sequence[Entry] = ()) -> None:
     lines = list(dict.fromkeys(faults))
     if settings := _differing_settings([System([entry]) for entry in saved]):
         names = ", ".join(entry.name for entry in saved)
-        lines.append(f"These settings of {names} differ too, which bars no comparison:")
+        lines.append(f"For information, these settings of {names} differ too:")
         for name, values in settings.items():
             shown = ("unset" if value is None else literal(value) for value in values)
             lines.append(f"  {name}: {', '.join(shown)}")

@@ -16,6 +16,7 @@ from summarize.evaluation.scores import Column
 from summarize.evaluation.words import count_words
 from summarize.reporting.tables import Cell, Estimate, Quoted, Table, View
 from summarize.runs.evaluation import SIGNS, EvaluationFolder
+from summarize.runtime.logging import counted
 
 _MOST_BANDS = 5
 _MOST_GROUPS = 50
@@ -32,7 +33,7 @@ def score_word(columns: Sequence[Column]) -> str:
 
 
 def score_title(scores: Saved, split: str) -> str:
-    return f"{names_in(scores)} on {scores['count']:,} {split} pairs"
+    return f"{names_in(scores)} on {counted(scores['count'], f'{split} pair')}"
 
 
 def system_scores(systems: Collection[tuple[str, Saved]], title: str = "", note: str = "") -> Table:

@@ -73,6 +73,9 @@ def verdicts(figures: Figures) -> Iterator[str]:
         else:
             how = "cannot be told from"
         said = f"In {headline.heading}, {found['name']} {how} {found['against']} ({p.equation()})."
+        differing = [c.heading for c in columns_in(found) if found[c.key]["p"] < LEVEL]
+        if differing and p >= LEVEL:
+            said += f" They do differ in {', '.join(differing)}."
         yield said + (" That rests on leaked scores." if leaks.of(found) else "")
 
 

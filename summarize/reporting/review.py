@@ -10,7 +10,7 @@ from summarize.evaluation import unsupported
 from summarize.evaluation.result import Prediction
 from summarize.runs.destinations import check_review
 from summarize.runtime.files import make_folder, replacing_file
-from summarize.runtime.logging import log
+from summarize.runtime.logging import counted, log
 from summarize.runtime.spreadsheets import SheetWriter
 
 _MOST_ROWS = 10_000
@@ -50,7 +50,9 @@ class ReviewSheet:
             for entry in self._entries:
                 sheet.write([entry.source, entry.summary, entry.marks, "", self._split])
         some = f"the {_MOST_ROWS:,} most doubtful of " if self._count > _MOST_ROWS else ""
-        log.info(f"Wrote {some}{self._count:,} summaries to review to {self._path}.")
+        log.info(
+            f"Wrote {some}{counted(self._count, 'summary', 'summaries')} to review to {self._path}."
+        )
         if self._split == "test":
             log.warning(
                 "These are test sources, so `train` will refuse their corrections. To train on "

@@ -12,7 +12,7 @@ from summarize.evaluation.result import size_findings, with_cut
 from summarize.reporting import breakdowns
 from summarize.reporting.tables import Table, plain
 from summarize.runs.evaluation import MARKDOWN, EvaluationFolder
-from summarize.runtime.logging import aligned, literal, printable
+from summarize.runtime.logging import aligned, counted, literal, printable
 
 _PREVIEW_EXAMPLES, _PREVIEW_CHARACTERS = 3, 400
 _UNKNOWN_CHARACTERS = 8
@@ -33,7 +33,7 @@ def evaluation_text(saved: EvaluationFolder, page: Path) -> str:
 
 def scores_text(scores: dict[str, Any]) -> str:
     """Return the table, the marks and the signature for what `score --json` would print."""
-    systems = with_cut(f"{scores['count']:,} pairs", scores)
+    systems = with_cut(counted(scores["count"], "pair"), scores)
     blocks = [plain(breakdowns.system_scores(systems.items()))]
     if marks := scores.get(unsupported.KEY):
         blocks.append(unsupported.sentence(marks["summaries"], scores["count"]))

@@ -36,6 +36,6 @@ class SheetWriter:
         """Say how many texts of the file `name` got an apostrophe, if any did."""
         if self._guarded:
             log.warning(
-                f"{name}: an apostrophe now starts {self._guarded:,} text(s) that a spreadsheet "
-                "would run as a formula. JSON Lines files keep texts as they are."
+                f"{name}: an apostrophe now starts {self._guarded:,} of its texts, which a "
+                "spreadsheet would run as a formula. JSON Lines files keep texts as they are."
             )

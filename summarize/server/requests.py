@@ -137,12 +137,17 @@ class RequestBody(_Strict):
         try:
             return cls.model_validate_json(body)
         except ValidationError as error:
-            fault = error.errors(include_input=False)[-1]
-            if fault["loc"][:1] == ("inputs",):
+            faults = error.errors(include_input=False)
+            if any(one["loc"][:1] == ("inputs",) for one in faults):
                 raise UserError(
                     f"inputs should be a text, or a list of 1 to {MOST_TEXTS} texts."
                 ) from None
+            fault = faults[-1]
             place = ".".join(map(str, fault["loc"]))[:100] or "The body"
+            if fault["type"] == "extra_forbidden":
+                group = Parameters if fault["loc"][1:] else cls
+                known = (str(one.validation_alias or n) for n, one in group.model_fields.items())
+                raise UserError(f"{place} is not one of {', '.join(known)}.") from None
             raise UserError(f"{place}: {fault['msg'].removeprefix('Value error, ')}.") from None
 
     def sources(self, predictor: Predictor) -> list[str]:

@@ -30,7 +30,7 @@ from summarize.runs.destinations import check_file, check_review, check_unowned
 from summarize.runs.evaluation import brief
 from summarize.runtime.errors import UserError
 from summarize.runtime.files import note_input, sparing_inputs
-from summarize.runtime.logging import describe, log, progress, quietly
+from summarize.runtime.logging import counted, describe, log, progress, quietly
 from summarize.runtime.processes import join
 
 # For each process. A chunk is sorted by length, and larger ones gain little from that.
@@ -201,12 +201,16 @@ class _Tally:
     def __init__(self, request: PredictionRequest) -> None:
         self._request, self._extremes = request, list[float]()
         self._kept = self._marked = self._left_out = 0
+        self._seen = self._blank = self._first_blank = 0
 
     def rows(self, records: list[Record], predictions: list[Prediction]) -> Iterator[OutputRow]:
         """Yield the row of each prediction that is kept."""
         seen = self._extremes + [p.confidence for p in predictions if p.confidence is not None]
         self._extremes = [min(seen), max(seen)] if seen else []
         for record, best in zip(records, predictions, strict=True):
+            self._seen += 1
+            if not record.texts[0].strip():
+                self._blank, self._first_blank = self._blank + 1, self._first_blank or self._seen
             if not self._request.keeps(best):
                 continue
             found = unsupported.unsupported(record.texts[0], best.text)
@@ -224,6 +228,11 @@ class _Tally:
             )
 
     def report(self, given: _Input) -> None:
+        if self._blank:
+            log.warning(
+                f"{self._blank:,} of {given.count:,} texts are blank, and get no summary. The "
+                f"first is text {self._first_blank:,}."
+            )
         if self._kept < given.count:
             span = " The confidences run from {:.2f} to {:.2f}." if self._extremes else ""
             log.warning(
@@ -235,4 +244,4 @@ class _Tally:
             hint = " --out FILE.jsonl says where." if is_unseen else ""
             log.info(unsupported.sentence(self._marked, self._kept, self._left_out) + hint)
         if out := self._request.out:
-            log.info(f"Wrote the summaries of {self._kept:,} text(s) to {out}.")
+            log.info(f"Wrote the summaries of {counted(self._kept, 'text')} to {out}.")

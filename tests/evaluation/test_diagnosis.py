@@ -24,7 +24,7 @@ def said(summary, cut=0, key="constant", is_ours=True, hit_limit=0, prompted=Fal
     ],
 )
 def test_a_model_below_a_baseline_is_told_the_likely_cause(summary, cut, cause):
-    assert "that takes no model (one text)" in said(summary, cut)
+    assert "of a baseline with no model (one text)" in said(summary, cut)
     assert cause in said(summary, cut, is_ours=False)
     assert "--" not in said(summary, cut, is_ours=False) != said(summary, cut)
 

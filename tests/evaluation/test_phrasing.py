@@ -9,7 +9,7 @@ OTHERS = [f"Is drug {at} safe with drug {at + 1}?" for at in range(100)]
 def test_a_phrase_that_the_model_overuses_is_counted_and_quoted_apart():
     (found,) = overused_phrase(USUAL[:42] + OTHERS[42:], USUAL[:13] + OTHERS[13:])
     assert found.text().startswith(
-        '42 of 100 summaries have one phrase: "what are the treatments", and only 13 of their'
+        '42 of 100 summaries share one phrase: "what are the treatments". It is in 13 of their'
     )
     assert "treatments" not in found.text(quoting=False)
 

@@ -70,7 +70,7 @@ def test_beyond_50_groups_the_rest_are_counted_together():
 
 def test_users_text_stays_text_in_markdown_csv_and_latex(capsys):
     folder = awkward()
-    assert "an apostrophe now starts 1 text" in capsys.readouterr().err
+    assert "an apostrophe now starts 1 of its texts" in capsys.readouterr().err
     expected = {f"'{text}" if text == "=1+1" else printable(text) for text in AWKWARD}
     assert {row["Value"] for row in sheet(folder / "by-group.csv")} == expected
     markdown, latex = ((folder / name).read_text() for name in ("report.md", "report.tex"))

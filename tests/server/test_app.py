@@ -148,6 +148,8 @@ def test_a_source_is_cut_as_the_caller_asks_or_else_as_the_model_was_trained(por
             {"inputs": "a", "parameters": {"temperature": 1e-40, "do_sample": True}},
             "at least 1e-30",
         ),
+        ({"text": "a"}, "inputs should be a text"),
+        ({"inputs": "a", "parameters": {"beams": 2}}, "parameters.beams is not one of num_beams"),
         ({"inputs": "a", "parameters": {"length_penalty": 99}}, "length_penalty is 99"),
     ],
 )

@@ -42,6 +42,14 @@ def test_evaluations_and_files_are_set_against_the_first(cli):
     assert out.count("< 0.0001 |") == Path("c/report.md").read_text().count("< 0.0001 |") == 4
 
 
+def test_a_verdict_of_no_difference_names_the_scores_that_do_differ(cli):
+    texts = {"references": "a b c d {}", "one": "a b x y {}", "other": "d c a b {}"}
+    for name, text in texts.items():
+        Path(f"{name}.txt").write_text("\n".join(text.format(f"w{n}") for n in range(20)))
+    out = cli("compare", "one.txt", "other.txt", "--references", "references.txt")[1]
+    assert "cannot be told from one.txt (p = 1.0000). They do differ in ROUGE-1." in out
+
+
 def test_seeds_of_one_configuration_count_as_one_system(cli, train):
     several, other = train(out="s", seeds=[1, 2], lr=1e-2), train(out="o", lr=1e-4, beams=3)
     found = figures(cli, other, several)

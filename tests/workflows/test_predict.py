@@ -115,7 +115,7 @@ def test_the_inputs_other_fields_are_kept(cli, trained):
         rows[1] | {"original_prediction": None, "chq": "", "prediction": ""},
     ]
     for name, delimiter in (("o.csv", ","), ("o.tsv", "\t")):
-        assert "an apostrophe now starts 1 text" in cli(*predict, "--out", name)[2]
+        assert "an apostrophe now starts 1 of its texts" in cli(*predict, "--out", name)[2]
         header = ("id", "text", "original_prediction", "tags", "late", "prediction")
         assert [list(row.items()) for row in without_marks(sheet(name, delimiter))] == [
             list(zip(header, ("7", TEXTS[0], "old", '["é", 1.5]', "", summary), strict=True)),
@@ -152,3 +152,10 @@ def test_the_first_candidate_is_the_summary(cli, train, trained, kind):
     ranked = [line.split("\t") for line in cli(*predict, "--candidates", 3)[1].splitlines()]
     assert [found[0] for found in ranked] == cli(*predict)[1].splitlines()
     assert {len(found) for found in ranked} == {3}
+
+
+def test_blank_texts_keep_their_rows_and_are_named(cli, trained):
+    Path("new.csv").write_text("id,text\n1,word1 word2\n2, \n3,word3\n4,\n")
+    status, out, err = cli("predict", "--model", trained, "--data", "new.csv")
+    assert (status, [bool(line) for line in out.splitlines()]) == (0, [True, False, True, False])
+    assert "2 of 4 texts are blank, and get no summary. The first is text 2." in err

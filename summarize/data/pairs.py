@@ -58,7 +58,7 @@ class Preference(NamedTuple):
 class Store:
     """All the pairs that were read, as UTF-8: Python strings take up to four times the room.
 
-    A `spooled` store keeps many texts in a temporary file, and serves only its own thread.
+    A `spooled` store moves its texts to a temporary file as they grow, and is not thread-safe.
     """
 
     def __init__(self, *, spooled: bool = False) -> None:

@@ -107,7 +107,7 @@ def _is_foreign(text: str) -> bool:
     """Whether one text is not English. The signs must be strong, since it may be a few names."""
     if _is_mostly_not_ascii(text):
         return True
-    if not _BEYOND_LATIN_1.search(_ASCII_RUN.sub("", _plain(text))):
+    if not _BEYOND_LATIN_1.search(_beyond_ascii(text)):
         return False
     accented = _frequent_accents(_words([text]), _SHARE_OF_ONE)
     return len(accented) >= _SEVERAL and any(map(_BEYOND_LATIN_1.search, accented))
@@ -115,8 +115,7 @@ def _is_foreign(text: str) -> bool:
 
 def _are_rich_in_accents(texts: Sequence[str], references: Sequence[str]) -> bool:
     """A word or two may be borrowed, so they count only if a reference goes beyond Latin-1."""
-    beyond_ascii = (_ASCII_RUN.sub("", _plain(text)) for text in texts if not text.isascii())
-    if not any(map(_ACCENTED.search, beyond_ascii)):
+    if not any(map(_ACCENTED.search, map(_beyond_ascii, texts))):
         return False
     words = _words(texts)
     accented = _frequent_accents(words, _SHARE_OF_ALL)
@@ -130,6 +129,11 @@ def _words(texts: Iterable[str]) -> Counter[str]:
 
 def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower()
+
+
+def _beyond_ascii(text: str) -> str:
+    """Return the text's non-ASCII characters, which are quicker to search than all its words."""
+    return "" if text.isascii() else _ASCII_RUN.sub("", _plain(text))
 
 
 def _frequent_accents(words: Counter[str], share: float) -> list[str]:

@@ -19,15 +19,19 @@ from summarize.runtime.logging import log
 from summarize.training import starting_model
 
 
-class AsRead(NamedTuple):
-    """The splits that are there, or a lone file as `WHOLE`, which is also `undivided`."""
+class InspectedData(NamedTuple):
+    """The pairs of each split, and the findings from reading them.
+
+    A lone file is the one split `WHOLE`. `undivided` then has its pairs with their groups.
+    """
 
     splits: dict[str, Pairs]
     findings: list[Finding]
     undivided: GroupedPairs | None
 
 
-def read_all(data: str, config: Config) -> AsRead:
+def read_all(data: str, config: Config) -> InspectedData:
+    """Read each split that the data has, without drawing any."""
     named = {"val": config.dataset.val_data, "test": config.dataset.test_data}
     apart = {name: path for name, path in named.items() if path}
     is_model_named = "model" in config.learning.model_fields_set
@@ -57,10 +61,10 @@ def read_all(data: str, config: Config) -> AsRead:
             reader.findings += found["train"].group_leaks(found[name], name)
     elif WHOLE in splits and config.reading.target_list == "references":
         splits[WHOLE] = splits[WHOLE].for_training()
-    return AsRead(splits, reader.findings, found.get(WHOLE))
+    return InspectedData(splits, reader.findings, found.get(WHOLE))
 
 
-def inspect(config: Config, read: AsRead) -> dict[str, Any]:
+def inspect(config: Config, read: InspectedData) -> dict[str, Any]:
     """Audit the splits and count their tokens. Return the result that `inspect --json` prints."""
     from summarize.models.embeddings import with_characters  # These import torch.
     from summarize.models.loading import open_model

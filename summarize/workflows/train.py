@@ -261,9 +261,10 @@ def _plan(
 
 
 def _reading_of_model(asked: Config, given: set[str]) -> dict[str, Any]:
-    """Return how the model's run read and split the data, if it is trained further on the same.
+    """Return the reading and splitting settings of the model's run, if --data is that run's data.
 
-    Settings that are `given` stay. Any one of the fields' names replaces them all.
+    Settings that the user has `given` are left out. If the user names any source or target field,
+    none of the run's fields are taken.
     """
     if not (asked.dataset.data and (run := Run.at(asked.learning.model))):
         return {}
